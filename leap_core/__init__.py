@@ -1,0 +1,18 @@
+"""Sandwiched Tuning: train a small local model on both sides of a black-box LLM."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from leap_core.optim.functions import zocp
+
+__all__ = ["zocp"]
+
+# Imported on first use, so that the command line answers without loading torch.
+_HOMES = {"zocp": "leap_core.optim.functions"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'leap_core' has no attribute {name!r}")

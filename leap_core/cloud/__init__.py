@@ -1,0 +1,1 @@
+"""The black box: one text interface, its back ends, and the ledger of calls."""

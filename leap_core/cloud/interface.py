@@ -1,0 +1,36 @@
+"""All that crosses the boundary to the cloud: text, and log-probabilities where offered."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from leap_core.errors import LeapError
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: str
+    max_tokens: int
+    options: tuple[str, ...] = ()  # openings of a reply whose log-probabilities are wanted
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    logprobs: tuple[float, ...] | None = None  # one for each of the request's options
+    outcome: Literal["complete", "truncated", "filtered", "empty"] = "complete"
+    prompt_tokens: int = 0
+    reply_tokens: int = 0
+    unknown_tokens: int = 0  # in the prompt, where the tokeniser is ours to see
+    shortened: bool = False  # the prompt was too long for the model
+
+
+class Cloud(Protocol):
+    identity: dict[str, str]  # all that decides a reply besides the request; never a key
+
+    def complete(self, requests: Sequence[Request]) -> Iterator[dict[int, Reply]]:
+        """Yield replies by position as they arrive, so that each is stored before a later failure."""
+
+
+class CloudError(LeapError):
+    """The cloud gave no reply. That is no wrong answer: it enters no loss, metric or ledger."""

@@ -1,0 +1,1 @@
+"""Baselines, run records, tables and plots."""

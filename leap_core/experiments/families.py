@@ -1,0 +1,66 @@
+"""Bilevel test problems with known solutions.
+
+F = (ω/2)‖x − a‖² + ½(y − b)ᵀD(y − b) and g = ½(y − Js(x))ᵀA(y − Js(x)), so that φ(x) = Js(x).
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from leap_core.errors import check_choice
+from leap_core.seeds import derive_seed
+
+FAMILIES = ("Q", "FLAT", "NL", "RAND")
+
+
+@dataclass(frozen=True)
+class Family:
+    """`upper` and `lower` accept leading axes on x."""
+
+    omega: float
+    a: Tensor
+    b: Tensor
+    D: Tensor  # its diagonal
+    J: Tensor
+    A: Tensor
+    wiggle: float  # s(x) = x + wiggle · sin x
+
+    def response(self, x: Tensor) -> Tensor:
+        return (x + self.wiggle * x.sin() if self.wiggle else x) @ self.J.T
+
+    def upper(self, x: Tensor, y: Tensor) -> Tensor:
+        return (self.omega * (x - self.a).square().sum(-1) + (y - self.b).square() @ self.D) / 2
+
+    def lower(self, x: Tensor, y: Tensor) -> Tensor:
+        residual = y - self.response(x)
+        return (residual @ self.A * residual).sum(-1) / 2
+
+    def solution(self) -> Tensor:
+        """x*, by Gauss-Newton on F(x, φ(x)). Where s is linear, its first step is exact."""
+        x, identity = torch.zeros_like(self.a), torch.eye(len(self.a), dtype=torch.float64)
+        for _ in range(200):
+            jacobian = self.J * (1 + self.wiggle * x.cos())
+            weighted = jacobian.T * self.D
+            gradient = self.omega * (x - self.a) + weighted @ (self.response(x) - self.b)
+            x = x - torch.linalg.solve(self.omega * identity + weighted @ jacobian, gradient)
+        return x
+
+
+def family(name: str, n: int, seed: int = 0) -> Family:
+    """Q is quadratic, FLAT has ω = 0, NL has a nonlinear s, and RAND is drawn from the seed."""
+    check_choice("family", name, FAMILIES)
+    i, identity = torch.arange(1, n + 1, dtype=torch.float64), torch.eye(n, dtype=torch.float64)
+    D = torch.linspace(1, 3, n, dtype=torch.float64)
+    if name == "RAND":
+        generator = torch.Generator().manual_seed(derive_seed(seed, "RAND", n))
+        a, b = torch.randn(2, n, generator=generator, dtype=torch.float64)
+        normal = torch.randn(3, n, n, generator=generator, dtype=torch.float64)
+        U, V, W = torch.linalg.qr(normal).Q
+        J = U * torch.linspace(0.1, 5, n, dtype=torch.float64) @ V.T
+        A = W * torch.linspace(1, 4, n, dtype=torch.float64) @ W.T
+        return Family(1.0, a, b, D, J, A, 0.0)
+    S = torch.diag(torch.ones(n - 1, dtype=torch.float64), 1)
+    J, A = 1.25 * identity + 0.75 * S, 2.5 * identity - 0.75 * (S + S.T)
+    omega, wiggle = (0.0 if name == "FLAT" else 1.0), (0.3 if name == "NL" else 0.0)
+    return Family(omega, i.cos(), 1 + 2 * (2 * i).sin(), D, J, A, wiggle)

@@ -1,0 +1,1 @@
+"""ZoCP and its parts. This package knows tensors and nothing about language."""

@@ -1,0 +1,33 @@
+"""Where LEAP keeps its files, and how it writes them without ever leaving half of one."""
+
+import hashlib
+import json
+import os
+import uuid
+from pathlib import Path
+
+
+def cache_dir() -> Path:
+    """The home of the default ledger and of converted models."""
+    if chosen := os.environ.get("LEAP_CACHE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "leap"
+
+
+def digest(value: object, length: int = 16) -> str:
+    """A stable hash of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """After a crash or a full disk, `path` holds the old content or the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
