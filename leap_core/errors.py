@@ -12,6 +12,10 @@ class InputError(LeapError, ValueError):
     """A parameter or a file is wrong."""
 
 
+class Unavailable(LeapError):
+    """A model or a data set is not on this machine and cannot be fetched."""
+
+
 def check_choice(name: str, value: object, choices: Iterable[str]) -> str:
     """Return `value` if it is one of `choices`, or fail with the list and the nearest match."""
     valid = list(choices)

@@ -27,9 +27,13 @@ class Reply:
 
 class Cloud(Protocol):
     identity: dict[str, str]  # all that decides a reply besides the request; never a key
+    remote: bool  # whether calls leave this process, and so may cost money
+
+    def fits(self, prompt: str) -> bool:
+        """Whether the prompt is short enough to be sent whole."""
 
     def complete(self, requests: Sequence[Request]) -> Iterator[dict[int, Reply]]:
-        """Yield replies by position as they arrive, so that each is stored before a later failure."""
+        """Yield replies by position as they arrive, so that a failure loses none."""
 
 
 class CloudError(LeapError):

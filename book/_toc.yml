@@ -1,0 +1,6 @@
+format: jb-book
+root: index
+parts:
+  - caption: The convergence proof
+    chapters:
+      - file: proofs/index

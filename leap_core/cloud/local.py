@@ -1,0 +1,122 @@
+"""A local model that plays the cloud. It gives out text and log-probabilities, and nothing else."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import Protocol
+
+import torch
+from filelock import FileLock
+
+from leap_core.cloud.interface import Reply, Request
+from leap_core.models.language_model import Ids, LanguageModel, by_length
+from leap_core.models.loading import model_folder, model_revision
+from leap_core.models.tokens import Tokens
+from leap_core.storage import cache_dir
+
+_BATCH_TOKENS = 2048
+
+
+class Engine(Protocol):
+    def write(self, prompts: Sequence[Ids], most: int) -> list[Ids]: ...
+
+    def log_likelihood(self, prompts: Sequence[Ids], targets: Sequence[Ids]) -> torch.Tensor: ...
+
+
+class LocalCloud:
+    """Greedy decoding: CTranslate2 int8 for a T5 on the CPU, and transformers otherwise."""
+
+    remote = False
+
+    def __init__(self, model: str, device: torch.device, quantised: bool = True) -> None:
+        self.model, self.device = model, device
+        self.tokens = Tokens(model_folder(model))
+        quantised = quantised and device.type == "cpu" and self.tokens.family == "t5"
+        self.identity = {
+            "revision": model_revision(model),
+            "backend": "ctranslate2" if quantised else "transformers",
+            "precision": "int8" if quantised else "float32",
+            "device": device.type,
+        }
+
+    def fits(self, prompt: str) -> bool:
+        return self.tokens.fits(prompt)
+
+    def complete(self, requests: Sequence[Request]) -> Iterator[dict[int, Reply]]:
+        order = sorted(range(len(requests)), key=lambda i: requests[i].max_tokens)
+        for _, group in groupby(order, key=lambda i: requests[i].max_tokens):
+            positions = list(group)
+            prompts = [self.tokens.prompt(requests[i].prompt) for i in positions]
+            for batch in by_length(prompts, _BATCH_TOKENS):
+                chosen = [positions[i] for i in batch]
+                replies = self._answer([requests[i] for i in chosen], [prompts[i] for i in batch])
+                yield dict(zip(chosen, replies, strict=True))
+
+    @cached_property
+    def _engine(self) -> Engine:
+        """Loaded on the first call, so that a run served by the ledger never loads it."""
+        if self.identity["backend"] == "ctranslate2":
+            return QuantisedT5(self.model, self.tokens)
+        return LanguageModel(model_folder(self.model), self.device)
+
+    @torch.no_grad()
+    def _answer(self, requests: list[Request], prompts: list[Ids]) -> list[Reply]:
+        written = self._engine.write(prompts, requests[0].max_tokens)
+        pairs = [
+            (prompt, self.tokens.target(option, closed=False))
+            for request, prompt in zip(requests, prompts, strict=True)
+            for option in request.options
+        ]
+        scores = iter(self._engine.log_likelihood(*zip(*pairs, strict=True)) if pairs else [])
+        return [
+            Reply(
+                text=self.tokens.text(ids),
+                logprobs=tuple(float(next(scores)) for _ in request.options) or None,
+                outcome="complete" if ids[-1:] == [self.tokens.end] else "truncated",
+                prompt_tokens=len(prompt),
+                reply_tokens=len(ids),
+                unknown_tokens=self.tokens.unknown(prompt),
+                shortened=not self.tokens.fits(request.prompt),
+            )
+            for request, prompt, ids in zip(requests, prompts, written, strict=True)
+        ]
+
+
+class QuantisedT5:
+    """A T5 converted once, into the cache folder, to CTranslate2's int8 format."""
+
+    def __init__(self, model: str, tokens: Tokens) -> None:
+        import ctranslate2
+
+        self.tokenizer = tokens.tokenizer
+        folder = cache_dir() / "ctranslate2" / f"{model_revision(model)}-int8"
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                partial = folder.with_suffix(".partial")
+                shutil.rmtree(partial, ignore_errors=True)
+                converter = ctranslate2.converters.TransformersConverter(str(model_folder(model)))
+                converter.convert(str(partial), quantization="int8")
+                partial.rename(folder)
+        self.translator = ctranslate2.Translator(
+            str(folder), compute_type="int8", intra_threads=torch.get_num_threads()
+        )
+
+    def write(self, prompts: Sequence[Ids], most: int) -> list[Ids]:
+        results = self.translator.translate_batch(
+            self._spelt(prompts),
+            beam_size=1,
+            min_decoding_length=0,
+            max_decoding_length=most,
+            return_end_token=True,
+        )
+        return [self.tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
+
+    def log_likelihood(self, prompts: Sequence[Ids], targets: Sequence[Ids]) -> torch.Tensor:
+        results = self.translator.score_batch(self._spelt(prompts), self._spelt(targets))
+        # CTranslate2 appends an end token to every target, and scores that too.
+        return torch.tensor([sum(result.log_probs[:-1]) for result in results])
+
+    def _spelt(self, rows: Sequence[Ids]) -> list[list[str]]:
+        return [self.tokenizer.convert_ids_to_tokens(row) for row in rows]

@@ -1,0 +1,78 @@
+"""One run's account with the cloud."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+
+from leap_core.cloud.interface import Cloud, Reply, Request
+from leap_core.cloud.ledger import Ledger, request_key
+from leap_core.errors import LeapError
+
+
+class BudgetExhausted(LeapError):
+    """The next batch would pass the budget. None of it was sent."""
+
+
+class Meter:
+    """Counts a run's distinct requests, whether or not the ledger had them.
+
+    A cold and a warm ledger therefore stop a run at the same place. `sent` counts apart the
+    requests that really went out.
+    """
+
+    def __init__(self, cloud: Cloud, ledger: Ledger, budget: int | None = None) -> None:
+        self.cloud, self.ledger, self.budget = cloud, ledger, budget
+        self.asked: set[str] = set()
+        self.usage: Counter[str] = Counter()  # tokens and outcomes of the distinct requests
+        self.sent = 0
+
+    @property
+    def paid_calls(self) -> int:
+        return len(self.asked)
+
+    @contextmanager
+    def reserving(self, calls: int) -> Iterator[None]:
+        """Keep `calls` of the budget back for what follows the block."""
+        whole = self.budget
+        self.budget = None if whole is None else whole - calls
+        try:
+            yield
+        finally:
+            self.budget = whole
+
+    def ask(self, requests: Sequence[Request]) -> list[Reply]:
+        keys = [request_key(self.cloud.identity, request) for request in requests]
+        distinct = dict(zip(keys, requests, strict=True))
+        new = [key for key in distinct if key not in self.asked]
+        if new and self.budget is not None and self.paid_calls + len(new) > self.budget:
+            raise BudgetExhausted(
+                f"{len(new)} more calls would pass the budget of {self.budget}, "
+                f"of which {self.paid_calls} are used."
+            )
+        replies = self.ledger.look_up(distinct)
+        if missing := {key: request for key, request in distinct.items() if key not in replies}:
+            self._send(missing)
+            replies |= self.ledger.look_up(missing)
+        for key in new:
+            self._count(key, replies[key])
+        return [replies[key] for key in keys]
+
+    def _send(self, requests: dict[str, Request]) -> None:
+        with self.ledger.turn() if self.cloud.remote else nullcontext():
+            arrived_meanwhile = self.ledger.look_up(requests)
+            keys = [key for key in requests if key not in arrived_meanwhile]
+            for arrived in self.cloud.complete([requests[key] for key in keys]):
+                self.sent += len(arrived)
+                self.ledger.store({keys[position]: reply for position, reply in arrived.items()})
+
+    def _count(self, key: str, reply: Reply) -> None:
+        self.asked.add(key)
+        self.usage.update(
+            {
+                "prompt_tokens": reply.prompt_tokens,
+                "reply_tokens": reply.reply_tokens,
+                "unknown_tokens": reply.unknown_tokens,
+                "shortened": int(reply.shortened),
+                reply.outcome: 1,
+            }
+        )

@@ -1,0 +1,46 @@
+"""Which code and which machine made a record."""
+
+import os
+import platform
+import subprocess
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+_SOURCE = Path(__file__).resolve().parents[2]
+
+
+def provenance() -> dict[str, Any]:
+    libraries = {name: version(name) for name in ("torch", "transformers", "ctranslate2")}
+    return {
+        "commit": _git("rev-parse", "HEAD"),
+        "modified": bool(_git("status", "--porcelain", "-uno", "--", "leap_core", "proofs")),
+        "date": datetime.now(UTC).date().isoformat(),
+        "hardware": {
+            "cpu": _cpu_name(),
+            "cores": os.cpu_count(),
+            "threads": torch.get_num_threads(),
+            "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
+        },
+        "versions": {"python": platform.python_version(), **libraries},
+    }
+
+
+def _git(*arguments: str) -> str | None:
+    if not (_SOURCE / ".git").exists():
+        return None
+    try:
+        done = subprocess.run(["git", *arguments], cwd=_SOURCE, capture_output=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return done.stdout.decode().strip()
+
+
+def _cpu_name() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.split(":", 1)[1].strip() for line in lines if line.startswith("model name")]
+    return names[0] if names else platform.processor() or platform.machine()

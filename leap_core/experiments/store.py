@@ -1,0 +1,126 @@
+"""Finding a run's record or making it.
+
+New records go to `runs/`, which git ignores. `promote` copies them to `data/results/`.
+"""
+
+import os
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from leap_core.errors import InputError, LeapError, Unavailable
+from leap_core.experiments.parameters import recompute_mode
+from leap_core.experiments.records import Record, read_record, record_key, write_record
+
+
+class MissingRecordError(LeapError):
+    pass
+
+
+@dataclass(frozen=True)
+class Job:
+    experiment: str  # the folder of its records
+    name: str  # the readable start of its file name
+    method_version: int  # raise it whenever a change to the code would alter the results
+    settings: dict[str, Any]  # with "scale"; smoke records are never promoted
+    compute: Callable[[], dict[str, Any]]
+    command: str  # what a reader types to make this record
+    inputs: Callable[[], dict[str, Any]] = dict  # may load rows and look up models
+
+
+def project_root() -> Path:
+    for folder in (Path(__file__).resolve().parents[2], Path.cwd(), *Path.cwd().parents):
+        if (folder / "book" / "_toc.yml").exists():
+            return folder
+    raise InputError("The notebooks and records are in a clone of LEAP: run this from inside one.")
+
+
+def committed_dir() -> Path:
+    return project_root() / "data" / "results"
+
+
+def runs_dir() -> Path:
+    return Path(os.environ.get("LEAP_RUNS_DIR") or project_root() / "runs").resolve()
+
+
+def building_book() -> bool:
+    """A build shows records and never makes one."""
+    return os.environ.get("LEAP_BUILDING_BOOK") == "1"
+
+
+def find(job: Job, recompute: object = False) -> Record | None:
+    """The record that `obtain` would return without running anything."""
+    mode = recompute_mode(recompute)
+    if building_book():
+        fresh = os.environ.get("LEAP_BOOK_RUNS")
+        return _newest(job, None, [Path(fresh), committed_dir()] if fresh else [committed_dir()])
+    if mode == "yes":
+        return None
+    if mode == "resume":
+        return _newest(job, job.inputs(), [runs_dir()])
+    try:
+        return _newest(job, job.inputs(), [runs_dir(), committed_dir()])
+    except Unavailable as error:
+        if record := _newest(job, None, [committed_dir()]):
+            print(f"{job.name}: showing the committed record unchecked. {error}")
+            return record
+        raise
+
+
+def obtain(job: Job, recompute: object = False) -> Record:
+    if record := find(job, recompute):
+        return record
+    if building_book():
+        raise MissingRecordError(
+            f"No committed record for {job.experiment}/{job.name}. Make it with\n"
+            f"    {job.command}\n    leap promote {job.experiment}"
+        )
+    from leap_core.experiments.provenance import provenance
+
+    inputs, origin = job.inputs(), provenance()
+    started, cpu_started = time.perf_counter(), time.process_time()
+    results = job.compute()
+    origin["seconds"] = round(time.perf_counter() - started, 1)
+    origin["cpu_seconds"] = round(time.process_time() - cpu_started, 1)
+    record = Record(job.experiment, job.method_version, job.settings, inputs, results, origin)
+    path = runs_dir() / job.experiment / f"{job.name}-{record.key}.json"
+    write_record(record, path)
+    return read_record(path)
+
+
+def records_in(folder: Path) -> list[Record]:
+    return [read_record(path) for path in sorted(folder.glob("*/*.json"))]
+
+
+def promote(experiment: str) -> list[Path]:
+    """Copy an experiment's new records to `data/results/`, replacing those that they outdate."""
+    made = sorted((runs_dir() / experiment).glob("*.json"), key=lambda path: path.stat().st_mtime)
+    made = [path for path in made if read_record(path).settings.get("scale") != "smoke"]
+    if not made:
+        raise InputError(f"{runs_dir() / experiment} holds no record above smoke scale.")
+    folder = committed_dir() / experiment
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, path in {_name(path): path for path in made}.items():
+        outdated = [old for old in folder.glob("*.json") if _name(old) == name]
+        shutil.copyfile(path, folder / path.name)
+        for old in outdated:
+            if old.name != path.name:
+                old.unlink()
+    return [folder / path.name for path in made if (folder / path.name).exists()]
+
+
+def _name(path: Path) -> str:
+    return path.name.rsplit("-", 2)[0]
+
+
+def _newest(job: Job, inputs: object, folders: list[Path]) -> Record | None:
+    """With `inputs` of None, any record of these settings will do."""
+    key = record_key(job.experiment, job.method_version, job.settings, inputs)
+    pattern = f"*-{key.split('-')[0]}-*.json" if inputs is None else f"*-{key}.json"
+    for folder in folders:
+        if paths := list((folder / job.experiment).glob(pattern)):
+            return read_record(max(paths, key=lambda path: path.stat().st_mtime))
+    return None

@@ -1,0 +1,1 @@
+"""Finding, loading and running transformers models, for the edge and the local cloud."""

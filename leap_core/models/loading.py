@@ -1,0 +1,68 @@
+"""From a model's name to its files, and from a device's name to the device."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+
+import torch
+from huggingface_hub import snapshot_download
+
+from leap_core.errors import InputError, Unavailable
+
+# Safetensors only: a pickle can run code as it loads.
+_FILES = ["*.json", "model*.safetensors", "*.model", "*.txt", "*.jinja"]
+
+
+@cache
+def model_folder(name: str, revision: str | None = None) -> Path:
+    """A folder is taken as it is. A Hub name is looked up remotely only if it is not cached."""
+    if (Path(name) / "config.json").is_file():
+        return Path(name)
+    reason = "it has no safetensors weights"
+    for offline in (True, False):
+        try:
+            found = snapshot_download(
+                name,
+                revision=revision,
+                allow_patterns=_FILES,
+                ignore_patterns=["*/*"],
+                local_files_only=offline,
+            )
+        except Exception as error:  # the Hub's client lets those of its transport through
+            reason = str(error).strip().partition("\n")[0]
+            continue
+        if _is_whole(Path(found)):
+            return Path(found)
+    raise Unavailable(f"Model {name!r} is no local folder and cannot be downloaded: {reason}")
+
+
+@cache
+def model_revision(name: str) -> str:
+    """The Hub's commit, or for a local folder a hash of its files."""
+    folder = model_folder(name)
+    if folder.parent.name == "snapshots":
+        return folder.name
+    total = hashlib.sha256()
+    for path in sorted(path for pattern in _FILES for path in folder.glob(pattern)):
+        with path.open("rb") as file:
+            total.update(hashlib.file_digest(file, "sha256").digest())
+    return total.hexdigest()[:40]
+
+
+def resolve_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    kind, _, index = str(name).partition(":")
+    if name != "cpu" and not (kind == "cuda" and (index or "0").isdigit()):
+        raise InputError(f"Unknown device {name!r}. Valid choices: auto, cpu, cuda, cuda:N.")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise InputError(f"Device {name!r} was asked for, but torch sees no such GPU.")
+    return torch.device(name)
+
+
+def _is_whole(folder: Path) -> bool:
+    """An interrupted download leaves a snapshot with only some of its files."""
+    shards = list(folder.glob("model-*-of-*.safetensors"))
+    expected = int(shards[0].stem.rsplit("-", 1)[1]) if shards else None
+    has_weights = (folder / "model.safetensors").exists() or len(shards) == expected
+    return has_weights and (folder / "config.json").exists() and any(folder.glob("tokenizer*"))
