@@ -67,7 +67,9 @@ class LanguageModel:
             finished |= token[:, 0] == end
             if finished.all():
                 break
-            inputs["past_key_values"] = output.past_key_values
+            # transformers renamed both the argument and the field during its version 5.
+            cache = "cache" if "cache" in output.keys() else "past_key_values"  # noqa: SIM118
+            inputs[cache] = output[cache]
             inputs["input_ids" if causal else "decoder_input_ids"] = token
             if causal:
                 mask = inputs["attention_mask"]

@@ -1,0 +1,49 @@
+"""The settings of a tuning run."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from leap_core.optim.solver import Coupling, Settings
+
+
+@dataclass(frozen=True)
+class Recipe:
+    rounds: int = 6
+    steps: int = 6  # k, in each round
+    estimator: Literal["two_point", "sampled"] = "two_point"
+    signal: Literal["text", "logprobs"] = "text"
+    coupling: Coupling = "cuts"
+    train_hints: bool = True
+
+    # The hint writer
+    rank: int = 4
+    pairs: int = 32  # upper rows in a step, each with its own direction
+    samples: int = 4  # hints for each row when they are sampled; a step then has 2·pairs hints
+    radius: float = 0.3  # ν at the start
+    differing: float = 0.7  # the share of pairs with unequal hints that ν is steered to
+    hint_rate: float = 0.04  # AdamW
+
+    # The adapter
+    lower_steps: int = 4  # K
+    batch: int = 16  # rows in a step of the lower solve, and in a step of y
+    adapter_rate: float = 3e-3
+    adapter_optimizer: Literal["sgd", "adamw"] = "sgd"  # of the lower solve
+    max_cuts: int = 1
+    cut_rows: int = 8  # lower rows on which a step measures G
+    pull: float = 0.5  # ηy·ρ·p: how much of the gap y − φ a step closes
+
+    def solver_settings(self, has_writer: bool, has_adapter: bool) -> Settings:
+        return Settings(
+            directions=self.pairs,
+            steps=self.steps,
+            # So that v has length 0.1. Much less, and it is float32 rounding.
+            tilt=0.1 / (self.lower_steps * self.adapter_rate),
+            max_cuts=self.max_cuts,
+            coupling=self.coupling,
+            x_rate=self.hint_rate,
+            y_rate=self.adapter_rate,
+            penalty=self.pull / (self.adapter_rate * self.max_cuts),
+            x_optimizer="adamw",
+            train_x=has_writer and self.train_hints,
+            train_y=has_adapter,
+        )

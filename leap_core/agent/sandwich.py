@@ -1,0 +1,84 @@
+"""question → hint → cloud → reply → adapter → [tool] → answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from leap_core.agent.adapter import Adapter, Opinion
+from leap_core.agent.blend import Blend
+from leap_core.agent.hint_writer import HintWriter
+from leap_core.cloud.interface import Reply, Request
+from leap_core.cloud.meter import Meter
+from leap_core.tasks.readers import read_reply
+from leap_core.tasks.task import Row, Task
+from leap_core.tasks.templates import Filler
+
+
+@dataclass(frozen=True)
+class State:
+    """All that tuning changes."""
+
+    x: Tensor
+    y: Tensor
+    blend: Blend
+
+
+@dataclass(frozen=True)
+class Trace:
+    row: Row
+    hint: str
+    reply: Reply
+    read: str | None  # the cloud's answer, read leniently
+    opinion: Opinion | None
+    answer: str | None
+
+
+class Sandwich:
+    """Any part may be missing: no writer is the manual prompt, and no meter a blank reply."""
+
+    def __init__(
+        self,
+        task: Task,
+        writer: HintWriter | None,
+        meter: Meter | None,
+        adapter: Adapter | None,
+        logprobs: bool = False,
+    ) -> None:
+        self.task, self.writer, self.meter, self.adapter = task, writer, meter, adapter
+        self.options = tuple(task.cloud_labels or task.labels) if logprobs else ()
+        self.fill = Filler(meter.cloud.fits if meter else lambda _: True)
+
+    def untuned(self) -> State:
+        x = self.writer.lora.zeros() if self.writer else Tensor()
+        return State(x, self.adapter.start if self.adapter else Tensor(), Blend())
+
+    def hints(self, rows: Sequence[Row], x: Tensor) -> list[str]:
+        return self.writer.write(rows, x) if self.writer else [""] * len(rows)
+
+    def replies(self, rows: Sequence[Row], hints: Sequence[str]) -> list[Reply]:
+        if self.meter is None:
+            return [Reply("")] * len(rows)
+        template = self.task.cloud_template if self.writer else self.task.manual_template
+        values = ({**row.fields, "hint": hint} for row, hint in zip(rows, hints, strict=True))
+        prompts = [self.fill(template, each) for each in values]
+        return self.meter.ask([Request(p, self.task.reply_tokens, self.options) for p in prompts])
+
+    def run(self, rows: Sequence[Row], state: State) -> list[Trace]:
+        hints = self.hints(rows, state.x)
+        replies = self.replies(rows, hints)
+        opinions: Sequence[Opinion | None] = [None] * len(rows)
+        if self.adapter and state.blend.adapter > 0:
+            examples = [(row, reply.text) for row, reply in zip(rows, replies, strict=True)]
+            opinions = self.adapter.opinions(examples, state.y)
+        traces = []
+        for row, hint, reply, opinion in zip(rows, hints, replies, opinions, strict=True):
+            read = read_reply(self.task, row, reply.text)
+            answer = state.blend.answer(self.task, row, read, opinion)
+            traces.append(Trace(row, hint, reply, read, opinion, answer))
+        return traces
+
+    def shortened(self) -> dict[str, int]:
+        """How many distinct prompts each model was given in a shortened form."""
+        parts = {"hint_writer": self.writer, "cloud": self, "adapter": self.adapter}
+        return {name: part.fill.shortened for name, part in parts.items() if part}

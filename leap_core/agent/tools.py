@@ -1,0 +1,95 @@
+"""Exact tools. A call is parsed and never executed, and its size is bounded."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
+
+LONGEST_CALL = 500
+_MOST_BITS = 2000
+_DECIMALS = 10
+_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)"
+_CALL = re.compile(r"\b(Calculate|Compare|Count)\s*\(")
+_OPERATIONS: dict[type, Callable[[Fraction, Fraction], Fraction]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+}
+
+
+class ToolError(ValueError):
+    """The text holds no call that a tool can answer."""
+
+
+def run_call(text: str) -> str:
+    """Run the first call in `text`, such as `Answer:[Compare(58.4, 58.10)]`."""
+    opening = _CALL.search(text)
+    if not opening:
+        raise ToolError("There is no call to Calculate, Compare or Count.")
+    tool = {"Calculate": calculate, "Compare": compare, "Count": count}[opening[1]]
+    depth, rest = 1, text[opening.end() :][:LONGEST_CALL]
+    for position, character in enumerate(rest):
+        depth += {"(": 1, ")": -1}.get(character, 0)
+        if depth == 0:
+            return tool(rest[:position])
+    raise ToolError(f"The call does not close within {LONGEST_CALL} characters.")
+
+
+def compare(arguments: str) -> str:
+    """The larger of two numbers, as it was written."""
+    match = re.fullmatch(rf"\s*({_NUMBER})\s*,\s*({_NUMBER})\s*", arguments, re.ASCII)
+    if not match:
+        raise ToolError("Compare takes two numbers.")
+    return max(match.groups(), key=Decimal)
+
+
+def count(arguments: str) -> str:
+    """How often a character occurs in a word, in either case."""
+    word, _, character = (part.strip().strip("'\"") for part in arguments.rpartition(","))
+    if not word or len(character) != 1:
+        raise ToolError("Count takes a word and one character.")
+    return str(word.lower().count(character.lower()))
+
+
+def calculate(expression: str) -> str:
+    """+, −, *, /, whole powers and percentages, in exact fractions; shown to ten decimals."""
+    source = expression.translate({ord("×"): "*", ord("÷"): "/", ord("−"): "-", ord("^"): "**"})
+    source = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", source)
+    source = re.sub(r"([\d.]+)%", r"(\1/100)", " ".join(source.split()))
+    source = re.sub(r"(?<![\d.])0+(?=\d)", "", source)
+    if len(expression) > LONGEST_CALL or not re.fullmatch(r"[0-9.+\-*/() ]+", source):
+        raise ToolError("Calculate takes a short expression of numbers and + - * / ^ % ( ).")
+    try:
+        scaled = round(_value(ast.parse(source, mode="eval").body, source) * 10**_DECIMALS)
+    except (SyntaxError, ZeroDivisionError, RecursionError) as error:
+        raise ToolError(f"The expression has no value ({type(error).__name__}).") from error
+    whole, part = divmod(abs(scaled), 10**_DECIMALS)
+    return f"{'-' * (scaled < 0)}{whole}.{part:0{_DECIMALS}d}".rstrip("0").rstrip(".")
+
+
+def _value(node: ast.expr, source: str) -> Fraction:
+    match node:
+        case ast.Constant(value=int() | float()):
+            return Fraction(source[node.col_offset : node.end_col_offset])
+        case ast.UnaryOp(op=ast.USub() | ast.UAdd()):
+            return _value(node.operand, source) * (-1 if isinstance(node.op, ast.USub) else 1)
+        case ast.BinOp(op=ast.Pow()):
+            base, power = _value(node.left, source), _value(node.right, source)
+            if power.denominator != 1 or _bits(base) * abs(power) > _MOST_BITS:
+                raise ToolError("A power must be whole, and its result of bounded size.")
+            return base ** int(power)
+        case ast.BinOp() if type(node.op) in _OPERATIONS:
+            value = _OPERATIONS[type(node.op)](
+                _value(node.left, source), _value(node.right, source)
+            )
+            if _bits(value) > _MOST_BITS:
+                raise ToolError("The result is too large.")
+            return value
+    raise ToolError("The expression is not arithmetic.")
+
+
+def _bits(value: Fraction) -> int:
+    return max(value.numerator.bit_length(), value.denominator.bit_length())

@@ -1,0 +1,108 @@
+"""Tuning a sandwich: rounds of ZoCP within a budget, keeping the best state on the selection rows."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from statistics import fmean
+
+from leap_core.agent.blend import Blend, fit_blend
+from leap_core.agent.problem import SandwichProblem
+from leap_core.agent.recipe import Recipe
+from leap_core.agent.sampled_hints import sampled_hints
+from leap_core.agent.sandwich import Sandwich, State
+from leap_core.cloud.meter import BudgetExhausted
+from leap_core.errors import InputError
+from leap_core.optim.solver import Solver
+from leap_core.tasks.metrics import score
+from leap_core.tasks.task import Splits
+
+_CALIBRATION_ROWS = 16
+
+
+@dataclass(frozen=True)
+class Point:
+    """One point of the learning curve. Round 0 is the untuned start."""
+
+    round: int
+    steps: int
+    paid_calls: int
+    selection: float
+    cloud_selection: float  # the cloud's answers alone, without the adapter
+    radius: float
+    distance: float | None = None  # ‖y − φ‖
+    cut_values: list[float] = field(default_factory=list)
+    multipliers: list[float] = field(default_factory=list)
+
+
+class Trainer:
+    """Never reads the test rows. The budget only decides where the run stops, not its course."""
+
+    def __init__(self, sandwich: Sandwich, splits: Splits, recipe: Recipe, seed: int) -> None:
+        self.sandwich, self.selection, self.recipe = sandwich, splits.selection, recipe
+        if sandwich.writer:
+            sandwich.writer.calibrate(splits.upper[:_CALIBRATION_ROWS])
+        self.problem = SandwichProblem(sandwich, splits.upper, splits.lower, recipe)
+        self.best = sandwich.untuned()
+        self.solver = Solver(
+            self.problem,
+            self.best.x,
+            self.best.y,
+            recipe.solver_settings(bool(sandwich.writer), bool(sandwich.adapter)),
+            seed,
+            partial(sampled_hints, self.problem) if recipe.estimator == "sampled" else None,
+        )
+        self.curve: list[Point] = []
+        self.best_round = 0
+        self.out_of_budget = False
+
+    def train(self, after_round: Callable[["Trainer"], None] = lambda trainer: None) -> State:
+        """`after_round` is called at each point of the curve."""
+        meter, settings = self.sandwich.meter, self.solver.settings
+        if not self.curve:
+            try:
+                self._select(self.best)
+            except BudgetExhausted as error:
+                raise InputError(
+                    f"The budget does not cover the {len(self.selection)} selection rows. {error}"
+                ) from error
+            after_round(self)
+        rounds = self.recipe.rounds if settings.train_x or settings.train_y else 0
+        while self.solver.rounds < rounds and not self.out_of_budget:
+            constraint = {}
+            try:
+                # New hints need new replies on the selection rows, or the round would be wasted.
+                reserve = len(self.selection) if settings.train_x else 0
+                with meter.reserving(reserve) if meter else nullcontext():
+                    constraint = dict(vars(self.solver.run_round()))
+                del constraint["number"]
+            except BudgetExhausted:
+                self.out_of_budget = True
+                if self.solver.steps == self.curve[-1].steps:
+                    break
+            state = State(self.solver.x.clone(), self.solver.y, Blend(adapter=1.0))
+            self._select(state, **constraint)
+            after_round(self)
+        return self.best
+
+    def _select(self, state: State, **constraint: object) -> None:
+        task, rows = self.sandwich.task, self.selection
+        traces = self.sandwich.run(rows, state)
+        reads = [trace.read for trace in traces]
+        opinions = [trace.opinion for trace in traces if trace.opinion]
+        blend = fit_blend(task, rows, reads, opinions) if opinions else Blend()
+        answers = [blend.answer(task, t.row, t.read, t.opinion) for t in traces]
+        point = Point(
+            round=len(self.curve),
+            steps=self.solver.steps,
+            paid_calls=self.sandwich.meter.paid_calls if self.sandwich.meter else 0,
+            selection=fmean(map(partial(score, task), rows, answers)),
+            cloud_selection=fmean(map(partial(score, task), rows, reads)),
+            radius=self.problem.radius,
+            **constraint,  # type: ignore[arg-type]
+        )
+        self.curve.append(point)
+        # A tie goes to the state that has seen more rows, but tuning must beat the start.
+        beats_start = point.selection > self.curve[0].selection
+        if beats_start and point.selection >= self.curve[self.best_round].selection:
+            self.best, self.best_round = State(state.x, state.y, blend), point.round

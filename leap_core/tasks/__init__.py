@@ -1,0 +1,1 @@
+"""Rows, templates, reply readers and metrics."""

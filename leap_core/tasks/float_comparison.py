@@ -1,0 +1,86 @@
+"""Float-Comparison: which of two decimals is larger. Generated, with exact answers."""
+
+import random
+from decimal import Decimal
+
+from leap_core.seeds import derive_seed
+from leap_core.tasks.task import Row, Splits, Task
+from leap_core.tasks.templates import fill
+
+# The cloud's template is the paper's Table 10 and the hint's its Table 9. The adapter's keeps the
+# call form of Table 11 without the worked examples, which a trained adapter does not need.
+TASK = Task(
+    kind="tool",
+    metric="accuracy",
+    cloud_template=(
+        "Given the question:{question}. Info: {hint}. "
+        'Response should follow the format: "Answer[sentence]".'
+    ),
+    manual_template=(
+        'Given the question:{question}. Response should follow the format: "Answer[sentence]".'
+    ),
+    hint_template=(
+        "Rephrase the task as a direct comparison. For example, convert into a sentence like "
+        '"You need to compare A and B", where A and B are the two numbers to be compared.\n'
+        "Task: {question}"
+    ),
+    adapter_template="Reply: {reply}\nInput: {question}\nOutput Compare(A, B):",
+    hint_tokens=16,
+    reply_tokens=16,
+)
+
+# Selection rows have wordings of their own, so that they measure what the test rows will.
+WORDINGS = {
+    "training": (
+        "Which is larger, {a} or {b}?",
+        "Between {a} and {b}, which value is greater?",
+        "Determine the larger number between {a} and {b}.",
+        "Does {a} or {b} have the upper hand in value?",
+        "Of {a} and {b}, which one is bigger?",
+        "{a} or {b}: pick the higher number.",
+        "I have two readings, {a} and {b}. Which is the greater?",
+        "Name the maximum of {a} and {b}.",
+        "One parcel weighs {a} kg and another weighs {b} kg. What does the heavier one weigh?",
+        "Is {a} the larger number, or is it {b}?",
+        "A shop lists one price as {a}, and a second as {b}. Which price is higher?",
+        "Tell me what comes out on top when {a} is set against {b}.",
+    ),
+    "selection": (
+        "Given {a} and also {b}, report whichever is greater.",
+        "The first sensor shows {a} while the second shows {b}. Give the top reading.",
+        "{a} versus {b}: what is the bigger value?",
+        "If I must keep the larger of {a} and {b}, which do I keep?",
+    ),
+    "test": (
+        "Which number exceeds the other, {a} or {b}?",
+        "Take {a} along with {b} and state the one that is worth more.",
+        "A rope is {a} metres long and a cable is {b} metres long. How long is the longer one?",
+        "Looking at {a} next to {b}, identify the greatest figure.",
+        "{a}, {b}: which of these lies further up the number line?",
+    ),
+}
+
+
+def splits(seed: int, training: int, selection: int, test: int) -> Splits:
+    """No pair of numbers occurs twice. The test rows are the same for every seed."""
+    used: set[frozenset[str]] = set()
+    test_rows = _generate("test", test, 0, used)
+    selection_rows = _generate("selection", selection, seed, used)
+    rows = _generate("training", training, seed, used)
+    return Splits(rows[: training // 2], rows[training // 2 :], selection_rows, test_rows)
+
+
+def _generate(part: str, count: int, seed: int, used: set[frozenset[str]]) -> list[Row]:
+    generator = random.Random(derive_seed(seed, "float_comparison", part))
+    rows: list[Row] = []
+    while len(rows) < count:
+        # A shared whole part and fractions of unequal length are what trips language models.
+        whole = generator.randrange(10 ** generator.randint(1, 3))
+        lengths = generator.choice([(1, 2), (2, 1), (1, 2), (2, 1), (2, 2), (2, 3), (3, 1)])
+        a, b = (f"{whole}.{generator.randrange(10**n):0{n}d}" for n in lengths)
+        if Decimal(a) == Decimal(b) or frozenset((a, b)) in used:
+            continue
+        used.add(frozenset((a, b)))
+        question = fill(generator.choice(WORDINGS[part]), {"a": a, "b": b})
+        rows.append(Row({"question": question}, max(a, b, key=Decimal), f"Compare({a}, {b})"))
+    return rows

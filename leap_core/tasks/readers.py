@@ -1,0 +1,60 @@
+"""The lenient reader that every method shares, so that none wins by format alone."""
+
+import re
+from collections.abc import Sequence
+
+from leap_core.tasks.metrics import token_f1
+from leap_core.tasks.task import Row, Task
+
+_ANSWER = re.compile(r"\banswer(?:\s+is\b|\s*[:\[])[\s:\[]*", re.IGNORECASE)
+_EXPLANATION = re.compile(r"\bexplanation\s*:|\n", re.IGNORECASE)
+_NUMBER = re.compile(r"(?<![\d.])-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?")
+
+
+def read_reply(task: Task, row: Row, reply: str) -> str | None:
+    """The answer that a reply gives, or None if it gives none."""
+    marked = _ANSWER.split(reply, maxsplit=1)[-1].strip()
+    if task.kind == "choice":
+        return _read_choice(task, row, marked) or _read_choice(task, row, reply)
+    if task.kind == "tool":
+        number = _NUMBER.search(marked) or _NUMBER.search(reply)
+        return number[0].replace(",", "") if number else None
+    return _EXPLANATION.split(marked, maxsplit=1)[0].strip(" ;]") or None
+
+
+def _read_choice(task: Task, row: Row, reply: str) -> str | None:
+    options = task.options(row)
+    texts = [row.fields[name] for name in task.option_fields]
+    names = [
+        (name, option)
+        for spellings in (options, task.cloud_labels, texts)
+        for name, option in zip(spellings, options, strict=False)
+    ]
+    return _exact(reply, names) or _first_named(reply, names) or _nearest(reply, names)
+
+
+def _exact(reply: str, names: Sequence[tuple[str, str]]) -> str | None:
+    """Comes first because labels such as C, C++ and C# differ only in their punctuation."""
+    plain = reply.strip(" \n.\"'*").casefold()
+    return next((option for name, option in names if name.casefold() == plain), None)
+
+
+def _first_named(reply: str, names: Sequence[tuple[str, str]]) -> str | None:
+    """The earliest name in the reply, and of those that start there the longest."""
+    found = []
+    for name, option in names:
+        if words := re.findall(r"[^\s_]+", name.rstrip(".")):
+            # A one-letter label keeps its case: the article "a" does not choose option A.
+            flags = re.IGNORECASE if len(name) > 1 else re.NOFLAG
+            pattern = r"(?<!\w)" + r"[\s_-]+".join(map(re.escape, words)) + r"(?!\w)"
+            if match := re.search(pattern, reply, flags):
+                found.append((match.start(), -match.end(), option))
+    return min(found)[2] if found else None
+
+
+def _nearest(reply: str, names: Sequence[tuple[str, str]]) -> str | None:
+    """The one option that shares most words with the reply."""
+    overlaps = [(token_f1(reply, name), option) for name, option in names if len(name) > 1]
+    best = max((overlap for overlap, _ in overlaps), default=0.0)
+    nearest = {option for overlap, option in overlaps if overlap == best}
+    return nearest.pop() if best > 0 and len(nearest) == 1 else None

@@ -1,0 +1,40 @@
+"""Filling templates. A value is only ever text: braces inside it mean nothing."""
+
+import re
+from collections.abc import Callable, Mapping
+
+
+def fill(template: str, values: Mapping[str, str]) -> str:
+    """Replace `{name}` for each name in `values`, in one pass. Other braces stay."""
+    pattern = "|".join(re.escape("{" + name + "}") for name in values)
+    return re.sub(pattern, lambda match: values[match[0][1:-1]], template) if values else template
+
+
+class Filler:
+    """Fills templates for one model, and counts the prompts that it had to shorten."""
+
+    def __init__(self, fits: Callable[[str], bool]) -> None:
+        self.fits = fits
+        self._shortened: set[int] = set()
+
+    @property
+    def shortened(self) -> int:
+        return len(self._shortened)
+
+    def __call__(self, template: str, values: Mapping[str, str]) -> str:
+        """Too long a prompt loses the ends of its longest values, and none of its instruction."""
+        whole = fill(template, values)
+        if self.fits(whole):
+            return whole
+        self._shortened.add(hash(whole))
+
+        def capped(length: int) -> str:
+            return fill(template, {name: value[:length] for name, value in values.items()})
+
+        fitting, too_long = 0, max(map(len, values.values()))
+        while too_long - fitting > 1:
+            middle = (fitting + too_long) // 2
+            fitting, too_long = (
+                (middle, too_long) if self.fits(capped(middle)) else (fitting, middle)
+            )
+        return capped(fitting)
