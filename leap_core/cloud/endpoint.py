@@ -1,0 +1,230 @@
+"""Any OpenAI-compatible chat server as the cloud."""
+
+import json
+import math
+import queue
+import threading
+from collections import deque
+from collections.abc import Generator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Self
+
+import openai
+
+from leap_core.cloud.endpoint_access import Key, normalise_url
+from leap_core.cloud.endpoint_fields import DECODING, Fields
+from leap_core.cloud.endpoint_http import RETRIES_PER_CALL, Exchange, MeteredHttp
+from leap_core.cloud.endpoint_refusals import Refusal
+from leap_core.cloud.endpoint_replies import encodable, read_reply
+from leap_core.cloud.interface import CloudError, Reply, Request
+from leap_core.errors import InputError
+
+CONCURRENCY = 4
+TIMEOUT_SECONDS = 120.0
+CONNECT_SECONDS = 10.0
+SHORTEST_PROMPT = 400  # characters; with fewer, the instruction would go too
+OMISSION = "\n[…]\n"
+
+_Result = Reply | BaseException | None  # None: stopped because another call failed
+
+
+class Endpoint:
+    """A chat model behind `base_url`. Nothing is sent until `complete` is iterated.
+
+    Args:
+        model: the model's name on that server.
+        base_url: the address that `/chat/completions` is added to.
+        concurrency: the most calls that are in flight or not yet handed over.
+        timeout: seconds of silence after which an attempt has failed.
+        retry_allowance: the most retries in this object's life; by default 20, and one more
+            for every 10 replies.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        base_url: str,
+        *,
+        concurrency: int = CONCURRENCY,
+        timeout: float = TIMEOUT_SECONDS,
+        retry_allowance: int | None = None,
+    ) -> None:
+        _check_settings(model, concurrency, timeout, retry_allowance)
+        self.model, self.base_url = model.strip(), normalise_url(base_url)
+        self.concurrency, self.timeout = concurrency, timeout
+        self.identity = {
+            "backend": "endpoint",
+            "url": self.base_url,
+            "model": self.model,
+            "decoding": json.dumps(DECODING, sort_keys=True),
+        }
+        self._key = Key()
+        self._fields = Fields(self.model)
+        self._http = MeteredHttp(self.base_url, retry_allowance)
+        self._client = openai.OpenAI(
+            api_key=self._key.reveal(),
+            # Stated outright, so that no other variable that the client reads can replace it.
+            default_headers={"Authorization": f"Bearer {self._key.reveal()}"},
+            base_url=self.base_url,
+            timeout=openai.Timeout(timeout, connect=min(timeout, CONNECT_SECONDS)),
+            max_retries=RETRIES_PER_CALL,
+            http_client=self._http,
+        )
+        # Calls that an earlier `complete` abandoned hold their place until they end.
+        self._places = threading.Semaphore(concurrency)
+        self._failure_lock = threading.Lock()
+        self._has_replied = False
+
+    @property
+    def attempts(self) -> int:
+        """HTTP requests so far, whatever came of them."""
+        return self._http.attempts
+
+    @property
+    def retries(self) -> int:
+        """Those attempts that repeated a failed one."""
+        return self._http.retries
+
+    @property
+    def retry_allowance(self) -> int:
+        return self._http.retry_allowance
+
+    def complete(self, requests: Sequence[Request]) -> Generator[dict[int, Reply], None, None]:
+        """Yield replies by position as they arrive; after a failure, those still in flight too."""
+        waiting = deque(enumerate(requests))
+        finished: queue.SimpleQueue[tuple[int, _Result]] = queue.SimpleQueue()
+        stop = threading.Event()
+        failure: BaseException | None = None
+        unyielded = 0
+        try:
+            while True:
+                # The first call goes alone: a wrong key or a refused field then costs one attempt.
+                width = self.concurrency if self._has_replied else 1
+                while waiting and unyielded < width and not stop.is_set():
+                    # Daemons, unlike a pool's threads, do not hold up the exit after Ctrl-C.
+                    call = (*waiting.popleft(), stop, finished)
+                    threading.Thread(None, self._work, "leap-endpoint", call, daemon=True).start()
+                    unyielded += 1
+                if not unyielded:
+                    break
+                results = _take_all(finished)
+                unyielded -= len(results)
+                errors = (error for error in results.values() if isinstance(error, BaseException))
+                failure = failure or next(errors, None)
+                if replies := {i: r for i, r in results.items() if isinstance(r, Reply)}:
+                    self._has_replied = True
+                    yield replies
+        finally:
+            stop.set()
+        if failure:
+            raise failure
+
+    def close(self) -> None:
+        self._client.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Endpoint({self.model!r}, {self.base_url!r})"
+
+    def _work(
+        self,
+        position: int,
+        request: Request,
+        stop: threading.Event,
+        finished: "queue.SimpleQueue[tuple[int, _Result]]",
+    ) -> None:
+        result: _Result
+        with self._places:
+            try:
+                result = self._ask(request, stop)
+            except BaseException as error:
+                with self._failure_lock:
+                    # Only the first failure is the cause; the others were cut short by it.
+                    result = None if stop.is_set() else error
+                    stop.set()
+        finished.put((position, result))
+
+    def _ask(self, request: Request, stop: threading.Event) -> Reply | None:
+        """Each turn of the loop sends another body: fewer fields, or a shorter prompt."""
+        prompt = whole = encodable(request.prompt)
+        while True:
+            body = self._fields.body(request, prompt)
+            exchange = self._post(body, stop)
+            if not exchange.attempts:
+                return None
+            if exchange.response is None:
+                raise self._failure(self._explain_silence(exchange.error), exchange)
+            status, content = exchange.response.status_code, _parse(exchange.response.text)
+            shortened = prompt != whole
+            if 200 <= status < 300 and (reply := read_reply(content, request.options)):
+                return replace(reply, text=self._key.hide(reply.text), shortened=shortened)
+            refusal = Refusal.read(status, content, self._key, prompt)
+            if refusal.is_filter:
+                return Reply("", outcome="filtered", shortened=shortened)
+            if refusal.is_truncation:
+                return Reply("", outcome="truncated", shortened=shortened)
+            if refusal.is_too_long and len(prompt) >= 2 * SHORTEST_PROMPT:
+                kept = len(prompt) // 4  # instructions stand at a prompt's ends
+                prompt = whole[:kept] + OMISSION + whole[-kept:]
+            elif refusal.is_too_long or not self._fields.give_way(body, refusal):
+                raise self._failure(refusal.explain(self.base_url, self.model, self._key), exchange)
+
+    def _post(self, body: dict[str, object], stop: threading.Event) -> Exchange:
+        exchange = self._http.begin(stop)
+        # The exchange holds what happened. The client's errors quote the server, which may
+        # quote the key, so none of them may become the context of ours.
+        try:
+            self._client.post("/chat/completions", body=body, cast_to=bytes)
+        except Exception:
+            if not exchange.attempts and not stop.is_set():
+                raise
+        return exchange
+
+    def _explain_silence(self, error: Exception | None) -> str:
+        kind = type(error).__name__
+        detail = " ".join(self._key.hide(str(error)).split())[:200] or kind
+        if kind.startswith(("Connect", "Proxy")):
+            return f"Cannot connect to {self.base_url} ({detail}). Check the URL and the server."
+        if "Timeout" in kind:
+            return f"{self.base_url} timed out: it sent nothing for {self.timeout:g} s."
+        return f"The connection to {self.base_url} was cut before the reply ended ({detail})."
+
+    def _failure(self, line: str, exchange: Exchange) -> CloudError:
+        if exchange.out_of_allowance:
+            line += f" The allowance of {self.retry_allowance} retries is spent."
+        elif exchange.attempts > 1:
+            line += f" Tried {exchange.attempts} times."
+        return CloudError(line)
+
+
+def _take_all(finished: "queue.SimpleQueue[tuple[int, _Result]]") -> dict[int, _Result]:
+    results: list[tuple[int, _Result]] = []
+    while not results or not finished.empty():
+        # An endless wait misses a Ctrl-C that the system delivers to another thread.
+        with suppress(queue.Empty):
+            results.append(finished.get(timeout=0.2))
+    return dict(results)
+
+
+def _parse(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _check_settings(model: str, concurrency: int, timeout: float, allowance: int | None) -> None:
+    if not isinstance(model, str) or not model.strip():
+        raise InputError("Name the endpoint's model.")
+    if not isinstance(concurrency, int) or concurrency < 1:
+        raise InputError(f"concurrency must be a whole number from 1 up, not {concurrency!r}.")
+    if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
+        raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}.")
+    if allowance is not None and (not isinstance(allowance, int) or allowance < 0):
+        raise InputError(f"retry_allowance must be a whole number from 0 up, not {allowance!r}.")

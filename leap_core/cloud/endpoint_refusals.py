@@ -1,0 +1,105 @@
+"""Make sense of a response that holds no reply. Every server words these its own way."""
+
+import re
+from dataclasses import dataclass
+
+from leap_core.cloud.endpoint_access import KEY_VARIABLES, Key
+
+_FILTERED = re.compile(
+    r"data_?inspection_?failed|content[_ ]filter|content_policy_violation"
+    r"|content management policy|inappropriate content|violating our usage policy",
+    re.IGNORECASE,
+)
+_TOO_LONG = re.compile(
+    r"context[_ ](length|size|window)|maximum model length|max[_-]model[_-]len"
+    r"|range of input length|(prompt|input) is too long|string_above_max_length",
+    re.IGNORECASE,
+)
+_LIMIT_REACHED = re.compile(r"output limit was reached", re.IGNORECASE)
+_UNKNOWN_MODEL = re.compile(
+    r"model_?not_?found|(unknown|invalid|no such) model|is pinned to|not a valid model"
+    r"|model\b.{0,200}(not found|not exist)",
+    re.IGNORECASE,
+)
+_WRONG_KEY = re.compile(r"(invalid|incorrect)[_ ]?api[_ ]?key|api key not valid", re.IGNORECASE)
+_NO_QUOTA = re.compile(r"quota|arrearage|credit|billing|balance", re.IGNORECASE)
+_RATE_LIMIT = re.compile(r"rate[_ ]?limit", re.IGNORECASE)
+_QUOTED_CHARACTERS = 240
+
+
+@dataclass(frozen=True)
+class Refusal:
+    status: int
+    words: str  # the server's, without the key
+
+    @classmethod
+    def read(cls, status: int, body: object, key: Key, prompt: str = "") -> "Refusal":
+        words = key.hide(_words(body))
+        # An echoed prompt must not pass for the server's verdict. A word or two may be chance.
+        if len(prompt) > 20:
+            words = words.replace(key.hide(prompt), "[prompt]")
+        return cls(status, " ".join("".join(c if c.isprintable() else " " for c in words).split()))
+
+    @property
+    def is_filter(self) -> bool:
+        return self.status in (400, 403, 422, 451) and bool(_FILTERED.search(self.words))
+
+    @property
+    def is_too_long(self) -> bool:
+        return self.status == 413 or (
+            self.status in (400, 422) and bool(_TOO_LONG.search(self.words))
+        )
+
+    @property
+    def is_truncation(self) -> bool:
+        """Reasoning used up the length limit, which some models report as an error."""
+        return self.status == 400 and bool(_LIMIT_REACHED.search(self.words))
+
+    def names(self, field: str) -> bool:
+        pattern = r"(?<!\w)" + field.replace("_", "[_ ]?") + r"(?!\w)"
+        return self.status in (400, 403, 422) and bool(re.search(pattern, self.words, re.I))
+
+    def explain(self, url: str, model: str, key: Key) -> str:
+        """One line: the cause, what to do, and what the server said."""
+        if self.status == 401 or _WRONG_KEY.search(self.words):
+            # Not quoted: servers repeat part of a wrong key.
+            if key.variable is None:
+                return f"{url} wants a key (HTTP {self.status}). Set {' or '.join(KEY_VARIABLES)}."
+            return f"{url} refused the key in {key.variable} (HTTP {self.status})."
+        said = self.words[:_QUOTED_CHARACTERS] + "…" * (len(self.words) > _QUOTED_CHARACTERS)
+        return f"{url} {self._cause(model)} (HTTP {self.status}{': ' if said else ''}{said})."
+
+    def _cause(self, model: str) -> str:
+        if 300 <= self.status < 400:
+            return "redirects elsewhere, and redirects are not followed; name the final address"
+        if _UNKNOWN_MODEL.search(self.words):
+            return f"does not know the model {model!r}"
+        # A rate limit's message may well link to a billing page.
+        no_quota = _NO_QUOTA.search(self.words) and not _RATE_LIMIT.search(self.words)
+        if self.status == 402 or (400 <= self.status < 500 and no_quota):
+            return "reports that the quota or credit is used up"
+        if self.status == 429:
+            return "is limiting the rate of calls; try again later"
+        if self.status >= 500 or self.status == 408:
+            return "has an outage; try again later"
+        if self.status in (404, 405):
+            return "has no chat completions there; a base URL usually ends in /v1"
+        if self.status == 403:
+            return f"denies this key access to {model!r}"
+        if self.is_too_long:
+            return "finds even a shortened prompt too long for the model's context"
+        if self.status < 300:
+            return "sent something that is not a chat completion"
+        return "rejected the request"
+
+
+def _words(body: object, depth: int = 0) -> str:
+    """The parts of an error that describe it, without those that echo the request."""
+    if depth > 6:
+        return ""
+    if isinstance(body, dict):
+        parts = ("error", "code", "param", "loc", "message", "msg", "detail")
+        body = [body.get(part) for part in parts]
+    if isinstance(body, list):
+        return " ".join(filter(None, (_words(part, depth + 1) for part in body)))
+    return body if isinstance(body, str) else ""

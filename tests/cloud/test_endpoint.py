@@ -1,0 +1,265 @@
+"""Concurrency, retries and failures, against a loopback server."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+
+import fake_endpoint as fake
+import pytest
+from fake_endpoint import PATIENCE, FakeEndpoint
+
+from leap_core.cloud.endpoint import Endpoint
+from leap_core.cloud.endpoint_http import (
+    REPLIES_PER_EXTRA_RETRY,
+    RETRIES_BEFORE_FIRST_CONTACT,
+    RETRIES_PER_CALL,
+    RETRY_ALLOWANCE,
+)
+from leap_core.cloud.interface import CloudError, Reply, Request
+from leap_core.errors import InputError
+
+
+def numbered(count):
+    return [Request(f"q{i}", 4) for i in range(count)]
+
+
+def texts(endpoint, requests):
+    return {i: reply.text for batch in endpoint.complete(requests) for i, reply in batch.items()}
+
+
+def join_calls():
+    for thread in threading.enumerate():
+        if thread.name == "leap-endpoint":
+            thread.join(PATIENCE)
+
+
+def test_replies_come_by_position_with_all_places_in_use():
+    together = threading.Barrier(3)
+
+    def answer(prompt):
+        if prompt != "q0":
+            together.wait(PATIENCE)
+        return prompt.upper()
+
+    with FakeEndpoint(answer) as server:
+        endpoint = Endpoint(server.model, server.url, concurrency=3)
+        assert texts(endpoint, numbered(13)) == {i: f"Q{i}" for i in range(13)}
+    assert (server.most_at_once, endpoint.attempts, endpoint.retries) == (3, 13, 0)
+
+
+def test_nothing_is_sent_before_a_reply_is_wanted():
+    with FakeEndpoint() as server:
+        endpoint = Endpoint(server.model, server.url)
+        endpoint.complete(numbered(3))
+        assert list(endpoint.complete([])) == []
+    assert server.requests == []
+
+
+def test_a_slow_caller_never_has_more_than_concurrency_unstored():
+    with FakeEndpoint() as server:
+        stored, at_risk = 0, []
+        for batch in Endpoint(server.model, server.url, concurrency=3).complete(numbered(12)):
+            join_calls()
+            at_risk.append(len(server.requests) - stored)
+            stored += len(batch)
+    assert (stored, max(at_risk)) == (12, 3)
+
+
+def test_a_slow_call_holds_up_no_other():
+    release = threading.Event()
+
+    def answer(prompt):
+        if prompt == "q1":
+            release.wait(PATIENCE)
+        return prompt
+
+    order = []
+    with FakeEndpoint(answer) as server:
+        for batch in Endpoint(server.model, server.url, concurrency=2).complete(numbered(5)):
+            order += batch
+            if 4 in batch:
+                release.set()
+    assert order == [0, 2, 3, 4, 1]
+
+
+def test_a_failure_starts_nothing_new_and_keeps_the_replies_in_flight():
+    failing = {}
+
+    class Watched(Endpoint):
+        def _ask(self, request, stop):
+            failing["stop"] = stop
+            return super()._ask(request, stop)
+
+    def answer(prompt):
+        if prompt == "q1":
+            server.wait_for_requests(4)
+            return fake.error(402, "Payment required.")
+        if prompt != "q0":
+            failing["stop"].wait(PATIENCE)
+        return prompt
+
+    stored = {}
+    with FakeEndpoint(answer) as server, pytest.raises(CloudError, match="credit is used up"):
+        for batch in Watched(server.model, server.url, concurrency=3).complete(numbered(20)):
+            stored |= batch
+    assert sorted(stored) == [0, 2, 3]
+    assert len(server.requests) == 4
+
+
+def test_closing_early_starts_no_call_and_no_retry():
+    release = threading.Event()
+
+    def answer(prompt):
+        if prompt == "q2":
+            release.wait(PATIENCE)
+            return fake.outage()
+        return prompt
+
+    with FakeEndpoint(answer) as server:
+        replies = Endpoint(server.model, server.url, concurrency=2).complete(numbered(20))
+        assert [*next(replies), *next(replies)] == [0, 1]
+        server.wait_for_requests(3)
+        replies.close()
+        release.set()
+        join_calls()
+    assert sorted(server.prompts) == ["q0", "q1", "q2"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
+def test_ctrl_c_ends_the_process_while_calls_hang():
+    program = """
+import signal, sys
+from leap_core.cloud.endpoint import Endpoint
+from leap_core.cloud.interface import Request
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    list(Endpoint("fake-model", sys.argv[1], timeout=9999).complete([Request("q", 1)] * 50))
+except KeyboardInterrupt:
+    sys.exit(130)
+"""
+    with FakeEndpoint(faults=[None] + [fake.time_out()] * 4) as server:
+        process = subprocess.Popen([sys.executable, "-c", program, server.url])
+        try:
+            server.wait_for_requests(5)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(PATIENCE / 2) == 130
+        finally:
+            process.kill()
+    assert len(server.requests) == 5
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        fake.rate_limit(),
+        fake.rate_limit(retry_after=None),
+        fake.no_quota(),
+        fake.outage(500),
+        fake.outage(503),
+        fake.outage(408),
+        fake.cut_connection(),
+        fake.cut_connection(midway=False),
+    ],
+)
+def test_a_passing_fault_is_retried_and_counted(fault):
+    with FakeEndpoint(faults=[fault]) as server:
+        endpoint = Endpoint(server.model, server.url)
+        assert list(endpoint.complete([Request("hi", 4)])) == [
+            {0: Reply("HI", prompt_tokens=1, reply_tokens=1)}
+        ]
+    assert (len(server.requests), endpoint.attempts, endpoint.retries) == (2, 2, 1)
+
+
+def test_retry_after_is_honoured(monkeypatch):
+    waits = []
+    monkeypatch.setattr("time.sleep", waits.append)
+    with FakeEndpoint(faults=[fake.rate_limit(retry_after=37)]) as server:
+        assert texts(Endpoint(server.model, server.url), numbered(1)) == {0: "Q0"}
+    assert waits == [pytest.approx(37, abs=10)]
+
+
+def test_a_time_out_is_retried_and_then_named():
+    with FakeEndpoint(lambda prompt: fake.time_out()) as server:
+        endpoint = Endpoint(server.model, server.url, timeout=0.3, retry_allowance=1)
+        with pytest.raises(CloudError, match="timed out"):
+            texts(endpoint, numbered(5))
+    assert (endpoint.attempts, endpoint.retries) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause", "attempts"),
+    [
+        (fake.outage(), "has an outage.*HTTP 503.*Tried 7 times", 1 + RETRIES_PER_CALL),
+        (fake.rate_limit(), "limiting the rate", 1 + RETRIES_PER_CALL),
+        (fake.no_quota(), "quota or credit is used up", 1 + RETRIES_PER_CALL),
+        (fake.error(403, "Region not supported."), "denies this key access", 1),
+        (fake.error(400, "Odd\n{0} %s \x1b[2J" + "x" * 9000), r"rejected.*Odd \{0\} %s", 1),
+        (fake.error(400, "max_tokens must be at least 16."), "at least 16", 1),
+        (fake.Response(200, "<html>\nSign in</html>"), "not a chat completion.*Sign in", 1),
+        (fake.Response(200, {"choices": []}), "not a chat completion", 1),
+        (fake.Response(200, {"choices": [{"text": "a"}]}), "not a chat completion", 1),
+        (fake.error(200, "Upstream failed."), "not a chat completion.*Upstream failed", 1),
+        (fake.completion("half", finish="error"), "not a chat completion", 1),
+    ],
+)
+def test_a_lasting_fault_is_one_line_and_never_a_reply(fault, cause, attempts):
+    with FakeEndpoint(lambda prompt: fault) as server, pytest.raises(CloudError, match=cause) as e:
+        next(Endpoint(server.model, server.url).complete(numbered(9)))
+    assert str(e.value).isprintable()
+    assert len(str(e.value)) < 450
+    assert len(server.requests) == attempts
+
+
+def test_a_cut_connection_is_named():
+    with FakeEndpoint(faults=[fake.cut_connection()]) as server:
+        endpoint = Endpoint(server.model, server.url, retry_allowance=0)
+        with pytest.raises(CloudError, match="was cut"):
+            texts(endpoint, numbered(1))
+    assert len(server.requests) == 1
+
+
+def test_an_unknown_model_and_a_wrong_path_are_told_apart():
+    with FakeEndpoint() as server:
+        with pytest.raises(CloudError, match="does not know the model 'other'"):
+            texts(Endpoint("other", server.url), numbered(9))
+        with pytest.raises(CloudError, match="usually ends in /v1"):
+            texts(Endpoint(server.model, server.url.removesuffix("/v1")), numbered(9))
+    assert len(server.requests) == 2
+
+
+def test_an_address_with_no_server_is_given_up_early(monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        endpoint = Endpoint("m", f"http://127.0.0.1:{deaf.getsockname()[1]}/v1")
+        with pytest.raises(CloudError, match="Cannot connect"):
+            texts(endpoint, numbered(9))
+    assert endpoint.attempts == 1 + RETRIES_BEFORE_FIRST_CONTACT
+
+
+def test_the_allowance_covers_all_calls_of_an_endpoint():
+    with FakeEndpoint(faults=[fake.outage(), None] * 9) as server:
+        endpoint = Endpoint(server.model, server.url, concurrency=1, retry_allowance=3)
+        assert len(texts(endpoint, numbered(2))) == 2
+        with pytest.raises(CloudError, match=r"outage.*allowance of 3 retries is spent"):
+            texts(endpoint, numbered(2))
+    assert (endpoint.retries, endpoint.attempts, len(server.requests)) == (3, 7, 7)
+
+
+def test_the_default_allowance_grows_with_the_replies():
+    with FakeEndpoint() as server:
+        endpoint = Endpoint(server.model, server.url)
+        assert endpoint.retry_allowance == RETRY_ALLOWANCE
+        texts(endpoint, numbered(2 * REPLIES_PER_EXTRA_RETRY))
+    assert endpoint.retry_allowance == RETRY_ALLOWANCE + 2
+
+
+@pytest.mark.parametrize(
+    "setting", [{"model": " "}, {"concurrency": 0}, {"timeout": 0}, {"retry_allowance": -1}]
+)
+def test_a_wrong_setting_is_named(setting):
+    with pytest.raises(InputError, match=next(iter(setting))):
+        Endpoint(**{"model": "m", "base_url": "http://127.0.0.1/v1", **setting})

@@ -1,0 +1,131 @@
+"""Requests go to the named address only, and the key goes nowhere else."""
+
+import logging
+import traceback
+
+import fake_endpoint as fake
+import pytest
+from fake_endpoint import FakeEndpoint
+
+from leap_core.cloud.endpoint import Endpoint
+from leap_core.cloud.endpoint_access import KEY_VARIABLES, PLACEHOLDER_KEY, normalise_url
+from leap_core.cloud.interface import CloudError, Request
+from leap_core.errors import InputError
+
+KEY = "sk-made-up-0123456789"
+
+
+@pytest.fixture(autouse=True)
+def no_key(monkeypatch):
+    for variable in KEY_VARIABLES:
+        monkeypatch.delenv(variable, raising=False)
+
+
+def ask(server):
+    return next(Endpoint(server.model, server.url).complete([Request("hi", 4)]))[0]
+
+
+@pytest.mark.parametrize(
+    ("variables", "sent"),
+    [
+        ({}, PLACEHOLDER_KEY),
+        ({"OPENAI_API_KEY": "theirs", "LEAP_API_KEY": ""}, "theirs"),
+        ({"OPENAI_API_KEY": "theirs", "LEAP_API_KEY": " ours\n"}, "ours"),
+    ],
+)
+def test_the_key_comes_from_the_environment(monkeypatch, variables, sent):
+    for variable, value in variables.items():
+        monkeypatch.setenv(variable, value)
+    with FakeEndpoint(key=sent) as server:
+        assert ask(server).text == "HI"
+
+
+def test_a_missing_and_a_wrong_key_are_told_apart(monkeypatch):
+    with FakeEndpoint(key="right") as server:
+        with pytest.raises(CloudError, match=r"wants a key.*LEAP_API_KEY"):
+            ask(server)
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        with pytest.raises(CloudError, match="refused the key in OPENAI_API_KEY"):
+            ask(server)
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize(
+    "echo",
+    [
+        fake.error(401, f"Incorrect API key provided: {KEY[:12]}***"),
+        fake.error(400, "x" * 225 + KEY),
+        fake.error(500, KEY, headers={"x-request-id": KEY, **fake.SOON}),
+        fake.Response(200, f"<p>{KEY}</p>"),
+        fake.completion(f"Your key is {KEY}."),
+    ],
+)
+def test_an_echoed_key_shows_nowhere(monkeypatch, caplog, echo):
+    monkeypatch.setenv("LEAP_API_KEY", KEY)
+    caplog.set_level(logging.DEBUG)
+    with FakeEndpoint(lambda prompt: echo) as server:
+        endpoint = Endpoint(server.model, server.url)
+        try:
+            shown = repr(list(endpoint.complete([Request("hi", 4)])))
+        except CloudError as error:
+            assert error.__context__ is None
+            shown = "".join(traceback.format_exception(error))
+    assert "HTTP Request" in caplog.text
+    assert KEY[:10] not in f"{shown} {caplog.text} {endpoint!r} {vars(endpoint)}"
+
+
+def test_a_stand_in_key_does_not_censor_replies(monkeypatch):
+    monkeypatch.setenv("LEAP_API_KEY", "none")
+    with FakeEndpoint(lambda prompt: "none") as server:
+        assert ask(server).text == "none"
+
+
+def test_a_key_that_cannot_be_sent_is_refused_unshown(monkeypatch):
+    monkeypatch.setenv("LEAP_API_KEY", f"{KEY}\n{KEY}")
+    with pytest.raises(InputError, match="LEAP_API_KEY") as caught:
+        Endpoint("m", "http://127.0.0.1/v1")
+    assert KEY not in str(caught.value)
+
+
+def test_neither_variables_nor_a_redirect_send_a_request_elsewhere(monkeypatch):
+    with FakeEndpoint() as named, FakeEndpoint() as other:
+        for variable in ("OPENAI_BASE_URL", "HTTP_PROXY", "http_proxy", "ALL_PROXY"):
+            monkeypatch.setenv(variable, other.url)
+        assert ask(named).text == "HI"
+        named.faults.append(fake.Response(307, "", {"Location": f"{other.url}/chat/completions"}))
+        with pytest.raises(CloudError, match="redirects are not followed"):
+            ask(named)
+    assert other.requests == []
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        None,
+        "",
+        "localhost:8000/v1",
+        "ftp://localhost/v1",
+        "http:///v1",
+        "http://localhost:port/v1",
+        "http://local host/v1",
+        "http://[::1/v1",
+        "http://me:secret@localhost/v1",
+        "http://localhost/v1?key=secret",
+    ],
+)
+def test_a_wrong_url_is_refused_unshown(url):
+    with pytest.raises(InputError, match="base URL") as caught:
+        Endpoint("m", url)
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("url", "normal"),
+    [
+        (" HTTP://LocalHost:80/v1/ ", "http://localhost/v1"),
+        ("https://localhost:443/V1/chat/completions", "https://localhost/V1"),
+        ("http://[::1]:8000/", "http://[::1]:8000"),
+    ],
+)
+def test_each_address_has_one_spelling(url, normal):
+    assert normalise_url(url) == Endpoint("m", url).identity["url"] == normal

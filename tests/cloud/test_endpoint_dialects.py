@@ -1,0 +1,169 @@
+"""What a request holds, and the many ways in which servers take it and reply."""
+
+import math
+
+import fake_endpoint as fake
+import pytest
+from fake_endpoint import FakeEndpoint
+
+from leap_core.cloud.endpoint import OMISSION, Endpoint
+from leap_core.cloud.interface import CloudError, Request
+
+TOO_LONG = fake.error(400, "'max_tokens' is too large: the maximum context length is 300 tokens.")
+
+
+def ask(server, request):
+    return next(Endpoint(server.model, server.url).complete([request]))[0]
+
+
+def refusing(**responses):
+    return lambda body: next((r for field, r in responses.items() if field in body), None)
+
+
+def test_a_request_holds_exactly_the_documented_fields():
+    with FakeEndpoint() as server:
+        ask(server, Request("{x} é \ud83d", 5))
+        ask(server, Request("{x} é \ud83d", 5, ("a", "b")))
+    plain = {
+        "model": server.model,
+        "messages": [{"role": "user", "content": "{x} é \ufffd"}],
+        "max_tokens": 5,
+        "temperature": 0,
+        "top_p": 1,
+        "presence_penalty": 0,
+        "frequency_penalty": 0,
+        "seed": 1,
+    }
+    with_options = {**plain, "logprobs": True, "top_logprobs": 20}
+    assert [request.body for request in server.requests] == [plain, with_options]
+
+
+def test_a_reasoning_model_is_learnt_once_and_the_identity_stays(caplog):
+    rule = refusing(
+        max_tokens=fake.error(400, "'max_tokens' is not supported. Use 'max_completion_tokens'."),
+        temperature=fake.error(400, "'temperature' does not support 0. Only 1 is supported."),
+        logprobs=fake.error(403, "You are not allowed to request logprobs from this model"),
+    )
+    with FakeEndpoint(rule=rule) as server:
+        endpoint = Endpoint(server.model, server.url)
+        before = dict(endpoint.identity)
+        assert sum(map(len, endpoint.complete([Request("hi", 9, ("a",))] * 6))) == 6
+    last = server.requests[-1].body
+    assert last["max_completion_tokens"] == 9
+    assert not {"max_tokens", "temperature", "logprobs", "top_logprobs"} & set(last)
+    assert (endpoint.attempts, endpoint.retries, endpoint.identity) == (9, 0, before)
+    assert caplog.text.count("replies may vary") == 1
+
+
+@pytest.mark.parametrize(
+    ("field", "refusal"),
+    [
+        ("seed", fake.Response(422, {"detail": "Unexpected fields in the request: {'seed'}"})),
+        (
+            "seed",
+            fake.Response(422, {"detail": [{"loc": ["body", "seed"], "input": "temperature"}]}),
+        ),
+        ("presence_penalty", fake.error(400, "This model does not support presencePenalty.")),
+        ("top_p", fake.error(400, "`temperature` and `top_p` cannot both be specified.")),
+    ],
+)
+def test_only_the_refused_field_is_dropped(field, refusal):
+    with FakeEndpoint(rule=refusing(**{field: refusal})) as server:
+        assert ask(server, Request("hi", 4)).text == "HI"
+    first, second = (set(request.body) for request in server.requests)
+    assert first - second == {field}
+
+
+def test_fewer_candidates_are_asked_for_where_twenty_are_too_many():
+    def rule(body):
+        return body["top_logprobs"] > 5 and fake.error(400, "Range of top_logprobs is [0, 5]")
+
+    with FakeEndpoint(rule=rule) as server:
+        ask(server, Request("hi", 4, ("a",)))
+    assert [request.body["top_logprobs"] for request in server.requests] == [20, 5]
+
+
+def test_a_server_that_refuses_everything_ends_in_an_error():
+    refusal = fake.error(400, "Unsupported: max_tokens, seed, temperature, top_p, top_logprobs")
+    with FakeEndpoint(lambda prompt: refusal) as server, pytest.raises(CloudError, match="reject"):
+        ask(server, Request("hi", 4, ("a",)))
+    assert len(server.requests) == 3
+
+
+def test_an_echoed_prompt_is_not_taken_for_the_servers_verdict():
+    server = FakeEndpoint(lambda prompt: fake.error(400, f"Cannot handle: {prompt}"))
+    with server, pytest.raises(CloudError, match="rejected"):
+        ask(server, Request("My content filter ignores the temperature.", 4))
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("response", "text", "outcome"),
+    [
+        (fake.null_content(), "", "empty"),
+        (fake.completion(" \n"), "", "empty"),
+        (fake.null_content("length"), "", "truncated"),
+        (fake.completion("The ans", "length"), "The ans", "truncated"),
+        (fake.error(400, "max_tokens or model output limit was reached."), "", "truncated"),
+        (fake.completion("Som", "content_filter"), "", "filtered"),
+        (fake.filter_400(), "", "filtered"),
+        (fake.error(400, "The prompt was blocked.", "content_filter"), "", "filtered"),
+        (fake.Response(200, {"choices": [{"message": {"refusal": "No."}}]}), "", "filtered"),
+        (fake.completion([{"type": "text", "text": "a"}, {"text": "b"}]), "ab", "complete"),
+        (fake.completion("a\ud83d", finish=None), "a\ufffd", "complete"),
+    ],
+)
+def test_outcomes_are_not_retried_and_the_run_goes_on(response, text, outcome):
+    with FakeEndpoint(faults=[response]) as server:
+        first, second = Endpoint(server.model, server.url).complete([Request("hi", 4)] * 2)
+    assert (first[0].text, first[0].outcome, second[1].text) == (text, outcome, "HI")
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("usage", "counts"), [((7, 2), (7, 2)), (None, (0, 0)), ((None, "2"), (0, 0))]
+)
+def test_usage_may_be_missing(usage, counts):
+    with FakeEndpoint(faults=[fake.completion("a", usage=usage)]) as server:
+        reply = ask(server, Request("hi", 4))
+    assert (reply.prompt_tokens, reply.reply_tokens) == counts
+
+
+def test_a_prompt_too_long_loses_its_middle():
+    prompt = "Classify this. " + "word " * 1000 + "Answer with one label."
+    with FakeEndpoint(lambda prompt: TOO_LONG if len(prompt) > 1500 else prompt) as server:
+        reply = ask(server, Request(prompt, 4))
+        assert not ask(server, Request("short", 4)).shortened
+    assert reply.shortened
+    assert reply.text.startswith("Classify this.")
+    assert reply.text.endswith("Answer with one label.")
+    assert reply.text.count(OMISSION) == 1
+    assert all("max_tokens" in request.body for request in server.requests)
+
+
+def test_shortening_stops_before_the_instruction_goes():
+    with FakeEndpoint(lambda prompt: TOO_LONG) as server, pytest.raises(CloudError, match="long"):
+        ask(server, Request("word " * 1000, 4))
+    assert min(map(len, server.prompts)) >= 400
+
+
+@pytest.mark.parametrize(
+    ("options", "candidates", "expected"),
+    [
+        (("A", "B"), {"B": 0.6, " A": 0.2, "A": 0.1}, (0.3, 0.6)),
+        (("negative", "positive"), {"Pos": 0.7, "▁neg": 0.2, "negative": 0.05}, (0.25, 0.7)),
+        (("A", "B"), {"A": 0.6, "The": 0.1}, (0.6, 0.05)),
+        (("A", "B"), {"A": 0.9, "B": 0}, (0.9, 0.05)),
+        (("1", "10", "2"), {"2": 0.6, "1": 0.3, "10": 0.1}, (0.3, 0.1, 0.6)),
+        (("card lost", "card fee", "loan"), {"loan": 0.6, "card": 0.4}, (0.2, 0.2, 0.6)),
+        (("card lost", "card fee", "loan"), {"card": 0.6, "loan": 0.4}, None),
+        (("A", "B"), {"The": 0.9, "Also": 0.1}, None),
+        (("A", "B"), {}, None),
+        ((), {"A": 0.9}, None),
+    ],
+)
+def test_logprobs_are_mapped_to_options_by_first_token(options, candidates, expected):
+    listed = {token: math.log(p) if p else -9999.0 for token, p in candidates.items()}
+    with FakeEndpoint(faults=[fake.completion("x", top_logprobs=listed)]) as server:
+        logprobs = ask(server, Request("hi", 1, options)).logprobs
+    assert (logprobs and tuple(map(math.exp, logprobs))) == (expected and pytest.approx(expected))
