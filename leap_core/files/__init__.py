@@ -1,0 +1,30 @@
+"""The one place that reads users' tables: CSV, TSV, JSON Lines, JSON, Parquet and xlsx."""
+
+from leap_core.files.labels import LabelledRow, label_key, labelled_from_records, read_labelled
+from leap_core.files.limits import (
+    MAX_CELL_CHARACTERS,
+    MAX_FILE_BYTES,
+    MAX_LABELLED_ROWS,
+    MAX_ROW_CHARACTERS,
+    MAX_TITLE_ROWS,
+    MAX_UNPACKED_BYTES,
+)
+from leap_core.files.records import rows_from_records
+from leap_core.files.rows import TableRow
+from leap_core.files.table import stream_rows
+
+__all__ = [
+    "MAX_CELL_CHARACTERS",
+    "MAX_FILE_BYTES",
+    "MAX_LABELLED_ROWS",
+    "MAX_ROW_CHARACTERS",
+    "MAX_TITLE_ROWS",
+    "MAX_UNPACKED_BYTES",
+    "LabelledRow",
+    "TableRow",
+    "label_key",
+    "labelled_from_records",
+    "read_labelled",
+    "rows_from_records",
+    "stream_rows",
+]

@@ -1,0 +1,96 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from leap_core.errors import InputError
+from leap_core.files import (
+    MAX_FILE_BYTES,
+    LabelledRow,
+    label_key,
+    labelled_from_records,
+    read_labelled,
+    rows_from_records,
+)
+
+
+def labels(*values):
+    records = [{"text": "t", "label": value} for value in values]
+    return [row.label for row in labelled_from_records(records, ["text"], "label")]
+
+
+def test_variants_take_the_commonest_spelling():
+    assert labels("card  FEE ", "Card fee", "Card\xa0fee", "card fee") == ["Card fee"] * 4
+    assert labels("Spam", "spam") == labels("spam", "Spam") == ["spam"] * 2
+    assert labels("1.0", "1.00", "1,0", 1, 1.0, np.int64(1), np.float32(1)) == ["1"] * 7
+
+
+def test_labels_that_only_look_missing_or_alike_are_kept():
+    distinct = ["NA", "N/A", "None", "null", "nan", "1.1", "1.10", "7", "007", "1,000", "1"]
+    assert labels(*distinct) == distinct
+
+
+def test_label_key_matches_across_files():
+    assert label_key(" Straße  X") == label_key("STRASSE x")
+    assert label_key("2.0") == label_key("2") != label_key("20")
+
+
+@pytest.mark.parametrize("empty", [None, "", " \u200b", float("nan"), np.nan, pd.NA, pd.NaT, []])
+def test_an_empty_label_names_its_record(empty):
+    with pytest.raises(InputError, match="record 2: the label in column 'label' is empty"):
+        labels("a", empty)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("text,label\na,b\n\nc,\n", "row 4: the label"),
+        ('{"text": "a", "label": "b"}\n{"text": "c", "label": null}', "line 2: the label"),
+        ("text,label\n,a\n,b\n", "no row has any text in 'text'"),
+    ],
+)
+def test_a_file_without_a_label_or_any_text(tmp_path, content, message):
+    (tmp_path / "data").write_text(content)
+    with pytest.raises(InputError, match=f"data: {message}"):
+        read_labelled(tmp_path / "data", ["text"], "label")
+
+
+def test_a_data_frame_is_read_like_its_records():
+    frame = pd.DataFrame({" Text": ["a\r\nb", None, "c"], "LABEL": [1, None, 0]})
+    expected = [
+        LabelledRow("record 1", {"text": "a\nb"}, "1"),
+        LabelledRow("record 3", {"text": "c"}, "0"),
+    ]
+    for records in (frame, frame.to_dict("records")):
+        assert labelled_from_records(records, ["text"], "label") == expected
+        texts = [row.cells["text"] for row in rows_from_records(records, ["text"])]
+        assert texts == ["a\nb", "", "c"]
+
+
+@pytest.mark.parametrize(
+    ("records", "inputs", "message"),
+    [
+        (["a"], ["text"], "record 1: expected a mapping"),
+        ({"text": ["a"]}, ["text"], "Expected a list of records"),
+        ([{"text": "a"}], ["text"], "record 1: no column 'label'"),
+        ([{"text": b"\xff", "label": 1}], ["text"], "record 1: the cell .* is not text"),
+        ([], ["Label"], "asked for twice"),
+        ([], [], "at least one column"),
+    ],
+)
+def test_wrong_records(records, inputs, message):
+    with pytest.raises(InputError, match=message):
+        labelled_from_records(records, inputs, "label")
+
+
+def test_too_large_a_file_is_refused_unread(tmp_path):
+    with (tmp_path / "data.csv").open("wb") as file:
+        file.truncate(MAX_FILE_BYTES + 1)
+    with pytest.raises(InputError, match="larger than 100 MB"):
+        read_labelled(tmp_path / "data.csv", ["text"], "label")
+
+
+@pytest.mark.parametrize("limit", ["limits.MAX_FILE_BYTES", "labels.MAX_LABELLED_ROWS"])
+def test_an_endless_source_is_refused(monkeypatch, limit):
+    monkeypatch.setattr(f"leap_core.files.{limit}", 100)
+    with pytest.raises(InputError, match="Tune on a sample"):
+        labelled_from_records(iter(lambda: {"text": "a", "label": "b"}, None), ["text"], "label")

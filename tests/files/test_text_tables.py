@@ -1,0 +1,136 @@
+"""CSV, TSV and JSON as people save them: the clean file's rows, or a line that says why not."""
+
+import gzip
+import json
+
+import pytest
+
+from leap_core.errors import InputError
+from leap_core.files import stream_rows
+
+CLEAN = 'id,text,label\n1,"Café, {cold}",NA\n2,"two\n""lines""",None\n'
+ROWS = [{"text": "Café, {cold}", "label": "NA"}, {"text": 'two\n"lines"', "label": "None"}]
+LINES = "".join(json.dumps(row) + "\n" for row in ROWS)
+COLUMNS = {name: [row[name] for row in ROWS] for name in ROWS[0]}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="data.csv", columns=("text", "label")):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return list(stream_rows(tmp_path / name, columns))
+
+    return read
+
+
+SAME = {
+    "clean": CLEAN,
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32")},
+    **{name: CLEAN.encode(name) for name in ("utf-16-le", "cp1252")},
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "decomposed accent": CLEAN.replace("é", "e\u0301"),
+    "no-break space": CLEAN.replace(" ", "\xa0"),
+    "zero padding": CLEAN.replace("NA", "NA\0\0"),
+    "ctrl-z": CLEAN + "\x1a",
+    "semicolons": 'sep=;\ntext;label\nCafé, {cold};NA\n"two\n""lines""";None',
+    "tabs": 'text\tlabel\nCafé, {cold}\tNA\n"two\n""lines"""\tNone',
+    "title": "Tickets, March\nlabel\n,,\n\n" + CLEAN,
+    "blank rows": CLEAN.replace("NA\n", "NA\n\n , ,\n") + "\n\n",
+    "header spelling": CLEAN.replace("text,label", " TEXT ,\u200bLabel\xa0"),
+    "padded cells": CLEAN.replace(',"Café, {cold}",NA', ', "Café, {cold}" , NA '),
+    "trailing separators": CLEAN.replace("NA", "NA,").replace("None", "None,,"),
+    "unnamed columns": CLEAN.replace("id,text,label", ",text,label,,"),
+    "joined files": CLEAN.replace("NA\n", "NA\n\ufeffid,text,label\n"),
+    "json lines": "\n" + LINES.replace("\n", "\r\n\r\n").replace("text", "Text "),
+    "json lines in utf-16": LINES.encode("utf-16"),
+    "json array": json.dumps([*ROWS, {}, None], indent=1),
+    "json under a key": json.dumps({"tags": ["a"], "data": ROWS}),
+    "json objects in a row": "\n".join(json.dumps(row, indent=1) for row in ROWS),
+    "json lists": json.dumps(COLUMNS),
+    "json by column": json.dumps({name: dict(enumerate(c)) for name, c in COLUMNS.items()}),
+    "json by index": json.dumps(dict(enumerate(ROWS))),
+    "json split": json.dumps({"columns": [*COLUMNS], "data": [[*row.values()] for row in ROWS]}),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_each_form_gives_the_clean_rows(read, form):
+    assert [row.cells for row in read(SAME[form], "data.export")] == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "name"), [(LINES, "a.json"), (json.dumps(ROWS), "a.jsonl"), (CLEAN, "a.xlsx")]
+)
+def test_content_outranks_the_extension(read, content, name):
+    assert [row.cells for row in read(content, name)] == ROWS
+
+
+def test_places_are_where_the_user_finds_them(read):
+    places = [row.place for row in read("Title\n\n" + CLEAN + "3,c,d\n")]
+    assert places == ["row 4", "row 5", "row 6 (line 7)"]
+    assert [row.place for row in read("\n" + LINES)] == ["line 2", "line 3"]
+    assert [row.place for row in read(json.dumps(ROWS))] == ["record 1", "record 2"]
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ('text\nYes, please; now\n"a, b"\ntext\n', ["Yes, please; now", "a, b", "text"]),
+        ("Text\nid;text\n1;a\n", ["a"]),
+        ('text\tid\n"Dune" is long\t1\n5" nails\t2\n', ['"Dune" is long', '5" nails']),
+        ("id,text\n1,\n2,b\n", ["", "b"]),
+        ('{"text": ["é", 2]}\n{"text": 2.0}\n{"text": true}', ['["é", 2]', "2", "True"]),
+        ('{"text": "\\ud83d"}', ["\ufffd"]),
+        ("id,text\n", []),
+        ("[]", []),
+    ],
+)
+def test_one_column(read, content, texts):
+    assert [row.cells["text"] for row in read(content, columns=["text"])] == texts
+
+
+HEAD = "text,label\n"
+REFUSED = [
+    ("", "empty"),
+    ("Title\ntxt;label\na;b\n", r"row 2: no column 'text'. Did you mean 'txt'\? Found: 'txt', "),
+    ("a;b\n1;2\n", "row 1: no column 'text'. Found: 'a', 'b'"),
+    ("text,label,Text\n", "row 1: columns 1 and 3 are both named 'text'"),
+    (HEAD + "a,b\nc,d,e\n", "row 3 has 3 cells but the header has 2"),
+    ("text,label,note\na,b,\nc,d,e,\n", "row 3 has 4 cells but the header has 3"),
+    (HEAD + "a,b\nc\n", "row 3 has 1 of the header's 2 cells"),
+    (HEAD + '"a,b\nc,d\n', "row 2: a quote opens a cell and is not closed"),
+    (HEAD + '"a,b\n"c",d\n', "row 2: a quote opens a cell and is not closed"),
+    (HEAD + '"a \\"b\\"",c\n', "row 2: text follows a closing quote"),
+    (HEAD + '"' + ("x" * 999 + "\n") * 5001, "row 2 is longer than the limit.*never closed"),
+    (HEAD + "x" * 5_000_001, "line 2 is longer than the limit"),
+    (HEAD + "x" * 100_001 + ",a", "row 2: the cell in column 'text' has 100,001 characters"),
+    (HEAD.encode() + b"\xc3\xa9,a\n\xe9,b\n", "line 3 looks like Windows-1252 but line 2 like UTF"),
+    (HEAD.encode() + b"\xe9,a\n\xc3\xa9,b\n", "line 3 looks like UTF-8 but line 2 like Windows"),
+    (HEAD.encode() + b"\xc3\xa9 \xe9,b\n", "line 2 mixes encodings"),
+    ((HEAD + "привет,a").encode("cp1251"), "line 2 is neither UTF-8 nor Windows-1252"),
+    ((HEAD + "こんにちは,a").encode("shift-jis"), "line 2 is neither"),
+    ((HEAD + "café,a").encode("mac-roman"), "line 2 is neither"),
+    ((HEAD + "a,b").encode("utf-16")[:-1], "line 2 is not valid UTF-16"),
+    (HEAD.encode() + "ab,cd".encode("utf-16"), "line 2 holds zero bytes"),
+    (gzip.compress(b"text", mtime=0), "compressed"),
+    (b"\xd0\xcf\x11\xe0\xa1", "old or password-protected Excel"),
+    (LINES + '{"text": "a",\n' + LINES, "line 3, character 14: not valid JSON"),
+    (LINES + '{"text": "a"}', "line 3: no column 'label'"),
+    (LINES + '{"text": 1, "text": 2, "label": 3}', "line 3: columns 1 and 2 are both named"),
+    (LINES + "[1]", "line 3: expected an object"),
+    ("[" * 100_000, "nesting too deep"),
+    (json.dumps({"train": ROWS, "test": ROWS}), "both 'train' and 'test' hold rows"),
+    ('{"text": ["a"], "label": []}', "differ in length"),
+]
+
+
+@pytest.mark.parametrize(("content", "message"), REFUSED, ids=[m for _, m in REFUSED])
+def test_a_refusal_is_one_line_with_file_place_and_cause(read, content, message):
+    with pytest.raises(InputError, match=r"data\.csv: .*" + message) as caught:
+        read(content)
+    assert str(caught.value).isprintable()
+
+
+def test_an_unread_column_may_hold_a_huge_cell(read):
+    assert read("text,label,html\na,b," + "x" * 200_000)[0].cells == {"text": "a", "label": "b"}

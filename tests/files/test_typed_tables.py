@@ -1,0 +1,119 @@
+"""Parquet and xlsx."""
+
+import zipfile
+from datetime import datetime
+
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from leap_core.errors import InputError
+from leap_core.files import stream_rows
+
+
+def workbook(path, hidden=(), **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        sheet.sheet_state = "hidden" if title in hidden else "visible"
+        for row in rows:
+            sheet.append(row)
+    book.save(path / "data.xlsx")
+    return path / "data.xlsx"
+
+
+def edit_sheet(path, old, new):
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    assert old in parts["xl/worksheets/sheet2.xml"]
+    parts["xl/worksheets/sheet2.xml"] = parts["xl/worksheets/sheet2.xml"].replace(old, new)
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+
+
+def texts(path):
+    return {row.place: row.cells["text"] for row in stream_rows(path, ["text"])}
+
+
+def test_xlsx_finds_its_sheet_and_header(tmp_path):
+    rows = [["Tickets"], [], [None, " TEXT", "id"], [None, "a_x000D_\nb", 1], [], [None, 1.0]]
+    rows += [[None, datetime(2024, 1, 2)], [None, 0.25], [None, None, 5]]
+    path = workbook(tmp_path, ["old"], notes=[["Read me"]], old=[["text"]], data=rows)
+    expected = {"row 4": "a\nb", "row 6": "1", "row 7": "2024-01-02", "row 8": "0.25", "row 9": ""}
+    assert texts(path) == expected
+
+
+def test_xlsx_rows_beyond_the_declared_range_are_read(tmp_path):
+    path = workbook(tmp_path, data=[["text"], ["a"], ["b"]])
+    edit_sheet(path, b'ref="A1:A3"', b'ref="A1:A1"')
+    assert texts(path) == {"row 2": "a", "row 3": "b"}
+
+
+def test_a_formula_gives_its_saved_result(tmp_path):
+    path = workbook(tmp_path, data=[["text"], ["=1+1"]])
+    with pytest.raises(InputError, match="row 2: the formula in column 'text' has no saved result"):
+        texts(path)
+    edit_sheet(path, b"</f>", b"</f><v>2</v>")
+    assert texts(path) == {"row 2": "2"}
+
+
+@pytest.mark.parametrize(
+    ("sheets", "message"),
+    [
+        ({}, "workbook is empty"),
+        ({"a": [["text"]], "b": [["Text"]]}, "sheets 'a' and 'b' both"),
+        ({"a": [["body", "id"]]}, "sheet 'a', row 1: no column 'text'"),
+        ({"a": [["text"], ["#N/A"]]}, "row 2: column 'text' holds the error '#N/A'"),
+    ],
+)
+def test_xlsx_refusals(tmp_path, sheets, message):
+    with pytest.raises(InputError, match=message):
+        texts(workbook(tmp_path, **sheets))
+
+
+def test_xlsx_that_would_blow_up_is_refused(tmp_path, monkeypatch):
+    path = workbook(tmp_path, data=[["text"], ["a"]])
+    edit_sheet(path, b"<worksheet", b'<!DOCTYPE w [<!ENTITY a "b">]><worksheet')
+    with pytest.raises(InputError, match="XML entities"):
+        texts(path)
+    monkeypatch.setattr("leap_core.files.xlsx.MAX_UNPACKED_BYTES", 1_000_000)
+    edit_sheet(path, b"<sheetData>", b"<sheetData>" + b" " * 1_000_000)
+    assert path.stat().st_size < 20_000
+    with pytest.raises(InputError, match="unpacks to more than 1 MB"):
+        texts(path)
+
+
+@pytest.mark.parametrize(
+    ("column", "text"),
+    [
+        (pa.array([0.1], pa.float32()), "0.1"),
+        (pa.array([3.0]), "3"),
+        (pa.array([2**60]), str(2**60)),
+        (pa.array([float("nan")]), ""),
+        (pa.array([True]), "True"),
+        (pa.array(["é".encode()]), "é"),
+        (pa.array(["a\r\nb"]).dictionary_encode(), "a\nb"),
+        (pa.array([["a", "b"]]), '["a", "b"]'),
+        (pa.array([datetime(2024, 1, 2, 3, 4)], pa.timestamp("ns")), "2024-01-02 03:04:00"),
+    ],
+)
+def test_parquet_values_become_csv_text(tmp_path, column, text):
+    pq.write_table(pa.table({"id": [1], "Text": column}), tmp_path / "data")
+    assert texts(tmp_path / "data") == {"row 1": text}
+
+
+def test_parquet_skips_only_wholly_blank_rows(tmp_path):
+    frame = pd.DataFrame({"id": [1, None, 3], "text": ["a", None, None]}, index=[7, 3, 5])
+    frame.to_parquet(tmp_path / "data.parquet")
+    assert texts(tmp_path / "data.parquet") == {"row 1": "a", "row 3": ""}
+
+
+def test_damaged_files_are_named(tmp_path):
+    pq.write_table(pa.table({"text": ["a"]}), tmp_path / "data.parquet")
+    for path in (tmp_path / "data.parquet", workbook(tmp_path, data=[["text"]])):
+        path.write_bytes(path.read_bytes()[:-30])
+        with pytest.raises(InputError, match=r"not a readable (Parquet|xlsx) file"):
+            texts(path)
