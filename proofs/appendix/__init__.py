@@ -1,0 +1,1 @@
+"""The appendix, one file to a group of equations. Every check here is exact."""

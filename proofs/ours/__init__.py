@@ -1,0 +1,1 @@
+"""Our own statements. If one of them fails its check, `python -m proofs` fails."""

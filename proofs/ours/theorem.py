@@ -1,0 +1,152 @@
+"""Each inequality in the proof of our theorem, on the solver's own `step`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import product
+
+import sympy as sp
+import torch
+from torch import Tensor
+
+from proofs import derived, symbols
+from proofs.comparison import Comparison, exact, numeric, sampled, worst
+from proofs.finding import Finding
+from proofs.parameters import Parameters
+from proofs.testbed import Regime, Testbed
+
+STEPS = 30
+
+
+def regimes(run: Parameters) -> list[Regime]:
+    """The first and the last come near to equality, so that a wrong constant shows."""
+    n, d = run.n, run.d
+    return [
+        Regime("no cuts", n, d, condition=1.0),
+        Regime("cuts", n, d, cuts=3),
+        Regime("cuts, noise, shared directions", n, d, run.batch, cuts=3, noise=1.0),
+        Regime("cuts, noise, own directions", n, d, cuts=3, noise=1.0, own_directions=True),
+        Regime("cuts, not quadratic, large radius", 1, 1, cuts=2, M=1.0, radius=0.5),
+    ]
+
+
+def testbeds(run: Parameters) -> Iterator[Testbed]:
+    return (Testbed(regime, run.generator("testbed", regime.name)) for regime in regimes(run))
+
+
+def gap_histories(bed: Testbed, run: Parameters) -> Tensor:
+    runs = max(10, run.samples // 600)
+    return bed.gap(bed.walk(bed.start, runs, STEPS, run.generator("history", bed.regime.name)))
+
+
+def _over_steps(
+    run: Parameters, compare: Callable[[Testbed, Tensor, Tensor], Comparison], tiny_radius: bool
+) -> Comparison:
+    """`compare(bed, w, steps from w)`, far away and at the minimiser, where only noise is left."""
+    comparisons, generator = [], run.generator("steps", compare.__name__)
+    for bed in testbeds(run):
+        bed.radius = 1e-4 if tiny_radius else bed.radius
+        for w in (bed.start, bed.minimiser):
+            moved = bed.walk(w, max(50, run.samples // 150), 1, generator)[:, 1]
+            comparisons.append(compare(bed, w, moved - w))
+    return worst(comparisons)
+
+
+def _form(H: Tensor, steps: Tensor) -> Tensor:
+    return (steps @ H * steps).sum(-1)
+
+
+def quadratic_bound(run: Parameters) -> Finding:
+    def compare(bed: Testbed) -> Comparison:
+        generator = run.generator("pairs", bed.regime.name)
+        w, step = torch.randn(2, 500, len(bed.start), generator=generator, dtype=torch.float64)
+        beyond = bed.Phi(w + step) - bed.Phi(w) - (bed.gradient(w) * step).sum(-1)
+        return numeric(beyond, "≤", derived.remainder(1, _form(bed.H, step)))
+
+    statement = "Step 1: Φ lies below its tangent plus ½ δᵀHδ"
+    return Finding(None, statement, worst(compare(bed) for bed in testbeds(run)))
+
+
+def mean_step(run: Parameters) -> Finding:
+    def mean(bed: Testbed, w: Tensor, steps: Tensor) -> Comparison:
+        shown = [0, -1]  # a coordinate of x and one of y
+        return sampled(steps[:, shown], "=", (-bed.rates * bed.gradient(w))[shown])
+
+    statement = "Step 2: as ν → 0 the mean step is −D∇Φ, with x and y read at the same point"
+    return Finding(None, statement, _over_steps(run, mean, tiny_radius=True))
+
+
+def step_moment(run: Parameters) -> Finding:
+    def moment(bed: Testbed, w: Tensor, steps: Tensor) -> Comparison:
+        claimed = derived.step_moment(bed.theta, bed.gradient2(w), bed.s)
+        return sampled(_form(bed.H, steps), "≤", claimed)
+
+    statement = "Step 3: as ν → 0, E δᵀHδ ≤ θ(gᵀDg + s)"
+    return Finding(None, statement, _over_steps(run, moment, tiny_radius=True))
+
+
+def radius_bias(run: Parameters) -> Finding:
+    def compare(n: int) -> Comparison:
+        regime = replace(regimes(run)[-1], n=n)
+        wide, narrow = (
+            Testbed(replace(regime, radius=radius), run.generator("bias")) for radius in (0.5, 1e-4)
+        )
+        # The third derivative is largest at x = 0. Both solvers draw the same directions.
+        far, near = (
+            bed.walk(0 * bed.start, 30, 1, run.generator("z"))[:, 1] for bed in (wide, narrow)
+        )
+        return numeric((far - near).norm(dim=1) / wide.x_rate, "≤", wide.beta)
+
+    statement = "Step 4: a radius ν moves every estimate by at most β = Mν²n²/6"
+    return Finding(None, statement, worst([compare(1), compare(run.n)]))
+
+
+def constants() -> Finding:
+    s, b, gradient2 = sp.symbols("s b gᵀDg", nonnegative=True)
+    theta = 2 * symbols.slack[0] / (1 + symbols.slack[0])  # every θ in [0, 2)
+    tau = (2 - theta) / 8
+    split = (1 + tau) * derived.step_moment(theta, gradient2, s) + (1 + 1 / tau) * theta * b
+    total = -gradient2 + tau * gradient2 + b / (4 * tau) + split / 2
+    statement = "Step 5: Young's inequality leaves these constants, for every θ < 2"
+    return Finding(None, statement, exact(total, "≤", derived.one_step(theta, gradient2, s, b)))
+
+
+def one_step(run: Parameters) -> Finding:
+    def change(bed: Testbed, w: Tensor, steps: Tensor) -> Comparison:
+        terms = (bed.theta, bed.gradient2(w), bed.s)
+        bound = derived.one_step(*terms, bed.b) if bed.b else derived.unbiased_step(*terms)
+        return sampled(bed.Phi(w + steps) - bed.Phi(w), "≤", bound)
+
+    statement = "Step 5: the bound on the expected change of Φ, in its sharper form where β = 0"
+    return Finding(None, statement, _over_steps(run, change, tiny_radius=False))
+
+
+def theorem(run: Parameters) -> Finding:
+    comparison = worst(
+        sampled(gap_histories(bed, run)[:, 1:], "≤", bed.bound(STEPS)[1:]) for bed in testbeds(run)
+    )
+    return Finding(
+        None, "The theorem: the mean gap stays below the bound at every step", comparison
+    )
+
+
+def default_rates_qualify(run: Parameters) -> Finding:
+    thetas = [
+        Testbed(
+            Regime("", n, d, cuts=cuts, condition=condition), run.generator("theta", n, d)
+        ).theta
+        for n, d, cuts, condition in product((1, run.n), (1, run.d), (0, 1, 3, 30), (1.0, 10.0))
+    ]
+    statement = "The solver's default rates give θ < 2, once its estimates of L and a² are right"
+    return Finding(None, statement, numeric(thetas, "≤", 2 - 1e-6))
+
+
+CHECKS = (
+    quadratic_bound,
+    mean_step,
+    step_moment,
+    radius_bias,
+    constants,
+    one_step,
+    theorem,
+    default_rates_qualify,
+)

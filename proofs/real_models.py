@@ -1,0 +1,90 @@
+"""Two measurements on the real sandwich. Only a run that makes a record imports this file."""
+
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from leap_core.agent.adapter import Adapter
+from leap_core.agent.hint_writer import HintWriter
+from leap_core.agent.problem import SandwichProblem
+from leap_core.agent.recipe import Recipe
+from leap_core.agent.sandwich import Sandwich
+from leap_core.cloud.ledger import Ledger
+from leap_core.cloud.local import LocalCloud
+from leap_core.cloud.meter import Meter
+from leap_core.experiments.smoke import invented_reviews, tiny_model
+from leap_core.models.loading import model_folder, model_revision
+from leap_core.optim.estimators import sphere
+from leap_core.seeds import derive_seed
+from leap_core.tasks.sst2 import TASK
+from leap_core.tasks.task import Row
+from proofs.curvature import measure_curvature
+
+_CPU = torch.device("cpu")
+Settings = dict[str, Any]
+
+
+def fingerprint(settings: Settings) -> dict[str, Any]:
+    roles: list[str] = [role for role in ("edge", "cloud") if role in settings]
+    revisions = {role: model_revision(_model(settings, role)) for role in roles}
+    return {"rows": [row.hash for row in _rows(settings)], **revisions}
+
+
+def hint_writer_curvature(settings: Settings) -> dict[str, Any]:
+    """L and tr H of the smooth loss, at the untuned LoRA and one perturbation away from it."""
+    writer, rows, direction, generator = _begin(settings)
+    results: dict[str, Any] = {"n": len(direction)}
+    for name, x in {"start": 0 * direction, "perturbed": settings["radius"] * direction}.items():
+        with sdpa_kernel(SDPBackend.MATH):  # the fused kernels have no second derivative
+            loss = partial(_smooth_loss, writer, rows)
+            found = measure_curvature(loss, x, settings["probes"], generator, tolerance=1e-2)
+        results[name] = asdict(found)
+    return results
+
+
+@torch.no_grad()
+def sandwich_along_a_line(settings: Settings) -> dict[str, Any]:
+    """The F that the solver sees, and the smooth loss, at x = tz for one direction z."""
+    writer, rows, direction, _ = _begin(settings)
+    steps = settings["radius"] * torch.linspace(-2, 2, settings["points"], dtype=torch.float64)
+    meter = Meter(LocalCloud(_model(settings, "cloud"), _CPU), Ledger())
+    adapter = Adapter(model_folder(_model(settings, "edge")), TASK, _CPU)
+    problem = SandwichProblem(Sandwich(TASK, writer, meter, adapter), rows, [], Recipe())
+    hints = [writer.write(rows, t * direction) for t in steps.tolist()]
+    by_row = [list(own) for own in zip(*hints, strict=True)]
+    F = problem.hint_losses(rows, by_row, len(rows), adapter.start, [])[0].mean(dim=0)
+    smooth = torch.stack([_smooth_loss(writer, rows, t * direction) for t in steps.tolist()])
+    middle = len(steps) // 2
+    return {
+        "t": steps.tolist(),
+        "sandwich": (F - F[middle]).tolist(),
+        "smooth": (smooth - smooth[middle]).tolist(),
+        "distinct_hints": [len(set(own)) for own in by_row],
+        "cloud_calls": meter.paid_calls,
+    }
+
+
+def _smooth_loss(writer: HintWriter, rows: list[Row], x: Tensor) -> Tensor:
+    """The negative log-likelihood of writing each row's label as its hint."""
+    labels = [writer.model.tokens.target(row.answer) for row in rows]
+    return -writer.log_likelihood(rows, labels, x).mean()
+
+
+def _begin(settings: Settings) -> tuple[HintWriter, list[Row], Tensor, torch.Generator]:
+    rows, seed = _rows(settings), settings["seed"]
+    writer = HintWriter(model_folder(_model(settings, "edge")), TASK, _CPU, settings["rank"], seed)
+    writer.calibrate(rows)
+    generator = torch.Generator().manual_seed(derive_seed(seed, "line"))
+    return writer, rows, sphere(1, writer.lora.zeros(), generator)[0], generator
+
+
+def _rows(settings: Settings) -> list[Row]:
+    return invented_reviews(settings["seed"], 0, settings["rows"], 0).selection
+
+
+def _model(settings: Settings, role: str) -> str:
+    return tiny_model(role) if settings["scale"] == "smoke" else settings[role]

@@ -1,0 +1,81 @@
+"""The two run records of the smoothness chapter. Reading them loads no model."""
+
+from types import ModuleType
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from leap_core.agent.recipe import Recipe
+from leap_core.errors import check_choice
+from leap_core.experiments.parameters import SCALES
+from leap_core.experiments.records import Record
+from leap_core.experiments.store import Job, obtain
+from proofs import printed
+from proofs.curvature import Curvature
+
+_SIZES = {"smoke": (2, 4, 9), "laptop": (12, 100, 161), "paper": (64, 400, 641)}
+_FLAT = 1e-5  # batches of other shapes move a float32 loss by less than this
+
+
+def smoothness_records(scale: str, recompute: object = False) -> tuple[Record, Record]:
+    """The hint writer's curvature, and the sandwich's loss along a line."""
+    rows, probes, points = _SIZES[check_choice("scale", scale, SCALES)]
+    shared = {
+        "scale": scale,
+        "seed": 0,
+        "rows": rows,
+        "edge": "google/flan-t5-small",
+        "rank": Recipe.rank,
+        "radius": Recipe.radius,
+    }
+    curvature = {**shared, "probes": probes}
+    line = {**shared, "points": points, "cloud": "google/flan-t5-base"}
+    command = f"papermill book/proofs/smoothness.ipynb out.ipynb -p scale {scale} -p recompute true"
+    first = Job(
+        "smoothness",
+        f"curvature-{scale}",
+        1,
+        curvature,
+        lambda: _models().hint_writer_curvature(curvature),
+        command,
+        lambda: _models().fingerprint(curvature),
+    )
+    second = Job(
+        "smoothness",
+        f"line-{scale}",
+        1,
+        line,
+        lambda: _models().sandwich_along_a_line(line),
+        command,
+        lambda: _models().fingerprint(line),
+    )
+    return obtain(first, recompute), obtain(second, recompute)
+
+
+def curvature_table(record: Record) -> pd.DataFrame:
+    n, rows = record.results["n"], {}
+    for point in ("start", "perturbed"):
+        found = Curvature(**record.results[point])
+        r = found.ranks.mean()
+        rows[point] = {
+            "lowest eigenvalue": found.lowest,
+            "highest eigenvalue": found.highest,
+            "L": found.L,
+            "tr H / L": r,
+            "± (95%)": stats.t.isf(0.025, len(found.ranks) - 1) * stats.sem(found.ranks),
+            "γ at that r": printed.gamma(n, Recipe.pairs, max(r, 1)),
+            "γ at r = n": printed.gamma(n, Recipe.pairs, n),
+        }
+    return pd.DataFrame(rows).T
+
+
+def flat_share(values: list[float]) -> float:
+    """The share of neighbouring points between which a loss does not move."""
+    return float((abs(np.diff(values)) < _FLAT).mean())
+
+
+def _models() -> ModuleType:
+    from proofs import real_models  # it imports transformers, which takes seconds
+
+    return real_models

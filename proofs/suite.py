@@ -1,0 +1,56 @@
+"""Every check, by the chapter that presents it."""
+
+import inspect
+from collections.abc import Callable
+
+from leap_core.errors import check_choice
+from proofs.appendix import (
+    eq18_19_polytope,
+    eq20_25_moments,
+    eq26_32_descent,
+    eq33_36_multipliers,
+    eq39_40_one_block,
+    eq41_44_rate,
+)
+from proofs.comparison import MOST_TESTS
+from proofs.finding import Finding
+from proofs.ours import cut_count, effective_rank, multipliers, theorem, variance, worked_examples
+from proofs.parameters import Parameters
+
+Check = Callable[..., Finding]
+
+CHAPTERS: dict[str, tuple[Check, ...]] = {
+    "variance": (*eq20_25_moments.CHECKS, *variance.CHECKS),
+    "smoothness": (*eq26_32_descent.CHECKS, *effective_rank.CHECKS),
+    "cuts": (
+        *eq18_19_polytope.CHECKS,
+        *eq33_36_multipliers.CHECKS,
+        *eq39_40_one_block.CHECKS,
+        *eq41_44_rate.CHECKS,
+        multipliers.descent_repels,
+        multipliers.ascent_converges,
+        *cut_count.CHECKS,
+    ),
+    "theorem": (*theorem.CHECKS, multipliers.ascent_makes_progress),
+    "examples": worked_examples.CHECKS,
+}
+
+
+def name_of(check: Check) -> str:
+    return f"{check.__module__.removeprefix('proofs.')}.{check.__name__}"
+
+
+def run_check(check: Check, run: Parameters) -> Finding:
+    """An exact check takes no parameters, so no seed can change its verdict."""
+    return check(run) if inspect.signature(check).parameters else check()
+
+
+def verify(run: Parameters, chapter: str | None = None) -> dict[str, Finding]:
+    """The findings by the name of their check: the paper's in its order, and then ours."""
+    chapters = [check_choice("chapter", chapter, CHAPTERS)] if chapter else CHAPTERS
+    findings = {
+        name_of(check): run_check(check, run) for each in chapters for check in CHAPTERS[each]
+    }
+    if sum(finding.comparison.tests for finding in findings.values()) > MOST_TESTS:
+        raise RuntimeError("The suite samples more means than its false-alarm rate allows for.")
+    return dict(sorted(findings.items(), key=lambda item: item[1].equation or float("inf")))
