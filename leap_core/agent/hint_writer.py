@@ -8,7 +8,6 @@ from torch import Tensor
 
 from leap_core.agent.lora import RowLora
 from leap_core.models.language_model import Ids, LanguageModel, by_length
-from leap_core.seeds import derive_seed
 from leap_core.tasks.task import Row, Task
 from leap_core.tasks.templates import Filler
 
@@ -16,13 +15,11 @@ _BATCH_TOKENS = 8192
 
 
 class HintWriter:
-    def __init__(
-        self, folder: Path, task: Task, device: torch.device, rank: int, seed: int
-    ) -> None:
+    def __init__(self, folder: Path, task: Task, device: torch.device, rank: int) -> None:
         self.task = task
         self.model = LanguageModel(folder, device, cache_encoder=True)
         tokens = self.model.tokens
-        self.lora = RowLora(self.model.module, tokens.causal, rank, derive_seed(seed, "lora"))
+        self.lora = RowLora(self.model.module, tokens.causal, rank)
         self.fill = Filler(tokens.fits)
 
     def calibrate(self, rows: Sequence[Row]) -> None:

@@ -21,7 +21,7 @@ Hook = Callable[[int, nn.Module, tuple[Tensor, ...], Tensor], Tensor | None]
 
 
 class RowLora:
-    def __init__(self, model: nn.Module, causal: bool, rank: int, seed: int) -> None:
+    def __init__(self, model: nn.Module, causal: bool, rank: int) -> None:
         """Attaches to the cross-attention outputs, or to a causal model's later attention outputs."""
         pattern = _SELF_ATTENTION if causal else _CROSS_ATTENTION
         found = [(name, layer) for name, layer in model.named_modules() if pattern.search(name)]
@@ -33,8 +33,7 @@ class RowLora:
         self.transposed = isinstance(found[0][1], Conv1D)
         outputs, inputs = reversed(weight.shape) if self.transposed else weight.shape
         self.b_shape = (len(self.layers), outputs, rank)
-        generator = torch.Generator().manual_seed(seed)
-        self.a = torch.randn(len(self.layers), rank, inputs, generator=generator).to(weight.device)
+        self.a = torch.zeros(len(self.layers), rank, inputs, device=weight.device)
 
     def zeros(self) -> Tensor:
         return self.a.new_zeros(self.b_shape).flatten()
@@ -52,20 +51,31 @@ class RowLora:
 
     @contextmanager
     def calibrating(self) -> Iterator[None]:
-        """Scale each A by what runs in the block, so that one radius suits every layer and model.
+        """Choose each A from what runs in the block, which needs no label and no cloud.
 
-        Afterwards a B with entries of size ν moves a layer's output by about ν of its own size.
+        Its rows become the principal axes of the layer's input, so that B can respond to what
+        tells rows apart. They are scaled so that a B with entries of size ν moves the layer's
+        output by about ν of its own size: one radius then suits every layer and model.
         """
-        sums = self.a.new_zeros(len(self.layers), 2)
+        seen: list[list[Tensor]] = [[] for _ in self.layers]
+        sizes: list[list[Tensor]] = [[] for _ in self.layers]
 
         def watch(layer: int, _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
             # Only the newest position: padding and a causal model's first token are outliers.
-            sums[layer, 0] += output[:, -1].float().square().mean(dim=-1).sum()
-            sums[layer, 1] += (inputs[0][:, -1].float() @ self.a[layer].T).square().sum()
+            seen[layer].append(inputs[0][:, -1].float())
+            sizes[layer].append(output[:, -1].float().square().mean(dim=-1))
 
         with self._hooked(watch):
             yield
-        self.a = self.a * (sums[:, 0] / sums[:, 1]).sqrt()[:, None, None]
+        rank = self.a.shape[1]
+        for layer in range(len(self.layers)):
+            inputs = torch.cat(seen[layer])
+            moments, vectors = torch.linalg.eigh(inputs.double().T @ inputs.double() / len(inputs))
+            axes = vectors[:, -rank:].flip(1).T
+            # An eigenvector's sign is the linear algebra library's choice; make it ours.
+            axes = axes * axes.gather(1, axes.abs().argmax(dim=1, keepdim=True)).sign()
+            spread = moments[-rank:].flip(0).clamp(min=1e-6 * float(moments[-1])).sqrt()
+            self.a[layer] = axes / spread[:, None] * (torch.cat(sizes[layer]).mean() / rank).sqrt()
 
     @contextmanager
     def _hooked(self, hook: Hook) -> Iterator[None]:

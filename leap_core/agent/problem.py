@@ -15,7 +15,6 @@ from leap_core.agent.adapter import Adapter, Example
 from leap_core.agent.recipe import Recipe
 from leap_core.agent.sandwich import Sandwich
 from leap_core.cloud.interface import Reply
-from leap_core.errors import InputError
 from leap_core.optim.cuts import Cut
 from leap_core.tasks.metrics import score
 from leap_core.tasks.readers import read_reply
@@ -50,8 +49,9 @@ class SandwichProblem:
 
     def lower_solve(self, y0: Tensor, tilt: Tensor | None) -> Tensor:
         recipe, y = self.recipe, y0.clone()
-        kind = torch.optim.AdamW if recipe.adapter_optimizer == "adamw" else torch.optim.SGD
-        optimizer = kind([y], lr=recipe.adapter_rate, weight_decay=0.0, fused=True)
+        optimizer = torch.optim.AdamW(
+            [y], lr=recipe.adapter_rate, eps=recipe.damping, weight_decay=0.0, fused=True
+        )
         for start in range(0, len(self.round_examples), recipe.batch):
             gradient = self.adapter.gradient(self.round_examples[start : start + recipe.batch], y)
             y.grad = gradient if tilt is None else gradient.sub_(tilt)
@@ -128,10 +128,8 @@ class SandwichProblem:
 
     def _cloud_loss(self, row: Row, reply: Reply) -> float:
         task = self.sandwich.task
-        if self.recipe.signal == "text" or reply.outcome in ("filtered", "empty"):
+        if self.recipe.signal == "text" or reply.logprobs is None:
             return 1 - score(task, row, read_reply(task, row, reply.text))
-        if reply.logprobs is None:
-            raise InputError("This cloud returns no log-probabilities: use the signal 'text'.")
         return -float(torch.tensor(reply.logprobs).log_softmax(0)[task.labels.index(row.answer)])
 
     def _steer(self, differing: float) -> None:

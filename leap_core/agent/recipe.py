@@ -5,6 +5,10 @@ from typing import Literal
 
 from leap_core.optim.solver import Coupling, Settings
 
+# Part of every record's key. Raise it with any change that would alter a run's results.
+METHOD_VERSION = 1
+DEFAULT_EDGE = "google/flan-t5-small"
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -26,8 +30,11 @@ class Recipe:
     # The adapter
     lower_steps: int = 4  # K
     batch: int = 16  # rows in a step of the lower solve, and in a step of y
-    adapter_rate: float = 3e-3
-    adapter_optimizer: Literal["sgd", "adamw"] = "sgd"  # of the lower solve
+    adapter_rate: float = 5e-4  # AdamW, in the lower solve
+    # AdamW's ε. At the usual 1e-8 a weight with no gradient answers any tilt with a whole step,
+    # so v is not linear in δ and G means nothing.
+    damping: float = 1e-3
+    y_rate: float = 3e-4  # plain gradient steps on F and the cuts
     max_cuts: int = 1
     cut_rows: int = 8  # lower rows on which a step measures G
     pull: float = 0.5  # ηy·ρ·p: how much of the gap y − φ a step closes
@@ -36,14 +43,15 @@ class Recipe:
         return Settings(
             directions=self.pairs,
             steps=self.steps,
-            # So that v has length 0.1. Much less, and it is float32 rounding.
-            tilt=0.1 / (self.lower_steps * self.adapter_rate),
+            # So that v has length 0.1 at most. Much less, and it is float32 rounding.
+            tilt=0.1 * self.damping / (self.lower_steps * self.adapter_rate),
             max_cuts=self.max_cuts,
             coupling=self.coupling,
             x_rate=self.hint_rate,
-            y_rate=self.adapter_rate,
-            penalty=self.pull / (self.adapter_rate * self.max_cuts),
+            y_rate=self.y_rate,
+            penalty=self.pull / (self.y_rate * self.max_cuts),
             x_optimizer="adamw",
             train_x=has_writer and self.train_hints,
             train_y=has_adapter,
+            carry_y=True,
         )

@@ -17,7 +17,7 @@ from leap_core.optim.solver import Solver
 from leap_core.tasks.metrics import score
 from leap_core.tasks.task import Splits
 
-_CALIBRATION_ROWS = 16
+_CALIBRATION_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,13 @@ class Point:
     distance: float | None = None  # ‖y − φ‖
     cut_values: list[float] = field(default_factory=list)
     multipliers: list[float] = field(default_factory=list)
+
+
+def describe(point: Point) -> str:
+    return (
+        f"round {point.round}: {point.steps} steps, {point.paid_calls} calls, "
+        f"{point.selection:.1%} on the selection rows (cloud alone {point.cloud_selection:.1%})"
+    )
 
 
 class Trainer:
@@ -88,6 +95,8 @@ class Trainer:
     def _select(self, state: State, **constraint: object) -> None:
         task, rows = self.sandwich.task, self.selection
         traces = self.sandwich.run(rows, state)
+        if self.sandwich.options and not any(trace.reply.logprobs for trace in traces):
+            raise InputError("This cloud returns no log-probabilities: use the signal 'text'.")
         reads = [trace.read for trace in traces]
         opinions = [trace.opinion for trace in traces if trace.opinion]
         blend = fit_blend(task, rows, reads, opinions) if opinions else Blend()

@@ -23,6 +23,7 @@ from leap_core.errors import InputError
 CONCURRENCY = 4
 TIMEOUT_SECONDS = 120.0
 CONNECT_SECONDS = 10.0
+LONGEST_PROMPT = 12_000  # characters, about 3,000 tokens: one stray cell cannot run up a bill
 SHORTEST_PROMPT = 400  # characters; with fewer, the instruction would go too
 OMISSION = "\n[…]\n"
 
@@ -40,6 +41,8 @@ class Endpoint:
         retry_allowance: the most retries in this object's life; by default 20, and one more
             for every 10 replies.
     """
+
+    remote = True
 
     def __init__(
         self,
@@ -89,6 +92,9 @@ class Endpoint:
     @property
     def retry_allowance(self) -> int:
         return self._http.retry_allowance
+
+    def fits(self, prompt: str) -> bool:
+        return len(prompt) <= LONGEST_PROMPT
 
     def complete(self, requests: Sequence[Request]) -> Generator[dict[int, Reply], None, None]:
         """Yield replies by position as they arrive; after a failure, those still in flight too."""

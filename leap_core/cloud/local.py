@@ -68,11 +68,12 @@ class LocalCloud:
             for request, prompt in zip(requests, prompts, strict=True)
             for option in request.options
         ]
-        scores = iter(self._engine.log_likelihood(*zip(*pairs, strict=True)) if pairs else [])
+        asked, openings = [prompt for prompt, _ in pairs], [opening for _, opening in pairs]
+        scores = iter(self._engine.log_likelihood(asked, openings).tolist() if pairs else [])
         return [
             Reply(
                 text=self.tokens.text(ids),
-                logprobs=tuple(float(next(scores)) for _ in request.options) or None,
+                logprobs=tuple(next(scores) for _ in request.options) or None,
                 outcome="complete" if ids[-1:] == [self.tokens.end] else "truncated",
                 prompt_tokens=len(prompt),
                 reply_tokens=len(ids),

@@ -1,9 +1,8 @@
-"""Tiny untrained models and invented rows: every code path in seconds, with no download."""
+"""Tiny untrained models: every code path in seconds, with no download."""
 
 import random
 import shutil
 import string
-from itertools import product
 from pathlib import Path
 
 import torch
@@ -20,16 +19,11 @@ from transformers.utils import logging
 
 from leap_core.seeds import derive_seed
 from leap_core.storage import cache_dir
-from leap_core.tasks.task import Row, Splits
+from leap_core.tasks.invented import SUBJECTS, VERDICTS
 
 _VERSION = 1  # raise it when the models change, or cached ones stay in use
 _SPECIAL = ["<pad>", "</s>", "<unk>"]
 _ANSWERS = ["positive", "negative", "Great", "Terrible"]
-_SUBJECTS = ("the film", "the acting", "the script", "the ending", "the music", "the story")
-_VERDICTS = {
-    "positive": ("wonderful", "moving", "a delight", "clever", "superb", "charming"),
-    "negative": ("dull", "a mess", "tiresome", "clumsy", "awful", "lifeless"),
-}
 
 
 def tiny_model(role: str = "edge", causal: bool = False) -> str:
@@ -43,20 +37,6 @@ def tiny_model(role: str = "edge", causal: bool = False) -> str:
             _build(partial, role, causal)
             partial.rename(folder)
     return str(folder)
-
-
-def invented_reviews(seed: int, training: int, selection: int, test: int) -> Splits:
-    """Rows in the shape of SST-2."""
-    rows = [
-        Row({"sentence": f"{subject} {verb} {verdict} ."}, label)
-        for label, verdicts in _VERDICTS.items()
-        for subject, verb, verdict in product(_SUBJECTS, ("is", "was"), verdicts)
-    ]
-    random.Random(0).shuffle(rows)
-    test_rows, rest = rows[:test], rows[test:]
-    random.Random(derive_seed(seed, "invented")).shuffle(rest)
-    chosen = rest[selection : selection + training]
-    return Splits(chosen[::2], chosen[1::2], rest[:selection], test_rows)
 
 
 def _build(folder: Path, role: str, causal: bool) -> None:
@@ -82,7 +62,7 @@ def _build(folder: Path, role: str, causal: bool) -> None:
 
 
 def _tokenizer(causal: bool) -> PreTrainedTokenizerFast:
-    phrases = [*_ANSWERS, *_SUBJECTS, *_VERDICTS["positive"], *_VERDICTS["negative"]]
+    phrases = [*_ANSWERS, *SUBJECTS, *VERDICTS["positive"], *VERDICTS["negative"]]
     words = sorted({f"▁{word}" for phrase in phrases for word in phrase.split()})
     pieces = [*_SPECIAL, *words, "▁", *string.ascii_letters, *string.digits, *string.punctuation]
     core = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=2))

@@ -38,6 +38,9 @@ class Settings:
     x_optimizer: Literal["sgd", "adamw"] = "sgd"
     train_x: bool = True
     train_y: bool = True
+    # Move y as far as φ moved. Where φ is still learning, y − φ would otherwise be mostly lag,
+    # and the cuts would steer x towards undoing the lower solve.
+    carry_y: bool = False
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,8 @@ class Solver:
         """Solve the lower problem at the anchor, and rebuild every cut around the solution."""
         settings, start = self.settings, self.phi
         self.phi = require_finite(self.problem.lower_solve(start, None), "The lower solution")
+        if settings.carry_y:
+            self.y = (self.y - start).add_(self.phi)
         if settings.coupling == "cuts":
             self.cuts = revise(self.cuts, self.y - self.phi, settings.tolerance, settings.max_cuts)
         else:

@@ -24,7 +24,7 @@ TASK = Task(
         '"You need to compare A and B", where A and B are the two numbers to be compared.\n'
         "Task: {question}"
     ),
-    adapter_template="Reply: {reply}\nInput: {question}\nOutput Compare(A, B):",
+    adapter_template="Reply: {reply}\nInput: {question}\nList both numbers:",
     hint_tokens=16,
     reply_tokens=16,
 )
@@ -82,5 +82,7 @@ def _generate(part: str, count: int, seed: int, used: set[frozenset[str]]) -> li
             continue
         used.add(frozenset((a, b)))
         question = fill(generator.choice(WORDINGS[part]), {"a": a, "b": b})
-        rows.append(Row({"question": question}, max(a, b, key=Decimal), f"Compare({a}, {b})"))
+        # The spaces let a number keep the tokens that it has in the question, so it can be copied.
+        call = f"Compare( {a} , {b} )"
+        rows.append(Row({"question": question}, max(a, b, key=Decimal), call))
     return rows

@@ -23,6 +23,9 @@ TASK = Task(
     cloud_labels=["Terrible", "Great"],
 )
 
+# A control: what a better prompt does for the edge model with no tuning at all.
+ENGINEERED_HINT = "Review: {sentence}\nWhat is it?\nOPTIONS:\n- a good movie\n- a bad movie"
+
 SOURCE = Source(
     name="sst2",
     hub_id="stanfordnlp/sst2",

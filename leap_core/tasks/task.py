@@ -1,7 +1,7 @@
 """A task is data: its templates, its answers and how they are scored."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from leap_core.storage import digest
 
@@ -51,6 +51,3 @@ class Task:
     def options(self, row: Row) -> list[str]:
         """The answers that a choice allows: its labels, or else the options' own texts."""
         return self.labels or [row.fields[name] for name in self.option_fields]
-
-    def to_json(self) -> dict[str, Any]:
-        return dict(vars(self))

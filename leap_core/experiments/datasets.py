@@ -1,0 +1,57 @@
+"""The data sets of the book. A new one is one entry here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from leap_core.agent.recipe import Recipe
+from leap_core.tasks import float_comparison, invented, sst2
+from leap_core.tasks.task import Row, Splits, Task
+
+Splitter = Callable[[int, int, int, int], Splits]  # seed, then training, selection and test rows
+
+
+@dataclass(frozen=True)
+class Dataset:
+    experiment: str  # the notebook that shows it
+    task: Task
+    template: str  # the hint stands beside the question in a "note", and replaces it in a "rewrite"
+    splits: Splitter
+    smoke_splits: Splitter  # needs no download
+    training: int
+    selection: int
+    test: dict[str, int]  # by scale
+    budget: int
+    recipe: Recipe
+    examples: list[Row]  # invented, so that a record may hold their traces
+    engineered_hint: str = ""  # an edge prompt written with the cloud's habits in mind
+
+
+DATASETS = {
+    "sst2": Dataset(
+        experiment="nlu",
+        task=sst2.TASK,
+        template="rewrite",
+        splits=sst2.splits,
+        smoke_splits=invented.reviews,
+        training=500,
+        selection=200,
+        test={"laptop": 500, "paper": 50},
+        budget=1500,
+        recipe=Recipe(),
+        examples=invented.REVIEWS,
+        engineered_hint=sst2.ENGINEERED_HINT,
+    ),
+    "float_comparison": Dataset(
+        experiment="quickstart",
+        task=float_comparison.TASK,
+        template="note",
+        splits=float_comparison.splits,
+        smoke_splits=float_comparison.splits,
+        training=400,
+        selection=60,
+        test={"laptop": 100, "paper": 100},
+        budget=1500,
+        recipe=Recipe(),
+        examples=invented.COMPARISONS,
+    ),
+}

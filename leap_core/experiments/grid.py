@@ -1,0 +1,91 @@
+"""From a notebook's parameters to its run records."""
+
+import math
+from typing import Any
+
+from leap_core.cloud.connect import cloud_name
+from leap_core.errors import InputError, check_choice
+from leap_core.experiments.datasets import DATASETS
+from leap_core.experiments.methods import METHODS
+from leap_core.experiments.parameters import SCALES, choices, integer, integers, recompute_mode
+from leap_core.experiments.records import Record
+from leap_core.experiments.runs import Run
+from leap_core.experiments.store import building_book, find, obtain
+from leap_core.models.loading import resolve_device
+
+_SEEDS = {"smoke": [0], "laptop": [0], "paper": [0, 1, 2, 3, 4]}
+_LEAST_BUDGET = 60
+
+
+def plan(
+    experiment: str,
+    dataset: object = "all",
+    methods: object = "all",
+    scale: object = "laptop",
+    seeds: object = None,
+    **shared: Any,
+) -> list[Run]:
+    """Check every parameter, and list the runs: seed 0 of everything first."""
+    own = [name for name, data in DATASETS.items() if data.experiment == experiment]
+    datasets, names = choices("dataset", dataset, own), choices("method", methods, METHODS)
+    scale = check_choice("scale", scale, SCALES)
+    shared = _checked(shared, datasets)
+    return [
+        Run(name, method, seed, scale, **shared)
+        for seed in (_SEEDS[scale] if seeds is None else integers("seeds", seeds))
+        for name in datasets
+        for method in names
+    ]
+
+
+def run_all(runs: list[Run], recompute: object = False) -> list[Record]:
+    """Say what the runs will cost, then load or make the record of each."""
+    recompute_mode(recompute)
+    jobs = [run.job() for run in runs]
+    found = [find(job, recompute) for job in jobs]
+    if not building_book():
+        print(
+            _cost([run for run, record in zip(runs, found, strict=True) if not record], len(runs))
+        )
+    records = []
+    for job, record in zip(jobs, found, strict=True):
+        if not record:
+            print(job.name, flush=True)
+        records.append(record or obtain(job, recompute=True))
+    return records
+
+
+def _cost(missing: list[Run], total: int) -> str:
+    asking = [run for run in missing if run.parts.cloud]
+    tuning = sum(run.most_calls if run.parts.trains else run.sizes[1] for run in asking)
+    testing = sum(
+        run.sizes[2] + 2 * len(run.data.examples) * run.parts.train_hints for run in asking
+    )
+    return (
+        f"{total} runs, {len(missing)} of them to compute: at most {tuning:,} cloud calls for "
+        f"tuning and {testing:,} for testing. Calls that the ledger holds are not sent again."
+    )
+
+
+def _checked(shared: dict[str, Any], datasets: list[str]) -> dict[str, Any]:
+    given = {name: value for name, value in shared.items() if value not in (None, "")}
+    given |= {name: str(given[name]) for name in ("cloud", "edge", "base_url") if name in given}
+    cloud_name(given.get("cloud"), given.get("base_url"))
+    resolve_device(given.get("device", "auto"))
+    if "budget" in given:
+        given["budget"] = integer("budget", given["budget"], least=_LEAST_BUDGET)
+    if "learning_rate" in given:
+        rate = given["learning_rate"]
+        if not isinstance(rate, int | float) or not 0 < rate < math.inf:
+            raise InputError(f"`learning_rate` must be a positive number, not {rate!r}.")
+    data = [DATASETS[name] for name in datasets]
+    valid = {
+        "estimator": ["two_point", "sampled"],
+        "signal": ["text", "logprobs"] if all(d.task.labels for d in data) else ["text"],
+        "edge_prompt": ["plain", "engineered"]
+        if all(d.engineered_hint for d in data)
+        else ["plain"],
+    }
+    for name in valid.keys() & given.keys():
+        check_choice(name, given[name], valid[name])
+    return given

@@ -1,0 +1,226 @@
+"""One method on one data set with one seed: its settings, and the job that makes its record."""
+
+import shlex
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import PurePath
+from statistics import fmean
+from typing import Any
+
+from leap_core.agent.adapter import Adapter
+from leap_core.agent.hint_writer import HintWriter
+from leap_core.agent.recipe import DEFAULT_EDGE, METHOD_VERSION, Recipe
+from leap_core.agent.sandwich import Sandwich, Trace
+from leap_core.agent.training import Trainer, describe
+from leap_core.cloud.connect import DEFAULT_CLOUD, connect
+from leap_core.cloud.interface import Cloud
+from leap_core.cloud.ledger import Ledger
+from leap_core.cloud.meter import Meter
+from leap_core.experiments.datasets import DATASETS, Dataset
+from leap_core.experiments.methods import METHODS, Method
+from leap_core.experiments.store import Job
+from leap_core.models.loading import model_folder, model_revision, resolve_device
+from leap_core.tasks.metrics import score
+from leap_core.tasks.task import Splits, Task
+
+_SMOKE_RECIPE = {"rounds": 2, "steps": 2, "pairs": 8, "lower_steps": 2, "batch": 4, "cut_rows": 4}
+_SMOKE_ROWS = (32, 12, 12)
+
+
+@dataclass(frozen=True)
+class Run:
+    """None stands for the data set's or the scale's default."""
+
+    dataset: str
+    method: str
+    seed: int = 0
+    scale: str = "laptop"
+    cloud: str | None = None
+    base_url: str | None = None
+    edge: str | None = None
+    budget: int | None = None
+    estimator: str = "two_point"
+    signal: str = "text"
+    edge_prompt: str = "plain"
+    learning_rate: float | None = None
+    device: str = "auto"
+
+    @property
+    def data(self) -> Dataset:
+        return DATASETS[self.dataset]
+
+    @property
+    def parts(self) -> Method:
+        return METHODS[self.method]
+
+    @property
+    def most_calls(self) -> int:
+        return self.budget or self.data.budget
+
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        """Training, selection and test rows. A small budget is not all spent on selection."""
+        data = self.data
+        training, selection, test = (
+            _SMOKE_ROWS
+            if self.scale == "smoke"
+            else (data.training, data.selection, data.test[self.scale])
+        )
+        return training, min(selection, self.most_calls // 6), test
+
+    @property
+    def task(self) -> Task:
+        if self.departures.get("edge_prompt") == "engineered":
+            return replace(self.data.task, hint_template=self.data.engineered_hint)
+        return self.data.task
+
+    @property
+    def recipe(self) -> Recipe:
+        changes: dict[str, Any] = dict(_SMOKE_RECIPE) if self.scale == "smoke" else {}
+        changes |= {k: v for k, v in self.departures.items() if k in ("estimator", "signal")}
+        if rate := self.departures.get("learning_rate"):
+            changes |= {"hint_rate": rate, "adapter_rate": rate}
+        changes |= {"train_hints": self.parts.train_hints, "coupling": self.parts.coupling}
+        return replace(self.data.recipe, **changes)
+
+    @property
+    def departures(self) -> dict[str, Any]:
+        """The parameters that differ from the main tables' and that matter to this method."""
+        parts = self.parts
+        defaults = {
+            "scale": ("laptop", True),
+            "cloud": (None if self.base_url else DEFAULT_CLOUD, parts.cloud),
+            "edge": (DEFAULT_EDGE, parts.writer or parts.adapter),
+            "budget": (self.data.budget, True),
+            "estimator": ("two_point", parts.train_hints),
+            "signal": ("text", parts.train_hints),
+            "edge_prompt": ("plain", parts.writer),
+            "learning_rate": (None, parts.trains),
+        }
+        return {
+            name: getattr(self, name)
+            for name, (default, matters) in defaults.items()
+            if matters and getattr(self, name) not in (None, default)
+        }
+
+    @property
+    def variant(self) -> str:
+        labels = [
+            f"{name}={value}" if isinstance(value, int | float) else PurePath(value).name
+            for name, value in self.departures.items()
+        ]
+        return "+".join(labels) or "main"
+
+    def job(self) -> Job:
+        experiment, parts = self.data.experiment, self.parts
+        settings = {
+            "dataset": self.dataset,
+            "method": self.method,
+            "variant": self.variant,
+            "seed": self.seed,
+            "scale": self.scale,
+            "cloud": self._named("cloud") if parts.cloud else None,
+            "base_url": self.base_url if parts.cloud else None,
+            "edge": self._named("edge") if parts.writer or parts.adapter else None,
+            "budget": self.most_calls,
+            "rows": dict(zip(("training", "selection", "test"), self.sizes, strict=True)),
+            "template": self.data.template if parts.writer else "manual" if parts.cloud else "none",
+            "task": asdict(self.task),
+            "recipe": asdict(self.recipe) if parts.writer or parts.adapter else None,
+        }
+        given = {"dataset": self.dataset, "methods": self.method, "seeds": self.seed}
+        given |= self.departures | ({"base_url": self.base_url} if self.base_url else {})
+        flags = " ".join(f"-p {name} {shlex.quote(str(value))}" for name, value in given.items())
+        name = f"{self.dataset}-{self.method}-{self.variant}-seed{self.seed}".replace(":", "_")
+        command = f"papermill book/{experiment}.ipynb out.ipynb {flags}"
+        return Job(experiment, name, METHOD_VERSION, settings, self._compute, command, self._inputs)
+
+    @cached_property
+    def splits(self) -> Splits:
+        splitter = self.data.smoke_splits if self.scale == "smoke" else self.data.splits
+        return splitter(self.seed, *self.sizes)
+
+    def assemble(self) -> Sandwich:
+        parts, task, recipe = self.parts, self.task, self.recipe
+        device = resolve_device(self.device)
+        writer = meter = adapter = None
+        if parts.writer:
+            writer = HintWriter(model_folder(self._model("edge")), task, device, recipe.rank)
+        if parts.cloud:
+            meter = Meter(self._connect(), Ledger(), self.most_calls)
+        if parts.adapter:
+            adapter = Adapter(model_folder(self._model("edge")), task, device)
+        return Sandwich(task, writer, meter, adapter, logprobs=recipe.signal == "logprobs")
+
+    def _named(self, role: str) -> str:
+        default = {"cloud": DEFAULT_CLOUD, "edge": DEFAULT_EDGE}[role]
+        return getattr(self, role) or ("tiny" if self.scale == "smoke" else default)
+
+    def _model(self, role: str) -> str:
+        if self.scale == "smoke" and not getattr(self, role):
+            from leap_core.experiments.smoke import tiny_model
+
+            return tiny_model(role)
+        return self._named(role)
+
+    def _connect(self) -> Cloud:
+        return connect(self._model("cloud"), self.base_url, resolve_device(self.device))
+
+    def _inputs(self) -> dict[str, Any]:
+        inputs: dict[str, Any] = {"rows": self.splits.fingerprint}
+        if self.parts.cloud:
+            inputs["cloud"] = self._connect().identity
+        if self.parts.writer or self.parts.adapter:
+            revision, device = model_revision(self._model("edge")), resolve_device(self.device)
+            inputs["edge"] = {"revision": revision, "precision": "float32", "device": device.type}
+        return inputs
+
+    def _compute(self) -> dict[str, Any]:
+        sandwich = self.assemble()
+        trainer = Trainer(sandwich, self.splits, self.recipe, self.seed)
+        state = trainer.train(lambda t: print(f"  {describe(t.curve[-1])}", flush=True))
+        meter = sandwich.meter
+        paid, sent = (meter.paid_calls, meter.sent) if meter else (0, 0)
+        if meter:
+            meter.budget = None
+        traces = sandwich.run(self.splits.test, state)
+        scores = [score(self.task, trace.row, trace.answer) for trace in traces]
+        results = {
+            "metrics": {self.task.metric: fmean(scores), **_diagnostics(sandwich, traces)},
+            "paid_calls": paid,
+            "sent_before_testing": sent,
+            "test_calls": meter.paid_calls - paid if meter else 0,
+            "usage": dict(meter.usage) if meter else {},
+            "shortened": sandwich.shortened(),
+            "best_round": trainer.best_round,
+            "out_of_budget": trainer.out_of_budget,
+            "blend": asdict(state.blend),
+            "curve": [asdict(point) for point in trainer.curve],
+            "test_hashes": [row.hash for row in self.splits.test],
+            "test_scores": scores,
+        }
+        if self.parts.train_hints:
+            for when, shown in (("before", sandwich.untuned()), ("after", state)):
+                results[when] = [_shown(t) for t in sandwich.run(self.data.examples, shown)]
+        return results | {"sent": meter.sent if meter else 0}
+
+
+def _diagnostics(sandwich: Sandwich, traces: list[Trace]) -> dict[str, float]:
+    if sandwich.meter is None:
+        return {}
+    task = sandwich.task
+    return {
+        f"cloud_{task.metric}": fmean(score(task, trace.row, trace.read) for trace in traces),
+        "unreadable": fmean(trace.read is None for trace in traces),
+    }
+
+
+def _shown(trace: Trace) -> dict[str, Any]:
+    return {
+        "question": " ".join(trace.row.fields.values()),
+        "hint": trace.hint,
+        "reply": trace.reply.text,
+        "adapter": trace.opinion.written if trace.opinion else None,
+        "answer": trace.answer,
+        "truth": trace.row.answer,
+    }
