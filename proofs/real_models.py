@@ -16,22 +16,24 @@ from leap_core.agent.sandwich import Sandwich
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.local import LocalCloud
 from leap_core.cloud.meter import Meter
-from leap_core.experiments.smoke import invented_reviews, tiny_model
+from leap_core.experiments.smoke import tiny_model
 from leap_core.models.loading import model_folder, model_revision
 from leap_core.optim.estimators import sphere
 from leap_core.seeds import derive_seed
+from leap_core.tasks.invented import reviews
 from leap_core.tasks.sst2 import TASK
-from leap_core.tasks.task import Row
+from leap_core.tasks.task import Row, Splits
 from proofs.curvature import measure_curvature
 
 _CPU = torch.device("cpu")
+_CALIBRATION_ROWS = 64
 Settings = dict[str, Any]
 
 
 def fingerprint(settings: Settings) -> dict[str, Any]:
     roles: list[str] = [role for role in ("edge", "cloud") if role in settings]
     revisions = {role: model_revision(_model(settings, role)) for role in roles}
-    return {"rows": [row.hash for row in _rows(settings)], **revisions}
+    return {"rows": _splits(settings).fingerprint, **revisions}
 
 
 def hint_writer_curvature(settings: Settings) -> dict[str, Any]:
@@ -75,15 +77,15 @@ def _smooth_loss(writer: HintWriter, rows: list[Row], x: Tensor) -> Tensor:
 
 
 def _begin(settings: Settings) -> tuple[HintWriter, list[Row], Tensor, torch.Generator]:
-    rows, seed = _rows(settings), settings["seed"]
-    writer = HintWriter(model_folder(_model(settings, "edge")), TASK, _CPU, settings["rank"], seed)
-    writer.calibrate(rows)
+    splits, seed = _splits(settings), settings["seed"]
+    writer = HintWriter(model_folder(_model(settings, "edge")), TASK, _CPU, settings["rank"])
+    writer.calibrate(splits.upper + splits.lower)
     generator = torch.Generator().manual_seed(derive_seed(seed, "line"))
-    return writer, rows, sphere(1, writer.lora.zeros(), generator)[0], generator
+    return writer, splits.selection, sphere(1, writer.lora.zeros(), generator)[0], generator
 
 
-def _rows(settings: Settings) -> list[Row]:
-    return invented_reviews(settings["seed"], 0, settings["rows"], 0).selection
+def _splits(settings: Settings) -> Splits:
+    return reviews(settings["seed"], _CALIBRATION_ROWS, settings["rows"], 0)
 
 
 def _model(settings: Settings, role: str) -> str:

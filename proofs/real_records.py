@@ -1,12 +1,14 @@
 """The two run records of the smoothness chapter. Reading them loads no model."""
 
+from collections.abc import Callable
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from leap_core.agent.recipe import Recipe
+from leap_core.agent.recipe import DEFAULT_EDGE, Recipe
 from leap_core.errors import check_choice
 from leap_core.experiments.parameters import SCALES
 from leap_core.experiments.records import Record
@@ -14,6 +16,8 @@ from leap_core.experiments.store import Job, obtain
 from proofs import printed
 from proofs.curvature import Curvature
 
+_VERSION = 1  # raise it with any change to the LoRA or the sandwich that alters the results
+# Rows, probes of the trace, and points on the line.
 _SIZES = {"smoke": (2, 4, 9), "laptop": (12, 100, 161), "paper": (64, 400, 641)}
 _FLAT = 1e-5  # batches of other shapes move a float32 loss by less than this
 
@@ -25,32 +29,25 @@ def smoothness_records(scale: str, recompute: object = False) -> tuple[Record, R
         "scale": scale,
         "seed": 0,
         "rows": rows,
-        "edge": "google/flan-t5-small",
+        "edge": DEFAULT_EDGE,
         "rank": Recipe.rank,
         "radius": Recipe.radius,
     }
     curvature = {**shared, "probes": probes}
     line = {**shared, "points": points, "cloud": "google/flan-t5-base"}
     command = f"papermill book/proofs/smoothness.ipynb out.ipynb -p scale {scale} -p recompute true"
-    first = Job(
-        "smoothness",
-        f"curvature-{scale}",
-        1,
-        curvature,
-        lambda: _models().hint_writer_curvature(curvature),
-        command,
-        lambda: _models().fingerprint(curvature),
+
+    def record(name: str, settings: dict[str, Any], measure: Callable[[], dict]) -> Record:
+        def inputs() -> dict[str, Any]:
+            return _models().fingerprint(settings)
+
+        job = Job("smoothness", f"{name}-{scale}", _VERSION, settings, measure, command, inputs)
+        return obtain(job, recompute)
+
+    return (
+        record("curvature", curvature, lambda: _models().hint_writer_curvature(curvature)),
+        record("line", line, lambda: _models().sandwich_along_a_line(line)),
     )
-    second = Job(
-        "smoothness",
-        f"line-{scale}",
-        1,
-        line,
-        lambda: _models().sandwich_along_a_line(line),
-        command,
-        lambda: _models().fingerprint(line),
-    )
-    return obtain(first, recompute), obtain(second, recompute)
 
 
 def curvature_table(record: Record) -> pd.DataFrame:

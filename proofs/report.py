@@ -93,7 +93,7 @@ def details(finding: Finding) -> list[str]:
     sentences = []
     if finding.example:
         sentences.append(
-            f"{'On' if finding.comparison.agrees else 'Counterexample'}: {finding.example}."
+            f"{'Check' if finding.comparison.agrees else 'Counterexample'}: {finding.example}."
         )
     if finding.repair:
         lead = "Right form" if finding.repair.kind == "corrected" else "Needs"

@@ -113,17 +113,17 @@ def ratios_fall() -> Finding:
 def limit_of_optima() -> Finding:
     at = sp.Symbol("at", negative=True)
     # The optima rise and are bounded, so they converge, and to a point that its own cut keeps.
-    (resting,) = sp.solve(tangent(x**2 - 1, {x: at}).subs(x, at), at)
+    (resting,) = sp.solve(tangent(x**2 - 4, {x: at}).subs(x, at), at)
     limit, optimum = resting + 5, lowest(x + 5, [x**2 - 1])
     ratio = optimum / limit
     return Finding(
         19,
         "The optimal value converges to α",
         exact(limit, "=", printed.limit_of_values(ratio, optimum)),
-        "min x + 5 subject to x² ≤ 1",
+        "min x + 5 subject to x² ≤ 1, by the valid but loose tangents of x² ≤ 4",
         Repair(
             "corrected",
-            "The ratio converges to α, and the value to F*/α. That α = 1 is not shown",
+            "The ratio converges to α, and the value to F*/α. Nothing shown forces α = 1",
             exact(limit, "=", derived.limit_of_values(ratio, optimum)),
         ),
     )

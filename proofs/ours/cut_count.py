@@ -1,5 +1,7 @@
 """How the number of cuts changes the number of steps."""
 
+from statistics import fmean
+
 import sympy as sp
 import torch
 
@@ -9,15 +11,17 @@ from proofs.finding import Finding
 from proofs.parameters import Parameters
 from proofs.testbed import Regime, Testbed
 
-TARGET, MOST_STEPS = 1e-3, 5_000
+TARGET, MOST_STEPS = 1e-3, 20_000
 
 
-def steps_needed(regime: Regime, run: Parameters, repeat: int = 0) -> int:
+def steps_needed(regime: Regime, run: Parameters, repeat: int) -> int:
     """Steps of the shipped solver at its default rates until the gap is `TARGET` of its start."""
     bed, generator = Testbed(regime, run.generator("count", repeat)), run.generator("walk", repeat)
     solver, least = bed.solver(), bed.Phi(bed.minimiser)
     goal = least + TARGET * bed.gap(bed.start)
-    while bed.Phi(torch.cat([solver.x, solver.y])) > goal and solver.steps < MOST_STEPS:
+    while bed.Phi(torch.cat([solver.x, solver.y])) > goal:
+        if solver.steps == MOST_STEPS:
+            raise RuntimeError(f"The gap is still above its target after {MOST_STEPS} steps.")
         solver.step(bed.draw(generator), generator)
     return solver.steps
 
@@ -41,13 +45,18 @@ def blockwise_pl_suffices() -> Finding:
     )
 
 
-def cuts_do_not_speed_the_solver(run: Parameters) -> Finding:
-    one, many = (steps_needed(Regime("", 1, 1, cuts=cuts), run) for cuts in (1, 32))
+def cuts_do_not_speed_the_solver() -> Finding:
+    # A statement about these problems, not all: a cut that steepens Φ can help now and then.
+    problems = range(8)
+    one, many = (
+        fmean(steps_needed(Regime("", 1, 1, cuts=cuts), Parameters(), k) for k in problems)
+        for cuts in (1, 32)
+    )
     return Finding(
         None,
-        "The shipped step needs no fewer steps with 32 cuts than with one",
+        "On average, the shipped solver needs no fewer steps with 32 cuts than with one",
         numeric(many, "≥", one),
-        "steps to a thousandth of the gap, with n = 1 so that no step is random",
+        f"steps to a thousandth of the gap on {len(problems)} fixed quadratics, with n = 1",
     )
 
 

@@ -55,7 +55,7 @@ def _form(H: Tensor, steps: Tensor) -> Tensor:
     return (steps @ H * steps).sum(-1)
 
 
-def quadratic_bound(run: Parameters) -> Finding:
+def below_parabola(run: Parameters) -> Finding:
     def compare(bed: Testbed) -> Comparison:
         generator = run.generator("pairs", bed.regime.name)
         w, step = torch.randn(2, 500, len(bed.start), generator=generator, dtype=torch.float64)
@@ -100,7 +100,7 @@ def radius_bias(run: Parameters) -> Finding:
     return Finding(None, statement, worst([compare(1), compare(run.n)]))
 
 
-def constants() -> Finding:
+def young_constants() -> Finding:
     s, b, gradient2 = sp.symbols("s b gᵀDg", nonnegative=True)
     theta = 2 * symbols.slack[0] / (1 + symbols.slack[0])  # every θ in [0, 2)
     tau = (2 - theta) / 8
@@ -120,6 +120,17 @@ def one_step(run: Parameters) -> Finding:
     return Finding(None, statement, _over_steps(run, change, tiny_radius=False))
 
 
+def joint_pl(run: Parameters) -> Finding:
+    def compare(bed: Testbed) -> Comparison:
+        generator = run.generator("points", bed.regime.name)
+        points = torch.randn(500, len(bed.start), generator=generator, dtype=torch.float64)
+        claimed = 2 * bed.mu * min(bed.x_rate, bed.y_rate) * bed.gap(points)
+        return numeric(bed.gradient(points).square() @ bed.rates, "≥", claimed)
+
+    statement = "Step 6: gᵀDg ≥ 2μ min(ηx, ηy)(Φ − Φ*)"
+    return Finding(None, statement, worst(compare(bed) for bed in testbeds(run)))
+
+
 def theorem(run: Parameters) -> Finding:
     comparison = worst(
         sampled(gap_histories(bed, run)[:, 1:], "≤", bed.bound(STEPS)[1:]) for bed in testbeds(run)
@@ -130,23 +141,24 @@ def theorem(run: Parameters) -> Finding:
 
 
 def default_rates_qualify(run: Parameters) -> Finding:
-    thetas = [
-        Testbed(
-            Regime("", n, d, cuts=cuts, condition=condition), run.generator("theta", n, d)
-        ).theta
-        for n, d, cuts, condition in product((1, run.n), (1, run.d), (0, 1, 3, 30), (1.0, 10.0))
-    ]
+    thetas = []
+    for n, d, cuts, parallel in product((1, run.n), (1, run.d), (0, 1, 3, 30), (False, True)):
+        bed = Testbed(Regime("", n, d, cuts=cuts, condition=1.0), run.generator("theta", n, d))
+        # Copies of one cut are the worst case, since their curvatures add up.
+        bed.A = bed.A[:1].expand_as(bed.A) if parallel else bed.A
+        thetas.append(bed.theta)
     statement = "The solver's default rates give θ < 2, once its estimates of L and a² are right"
     return Finding(None, statement, numeric(thetas, "≤", 2 - 1e-6))
 
 
 CHECKS = (
-    quadratic_bound,
+    below_parabola,
     mean_step,
     step_moment,
     radius_bias,
-    constants,
+    young_constants,
     one_step,
+    joint_pl,
     theorem,
     default_rates_qualify,
 )
