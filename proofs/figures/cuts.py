@@ -89,4 +89,4 @@ def solver_against_cuts(run: Parameters) -> None:
     mean_points(axes, CUTS, steps, 0, f"Measured, $n = {n}$ and $d = {run.d}$")
     axes.set(ylabel="steps to $10^{-3}$ of the gap", ylim=(0, None))
     doubling_axis(axes, CUTS, "cuts $p$")
-    axes.legend()
+    axes.legend(loc="upper center", frameon=True)

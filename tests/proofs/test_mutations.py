@@ -1,0 +1,203 @@
+"""No check is vacuous: a small change to a formula, or to the shipped code, changes its verdict."""
+
+from dataclasses import replace
+
+import pytest
+import sympy as sp
+import torch
+
+from leap_core.optim import cuts, estimators, solver
+from proofs import curvature, derived, moments, printed, testbed
+from proofs.appendix import eq18_19_polytope as polytope
+from proofs.appendix import eq41_44_rate as rate
+from proofs.ours import effective_rank, multipliers, worked_examples
+from proofs.parameters import Parameters
+from proofs.suite import CHAPTERS, name_of, run_check
+
+CHECKS = {name_of(check): check for chapter in CHAPTERS.values() for check in chapter}
+HALF = sp.S.Half
+
+
+def wrapped(owner, name, change):
+    """The mutation in which `owner.name(*args)` gives `change(its true value, *args)`."""
+    original = getattr(owner, name)
+    return owner, name, lambda *args: change(original(*args), *args)
+
+
+def times(factor, owner, name):
+    return wrapped(owner, name, lambda value, *_: factor * value)
+
+
+def gaussian(count, like, generator):
+    return torch.randn(count, like.numel(), generator=generator, dtype=like.dtype)
+
+
+def y_after_x(self, batch, generator, step=solver.Solver.step):
+    settings = self.settings
+    self.settings = replace(settings, train_y=False)
+    step(self, batch, generator)
+    self.settings, moved = settings, self.x.clone()
+    step(self, batch, generator)
+    self.x.copy_(moved)
+
+
+def forgetful_lowest(F, kept, lowest=polytope.lowest):
+    return lowest(F, kept if len(kept) < 2 else [])
+
+
+def cuts_set_the_rates(n, d, L, p, steepness):
+    return (p + 2) / 100, (p + 2) / 100, 1e-3
+
+
+GAUSSIAN_MOMENTS = (moments, "radial_factor", lambda n, k: 1)
+GAUSSIAN_SHIPPED = (estimators, "sphere", gaussian)
+GAUSSIAN_IN_SOLVER = (solver, "sphere", gaussian)
+UNIT_SPHERE = wrapped(moments, "radial_factor", lambda value, n, k: value / n**k)
+NO_HALF_IN_SLOPE = times(2, estimators, "slopes")
+N_PLUS_ONE = (
+    printed,
+    "moment_weights",
+    lambda n, d: (1 + (n - 2) / (d * (n + 2)), n / (d * (n + 1))),
+)
+N_PLUS_ONE_IN_GAMMA = (printed, "gamma", lambda n, d, r: (n * r + n - 2) / (d * (n + 1)) + 1)
+N_PLUS_THREE_IN_GAMMA = (printed, "gamma", lambda n, d, r: (n * r + n - 2) / (d * (n + 3)) + 1)
+N_PLUS_ONE_IN_FOURTH = wrapped(derived, "same_direction", lambda m, u, v, n: m * (n + 2) / (n + 1))
+N_PLUS_D = (printed, "norm_moment", lambda n, d, g: (n + d) / d * g)
+NO_HALF_IN_DESCENT = (printed, "descent", lambda e, L, g, g2, b2: -e * g2 + e**2 * L * g * b2)
+DESCENT_TWICE_AS_STEEP = wrapped(printed, "descent", lambda v, e, L, g, g2, b2: v - e * g2)
+NO_BATCH = (printed, "batch_moment", lambda square, covariance, B: square + covariance)
+GAUSSIAN_IS_SPHERE = (derived, "gaussian_factor", lambda n, d: (n + d - 1) / d)
+HALF_THE_NOISE = (
+    printed,
+    "relative_change",
+    lambda e, L, g, B, mu, a: (-e * mu + e**2 * L * a / (4 * B)) / g,
+)
+ONE_RHO_A_SWEEP = (printed, "sweep_factor", lambda rho, p: rho)
+DESCENT_IN_LAMBDA = (cuts, "ascend", lambda held, values, rho: (held - rho * values).clamp(min=0))
+
+MUTATIONS = {
+    "optima_rise": [(polytope, "lowest", forgetful_lowest)],
+    "dropped_cut": [(polytope, "lowest", forgetful_lowest)],
+    "cut_of_nonconvex_set": [times(HALF, polytope, "tangent")],
+    "cut_with_estimated_normal": [(printed, "estimate", lambda z, gradients: gradients[0])],
+    "ratios_fall": [(polytope, "BOX", sp.Interval(-1, 1))],
+    "limit_of_optima": [(derived, "limit_of_values", lambda alpha, optimum: optimum * alpha)],
+    "small_radius_limit": [times(2, printed, "estimate")],
+    "unbiased": [UNIT_SPHERE],
+    "double_sum": [times(2, printed, "outer_product")],
+    "distinct_directions": [UNIT_SPHERE, (printed, "distinct_directions", lambda u, v: v * u.T)],
+    "same_direction": [GAUSSIAN_MOMENTS, N_PLUS_ONE_IN_FOURTH],
+    "law_of_directions": [GAUSSIAN_MOMENTS],
+    "middle_line": [N_PLUS_ONE, GAUSSIAN_MOMENTS],
+    "last_line": [N_PLUS_ONE, GAUSSIAN_MOMENTS, NO_BATCH],
+    "law_of_batches": [NO_BATCH],
+    "squared_norm": [N_PLUS_D, GAUSSIAN_MOMENTS],
+    "taylor_remainder": [(derived, "taylor_weight", lambda beta: HALF)],
+    "step_length": [(printed, "step_length", lambda eta, n, G: eta * G)],
+    "quadratic_bound": [times(HALF, derived, "remainder")],
+    "expected_change": [GAUSSIAN_MOMENTS],
+    "effective_rank_bound": [N_PLUS_THREE_IN_GAMMA, GAUSSIAN_MOMENTS],
+    "descent_lemma": [N_PLUS_ONE_IN_GAMMA, NO_HALF_IN_DESCENT],
+    "order_of_gamma": [(derived, "gamma_order", lambda d, r: r / d)],
+    "step_in_y": [times(2, derived, "remainder")],
+    "first_multiplier": [DESCENT_TWICE_AS_STEEP],
+    "second_multiplier": [DESCENT_TWICE_AS_STEEP],
+    "next_to_last_multiplier": [DESCENT_TWICE_AS_STEEP],
+    "last_multiplier": [DESCENT_TWICE_AS_STEEP],
+    "rescaled_step": [NO_HALF_IN_DESCENT],
+    "short_step": [
+        wrapped(printed, "short_step_descent", lambda v, e, L, g, B, g2, _: v - e * g2 / (2 * g))
+    ],
+    "equals_sign": [HALF_THE_NOISE],
+    "progress_from_x_alone": [HALF_THE_NOISE],
+    "contraction": [(derived, "rho", lambda speed, gamma: 1 - 2 * speed / gamma)],
+    "every_block_contracts": [(printed, "rho", lambda speed, gamma: 1)],
+    "sweep_contracts": [ONE_RHO_A_SWEEP, (rate, "CUTS", 1)],
+    "induction": [(printed, "gap_after", lambda t, factor, gap: factor ** (t + 1) * gap)],
+    "geometric_decay": [ONE_RHO_A_SWEEP],
+    "solving_for_t": [wrapped(printed, "sweeps", lambda t, g, p, *_: t * (p + 2) / (p + 1))],
+    "cuts_buy_speed": [wrapped(printed, "sweeps", lambda t, g, p, *_: t * (p + 2))],
+    "mean": [NO_HALF_IN_SLOPE, times(1.05, estimators, "sphere")],
+    "fourth_moment": [GAUSSIAN_SHIPPED, N_PLUS_ONE_IN_FOURTH],
+    "second_moment": [GAUSSIAN_SHIPPED, N_PLUS_ONE, NO_HALF_IN_SLOPE],
+    "norm_over_sizes": [GAUSSIAN_SHIPPED, N_PLUS_D, NO_BATCH],
+    "gaussian_formula": [GAUSSIAN_IS_SPHERE],
+    "gaussian_directions": [GAUSSIAN_IS_SPHERE],
+    "without_replacement": [(derived, "without_replacement", lambda rows, B: 1), GAUSSIAN_SHIPPED],
+    "finite_radius": [
+        GAUSSIAN_SHIPPED,
+        (derived, "cubic_bias", lambda n, nu: 3 * n / (n + 1) * nu**2),
+    ],
+    "own_directions": [
+        GAUSSIAN_SHIPPED,
+        wrapped(derived, "own_direction_variance", lambda v, n, N, g2, _: v + g2 / N),
+    ],
+    "own_directions_never_lose": [
+        wrapped(derived, "own_direction_variance", lambda v, n, N, g2, _: v + g2 / N)
+    ],
+    "exact_constants": [N_PLUS_ONE_IN_GAMMA, GAUSSIAN_MOMENTS],
+    "lemma_is_attained": [NO_HALF_IN_DESCENT, N_PLUS_ONE_IN_GAMMA, GAUSSIAN_SHIPPED],
+    "rate_ignores_dimension": [(printed, "gamma", lambda n, d, r: r / d), NO_HALF_IN_SLOPE],
+    "products_find_constants": [
+        wrapped(
+            effective_rank, "measure_curvature", lambda c, *_: replace(c, highest=1.01 * c.highest)
+        ),
+        (curvature.Curvature, "ranks", property(lambda self: torch.tensor(self.traces).numpy())),
+    ],
+    "descent_repels": [
+        (
+            multipliers,
+            "LAGRANGIAN",
+            multipliers.x**2 / 2 + multipliers.multiplier * (1 - multipliers.x) / 2,
+        )
+    ],
+    "ascent_converges": [DESCENT_IN_LAMBDA],
+    "blockwise_pl_suffices": [(derived, "rho", lambda speed, gamma: 1 - 2 * speed / gamma)],
+    "cuts_do_not_speed_the_solver": [(derived, "default_rates", cuts_set_the_rates)],
+    "below_parabola": [times(0.99, derived, "remainder")],
+    "mean_step": [
+        (solver.Solver, "step", y_after_x),
+        wrapped(solver, "ascend", lambda w, held, *_: held),
+    ],
+    "step_moment": [times(0.5, derived, "step_moment"), NO_HALF_IN_SLOPE],
+    "radius_bias": [times(6 / 7, derived, "bias_bound"), GAUSSIAN_IN_SOLVER],
+    "young_constants": [
+        wrapped(derived, "one_step", lambda v, theta, g2, s, b: v - b / (2 - theta))
+    ],
+    "one_step": [
+        wrapped(derived, "unbiased_step", lambda v, theta, g2, s: v - (2 - theta) / 2 * g2)
+    ],
+    "joint_pl": [times(2, testbed.Testbed, "gap")],
+    "theorem": [wrapped(derived, "gap_bound", lambda v, t, gap, *_: v * 0.7**t)],
+    "default_rates_qualify": [
+        wrapped(derived, "default_rates", lambda r, *_: (1.1 * r[0], 1.1 * r[1], r[2]))
+    ],
+    "ascent_makes_progress": [times(1.5, derived, "multiplier_progress"), DESCENT_IN_LAMBDA],
+    "table_8": [
+        wrapped(worked_examples, "run_call", lambda answer, call: answer.replace(".54", ".53"))
+    ],
+    "table_11": [
+        wrapped(worked_examples, "call_for", lambda call, _: call.replace("993.32", "999.32"))
+    ],
+}
+
+
+def short(name):
+    return name.rpartition(".")[2]
+
+
+def test_every_check_has_a_mutation_of_its_own():
+    assert sorted(map(short, CHECKS)) == sorted(MUTATIONS)
+
+
+@pytest.mark.parametrize(
+    ("name", "mutation"),
+    [
+        pytest.param(name, mutation, id=f"{short(name)}-{mutation[1]}")
+        for name in CHECKS
+        for mutation in MUTATIONS.get(short(name), [])
+    ],
+)
+def test_the_mutation_changes_the_verdict(findings, monkeypatch, name, mutation):
+    monkeypatch.setattr(*mutation)
+    assert run_check(CHECKS[name], Parameters()).verdict != findings[name].verdict
