@@ -4,3 +4,7 @@ parts:
   - caption: The convergence proof
     chapters:
       - file: proofs/index
+      - file: proofs/variance
+      - file: proofs/smoothness
+      - file: proofs/cuts
+      - file: proofs/theorem
