@@ -20,6 +20,7 @@ from leap_core.experiments.smoke import tiny_model
 from leap_core.models.loading import model_folder, model_revision
 from leap_core.optim.estimators import sphere
 from leap_core.seeds import derive_seed
+from leap_core.storage import digest
 from leap_core.tasks.invented import reviews
 from leap_core.tasks.sst2 import TASK
 from leap_core.tasks.task import Row, Splits
@@ -33,7 +34,7 @@ Settings = dict[str, Any]
 def fingerprint(settings: Settings) -> dict[str, Any]:
     roles: list[str] = [role for role in ("edge", "cloud") if role in settings]
     revisions = {role: model_revision(_model(settings, role)) for role in roles}
-    return {"rows": _splits(settings).fingerprint, **revisions}
+    return {"rows": _splits(settings).fingerprint, "task": digest(TASK.to_json()), **revisions}
 
 
 def hint_writer_curvature(settings: Settings) -> dict[str, Any]:
