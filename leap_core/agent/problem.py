@@ -60,7 +60,7 @@ class SandwichProblem:
         return y
 
     def draw(self, generator: torch.Generator) -> Batch:
-        upper = _sample(self.upper, max(self.recipe.pairs, self.recipe.batch), generator)
+        upper = _sample(self.upper, max(self.recipe.pairs, self.recipe.y_batch), generator)
         return Batch(upper, _sample(self.round_examples, self.recipe.cut_rows, generator))
 
     def paired_losses(
@@ -116,7 +116,7 @@ class SandwichProblem:
         return (terms[:, ::2] - terms[:, 1::2]).sum(dim=1) / len(now)
 
     def upper_gradient(self, batch: Batch, x: Tensor, y: Tensor) -> Tensor:
-        return self.adapter.gradient(self._examples(batch.upper[: self.recipe.batch], x), y)
+        return self.adapter.gradient(self._examples(batch.upper[: self.recipe.y_batch], x), y)
 
     def _examples(self, rows: list[Row], x: Tensor) -> list[Example]:
         replies = self.sandwich.replies(rows, self.sandwich.hints(rows, x))

@@ -25,12 +25,13 @@ class Recipe:
     samples: int = 4  # hints for each row when they are sampled; a step then has 2·pairs hints
     radius: float = 0.3  # ν at the start
     differing: float = 0.7  # the share of pairs with unequal hints that ν is steered to
-    hint_rate: float = 0.04  # AdamW
+    hint_rate: float = 0.05  # AdamW
 
     # The adapter
     lower_steps: int = 4  # K
-    batch: int = 16  # rows in a step of the lower solve, and in a step of y
-    adapter_rate: float = 5e-4  # AdamW, in the lower solve
+    batch: int = 16  # rows in a step of the lower solve
+    y_batch: int = 8  # upper rows in a step of y
+    adapter_rate: float = 3e-4  # AdamW, in the lower solve
     # AdamW's ε. At the usual 1e-8 a weight with no gradient answers any tilt with a whole step,
     # so v is not linear in δ and G means nothing.
     damping: float = 1e-3

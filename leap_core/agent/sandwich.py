@@ -50,8 +50,10 @@ class Sandwich:
         self.fill = Filler(meter.cloud.fits if meter else lambda _: True)
 
     def untuned(self) -> State:
+        """The cloud's answer passed through or, with no cloud, the edge model's own."""
         x = self.writer.lora.zeros() if self.writer else Tensor()
-        return State(x, self.adapter.start if self.adapter else Tensor(), Blend())
+        y = self.adapter.start if self.adapter else Tensor()
+        return State(x, y, Blend() if self.meter else Blend(adapter=1.0, cloud=0.0))
 
     def hints(self, rows: Sequence[Row], x: Tensor) -> list[str]:
         return self.writer.write(rows, x) if self.writer else [""] * len(rows)

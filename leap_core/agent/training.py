@@ -28,7 +28,7 @@ class Point:
     steps: int
     paid_calls: int
     selection: float
-    cloud_selection: float  # the cloud's answers alone, without the adapter
+    cloud_selection: float | None  # the cloud's answers alone, without the adapter
     radius: float
     distance: float | None = None  # ‖y − φ‖
     cut_values: list[float] = field(default_factory=list)
@@ -36,9 +36,10 @@ class Point:
 
 
 def describe(point: Point) -> str:
+    cloud = "" if point.cloud_selection is None else f" (cloud alone {point.cloud_selection:.1%})"
     return (
         f"round {point.round}: {point.steps} steps, {point.paid_calls} calls, "
-        f"{point.selection:.1%} on the selection rows (cloud alone {point.cloud_selection:.1%})"
+        f"{point.selection:.1%} on the selection rows{cloud}"
     )
 
 
@@ -93,7 +94,7 @@ class Trainer:
         return self.best
 
     def _select(self, state: State, **constraint: object) -> None:
-        task, rows = self.sandwich.task, self.selection
+        task, meter, rows = self.sandwich.task, self.sandwich.meter, self.selection
         traces = self.sandwich.run(rows, state)
         if self.sandwich.options and not any(trace.reply.logprobs for trace in traces):
             raise InputError("This cloud returns no log-probabilities: use the signal 'text'.")
@@ -104,9 +105,9 @@ class Trainer:
         point = Point(
             round=len(self.curve),
             steps=self.solver.steps,
-            paid_calls=self.sandwich.meter.paid_calls if self.sandwich.meter else 0,
+            paid_calls=meter.paid_calls if meter else 0,
             selection=fmean(map(partial(score, task), rows, answers)),
-            cloud_selection=fmean(map(partial(score, task), rows, reads)),
+            cloud_selection=fmean(map(partial(score, task), rows, reads)) if meter else None,
             radius=self.problem.radius,
             **constraint,  # type: ignore[arg-type]
         )

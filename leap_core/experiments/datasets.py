@@ -1,7 +1,7 @@
 """The data sets of the book. A new one is one entry here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from leap_core.agent.recipe import Recipe
 from leap_core.tasks import float_comparison, invented, sst2
@@ -23,7 +23,7 @@ class Dataset:
     budget: int
     recipe: Recipe
     examples: list[Row]  # invented, so that a record may hold their traces
-    engineered_hint: str = ""  # an edge prompt written with the cloud's habits in mind
+    edge_prompts: dict[str, str] = field(default_factory=dict)  # besides the task's "default"
 
 
 DATASETS = {
@@ -37,9 +37,9 @@ DATASETS = {
         selection=200,
         test={"laptop": 500, "paper": 50},
         budget=1500,
-        recipe=Recipe(),
+        recipe=Recipe(steps=8, adapter_rate=2e-4),
         examples=invented.REVIEWS,
-        engineered_hint=sst2.ENGINEERED_HINT,
+        edge_prompts={"open": sst2.OPEN_HINT_TEMPLATE},
     ),
     "float_comparison": Dataset(
         experiment="quickstart",
@@ -51,7 +51,7 @@ DATASETS = {
         selection=60,
         test={"laptop": 100, "paper": 100},
         budget=1500,
-        recipe=Recipe(),
+        recipe=Recipe(rounds=5, pairs=16, cut_rows=4, lower_steps=6, batch=12),
         examples=invented.COMPARISONS,
     ),
 }

@@ -74,6 +74,8 @@ def _checked(shared: dict[str, Any], datasets: list[str]) -> dict[str, Any]:
     resolve_device(given.get("device", "auto"))
     if "budget" in given:
         given["budget"] = integer("budget", given["budget"], least=_LEAST_BUDGET)
+    if "rounds" in given:
+        given["rounds"] = integer("rounds", given["rounds"], least=1)
     if "learning_rate" in given:
         rate = given["learning_rate"]
         if not isinstance(rate, int | float) or not 0 < rate < math.inf:
@@ -82,9 +84,7 @@ def _checked(shared: dict[str, Any], datasets: list[str]) -> dict[str, Any]:
     valid = {
         "estimator": ["two_point", "sampled"],
         "signal": ["text", "logprobs"] if all(d.task.labels for d in data) else ["text"],
-        "edge_prompt": ["plain", "engineered"]
-        if all(d.engineered_hint for d in data)
-        else ["plain"],
+        "edge_prompt": ["default", *set.intersection(*(set(d.edge_prompts) for d in data))],
     }
     for name in valid.keys() & given.keys():
         check_choice(name, given[name], valid[name])

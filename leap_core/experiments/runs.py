@@ -23,7 +23,15 @@ from leap_core.models.loading import model_folder, model_revision, resolve_devic
 from leap_core.tasks.metrics import score
 from leap_core.tasks.task import Splits, Task
 
-_SMOKE_RECIPE = {"rounds": 2, "steps": 2, "pairs": 8, "lower_steps": 2, "batch": 4, "cut_rows": 4}
+_SMOKE_RECIPE = {
+    "rounds": 2,
+    "steps": 2,
+    "pairs": 8,
+    "lower_steps": 2,
+    "batch": 4,
+    "y_batch": 4,
+    "cut_rows": 4,
+}
 _SMOKE_ROWS = (32, 12, 12)
 
 
@@ -39,9 +47,10 @@ class Run:
     base_url: str | None = None
     edge: str | None = None
     budget: int | None = None
+    rounds: int | None = None
     estimator: str = "two_point"
     signal: str = "text"
-    edge_prompt: str = "plain"
+    edge_prompt: str = "default"
     learning_rate: float | None = None
     device: str = "auto"
 
@@ -70,14 +79,16 @@ class Run:
 
     @property
     def task(self) -> Task:
-        if self.departures.get("edge_prompt") == "engineered":
-            return replace(self.data.task, hint_template=self.data.engineered_hint)
+        if prompt := self.departures.get("edge_prompt"):
+            return replace(self.data.task, hint_template=self.data.edge_prompts[prompt])
         return self.data.task
 
     @property
     def recipe(self) -> Recipe:
         changes: dict[str, Any] = dict(_SMOKE_RECIPE) if self.scale == "smoke" else {}
-        changes |= {k: v for k, v in self.departures.items() if k in ("estimator", "signal")}
+        changes |= {
+            k: v for k, v in self.departures.items() if k in ("rounds", "estimator", "signal")
+        }
         if rate := self.departures.get("learning_rate"):
             changes |= {"hint_rate": rate, "adapter_rate": rate}
         changes |= {"train_hints": self.parts.train_hints, "coupling": self.parts.coupling}
@@ -92,9 +103,10 @@ class Run:
             "cloud": (None if self.base_url else DEFAULT_CLOUD, parts.cloud),
             "edge": (DEFAULT_EDGE, parts.writer or parts.adapter),
             "budget": (self.data.budget, True),
+            "rounds": (self.data.recipe.rounds, parts.trains),
             "estimator": ("two_point", parts.train_hints),
             "signal": ("text", parts.train_hints),
-            "edge_prompt": ("plain", parts.writer),
+            "edge_prompt": ("default", parts.writer),
             "learning_rate": (None, parts.trains),
         }
         return {

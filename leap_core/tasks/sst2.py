@@ -15,7 +15,7 @@ TASK = Task(
     metric="accuracy",
     cloud_template="How is the sentiment of sentence: {hint}? " + _ASK,
     manual_template="How is the sentiment of sentence: {sentence}? " + _ASK,
-    hint_template="Review: {sentence}\nDescribe the film in a few words.",
+    hint_template="Review: {sentence}\nDoes the reviewer call it a good film or a bad film?",
     adapter_template="Guess: {reply}\nReview: {sentence}\nIs this review positive or negative?",
     hint_tokens=5,
     reply_tokens=16,
@@ -23,8 +23,8 @@ TASK = Task(
     cloud_labels=["Terrible", "Great"],
 )
 
-# A control: what a better prompt does for the edge model with no tuning at all.
-ENGINEERED_HINT = "Review: {sentence}\nWhat is it?\nOPTIONS:\n- a good movie\n- a bad movie"
+# The edge prompt above offers two phrases, which makes good hints easy to find. This one offers none.
+OPEN_HINT_TEMPLATE = "Review: {sentence}\nIn short, the reviewer says that it is"
 
 SOURCE = Source(
     name="sst2",
