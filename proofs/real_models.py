@@ -34,7 +34,8 @@ Settings = dict[str, Any]
 def fingerprint(settings: Settings) -> dict[str, Any]:
     roles: list[str] = [role for role in ("edge", "cloud") if role in settings]
     revisions = {role: model_revision(_model(settings, role)) for role in roles}
-    return {"rows": _splits(settings).fingerprint, "task": digest(TASK.to_json()), **revisions}
+    templates = [TASK.hint_template, TASK.cloud_template, TASK.adapter_template]
+    return {"rows": _splits(settings).fingerprint, "templates": digest(templates), **revisions}
 
 
 def hint_writer_curvature(settings: Settings) -> dict[str, Any]:
