@@ -23,7 +23,7 @@ class Dataset:
     budget: int
     recipe: Recipe
     examples: list[Row]  # invented, so that a record may hold their traces
-    edge_prompts: dict[str, str] = field(default_factory=dict)  # besides the task's "default"
+    edge_prompts: dict[str, Task] = field(default_factory=dict)  # besides the task's "default"
 
 
 DATASETS = {
@@ -39,7 +39,7 @@ DATASETS = {
         budget=1500,
         recipe=Recipe(steps=8, adapter_rate=2e-4),
         examples=invented.REVIEWS,
-        edge_prompts={"open": sst2.OPEN_HINT_TEMPLATE},
+        edge_prompts=sst2.OTHER_EDGE_PROMPTS,
     ),
     "float_comparison": Dataset(
         experiment="quickstart",

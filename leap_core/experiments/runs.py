@@ -80,7 +80,7 @@ class Run:
     @property
     def task(self) -> Task:
         if prompt := self.departures.get("edge_prompt"):
-            return replace(self.data.task, hint_template=self.data.edge_prompts[prompt])
+            return self.data.edge_prompts[prompt]
         return self.data.task
 
     @property

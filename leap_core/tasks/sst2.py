@@ -1,6 +1,7 @@
 """SST-2: the sentiment of a sentence from a film review (Socher et al., 2013)."""
 
 import random
+from dataclasses import replace
 
 from leap_core.errors import InputError
 from leap_core.seeds import derive_seed
@@ -23,8 +24,18 @@ TASK = Task(
     cloud_labels=["Terrible", "Great"],
 )
 
-# The edge prompt above offers two phrases, which makes good hints easy to find. This one offers none.
-OPEN_HINT_TEMPLATE = "Review: {sentence}\nIn short, the reviewer says that it is"
+OTHER_EDGE_PROMPTS = {
+    # The default offers two phrases, which makes good hints easy to find. This one offers none.
+    "open": replace(
+        TASK, hint_template="Review: {sentence}\nIn short, the reviewer says that it is"
+    ),
+    # A chat model answers in a whole sentence, so it needs more tokens to reach the verdict.
+    "chat": replace(
+        TASK,
+        hint_template="Review: {sentence}\nIs the sentiment of this review positive or negative?",
+        hint_tokens=8,
+    ),
+}
 
 SOURCE = Source(
     name="sst2",
