@@ -24,7 +24,7 @@ sphinx:
   extra_extensions:
     - sphinx-mathjax-offline
   local_extensions:
-    leap_book: _ext
+    leap_book: book/_ext
   config:
     nb_execution_raise_on_error: true
     nb_execution_show_tb: true

@@ -3,13 +3,21 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from leap_core.errors import InputError, LeapError
+
 if TYPE_CHECKING:
     from leap_core.optim.functions import zocp
+    from leap_core.tuning.api import tune
+    from leap_core.tuning.tuned import load
 
-__all__ = ["zocp"]
+__all__ = ["InputError", "LeapError", "load", "tune", "zocp"]
 
 # Imported on first use, so that the command line answers without loading torch.
-_HOMES = {"zocp": "leap_core.optim.functions"}
+_HOMES = {
+    "load": "leap_core.tuning.tuned",
+    "tune": "leap_core.tuning.api",
+    "zocp": "leap_core.optim.functions",
+}
 
 
 def __getattr__(name: str) -> Any:

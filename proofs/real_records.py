@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from leap_core.agent.recipe import DEFAULT_EDGE, Recipe
+from leap_core.agent.recipe import Recipe
 from leap_core.errors import check_choice
 from leap_core.experiments.parameters import SCALES
 from leap_core.experiments.records import Record
 from leap_core.experiments.store import Job, obtain
+from leap_core.models.names import DEFAULT_EDGE
 from proofs import printed
 from proofs.curvature import Curvature
 

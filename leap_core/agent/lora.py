@@ -22,7 +22,7 @@ Hook = Callable[[int, nn.Module, tuple[Tensor, ...], Tensor], Tensor | None]
 
 class RowLora:
     def __init__(self, model: nn.Module, causal: bool, rank: int) -> None:
-        """Attaches to the cross-attention outputs, or to a causal model's later attention outputs."""
+        """On the cross-attention outputs, or on a causal model's later attention outputs."""
         pattern = _SELF_ATTENTION if causal else _CROSS_ATTENTION
         found = [(name, layer) for name, layer in model.named_modules() if pattern.search(name)]
         if not found:

@@ -7,7 +7,6 @@ from leap_core.optim.solver import Coupling, Settings
 
 # Part of every record's key. Raise it with any change that would alter a run's results.
 METHOD_VERSION = 1
-DEFAULT_EDGE = "google/flan-t5-small"
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from leap_core.cloud.interface import Reply, Request
 from leap_core.cloud.meter import Meter
 from leap_core.tasks.readers import read_reply
 from leap_core.tasks.task import Row, Task
-from leap_core.tasks.templates import Filler
+from leap_core.tasks.templates import Filler, fill
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,24 @@ class Sandwich:
             answer = state.blend.answer(self.task, row, read, opinion)
             traces.append(Trace(row, hint, reply, read, opinion, answer))
         return traces
+
+    def is_too_long(self, row: Row, hint: str = "", reply: str = "") -> bool:
+        """Whether some model gets this row in a shortened form."""
+        task, values = self.task, {**row.fields, "hint": hint, "reply": reply}
+        templates = [
+            (self.writer, task.hint_template),
+            (self, task.cloud_template if self.writer else task.manual_template),
+            (self.adapter, task.adapter_template),
+        ]
+        return any(part and not part.fill.fits(fill(text, values)) for part, text in templates)
+
+    def forget(self) -> None:
+        """Drop all that grows with the number of rows seen."""
+        for part in (self.writer, self, self.adapter):
+            if part:
+                part.fill.forget()
+        if self.writer:
+            self.writer.model.forget()
 
     def shortened(self) -> dict[str, int]:
         """How many distinct prompts each model was given in a shortened form."""

@@ -1,4 +1,4 @@
-"""Tuning a sandwich: rounds of ZoCP within a budget, keeping the best state on the selection rows."""
+"""Rounds of ZoCP within a budget, keeping the best state on the selection rows."""
 
 from collections.abc import Callable
 from contextlib import nullcontext

@@ -3,15 +3,6 @@
 import torch
 
 from leap_core.cloud.interface import Cloud
-from leap_core.errors import InputError
-
-DEFAULT_CLOUD = "google/flan-t5-base"
-
-
-def cloud_name(model: str | None, base_url: str | None) -> str:
-    if base_url and not model:
-        raise InputError("An endpoint needs its model's name too: give `cloud` (--cloud).")
-    return model or DEFAULT_CLOUD
 
 
 def connect(model: str, base_url: str | None, device: torch.device) -> Cloud:

@@ -4,6 +4,7 @@ It holds a hash of each request, with the reply. It holds no prompt, address or 
 """
 
 import json
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -27,7 +28,7 @@ def request_key(identity: dict[str, str], request: Request) -> str:
 class Ledger:
     """Several processes on one machine may share a ledger."""
 
-    def __init__(self, path: Path | str | None = None) -> None:
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = Path(path or cache_dir() / "ledger.sqlite")
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self._transaction() as database:

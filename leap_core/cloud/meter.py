@@ -25,6 +25,7 @@ class Meter:
         self.asked: set[str] = set()
         self.usage: Counter[str] = Counter()  # tokens and outcomes of the distinct requests
         self.sent = 0
+        self.most_sent: int | None = None  # a limit on spending, where no result depends on it
 
     @property
     def paid_calls(self) -> int:
@@ -61,6 +62,8 @@ class Meter:
         with self.ledger.turn() if self.cloud.remote else nullcontext():
             arrived_meanwhile = self.ledger.look_up(requests)
             keys = [key for key in requests if key not in arrived_meanwhile]
+            if self.most_sent is not None and self.sent + len(keys) > self.most_sent:
+                raise BudgetExhausted(f"The budget of {self.most_sent} calls is used up.")
             for arrived in self.cloud.complete([requests[key] for key in keys]):
                 self.sent += len(arrived)
                 self.ledger.store({keys[position]: reply for position, reply in arrived.items()})

@@ -12,12 +12,13 @@ import torch
 
 from leap_core.agent.adapter import Adapter, Example
 from leap_core.agent.problem import SandwichProblem
-from leap_core.agent.recipe import DEFAULT_EDGE, METHOD_VERSION, Recipe
+from leap_core.agent.recipe import METHOD_VERSION, Recipe
 from leap_core.agent.sandwich import Sandwich
 from leap_core.experiments.datasets import DATASETS
 from leap_core.experiments.smoke import tiny_model
 from leap_core.experiments.store import Job
 from leap_core.models.loading import model_folder, model_revision
+from leap_core.models.names import DEFAULT_EDGE
 from leap_core.optim.cuts import Cut, dot, norm
 from leap_core.tasks import invented, sst2
 

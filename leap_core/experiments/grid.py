@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-from leap_core.cloud.connect import cloud_name
 from leap_core.errors import InputError, check_choice
 from leap_core.experiments.datasets import DATASETS
 from leap_core.experiments.methods import METHODS
@@ -12,6 +11,7 @@ from leap_core.experiments.records import Record
 from leap_core.experiments.runs import Run
 from leap_core.experiments.store import building_book, find, obtain
 from leap_core.models.loading import resolve_device
+from leap_core.models.names import cloud_name
 
 _SEEDS = {"smoke": [0], "laptop": [0], "paper": [0, 1, 2, 3, 4]}
 _LEAST_BUDGET = 60

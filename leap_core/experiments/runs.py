@@ -9,10 +9,10 @@ from typing import Any
 
 from leap_core.agent.adapter import Adapter
 from leap_core.agent.hint_writer import HintWriter
-from leap_core.agent.recipe import DEFAULT_EDGE, METHOD_VERSION, Recipe
+from leap_core.agent.recipe import METHOD_VERSION, Recipe
 from leap_core.agent.sandwich import Sandwich, Trace
 from leap_core.agent.training import Trainer, describe
-from leap_core.cloud.connect import DEFAULT_CLOUD, connect
+from leap_core.cloud.connect import connect
 from leap_core.cloud.interface import Cloud
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
@@ -20,6 +20,7 @@ from leap_core.experiments.datasets import DATASETS, Dataset
 from leap_core.experiments.methods import METHODS, Method
 from leap_core.experiments.store import Job
 from leap_core.models.loading import model_folder, model_revision, resolve_device
+from leap_core.models.names import DEFAULT_CLOUD, DEFAULT_EDGE
 from leap_core.tasks.metrics import score
 from leap_core.tasks.task import Splits, Task
 

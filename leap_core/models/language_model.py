@@ -39,7 +39,9 @@ class LanguageModel:
         """`cache_encoder` computes a prompt's states once: the encoder must then never change."""
         self.tokens, self.device = Tokens(folder), device
         kind = AutoModelForCausalLM if self.tokens.causal else AutoModelForSeq2SeqLM
-        self.module = kind.from_pretrained(folder, dtype=dtype, use_safetensors=True)
+        self.module = kind.from_pretrained(
+            folder, dtype=dtype, use_safetensors=True, trust_remote_code=False
+        )
         self.module.to(device).eval().requires_grad_(False)
         self._states: dict[tuple[int, ...], Tensor] | None = {} if cache_encoder else None
 
@@ -93,6 +95,11 @@ class LanguageModel:
             logits.flatten(0, 1), labels.flatten(), reduction="none"
         )
         return -(losses.view_as(labels) * mask).sum(dim=1)
+
+    def forget(self) -> None:
+        """Drop the cached encoder states, whose last digits depend on the batch they came in."""
+        if self._states:
+            self._states.clear()
 
     @property
     def _start(self) -> int:

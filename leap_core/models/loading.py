@@ -49,6 +49,15 @@ def model_revision(name: str) -> str:
     return total.hexdigest()[:40]
 
 
+def pinned_folder(name: str, revision: str) -> Path:
+    """The very model that something was tuned on."""
+    if not (Path(name) / "config.json").is_file():
+        return model_folder(name, revision)
+    if model_revision(name) != revision:
+        raise InputError(f"The model in {name} has changed since it was tuned on.")
+    return Path(name)
+
+
 def resolve_device(name: str = "auto") -> torch.device:
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")

@@ -14,8 +14,8 @@ class Tokens:
     def __init__(self, folder: Path) -> None:
         logging.set_verbosity_error()
         logging.disable_progress_bar()
-        config = AutoConfig.from_pretrained(folder)
-        self.tokenizer = AutoTokenizer.from_pretrained(folder)
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        self.tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         self.family: str = config.model_type
         self.causal = not config.is_encoder_decoder
         self.end: int = self.tokenizer.eos_token_id

@@ -96,7 +96,7 @@ def minimise(
     y_rate: float | None = None,
     lower_rate: float | None = None,
 ) -> Result:
-    """Probe, then run rounds until x and y stand still. The rivals of ZoCP come through here too."""
+    """Probe, then run rounds until x and y stand still. ZoCP's rivals come through here too."""
     precision = max(torch.finfo(x0.dtype).eps, torch.finfo(y0.dtype).eps)
     # Both lengths balance rounding against the curvature that a central difference ignores.
     radius, reach = precision ** (1 / 4), precision ** (1 / 6)

@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:
-    """Replace `{name}` for each name in `values`, in one pass. Other braces stay."""
-    pattern = "|".join(re.escape("{" + name + "}") for name in values)
-    return re.sub(pattern, lambda match: values[match[0][1:-1]], template) if values else template
+    """Replace `{name}` for each name in `values`, in one pass. `{{name}}` gives `{name}`."""
+    names = "|".join(map(re.escape, values)) or "(?!)"
+    pattern = rf"\{{(\{{(?:{names})\}})\}}|\{{({names})\}}"
+    return re.sub(pattern, lambda match: match[1] or values[match[2]], template)
 
 
 class Filler:
@@ -20,6 +21,9 @@ class Filler:
     @property
     def shortened(self) -> int:
         return len(self._shortened)
+
+    def forget(self) -> None:
+        self._shortened.clear()
 
     def __call__(self, template: str, values: Mapping[str, str]) -> str:
         """Too long a prompt loses the ends of its longest values, and none of its instruction."""

@@ -1,0 +1,3 @@
+from leap_core.cli import main
+
+main()

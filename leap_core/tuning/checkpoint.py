@@ -1,0 +1,81 @@
+"""A trainer's state between two rounds, in one safetensors file.
+
+Every round draws from streams of its own, so this state is all that the later rounds depend on.
+"""
+
+import json
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import load_file, save_file
+
+from leap_core.agent.blend import Blend
+from leap_core.agent.sandwich import State
+from leap_core.agent.training import Point, Trainer
+from leap_core.optim.cuts import Cut
+from leap_core.storage import flush_to_disk
+from leap_core.tuning.folder import CHECKPOINT, SCRATCH, read_checkpoint_header
+
+_MOMENT = "moment."
+
+
+def save_checkpoint(folder: Path, trainer: Trainer, header: dict[str, Any]) -> None:
+    solver, writer, meter = trainer.solver, trainer.sandwich.writer, trainer.sandwich.meter
+    assert writer and meter
+    tensors = {"x": solver.x, "best_x": trainer.best.x, "lora_a": writer.lora.a}
+    tensors |= {f"normal{i}": cut.normal for i, cut in enumerate(solver.cuts)}
+    tensors |= {_MOMENT + k: v for k, v in solver.x_optimizer.state.get(solver.x, {}).items()}
+    # These three are often one and the same tensor, and each is as large as the adapter.
+    stored_as: dict[str, str] = {}
+    for name, tensor in {"phi": solver.phi, "y": solver.y, "best_y": trainer.best.y}.items():
+        stored_as[name] = next((key for key, kept in tensors.items() if kept is tensor), name)
+        tensors.setdefault(stored_as[name], tensor)
+    header = header | {
+        "stored_as": stored_as,
+        "solver": {
+            "rounds": solver.rounds,
+            "steps": solver.steps,
+            "cuts": [[cut.multiplier, cut.idle_rounds] for cut in solver.cuts],
+        },
+        "trainer": {
+            "curve": [asdict(point) for point in trainer.curve],
+            "best_round": trainer.best_round,
+            "blend": asdict(trainer.best.blend),
+        },
+        "meter": {"asked": sorted(meter.asked), "usage": meter.usage},
+    }
+    partial = folder / SCRATCH / CHECKPOINT
+    partial.parent.mkdir(exist_ok=True)
+    save_file(tensors, partial, {"leap": json.dumps(header)})
+    flush_to_disk(partial)
+    partial.replace(folder / CHECKPOINT)
+
+
+def restore_checkpoint(folder: Path, trainer: Trainer) -> None:
+    solver, writer, meter = trainer.solver, trainer.sandwich.writer, trainer.sandwich.meter
+    assert writer and meter
+    header = read_checkpoint_header(folder)
+    # Copied, because rounding depends on how a tensor is aligned in memory.
+    tensors = {name: tensor.clone() for name, tensor in load_file(folder / CHECKPOINT).items()}
+    moments = {k.removeprefix(_MOMENT): v for k, v in tensors.items() if k.startswith(_MOMENT)}
+    tensors = {name: tensor.to(solver.x.device) for name, tensor in tensors.items()}
+    tensors |= {name: tensors[key] for name, key in header["stored_as"].items()}
+
+    writer.lora.a = tensors["lora_a"]
+    solver.x.copy_(tensors["x"])
+    solver.y, solver.phi = tensors["y"], tensors["phi"]
+    solver.rounds, solver.steps = header["solver"]["rounds"], header["solver"]["steps"]
+    solver.cuts = [
+        Cut(tensors[f"normal{i}"], *cut) for i, cut in enumerate(header["solver"]["cuts"])
+    ]
+    if moments:
+        solver.x_optimizer.load_state_dict(
+            solver.x_optimizer.state_dict() | {"state": {0: moments}}
+        )
+    trainer.curve = [Point(**point) for point in header["trainer"]["curve"]]
+    trainer.best_round = header["trainer"]["best_round"]
+    trainer.best = State(tensors["best_x"], tensors["best_y"], Blend(**header["trainer"]["blend"]))
+    trainer.problem.radius = trainer.curve[-1].radius
+    meter.asked, meter.usage = set(header["meter"]["asked"]), Counter(header["meter"]["usage"])

@@ -1,0 +1,57 @@
+"""Tuned weights in other libraries' formats: the LoRA as PEFT's, an adapter as transformers'."""
+
+import json
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from leap_core.agent.adapter import Adapter
+from leap_core.agent.hint_writer import HintWriter
+
+_LORA_WEIGHTS = "adapter_model.safetensors"
+
+
+def save_lora(folder: Path, writer: HintWriter, x: Tensor, base: str) -> None:
+    lora = writer.lora
+    config = {
+        "peft_type": "LORA",
+        "task_type": "CAUSAL_LM" if writer.model.tokens.causal else "SEQ_2_SEQ_LM",
+        "base_model_name_or_path": base,
+        "r": lora.b_shape[-1],
+        "lora_alpha": lora.b_shape[-1],  # a scale of 1: ours is folded into A
+        "lora_dropout": 0.0,
+        "target_modules": list(lora.layers),
+        "fan_in_fan_out": lora.transposed,
+        "inference_mode": True,
+    }
+    tensors = {
+        _key(layer, side): matrix.clone()
+        for side, matrices in (("A", lora.a), ("B", x.view(lora.b_shape)))
+        for layer, matrix in zip(lora.layers, matrices, strict=True)
+    }
+    folder.mkdir(parents=True)
+    (folder / "adapter_config.json").write_text(json.dumps(config, indent=1))
+    save_file(tensors, folder / _LORA_WEIGHTS, {"format": "pt"})
+
+
+def load_lora(folder: Path, writer: HintWriter) -> Tensor:
+    """Sets the writer's A and returns x."""
+    lora, tensors = writer.lora, load_file(folder / _LORA_WEIGHTS)
+    a, b = (torch.stack([tensors[_key(layer, side)] for layer in lora.layers]) for side in "AB")
+    lora.a = a.to(lora.a)
+    return b.flatten().to(lora.a)
+
+
+def save_adapter(folder: Path, adapter: Adapter, y: Tensor) -> None:
+    # transformers takes views of one tensor for tied weights, so each weight gets its own memory.
+    adapter.bind(y)
+    for weight in adapter.model.module.parameters():
+        weight.data = weight.data.clone()
+    adapter.model.module.save_pretrained(folder)
+    adapter.model.tokens.tokenizer.save_pretrained(folder)
+
+
+def _key(layer: str, side: str) -> str:
+    return f"base_model.model.{layer}.lora_{side}.weight"
