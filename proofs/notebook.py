@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 import torch
 from IPython.display import HTML
-from myst_nb import glue
 
 from leap_core.errors import LeapError, check_choice
-from leap_core.experiments.parameters import SCALES, recompute_mode, reject_unknown_parameters
-from leap_core.experiments.plots import PALETTE, use_style
+from leap_core.experiments import display
+from leap_core.experiments.parameters import SCALES, recompute_mode
+from leap_core.experiments.plots import PALETTE
 from proofs import report
 from proofs.finding import VERDICTS, Finding
 from proofs.parameters import RANGES, Parameters
@@ -24,12 +24,11 @@ def begin(
     n: int, d: int, batch: int, samples: int, seed: int, scale: str, recompute: object
 ) -> Parameters:
     """Check a chapter's parameters. The smoke scale takes the fewest samples allowed."""
-    reject_unknown_parameters()
+    display.begin()
     check_choice("scale", scale, SCALES)
     recompute_mode(recompute)
     run = Parameters(n, d, batch, samples, seed)
     torch.set_num_threads(1)  # the tensors are small, and threads on a busy machine only wait
-    use_style()
     return replace(run, samples=RANGES["samples"][0]) if scale == "smoke" else run
 
 
@@ -46,7 +45,7 @@ def remember(**values: Any) -> None:
     for name, value in values.items():
         if isinstance(value, int):
             value = f"{value:,}"
-        glue(name, value if isinstance(value, str) else report.show(value), display=False)
+        display.remember(**{name: value if isinstance(value, str) else report.show(value)})
 
 
 def verdict_table(findings: dict[str, Finding], *prefixes: str) -> HTML:

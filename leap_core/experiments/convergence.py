@@ -5,7 +5,9 @@ from typing import Any
 
 import torch
 
-from leap_core.experiments.families import Family, family
+from leap_core.errors import check_choice
+from leap_core.experiments.families import FAMILIES, Family, family
+from leap_core.experiments.parameters import SCALES, choices, integers
 from leap_core.experiments.store import Job
 from leap_core.optim.estimators import variance_factor
 from leap_core.optim.function_problem import FlatLoss
@@ -22,7 +24,19 @@ ROUNDS = 3000
 _CURVE_POINTS = 40
 
 
-def job(name: str, n: int, seeds: list[int], scale: str) -> Job:
+def jobs(names: object, sizes: object, seeds: object, scale: str) -> list[Job]:
+    """The paper has no such experiment, so its scale is the laptop's."""
+    smoke = check_choice("scale", scale, SCALES) == "smoke"
+    sizes = ("2" if smoke else "2,10,50") if sizes is None else sizes
+    seeds = ("0" if smoke else "0,1,2") if seeds is None else seeds
+    return [
+        _job(name, n, integers("seeds", seeds), "smoke" if smoke else "laptop")
+        for name in choices("family", names, FAMILIES)
+        for n in integers("n", sizes, least=1)
+    ]
+
+
+def _job(name: str, n: int, seeds: list[int], scale: str) -> Job:
     settings = {"family": name, "n": n, "seeds": seeds, "rounds": ROUNDS, "scale": scale}
     listed = ",".join(map(str, seeds))
     command = f"papermill book/zocp.ipynb out.ipynb -p family {name} -p n {n} -p seeds {listed}"
@@ -30,7 +44,7 @@ def job(name: str, n: int, seeds: list[int], scale: str) -> Job:
     def compute() -> dict[str, Any]:
         return {solver: [solve(name, n, solver, seed) for seed in seeds] for solver in SOLVERS}
 
-    return Job("zocp", f"{name}-n{n}-{scale}", METHOD_VERSION, settings, compute, command)
+    return Job("zocp", f"{name}-n{n}-seeds{listed}", METHOD_VERSION, settings, compute, command)
 
 
 def solve(name: str, n: int, solver: str, seed: int) -> dict[str, Any]:

@@ -14,7 +14,9 @@ from leap_core.agent.adapter import Adapter, Example
 from leap_core.agent.problem import SandwichProblem
 from leap_core.agent.recipe import METHOD_VERSION, Recipe
 from leap_core.agent.sandwich import Sandwich
+from leap_core.errors import check_choice
 from leap_core.experiments.datasets import DATASETS
+from leap_core.experiments.parameters import SCALES
 from leap_core.experiments.smoke import tiny_model
 from leap_core.experiments.store import Job
 from leap_core.models.loading import model_folder, model_revision
@@ -26,9 +28,15 @@ _FLIPPED = 3  # replies in each trial
 _WRONG = 0.25  # the share of wrong replies at the start
 
 
-def job(damping: float, scale: str) -> Job:
+def jobs(scale: str) -> list[Job]:
+    """AdamW's usual ε, and ours."""
+    scale = "smoke" if check_choice("scale", scale, SCALES) == "smoke" else "laptop"
+    return [_job(damping, scale) for damping in (1e-8, Recipe.damping)]
+
+
+def _job(damping: float, scale: str) -> Job:
     recipe = replace(DATASETS["sst2"].recipe, batch=6, damping=damping)
-    trials = 4 if scale == "smoke" else 16
+    trials = 4 if scale == "smoke" else 12
     settings = {"recipe": asdict(recipe), "trials": trials, "scale": scale}
 
     def edge() -> str:
@@ -61,7 +69,11 @@ def measure(edge: str, recipe: Recipe, trials: int) -> dict[str, Any]:
         problem.round_examples = examples
         return problem.lower_solve(adapter.start, tilt)
 
-    phi, delta = solve(lower), recipe.solver_settings(True, True).tilt
+    # The same δ for every ε: a smaller one would only measure rounding.
+    phi, delta = (
+        solve(lower),
+        replace(recipe, damping=Recipe.damping).solver_settings(True, True).tilt,
+    )
     pull = -adapter.gradient(upper, phi)  # the way that y leaves φ
     normal = pull / norm(pull)
     v, twice = solve(lower, delta * normal) - phi, solve(lower, 2 * delta * normal) - phi
@@ -74,7 +86,7 @@ def measure(edge: str, recipe: Recipe, trials: int) -> dict[str, Any]:
         changed = [others[i] if i in chosen else example for i, example in enumerate(lower)]
         predicted.append(float(effects[chosen].sum()))
         measured.append(dot(normal, solve(changed) - phi))
-    nonlinearity = norm(twice - 2 * v) / norm(2 * v) if norm(v) else None
+    nonlinearity = norm(twice - 2 * v) / norm(2 * v)
     return {"nonlinearity": nonlinearity, "predicted": predicted, "measured": measured}
 
 

@@ -9,6 +9,8 @@ from typing import Any
 from leap_core.agent.recipe import METHOD_VERSION, Recipe
 from leap_core.agent.training import Trainer, describe
 from leap_core.cloud.ledger import Ledger
+from leap_core.errors import check_choice
+from leap_core.experiments.parameters import SCALES
 from leap_core.experiments.smoke import tiny_model
 from leap_core.experiments.store import Job
 from leap_core.models.loading import model_revision, resolve_device
@@ -18,8 +20,14 @@ from leap_core.tuning.api import assemble, carry_out
 from leap_core.tuning.defaults import DEFAULT_BUDGET, RECIPE
 from leap_core.tuning.plan import Plan, make_plan
 
-_COMMAND = "leap reproduce tune"
+_COMMAND = "leap reproduce tickets"
 _TRIAL_CALLS = 700
+
+
+def jobs(scale: str) -> list[Job]:
+    """The trials, then the case."""
+    check_choice("scale", scale, SCALES)
+    return [trial_job("two_point", scale), trial_job("sampled", scale), case_job(scale)]
 
 
 def case_job(scale: str) -> Job:
@@ -32,7 +40,7 @@ def case_job(scale: str) -> Job:
 
 def trial_job(estimator: str, scale: str) -> Job:
     """The hint writer alone, for as many calls with either estimator. No test row is read."""
-    rate = RECIPE["hint_rate"] if estimator == RECIPE["estimator"] else Recipe.hint_rate
+    rate = {"two_point": 0.05, "sampled": 0.03}[estimator]
     changes: dict[str, Any] = {"estimator": estimator, "hint_rate": rate, "steps": 8}
     recipe = Recipe(**RECIPE | changes | ({"rounds": 1} if scale == "smoke" else {}))
 
