@@ -1,5 +1,6 @@
 """Sandwiched Tuning: train a small local model on both sides of a black-box LLM."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,10 @@ if TYPE_CHECKING:
     from leap_core.tuning.tuned import load
 
 __all__ = ["InputError", "LeapError", "load", "tune", "zocp"]
+
+# Has torch ask Linux for huge pages. Without them, a fresh tensor as large as the adapter spends
+# most of its time in page faults.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 # Imported on first use, so that the command line answers without loading torch.
 _HOMES = {

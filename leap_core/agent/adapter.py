@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 
 from leap_core.agent.tools import ToolError, run_call
-from leap_core.models.language_model import Ids, LanguageModel, by_length
+from leap_core.models.batching import Batcher, by_length
+from leap_core.models.language_model import Ids, LanguageModel
 from leap_core.tasks.task import Row, Task
 from leap_core.tasks.templates import Filler
 
 Example = tuple[Row, str]  # a row, and the cloud's reply to it
 _BATCH_TOKENS = 1024
+_WRITING_TOKENS = 4096  # each step of writing reads every weight, so it pays to share it widely
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,12 @@ class Adapter:
         self.task = task
         self.model = LanguageModel(folder, device)
         self.fill = Filler(self.model.tokens.fits)
+        self._scoring = Batcher(_BATCH_TOKENS, device)
+        self._writing = Batcher(_WRITING_TOKENS, device)
+        # A dense gradient of the embeddings is a fifth of all weights, and nearly all zeros.
+        for layer in self.model.module.modules():
+            if isinstance(layer, torch.nn.Embedding) and device.type == "cpu":
+                layer.sparse = layer.num_embeddings >= len(self.model.tokens.tokenizer)
         self._weights = list(self.model.module.parameters())
         self.start = torch.cat([weight.flatten() for weight in self._weights])
         self.bind(self.start)
@@ -43,47 +51,52 @@ class Adapter:
     def losses(self, examples: Sequence[Example], y: Tensor) -> Tensor:
         """The negative log-likelihood of each row's answer, or of its tool call."""
         self.bind(y)
-        losses = torch.zeros(len(examples), dtype=torch.float64)
-        for batch, values in self._batched_losses(examples):
-            losses[batch] = values.double().cpu()
-        return losses
+        prompts = self._prompts(examples)
+        losses = self._scoring.map(prompts, lambda b: self._losses(examples, prompts, b).tolist())
+        return torch.tensor(losses, dtype=torch.float64)
 
     @torch.enable_grad()
     def gradient(self, examples: Sequence[Example], y: Tensor) -> Tensor:
         """The gradient in y of the mean of `losses`."""
         self.bind(y)
-        gradient = torch.zeros_like(y)
-        for weight, view in self._views(gradient):
-            weight.requires_grad_().grad = view
-        for _, values in self._batched_losses(examples):
-            (values.sum() / len(examples)).backward()
-        self.model.module.requires_grad_(False).zero_grad()
-        return gradient
+        prompts, gradient = self._prompts(examples), torch.empty_like(y)
+
+        def accumulate(most_tokens: int) -> Tensor:
+            for weight, view in self._views(gradient.zero_()):
+                weight.requires_grad_().grad = view
+            for batch in by_length(prompts, most_tokens):
+                (self._losses(examples, prompts, batch).sum() / len(examples)).backward()
+            return gradient
+
+        try:
+            return self._scoring.fitting(accumulate)
+        finally:
+            self.model.module.requires_grad_(False).zero_grad()
 
     @torch.no_grad()
     def opinions(self, examples: Sequence[Example], y: Tensor) -> list[Opinion]:
         self.bind(y)
-        prompts, opinions = self._prompts(examples), {}
+        prompts = self._prompts(examples)
+        if self.task.kind != "choice":
+            return self._writing.map(prompts, lambda b: list(self._write([prompts[i] for i in b])))
+
+        def choose(batch: list[int]) -> list[Opinion]:
+            options = [self.task.options(examples[i][0]) for i in batch]
+            return list(self._choose([prompts[i] for i in batch], options))
+
         copies = max(1, len(self.task.labels or self.task.option_fields) // 4)
-        for batch in by_length(prompts, _BATCH_TOKENS // copies):
-            chosen = [prompts[i] for i in batch]
-            if self.task.kind == "choice":
-                formed = self._choose(chosen, [self.task.options(examples[i][0]) for i in batch])
-            else:
-                formed = self._write(chosen)
-            opinions.update(zip(batch, formed, strict=True))
-        return [opinions[position] for position in range(len(examples))]
+        return self._scoring.map(prompts, choose, copies)
 
     def _choose(self, prompts: list[Ids], options: list[list[str]]) -> Iterator[Opinion]:
         repeated = [prompt for prompt in prompts for _ in options[0]]
         targets = [self.model.tokens.target(option) for row in options for option in row]
         scores = self.model.log_likelihood(repeated, targets).view(len(prompts), -1).log_softmax(1)
-        for allowed, best, row in zip(options, scores.argmax(1), scores.tolist(), strict=True):
-            yield Opinion(allowed[best], allowed[best], row)
+        for allowed, row in zip(options, scores.tolist(), strict=True):
+            best = allowed[row.index(max(row))]
+            yield Opinion(best, best, row)
 
     def _write(self, prompts: list[Ids]) -> Iterator[Opinion]:
-        written = self.model.write(prompts, self.task.answer_tokens)
-        scores = self.model.log_likelihood(prompts, written).tolist()
+        written, scores = self.model.write_scored(prompts, self.task.answer_tokens)
         for ids, logprob in zip(written, scores, strict=True):
             text = self.model.tokens.text(ids)
             try:
@@ -92,12 +105,10 @@ class Adapter:
                 answer = ""
             yield Opinion(text, answer or None, [logprob])
 
-    def _batched_losses(self, examples: Sequence[Example]) -> Iterator[tuple[list[int], Tensor]]:
-        prompts = self._prompts(examples)
-        targets = [self.model.tokens.target(row.call or row.answer) for row, _ in examples]
-        for batch in by_length(prompts, _BATCH_TOKENS):
-            chosen = [prompts[i] for i in batch], [targets[i] for i in batch]
-            yield batch, -self.model.log_likelihood(*chosen)
+    def _losses(self, examples: Sequence[Example], prompts: list[Ids], batch: list[int]) -> Tensor:
+        rows = [examples[i][0] for i in batch]
+        targets = [self.model.tokens.target(row.call or row.answer) for row in rows]
+        return -self.model.log_likelihood([prompts[i] for i in batch], targets)
 
     def _prompts(self, examples: Sequence[Example]) -> list[Ids]:
         values = ({**row.fields, "reply": reply} for row, reply in examples)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from leap_core.agent.lora import RowLora
-from leap_core.models.language_model import Ids, LanguageModel, by_length
+from leap_core.models.batching import Batcher, by_length
+from leap_core.models.language_model import Ids, LanguageModel, frozen_precision
 from leap_core.tasks.task import Row, Task
 from leap_core.tasks.templates import Filler
 
@@ -15,16 +16,30 @@ _BATCH_TOKENS = 8192
 
 
 class HintWriter:
-    def __init__(self, folder: Path, task: Task, device: torch.device, rank: int) -> None:
-        self.task = task
-        self.model = LanguageModel(folder, device, cache_encoder=True)
+    def __init__(
+        self,
+        folder: Path,
+        task: Task,
+        device: torch.device,
+        rank: int,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        """`dtype` is the base model's. The LoRA is always float32."""
+        self.task, self.batcher = task, Batcher(_BATCH_TOKENS, device)
+        self.model = LanguageModel(folder, device, dtype or frozen_precision(device), True)
         tokens = self.model.tokens
         self.lora = RowLora(self.model.module, tokens.causal, rank)
         self.fill = Filler(tokens.fits)
 
     def calibrate(self, rows: Sequence[Row]) -> None:
-        with self.lora.calibrating():
-            self.model.write(self.prompts(rows), self.task.hint_tokens)
+        prompts = self.prompts(rows)
+
+        def watch(most_tokens: int) -> None:
+            with self.lora.calibrating():
+                for batch in by_length(prompts, most_tokens):
+                    self.model.write([prompts[i] for i in batch], self.task.hint_tokens)
+
+        self.batcher.fitting(watch)
 
     def prompts(self, rows: Sequence[Row]) -> list[Ids]:
         texts = (self.fill(self.task.hint_template, row.fields) for row in rows)
@@ -37,14 +52,13 @@ class HintWriter:
     def write_ids(
         self, rows: Sequence[Row], x: Tensor, generator: torch.Generator | None = None
     ) -> list[Ids]:
-        prompts, hints = self.prompts(rows), {}
-        for batch in by_length(prompts, _BATCH_TOKENS):
+        prompts, most = self.prompts(rows), self.task.hint_tokens
+
+        def write(batch: list[int]) -> list[Ids]:
             with self.lora.applied(x if x.dim() == 1 else x[batch]):
-                ids = self.model.write(
-                    [prompts[i] for i in batch], self.task.hint_tokens, generator
-                )
-            hints.update(zip(batch, ids, strict=True))
-        return [hints[position] for position in range(len(rows))]
+                return self.model.write([prompts[i] for i in batch], most, generator)
+
+        return self.batcher.map(prompts, write)
 
     def log_likelihood(self, rows: Sequence[Row], hints: Sequence[Ids], x: Tensor) -> Tensor:
         """log p(hint | row), differentiable in x. Only the edge model is involved."""

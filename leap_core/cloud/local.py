@@ -10,7 +10,8 @@ import torch
 from filelock import FileLock
 
 from leap_core.cloud.interface import Reply, Request
-from leap_core.models.language_model import Ids, LanguageModel, by_length
+from leap_core.models.batching import Batcher, by_length
+from leap_core.models.language_model import Ids, LanguageModel, frozen_precision, precision_name
 from leap_core.models.loading import model_folder, model_revision
 from leap_core.models.tokens import Tokens
 from leap_core.storage import cache_dir
@@ -30,13 +31,13 @@ class LocalCloud:
     remote = False
 
     def __init__(self, model: str, device: torch.device, quantised: bool = True) -> None:
-        self.model, self.device = model, device
+        self.model, self.device, self.batcher = model, device, Batcher(_BATCH_TOKENS, device)
         self.tokens = Tokens(model_folder(model))
         quantised = quantised and device.type == "cpu" and self.tokens.family == "t5"
         self.identity = {
             "revision": model_revision(model),
             "backend": "ctranslate2" if quantised else "transformers",
-            "precision": "int8" if quantised else "float32",
+            "precision": "int8" if quantised else precision_name(frozen_precision(device)),
             "device": device.type,
         }
 
@@ -48,17 +49,22 @@ class LocalCloud:
         for _, group in groupby(order, key=lambda i: requests[i].max_tokens):
             positions = list(group)
             prompts = [self.tokens.prompt(requests[i].prompt) for i in positions]
-            for batch in by_length(prompts, _BATCH_TOKENS):
+            for batch in by_length(prompts, self.batcher.most_tokens):
                 chosen = [positions[i] for i in batch]
-                replies = self._answer([requests[i] for i in chosen], [prompts[i] for i in batch])
+                replies = self._fitted([requests[i] for i in chosen], [prompts[i] for i in batch])
                 yield dict(zip(chosen, replies, strict=True))
+
+    def _fitted(self, requests: list[Request], prompts: list[Ids]) -> list[Reply]:
+        return self.batcher.map(
+            prompts, lambda part: self._answer([requests[i] for i in part], [prompts[i] for i in part])
+        )
 
     @cached_property
     def _engine(self) -> Engine:
         """Loaded on the first call, so that a run served by the ledger never loads it."""
         if self.identity["backend"] == "ctranslate2":
             return QuantisedT5(self.model, self.tokens)
-        return LanguageModel(model_folder(self.model), self.device)
+        return LanguageModel(model_folder(self.model), self.device, frozen_precision(self.device))
 
     @torch.no_grad()
     def _answer(self, requests: list[Request], prompts: list[Ids]) -> list[Reply]:

@@ -19,6 +19,7 @@ from leap_core.cloud.meter import Meter
 from leap_core.experiments.datasets import DATASETS, Dataset
 from leap_core.experiments.methods import METHODS, Method
 from leap_core.experiments.store import Job
+from leap_core.models.language_model import frozen_precision, precision_name
 from leap_core.models.loading import model_folder, model_revision, resolve_device
 from leap_core.models.names import DEFAULT_CLOUD, DEFAULT_EDGE
 from leap_core.tasks.metrics import score
@@ -185,7 +186,8 @@ class Run:
             inputs["cloud"] = self._connect().identity
         if self.parts.writer or self.parts.adapter:
             revision, device = model_revision(self._model("edge")), resolve_device(self.device)
-            inputs["edge"] = {"revision": revision, "precision": "float32", "device": device.type}
+            precision = precision_name(frozen_precision(device))
+            inputs["edge"] = {"revision": revision, "precision": precision, "device": device.type}
         return inputs
 
     def _compute(self) -> dict[str, Any]:

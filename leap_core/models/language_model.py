@@ -14,16 +14,15 @@ Ids = list[int]
 _CACHED_TOKENS = 100_000  # of encoder states: about 200 MB for flan-t5-small
 
 
-def by_length(prompts: Sequence[Ids], most_tokens: int) -> Iterator[list[int]]:
-    """Positions in batches of like length, so that little of the work is padding."""
-    batch: list[int] = []
-    for position in sorted(range(len(prompts)), key=lambda i: len(prompts[i])):
-        if batch and (len(batch) + 1) * len(prompts[position]) > most_tokens:
-            yield batch
-            batch = []
-        batch.append(position)
-    if batch:
-        yield batch
+def frozen_precision(device: torch.device) -> torch.dtype:
+    """For weights that are never trained."""
+    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.bfloat16
+    return torch.float32
+
+
+def precision_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
 
 
 class LanguageModel:
@@ -45,11 +44,26 @@ class LanguageModel:
         self.module.to(device).eval().requires_grad_(False)
         self._states: dict[tuple[int, ...], Tensor] | None = {} if cache_encoder else None
 
-    @torch.no_grad()
     def write(
         self, prompts: Sequence[Ids], most: int, generator: torch.Generator | None = None
     ) -> list[Ids]:
         """Greedy continuations, or sampled ones given a generator, with their end token if any."""
+        return self._ended([token for token, _ in self._decode(prompts, most, generator)])
+
+    def write_scored(self, prompts: Sequence[Ids], most: int) -> tuple[list[Ids], list[float]]:
+        """Greedy continuations, and the log-likelihood of each."""
+        tokens, scores = [], []
+        for token, logits in self._decode(prompts, most, None):
+            tokens.append(token)
+            scores.append(logits.log_softmax(-1).gather(1, token))
+        written, rows = self._ended(tokens), torch.cat(scores, dim=1).tolist()
+        return written, [sum(row[: len(ids)]) for ids, row in zip(written, rows, strict=True)]
+
+    @torch.no_grad()
+    def _decode(
+        self, prompts: Sequence[Ids], most: int, generator: torch.Generator | None
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each step's tokens and logits."""
         causal, end = self.tokens.causal, self.tokens.end
         inputs = self._causal_inputs(prompts) if causal else self._encoded(prompts)
         if causal:
@@ -57,7 +71,6 @@ class LanguageModel:
         else:
             inputs["decoder_input_ids"] = self._pad([[self._start]] * len(prompts))[0]
         finished = torch.zeros(len(prompts), dtype=torch.bool, device=self.device)
-        columns = []
         for _ in range(most):
             output = self.module(**inputs, use_cache=True)
             logits = output.logits[:, -1].float()
@@ -65,7 +78,7 @@ class LanguageModel:
                 token = logits.argmax(-1, keepdim=True)
             else:
                 token = torch.multinomial(logits.softmax(-1), 1, generator=generator)
-            columns.append(token)
+            yield token, logits
             finished |= token[:, 0] == end
             if finished.all():
                 break
@@ -77,7 +90,9 @@ class LanguageModel:
                 mask = inputs["attention_mask"]
                 inputs["attention_mask"] = torch.cat([mask, torch.ones_like(token)], dim=1)
                 inputs["position_ids"] = inputs["position_ids"][:, -1:] + 1
-        rows = torch.cat(columns, dim=1).tolist()
+
+    def _ended(self, columns: list[Tensor]) -> list[Ids]:
+        rows, end = torch.cat(columns, dim=1).tolist(), self.tokens.end
         return [row[: row.index(end) + 1] if end in row else row for row in rows]
 
     def log_likelihood(self, prompts: Sequence[Ids], targets: Sequence[Ids]) -> Tensor:

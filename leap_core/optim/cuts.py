@@ -15,14 +15,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-_CHUNK = 1 << 18
+_CHUNK = {"cpu": 1 << 15, "cuda": 1 << 24}  # within the cache, and few kernel launches
 
 
 def dot(a: Tensor, b: Tensor) -> float:
     """a·b summed in float64: over millions of weights, float32 loses the answer."""
     if a.dtype == torch.float64:
         return float(a @ b)
-    parts = [p.double() @ q.double() for p, q in zip(a.split(_CHUNK), b.split(_CHUNK), strict=True)]
+    size = _CHUNK.get(a.device.type, _CHUNK["cuda"])
+    parts = [p.double() @ q.double() for p, q in zip(a.split(size), b.split(size), strict=True)]
     return float(torch.stack(parts).sum())
 
 

@@ -1,14 +1,16 @@
 """What kind of task a user's rows are, and prompts that suit it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 
 from leap_core.errors import InputError
 from leap_core.files import LabelledRow, label_key
 from leap_core.tasks.task import Row, Task
 from leap_core.tuning.defaults import MOST_LABELS
 
-_OPTION_COLUMN = re.compile(r"(?:option|choice|answer|ending|opt)?[\s_-]*([a-z]|\d)", re.IGNORECASE)
+_OPTION_COLUMN = re.compile(r"(option|choice|answer|ending|opt|)[\s_-]*([a-z]|\d)")
 _PLACEHOLDER = re.compile(r"\{\{([^{}\n]+)\}\}|\{([^{}\n]+)\}|\[([^\[\]\n]+)\]")
 _HINT_WITH_LEAD = re.compile(r"(?:\b(?:note|hint|info)\s*:)?[ ]*\{hint\}\.?\n?", re.IGNORECASE)
 _LISTED_FOR_ADAPTER = 4  # a longer list of labels costs the adapter more time than it gains
@@ -77,11 +79,20 @@ def _lettered_options(labels: list[str], inputs: Sequence[str]) -> list[str]:
     by_name = {label_key(column): column for column in inputs}
     if all(label_key(label) in by_name for label in labels):
         return [by_name[label_key(label)] for label in labels]
-    marked = sorted((m[1].lower(), c) for c in inputs if (m := _OPTION_COLUMN.fullmatch(c.strip())))
-    marks = "".join(labels).lower()
-    in_sequence = any(run.startswith(marks) for run in ("abcdefghi", "012345678", "123456789"))
-    fits = in_sequence and len(marks) == len(labels) == len(marked)
-    return [column for _, column in marked] if fits else []
+    runs = [list(run[: len(labels)]) for run in ("abcdefghi", "012345678", "123456789")]
+    if [label.lower() for label in labels] not in runs:
+        return []
+    families: dict[str, dict[str, str]] = defaultdict(dict)
+    for column in inputs:
+        if match := _OPTION_COLUMN.fullmatch(column.strip().lower()):
+            families[match[1]][match[2]] = column
+    # Two bare columns `a` and `b`, with labels 0 and 1, are more likely a pair to be judged.
+    if len(labels) == 2:
+        families.pop("", None)
+    for marked, run in product(families.values(), runs):
+        if sorted(marked.keys() - {"q"}) == run:
+            return [marked[mark] for mark in run]
+    return []
 
 
 def _columns_holding_the_label(rows: Sequence[LabelledRow], inputs: Sequence[str]) -> list[str]:
