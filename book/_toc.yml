@@ -1,6 +1,13 @@
 format: jb-book
 root: index
 parts:
+  - caption: The method at work
+    chapters:
+      - file: quickstart
+      - file: method
+      - file: zocp
+      - file: nlu
+      - file: variants
   - caption: The convergence proof
     chapters:
       - file: proofs/index
@@ -8,3 +15,11 @@ parts:
       - file: proofs/smoothness
       - file: proofs/cuts
       - file: proofs/theorem
+  - caption: Manual
+    chapters:
+      - file: tune
+      - file: tickets
+      - file: files
+      - file: endpoints
+      - file: reproducing
+      - file: reference
