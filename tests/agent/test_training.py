@@ -1,0 +1,96 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from sandwiches import SMALL, SPLITS, RuleCloud, build
+
+from leap_core import InputError
+from leap_core.agent.training import Trainer
+from leap_core.optim.estimators import sphere
+from leap_core.tasks.task import Row
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    return tmp_path / "ledger.sqlite"
+
+
+def trained(sandwich, recipe=SMALL, splits=SPLITS, seed=0):
+    trainer = Trainer(sandwich, splits, recipe, seed)
+    trainer.train()
+    return trainer
+
+
+@pytest.mark.parametrize("estimator", ["two_point", "sampled"])
+def test_a_cold_and_a_warm_ledger_give_identical_weights(tiny, ledger, estimator):
+    recipe, before = replace(SMALL, estimator=estimator, rounds=20), torch.get_rng_state()
+    cold, warm = (trained(build(tiny(), ledger, budget=110), recipe) for _ in range(2))
+    assert torch.equal(cold.solver.x, warm.solver.x) and cold.solver.x.any()
+    assert torch.equal(cold.solver.y, warm.solver.y) and cold.curve == warm.curve
+    meter = cold.sandwich.meter
+    assert cold.out_of_budget and meter.sent == meter.paid_calls <= 110
+    assert len(set(meter.cloud.prompts)) == meter.sent and warm.sandwich.meter.sent == 0
+    assert torch.equal(before, torch.get_rng_state())
+
+
+def test_the_seed_matters_and_the_test_rows_do_not(tiny, ledger):
+    first = trained(build(tiny(), ledger))
+    blind = trained(build(tiny(), ledger), splits=replace(SPLITS, test=None))
+    other = trained(build(tiny(), ledger), seed=1)
+    assert torch.equal(first.solver.x, blind.solver.x)
+    assert not torch.equal(first.solver.x, other.solver.x)
+
+
+@pytest.mark.parametrize("causal", [False, True], ids=["t5", "llama"])
+@pytest.mark.parametrize("estimator", ["two_point", "sampled"])
+def test_hints_learn_what_the_cloud_rewards(tiny, ledger, estimator, causal):
+    def wants_a_word(prompt):
+        return "Great" if "positive" in prompt else "Terrible"
+
+    parts = {name: [Row(r.fields, "positive") for r in rows] for name, rows in vars(SPLITS).items()}
+    sandwich = build(tiny(causal=causal), ledger, RuleCloud(wants_a_word), adapter=False)
+    recipe = replace(SMALL, estimator=estimator, steps=15, pairs=32)
+    curve = trained(sandwich, recipe, replace(SPLITS, **parts)).curve
+    assert curve[0].selection < 0.5 and curve[-1].selection > 0.85
+
+
+def test_equal_pairs_are_never_sent(tiny, ledger):
+    trainer = Trainer(build(tiny(), ledger), SPLITS, SMALL, 0)
+    problem, solver, generator = trainer.problem, trainer.solver, torch.Generator().manual_seed(0)
+    batch, directions = problem.draw(generator), sphere(8, solver.x, generator)
+    still = problem.paired_losses(batch, solver.x, 1e-9 * directions, solver.y, [])
+    assert not still.any() and trainer.sandwich.meter.paid_calls == 0
+    assert problem.radius > SMALL.radius
+    moved = problem.paired_losses(batch, solver.x, directions, solver.y, [])
+    assert (moved[..., 0] != moved[..., 1]).any()
+
+
+def test_the_untuned_start_is_kept_when_nothing_beats_it(tiny, ledger):
+    rows = [Row(row.fields, "positive") for row in SPLITS.selection]
+    sandwich = build(tiny(), ledger, RuleCloud(lambda _: "Great"))
+    trainer = trained(sandwich, splits=replace(SPLITS, selection=rows))
+    assert trainer.best_round == 0 and trainer.best.y is sandwich.adapter.start
+    assert not trainer.best.x.any() and len(trainer.curve) == 4
+
+
+def test_the_cut_holds_y_near_the_lower_solution(tiny, ledger):
+    recipe = replace(SMALL, rounds=6, steps=4, y_rate=1e-5, adapter_rate=1e-6)
+    held, loose = (trained(build(tiny(), ledger), replace(recipe, pull=p)) for p in (0.5, 1e-9))
+    assert held.curve[-1].distance < loose.curve[-1].distance / 2
+    assert any(point.multipliers and point.multipliers[0] > 0 for point in held.curve)
+
+
+def test_missing_log_probabilities_stop_the_run_at_once(tiny, ledger):
+    sandwich = build(tiny(), ledger)
+    sandwich.options = ("Terrible", "Great")
+    with pytest.raises(InputError, match="no log-probabilities"):
+        trained(sandwich, replace(SMALL, signal="logprobs"))
+
+
+@pytest.mark.cuda
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("estimator", ["two_point", "sampled"])
+def test_tuning_stays_on_the_gpu(tiny, ledger, estimator):
+    sandwich = build(tiny(), ledger, device=torch.device("cuda"))
+    solver = trained(sandwich, replace(SMALL, estimator=estimator)).solver
+    assert solver.x.is_cuda and solver.y.is_cuda and solver.x.any()

@@ -1,0 +1,108 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from fake_endpoint import FakeEndpoint
+from sandwiches import CPU, RuleCloud
+
+from leap_core import InputError, LeapError
+from leap_core.cloud.endpoint import Endpoint
+from leap_core.cloud.interface import CloudError, Reply, Request
+from leap_core.cloud.ledger import Ledger
+from leap_core.cloud.local import LocalCloud
+from leap_core.cloud.meter import BudgetExhausted, Meter
+
+
+def requests(letters):
+    return [Request(f"secret {letter}", 4) for letter in letters]
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    return Ledger(tmp_path / "ledger.sqlite")
+
+
+def test_paid_calls_ignore_the_ledger_and_sent_calls_do_not(ledger):
+    cloud = RuleCloud(lambda prompt: prompt[-1])
+    cold, warm = Meter(cloud, ledger), Meter(cloud, ledger)
+    assert [reply.text for reply in cold.ask(requests("aba"))] == list("aba")
+    warm.ask(requests("abc"))
+    warm.ask(requests("ca"))
+    assert (cold.paid_calls, cold.sent, warm.paid_calls, warm.sent) == (2, 2, 3, 1)
+    assert len(cloud.prompts) == 3 and warm.usage["prompt_tokens"] == 9
+    assert b"secret" not in ledger.path.read_bytes()
+
+
+def test_another_model_or_limit_is_another_request(ledger):
+    first, second = RuleCloud(lambda _: "one"), RuleCloud(lambda _: "two")
+    second.identity = {"backend": "other"}
+    Meter(first, ledger).ask([Request("a", 4), Request("a", 5), Request("a", 4, ("x",))])
+    assert len(first.prompts) == 3
+    assert Meter(second, ledger).ask([Request("a", 4)])[0].text == "two"
+
+
+def test_a_batch_past_the_budget_sends_nothing(ledger):
+    meter = Meter(RuleCloud(), ledger, budget=3)
+    meter.ask(requests("ab"))
+    with pytest.raises(BudgetExhausted), meter.reserving(1):
+        meter.ask(requests("c"))
+    with pytest.raises(BudgetExhausted):
+        meter.ask(requests("cd"))
+    meter.ask(requests("abc"))
+    assert meter.sent == 3
+
+
+def test_replies_before_an_outage_are_kept(ledger):
+    def failing(prompt):
+        if prompt.endswith("c"):
+            raise CloudError("down")
+        return "fine"
+
+    with pytest.raises(CloudError):
+        Meter(RuleCloud(failing), ledger).ask(requests("abc"))
+    meter = Meter(RuleCloud(), ledger)
+    meter.ask(requests("abc"))
+    assert meter.cloud.prompts == ["secret c"]
+
+
+def test_two_runs_at_once_buy_each_reply_once(ledger):
+    with FakeEndpoint() as server, ThreadPoolExecutor(2) as pool:
+
+        def run(_):
+            meter = Meter(Endpoint(server.model, server.url), Ledger(ledger.path))
+            return meter.ask(requests("abcdefghijkl"))
+
+        first, second = pool.map(run, range(2))
+    assert first == second and len(server.requests) == 12
+
+
+def test_the_first_reply_stands(ledger):
+    ledger.store({"key": Reply("first", (-1.0, -2.0))})
+    ledger.store({"key": Reply("second")})
+    assert ledger.look_up(["key", "absent"]) == {"key": Reply("first", (-1.0, -2.0))}
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [("PRAGMA user_version = 2", "newer LEAP"), ("PRAGMA application_id = 0", "not a LEAP ledger")],
+)
+def test_a_foreign_database_is_refused(ledger, statement, message):
+    with closing(sqlite3.connect(ledger.path)) as database:
+        database.execute(statement)
+    with pytest.raises(InputError, match=message):
+        Ledger(ledger.path)
+
+
+def test_another_file_is_left_as_it_is(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("text,label\n" * 50)
+    with pytest.raises(LeapError, match="not a database"):
+        Ledger(path)
+    assert path.read_text() == "text,label\n" * 50
+
+
+def test_a_local_cloud_counts_what_it_cannot_read(ledger, tiny):
+    meter = Meter(LocalCloud(tiny("cloud"), CPU), ledger)
+    plain, foreign, long = meter.ask([Request(p, 3) for p in ("a", "a 猫", "a b " * 600)])
+    assert (plain.unknown_tokens, foreign.unknown_tokens) == (0, 1)
+    assert long.shortened and long.prompt_tokens == 512 and not plain.shortened

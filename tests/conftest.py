@@ -1,0 +1,23 @@
+import os
+
+import pytest
+
+# Set before torch loads. One thread each lets two test processes share two cores.
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+for name in ("LEAP_DATA_DIR", "LEAP_API_KEY", "OPENAI_API_KEY", "LEAP_BOOK_RUNS"):
+    os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    """No test touches the user's ledger, or the checkout's records."""
+    os.environ["LEAP_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["LEAP_RUNS_DIR"] = str(tmp_path_factory.mktemp("runs"))
+
+
+@pytest.fixture(scope="session")
+def tiny(private_folders):
+    from leap_core.experiments.smoke import tiny_model
+
+    return tiny_model

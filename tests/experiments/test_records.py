@@ -1,0 +1,125 @@
+import csv
+import io
+import json
+from dataclasses import replace
+
+import pytest
+
+from leap_core import InputError
+from leap_core.errors import Unavailable
+from leap_core.experiments import store
+from leap_core.experiments.export import write_csv
+from leap_core.experiments.grid import plan
+from leap_core.experiments.records import read_record
+from leap_core.experiments.runs import Run
+
+
+@pytest.fixture
+def job(tmp_path, monkeypatch):
+    monkeypatch.setenv("LEAP_RUNS_DIR", str(tmp_path / "runs"))
+    monkeypatch.setattr(store, "committed_dir", lambda: tmp_path / "committed")
+    counter = iter(range(100))
+    return store.Job("demo", "run", 1, {"scale": "laptop"}, lambda: {"n": next(counter)}, "make it")
+
+
+def number(job, recompute=False):
+    return store.obtain(job, recompute).results["n"]
+
+
+def test_each_part_of_the_key_forces_a_new_run(job):
+    changes = [{}, {}, {"method_version": 2}, {"settings": {}}, {"inputs": lambda: {"rows": "b"}}]
+    assert [number(replace(job, **change)) for change in changes] == [0, 0, 1, 2, 3]
+
+
+def test_recompute_modes(job):
+    made = store.obtain(job)
+    store.promote("demo")
+    made.path.unlink()
+    assert [number(job, mode) for mode in ("false", "resume", "resume", "true")] == [0, 1, 1, 2]
+
+
+def test_a_build_reads_only_committed_records_and_names_the_command(job, monkeypatch):
+    store.obtain(job)
+    monkeypatch.setenv("LEAP_BUILDING_BOOK", "1")
+    with pytest.raises(store.MissingRecordError, match="make it"):
+        store.obtain(job)
+    store.promote("demo")
+    assert number(replace(job, inputs=None, compute=None), recompute=True) == 0
+
+
+def test_without_the_data_a_committed_record_is_shown_as_unchecked(job, capsys):
+    def absent():
+        raise Unavailable("No rows.")
+
+    store.obtain(job)
+    store.promote("demo")
+    assert number(replace(job, inputs=absent)) == 0 and "unchecked" in capsys.readouterr().out
+
+
+def test_promotion_replaces_what_it_outdates_and_skips_smoke(job):
+    store.obtain(replace(job, name="toy", settings={"scale": "smoke"}))
+    with pytest.raises(InputError, match="above smoke"):
+        store.promote("demo")
+    for version in (1, 2):
+        store.obtain(replace(job, method_version=version))
+        store.promote("demo")
+    assert [record.method_version for record in store.records_in(store.committed_dir())] == [2]
+
+
+def test_a_newer_or_broken_record_is_refused(job):
+    path = store.obtain(job).path
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
+    with pytest.raises(InputError, match="newer LEAP"):
+        read_record(path)
+    path.write_text("[]")
+    with pytest.raises(InputError, match="not a run record"):
+        read_record(path)
+
+
+def test_a_runs_record_holds_no_row_and_exports_its_scores(job):
+    run = Run("sst2", "sandwich", scale="smoke")
+    record = store.obtain(run.job())
+    text = record.path.read_text()
+    assert not any(r.fields["sentence"] in text for rows in vars(run.splits).values() for r in rows)
+    write_csv([record], table := io.StringIO())
+    (line,) = (
+        r for r in csv.DictReader(table.getvalue().splitlines()) if r["metric"] == r["headline"]
+    )
+    assert float(line["value"]) == pytest.approx(sum(record.results["test_scores"]) / 12, abs=1e-6)
+    assert (line["dataset"], line["estimator"], line["rows"]) == ("sst2", "two_point", "12")
+
+
+def test_committed_records_are_whole_and_came_from_committed_code():
+    records = store.records_in(store.committed_dir())
+    assert records
+    for record in records:
+        assert record.path.stem.endswith(record.key)
+        assert record.provenance["commit"] and not record.provenance["modified"]
+
+
+def test_a_parameter_labels_only_the_methods_that_it_affects():
+    runs = plan(
+        "nlu", "sst2", "manual,hint-only", "laptop", "0,1", estimator="sampled", budget=1500
+    )
+    assert [(run.seed, run.variant) for run in runs] == [
+        (0, "main"), (0, "sampled"), (1, "main"), (1, "sampled"),
+    ]  # fmt: skip
+    assert runs[0].job().settings == Run("sst2", "manual").job().settings
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"dataset": "sst"}, "Did you mean 'sst2'"),
+        ({"methods": "manual,sandwhich"}, "Valid choices: manual, edge-only"),
+        ({"scale": "big"}, "smoke, laptop, paper"),
+        ({"seeds": "0,one"}, "whole number"),
+        ({"budget": 0}, "60 or more"),
+        ({"signal": "logits"}, "text, logprobs"),
+        ({"learning_rate": "fast"}, "positive number"),
+        ({"base_url": "http://127.0.0.1:1/v1"}, "model's name"),
+    ],
+)
+def test_wrong_parameters_fail_with_the_valid_choices(given, message):
+    with pytest.raises(InputError, match=message):
+        plan("nlu", **given)

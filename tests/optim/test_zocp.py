@@ -1,0 +1,97 @@
+import pytest
+import torch
+
+from leap_core import InputError, LeapError, zocp
+from leap_core.experiments.convergence import solve
+from leap_core.experiments.families import FAMILIES, family
+
+ZERO = torch.zeros(1, dtype=torch.float64)
+
+
+def upper(x, y):
+    return (x**2 + (y - 2) ** 2).sum() / 2
+
+
+def lower(x, y):
+    return ((y - x) ** 2).sum() / 2
+
+
+@pytest.mark.parametrize("n", [2, 10, 50])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_reaches_the_known_solution(name, n):
+    assert solve(name, n, "ZoCP", seed=7)["errors"][-1] < 1e-3
+
+
+def test_alternating_misses_it_and_the_hypergradient_does_not():
+    assert solve("Q", 2, "alternating", seed=0)["errors"][-1] > 0.1
+    assert solve("RAND", 2, "hypergradient", seed=0)["errors"][-1] < 1e-3
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_reference_solution_is_stationary(name):
+    problem = family(name, 10)
+    x = problem.solution().requires_grad_()
+    assert torch.autograd.grad(problem.upper(x, problem.response(x)), x)[0].norm() < 1e-9
+
+
+def test_the_multiplier_is_the_kkt_multiplier():
+    result = zocp(upper, lower, ZERO, ZERO)
+    assert result.converged
+    assert [result.x.item(), result.y.item()] == pytest.approx([1, 1], abs=1e-4)
+    assert sum(result.history[-1].multipliers) == pytest.approx(1, abs=1e-2)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("above", "below"), [(1, 1), (1e3, 1e-3), (1e-3, 1e3)])
+def test_shapes_precisions_and_scales(dtype, above, below):
+    mixing = torch.randn(5, 6, generator=torch.Generator().manual_seed(1)).to(dtype) / 2
+    target = torch.arange(5, dtype=dtype)
+
+    def outer(x, y):
+        assert x.shape == (2, 3) and not x.requires_grad
+        return above * (x.square().sum() + (y - target).square().sum())
+
+    def inner(x, y):
+        return below * ((y - mixing @ torch.from_numpy(x.numpy().ravel())).square().sum() + 1)
+
+    result = zocp(outer, inner, torch.zeros(2, 3, dtype=dtype), torch.zeros(5, dtype=dtype))
+    best = torch.linalg.solve(torch.eye(6) + mixing.T @ mixing, mixing.T @ target)
+    assert (result.x.flatten() - best).norm() / best.norm() < 1e-3
+
+
+def test_the_seed_decides_everything_and_the_global_generator_is_untouched():
+    problem, zero = family("NL", 3), torch.zeros(3, dtype=torch.float64)
+    before = torch.get_rng_state()
+    first, again, other = (zocp(problem.upper, problem.lower, zero, zero, s).x for s in (1, 1, 2))
+    assert torch.equal(first, again) and not torch.equal(first, other)
+    assert torch.equal(before, torch.get_rng_state()) and not zero.any()
+
+
+@pytest.mark.parametrize("side", ["upper", "lower"])
+def test_a_non_finite_loss_stops_the_run(side):
+    losses = {"upper": upper, "lower": lower}
+    sound = losses[side]
+    losses[side] = lambda x, y: sound(x, y) + 0 * (0.5 - x).log().sum()
+    with pytest.raises(LeapError, match=f"The {side} loss is not finite"):
+        zocp(losses["upper"], losses["lower"], ZERO, ZERO)
+
+
+def test_an_unfinished_run_warns():
+    with pytest.warns(RuntimeWarning, match="still moving"):
+        assert len(zocp(upper, lower, ZERO, ZERO, rounds=3).history) == 3
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"upper": lambda x, y: 1.0}, "scalar tensor, not float"),
+        ({"lower": lambda x, y: torch.cat([x, y])}, r"not shape \(2,\)"),
+        ({"lower": lambda x, y: lower(x, y.detach())}, "differentiable in y"),
+        ({"x0": torch.tensor([float("nan")])}, "finite"),
+        ({"y0": torch.zeros(0)}, "at least one"),
+        ({"x_rate": -1.0}, "positive"),
+    ],
+)
+def test_bad_input(change, message):
+    with pytest.raises(InputError, match=message):
+        zocp(**{"upper": upper, "lower": lower, "x0": ZERO, "y0": ZERO} | change)

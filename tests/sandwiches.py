@@ -1,0 +1,43 @@
+"""Sandwiches of tiny models around a cloud whose rule is known."""
+
+from pathlib import Path
+
+import torch
+
+from leap_core.agent.adapter import Adapter
+from leap_core.agent.hint_writer import HintWriter
+from leap_core.agent.recipe import Recipe
+from leap_core.agent.sandwich import Sandwich
+from leap_core.cloud.interface import Reply
+from leap_core.cloud.ledger import Ledger
+from leap_core.cloud.meter import Meter
+from leap_core.tasks import invented, sst2
+
+CPU = torch.device("cpu")
+SPLITS = invented.reviews(0, 64, 24, 24)
+SMALL = Recipe(rounds=3, steps=2, pairs=8, lower_steps=2, batch=4, y_batch=4, cut_rows=4)
+
+
+def by_parity(prompt):
+    return "Great" if sum(prompt.encode()) % 2 else "Terrible"
+
+
+class RuleCloud:
+    remote = False
+
+    def __init__(self, rule=by_parity):
+        self.rule, self.prompts, self.identity = rule, [], {"backend": "rule"}
+
+    def fits(self, prompt):
+        return True
+
+    def complete(self, requests):
+        for position, request in enumerate(requests):
+            self.prompts.append(request.prompt)
+            yield {position: Reply(self.rule(request.prompt), prompt_tokens=3, reply_tokens=1)}
+
+
+def build(edge, ledger, cloud=None, budget=None, adapter=True, task=sst2.TASK, device=CPU):
+    writer = HintWriter(Path(edge), task, device, rank=4)
+    meter = Meter(cloud or RuleCloud(), Ledger(ledger), budget)
+    return Sandwich(task, writer, meter, Adapter(Path(edge), task, device) if adapter else None)

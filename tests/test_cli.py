@@ -1,0 +1,114 @@
+import csv
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from fake_endpoint import FakeEndpoint
+
+from leap_core.tasks.tickets import tickets
+
+ROOT = Path(__file__).parents[1]
+ROWS = pd.DataFrame(tickets(60))
+COLUMNS = ["--input", "text", "--label", "topic"]
+
+
+def leap(*arguments):
+    """The finished process, with the modules that it imported and its lines of errors."""
+    command = [sys.executable, "-X", "importtime", "-m", "leap_core", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    lines = done.stderr.splitlines()
+    done.imported = {
+        line.split("|")[-1].strip() for line in lines if line.startswith("import time")
+    }
+    done.errors = [line for line in lines if not line.startswith("import time")]
+    return done
+
+
+def test_help_imports_nothing_heavy():
+    done = leap("--help")
+    assert "predict" in done.stdout and "typer" in done.imported
+    assert not done.imported & {"torch", "pandas", "numpy", "openai"}
+
+
+def test_a_dry_run_is_the_same_for_any_format_and_loads_no_model(tmp_path):
+    ROWS.to_csv(tmp_path / "clean.csv", index=False)
+    ROWS.to_parquet(tmp_path / "rows.parquet")
+    messy = ROWS.rename(columns={"text": " Text", "topic": "TOPIC"}).to_csv(index=False, sep=";")
+    (tmp_path / "messy.csv").write_text("Export\n\n" + messy, encoding="utf-16", newline="\r\n")
+    names = ("clean.csv", "rows.parquet", "messy.csv")
+    runs = [
+        leap("tune", tmp_path / n, *COLUMNS, "--out", tmp_path / "out", "--dry-run") for n in names
+    ]
+    printed = json.loads(runs[0].stdout)
+    assert printed["rows"] == 60 and printed["labels"] == ROWS.topic.value_counts().to_dict()
+    assert {run.stdout for run in runs} == {runs[0].stdout}
+    assert "torch" not in runs[0].imported and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        (ROWS.rename(columns={"topic": "team"}), "'topic'"),
+        (ROWS.assign(topic=ROWS.topic.mask(ROWS.index == 3)), "row 5"),
+        (ROWS.assign(topic="same"), "one class"),
+        (ROWS[:5], "Too few rows"),
+    ],
+)
+def test_bad_rows_get_one_line_and_status_2_before_any_model(tmp_path, rows, cause):
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    done = leap("tune", tmp_path / "rows.csv", *COLUMNS, "--out", tmp_path / "out")
+    (line,) = done.errors
+    assert done.returncode == 2 and cause in line and "torch" not in done.imported
+
+
+def test_results_lists_the_seven_methods_on_sst2():
+    lines = csv.DictReader(leap("results").stdout.splitlines())
+    main = [
+        r
+        for r in lines
+        if (r["dataset"], r["variant"], r["metric"]) == ("sst2", "main", r["headline"])
+    ]
+    assert len({line["method"] for line in main}) == 7
+    assert all(r["rows"] == "500" and int(r["paid_calls"]) <= 1500 for r in main)
+
+
+def test_reproduce_names_the_valid_notebooks():
+    done = leap("reproduce", "nul")
+    assert done.returncode == 2 and "quickstart" in done.errors[0]
+
+
+def test_the_wheel_tunes_and_predicts_outside_the_checkout(tmp_path, tiny):
+    def run(*command):
+        done = subprocess.run(list(map(str, command)), cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
+    venv.create(tmp_path / "env", symlinks=True)
+    python = tmp_path / "env" / "bin" / "python"
+    wheel = next(tmp_path.glob("*.whl"))
+    run(
+        sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", "--no-index", wheel
+    )
+    # The dependencies are borrowed. A folder named in a .pth file has its own .pth files ignored,
+    # so the editable install of the checkout stays out of sight.
+    packages = next((tmp_path / "env" / "lib").glob("python*/site-packages"))
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib") + os.linesep)
+    assert str(packages) in run(python, "-c", "import leap_core; print(leap_core.__file__)")
+
+    ROWS.to_csv(tmp_path / "rows.csv", index=False)
+    pd.DataFrame({"text": ["first é", "second", "first é"]}).to_excel(tmp_path / "new.xlsx")
+    command = python.with_name("leap")
+    with FakeEndpoint(lambda p: "late delivery" if "first é" in p else "double charge") as server:
+        cloud = ["--cloud", server.model, "--base-url", server.url]
+        options = ["--out", "out", "--edge", tiny(), "--budget", 60]
+        assert "TF-IDF" in run(command, "tune", "rows.csv", *COLUMNS, *options, *cloud)
+        printed = run(command, "predict", "out", "new.xlsx", "--base-url", server.url)
+    answers = [json.loads(line)["answer"] for line in printed.splitlines()]
+    assert answers == ["late delivery", "double charge", "late delivery"]

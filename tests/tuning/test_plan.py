@@ -1,0 +1,139 @@
+import random
+from collections import Counter
+
+import pytest
+
+from leap_core import InputError
+from leap_core.tasks.templates import fill
+from leap_core.tasks.tickets import tickets
+from leap_core.tuning.estimate import estimate
+from leap_core.tuning.few_shot import few_shot
+from leap_core.tuning.plan import make_plan
+from leap_core.tuning.report import EDGE, FEW_SHOT, PLAIN, SANDWICH, TFIDF, compare, verdicts
+from leap_core.tuning.splitting import identity
+from leap_core.tuning.tfidf import tfidf_answers
+
+ROWS = tickets(600)
+
+
+def plan(rows=ROWS, inputs="text", label="topic", template=None, budget=2500, test=None, seed=0):
+    return make_plan(rows, inputs, label, template, None, None, None, budget, seed, test)
+
+
+def quiz(label):
+    return [
+        {"q": f"question {i}", "option_a": f"left {i}", "option_b": f"right {i}", "y": label(i)}
+        for i in range(40)
+    ]
+
+
+def test_splits_are_stratified_keep_duplicates_together_and_ignore_order():
+    rows = ROWS + [{**row, "text": row["text"].upper()} for row in ROWS[:200]]
+    splits = plan(rows).splits
+    parts = [{identity(row) for row in part} for part in vars(splits).values()]
+    assert sum(map(len, parts)) == len(set.union(*parts))
+    whole, test = Counter(row["topic"] for row in ROWS), Counter(row.answer for row in splits.test)
+    assert all(abs(test[label] - count / 5) <= 1.5 for label, count in whole.items())
+    assert plan(random.Random(0).sample(rows, len(rows))).splits == splits
+    assert plan(rows, seed=1).splits != splits
+
+
+def test_a_label_seen_once_is_trained_on():
+    splits = plan([*ROWS[:60], {"text": "odd", "topic": "rare"}]).splits
+    assert "rare" in {row.answer for row in splits.lower}
+
+
+def test_test_rows_leave_the_training_rows_and_take_their_spelling():
+    test = [{**row, "topic": row["topic"].upper()} for row in ROWS[:50]]
+    splits = plan(test=test).splits
+    assert [row.answer for row in splits.test] == [row["topic"] for row in ROWS[:50]]
+    rest = splits.upper + splits.lower + splits.selection
+    assert not set(map(identity, splits.test)) & set(map(identity, rest))
+
+
+@pytest.mark.parametrize(
+    ("label", "kind", "options"),
+    [
+        (lambda i: "AB"[i % 2], "multiple choice", ["A", "B"]),
+        (lambda i: i % 2, "multiple choice", ["0", "1"]),
+        (lambda i: ["option_a", "option_b"][i % 2], "multiple choice", ["option_a", "option_b"]),
+        (lambda i: f"{['LEFT', 'right'][i % 2]} {i}", "multiple choice", None),
+        (lambda i: ["yes", "no"][i % 2], "classification", ["no", "yes"]),
+        (lambda i: f"answer {i}", "text", []),
+    ],
+)
+def test_the_kind_of_task(label, kind, options):
+    made = plan(quiz(label), ["q", "option_a", "option_b"], "y")
+    row = made.splits.test[0]
+    assert estimate(made)["kind"] == kind
+    assert made.task.options(row) == (list(row.fields.values())[1:] if options is None else options)
+    assert kind == "text" or row.answer in made.task.options(row)
+    assert len(tfidf_answers(made.task, made.splits)) == 8
+
+
+@pytest.mark.parametrize(
+    ("template", "with_hint", "without"),
+    [
+        ("Sort {Text}. Note: {hint}. Go", "Sort T. Note: H. Go", "Sort T.  Go"),
+        ('{{text}} as {"a": 1}', 'T as {"a": 1}\nNote: H', 'T as {"a": 1}'),
+        ("Is [OPTIMIZED_INFO] [so]?", "Is H [so]?", "Is text: T [so]?"),
+    ],
+)
+def test_a_users_template(template, with_hint, without):
+    task, values = plan(template=template).task, {"input1": "T", "hint": "H"}
+    assert fill(task.cloud_template, values) == with_hint
+    assert fill(task.manual_template, values) == without
+
+
+def test_names_and_labels_that_look_like_placeholders_stay_text():
+    rows = [{"hint": f"{{input1}} {i}", "y": ["{hint}", "{0}"][i % 2]} for i in range(40)]
+    prompt = estimate(plan(rows, "hint", "y"))["sample_prompt"]
+    assert prompt.startswith("hint: {input1} ") and "{0}; {hint}?" in prompt
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"rows": ROWS[:29]}, "Too few rows: 29"),
+        ({"rows": ROWS[:10] * 10}, "10 distinct"),
+        ({"rows": [{**row, "topic": "x"} for row in ROWS]}, "Only one class"),
+        ({"template": "Sort {txet}"}, "{txet}, which is none of: {text}, {hint}"),
+        ({"template": "Sort it"}, "must hold"),
+        ({"budget": 300}, "too small"),
+        ({"test": [{"text": "a", "topic": "new"}]}, "record 1 of the test rows"),
+    ],
+)
+def test_bad_input(given, message):
+    with pytest.raises(InputError, match=message):
+        plan(**given)
+
+
+def test_the_phases_add_up_to_the_budget():
+    assert sum(phase["most_calls"] for phase in estimate(plan())["phases"].values()) == 2500
+
+
+def test_few_shot_examples_are_training_rows_of_many_labels():
+    made = plan()
+    examples = few_shot(made.task, made.splits)[1][0].fields["examples"]
+    assert sum(f"Answer: {label}" in examples for label in made.task.labels) >= 8
+    assert not any(f": {row.fields['input1']}\n" in examples for row in made.splits.test)
+
+
+@pytest.mark.parametrize(
+    ("rows", "ours", "theirs", "said"),
+    [
+        (100, 90, 60, "The cloud helps"),
+        (100, 90, 89, "too few to tell whether the cloud helps"),
+        (100, 90, 90, "The cloud adds nothing"),
+        (20, 20, 0, "too few to tell whether the cloud helps"),
+    ],
+)
+def test_the_verdict_follows_the_interval(rows, ours, theirs, said):
+    made = plan()
+    test = made.splits.test[:rows]
+    right = {SANDWICH: ours, EDGE: 0, TFIDF: theirs, PLAIN: 0, FEW_SHOT: 0}
+    answers = {
+        name: [row.answer if i < count else None for i, row in enumerate(test)]
+        for name, count in right.items()
+    }
+    assert said in " ".join(verdicts(compare(made.task, test, answers), rows))
