@@ -110,11 +110,30 @@ def reproduce(
         list[str] | None, typer.Argument(metavar="[NOTEBOOK]...", help="[default: all]")
     ] = None,
     scale: Annotated[str, typer.Option(metavar="S", help="smoke, laptop or paper.")] = "laptop",
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="A Dask scheduler to spread the runs over."),
+    ] = None,
 ) -> None:
     """Recompute the book's records into runs/. The same command resumes after a stop."""
     from leap_core.experiments.notebooks import reproduce
 
-    reproduce(notebooks or [], scale)
+    reproduce(notebooks or [], scale, scheduler)
+
+
+@app.command()
+def bench(
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    device: Device = "auto",
+    scale: Annotated[
+        str, typer.Option(metavar="S", help="laptop, or smoke for tiny models.")
+    ] = "laptop",
+) -> None:
+    """Measure speed and memory, each against its yardstick. Takes some minutes."""
+    from leap_core.bench import suite
+
+    figures = suite.bench(scale, device)
+    print(json.dumps(figures, indent=2) if as_json else suite.summary(figures))
 
 
 @app.command()

@@ -8,6 +8,7 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from leap_core.storage import cache_dir, digest
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"LEAP")
+default_path: ContextVar[Path | None] = ContextVar("default_path", default=None)
 
 
 def request_key(identity: dict[str, str], request: Request) -> str:
@@ -29,7 +31,7 @@ class Ledger:
     """Several processes on one machine may share a ledger."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self.path = Path(path or cache_dir() / "ledger.sqlite")
+        self.path = Path(path or default_path.get() or cache_dir() / "ledger.sqlite")
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self._transaction() as database:
             database.execute("BEGIN IMMEDIATE")

@@ -56,7 +56,8 @@ class LocalCloud:
 
     def _fitted(self, requests: list[Request], prompts: list[Ids]) -> list[Reply]:
         return self.batcher.map(
-            prompts, lambda part: self._answer([requests[i] for i in part], [prompts[i] for i in part])
+            prompts,
+            lambda part: self._answer([requests[i] for i in part], [prompts[i] for i in part]),
         )
 
     @cached_property

@@ -6,10 +6,10 @@ from typing import Any
 from leap_core.errors import InputError, check_choice
 from leap_core.experiments.datasets import DATASETS
 from leap_core.experiments.methods import METHODS
-from leap_core.experiments.parameters import SCALES, choices, integer, integers, recompute_mode
+from leap_core.experiments.parameters import SCALES, choices, integer, integers
 from leap_core.experiments.records import Record
 from leap_core.experiments.runs import Run
-from leap_core.experiments.store import building_book, find, obtain
+from leap_core.experiments.store import obtain_all
 from leap_core.models.loading import resolve_device
 from leap_core.models.names import cloud_name
 
@@ -40,19 +40,11 @@ def plan(
 
 def run_all(runs: list[Run], recompute: object = False) -> list[Record]:
     """Say what the runs will cost, then load or make the record of each."""
-    recompute_mode(recompute)
-    jobs = [run.job() for run in runs]
-    found = [find(job, recompute) for job in jobs]
-    if not building_book():
-        print(
-            _cost([run for run, record in zip(runs, found, strict=True) if not record], len(runs))
-        )
-    records = []
-    for job, record in zip(jobs, found, strict=True):
-        if not record:
-            print(job.name, flush=True)
-        records.append(record or obtain(job, recompute=True))
-    return records
+    return obtain_all(
+        [run.job() for run in runs],
+        recompute,
+        lambda missing: print(_cost([runs[i] for i in missing], len(runs)), flush=True),
+    )
 
 
 def _cost(missing: list[Run], total: int) -> str:

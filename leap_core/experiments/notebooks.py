@@ -1,9 +1,11 @@
 """Running the book's notebooks through papermill."""
 
+import os
 import sys
 from pathlib import Path
 
 from leap_core.errors import LeapError, check_choice
+from leap_core.experiments import cluster
 from leap_core.experiments.parameters import SCALES
 from leap_core.experiments.store import project_root, runs_dir
 
@@ -15,7 +17,7 @@ def book_notebooks() -> dict[str, Path]:
     return {path.relative_to(book).with_suffix("").as_posix(): path for path in paths}
 
 
-def reproduce(names: list[str], scale: str) -> None:
+def reproduce(names: list[str], scale: str, scheduler: str | None = None) -> None:
     """Committed records are ignored, and those already in `runs/` are kept."""
     known = book_notebooks()
     check_choice("scale", scale, SCALES)
@@ -25,6 +27,10 @@ def reproduce(names: list[str], scale: str) -> None:
         import papermill
     except ImportError as error:
         raise LeapError('The notebooks need more packages: pip install ".[book]"') from error
+    if scheduler:
+        workers = cluster.connect(scheduler).nthreads()
+        print(f"{len(workers)} workers at {scheduler}; runs wait until one is free.", flush=True)
+        os.environ[cluster.ADDRESS_VARIABLE] = scheduler
 
     for name in chosen:
         output = runs_dir() / "notebooks" / scale / f"{name}.ipynb"

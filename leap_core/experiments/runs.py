@@ -18,6 +18,7 @@ from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.experiments.datasets import DATASETS, Dataset
 from leap_core.experiments.methods import METHODS, Method
+from leap_core.experiments.stopwatch import watch
 from leap_core.experiments.store import Job
 from leap_core.models.language_model import frozen_precision, precision_name
 from leap_core.models.loading import model_folder, model_revision, resolve_device
@@ -191,7 +192,9 @@ class Run:
         return inputs
 
     def _compute(self) -> dict[str, Any]:
+        print(f"{self.dataset}, {self.method} ({self.variant}), seed {self.seed}", flush=True)
         sandwich = self.assemble()
+        seconds = watch(sandwich)
         trainer = Trainer(sandwich, self.splits, self.recipe, self.seed)
         state = trainer.train(lambda t: print(f"  {describe(t.curve[-1])}", flush=True))
         meter = sandwich.meter
@@ -217,7 +220,7 @@ class Run:
         if self.parts.train_hints:
             for when, shown in (("before", sandwich.untuned()), ("after", state)):
                 results[when] = [_shown(t) for t in sandwich.run(self.data.examples, shown)]
-        return results | {"sent": meter.sent if meter else 0}
+        return results | {"sent": meter.sent if meter else 0, "seconds_by_part": seconds}
 
 
 def _diagnostics(sandwich: Sandwich, traces: list[Trace]) -> dict[str, float]:

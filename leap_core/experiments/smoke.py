@@ -41,7 +41,7 @@ def tiny_model(role: str = "edge", causal: bool = False) -> str:
 
 def _build(folder: Path, role: str, causal: bool) -> None:
     logging.disable_progress_bar()
-    tokenizer = _tokenizer(causal)
+    tokenizer = tiny_tokenizer(causal)
     shared = {"vocab_size": len(tokenizer), "pad_token_id": 0, "eos_token_id": 1}
     if causal:
         sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
@@ -61,10 +61,12 @@ def _build(folder: Path, role: str, causal: bool) -> None:
     tokenizer.save_pretrained(folder)
 
 
-def _tokenizer(causal: bool) -> PreTrainedTokenizerFast:
+def tiny_tokenizer(causal: bool, size: int = 0) -> PreTrainedTokenizerFast:
+    """The invented reviews' words and single characters, filled up to `size` with nonsense."""
     phrases = [*_ANSWERS, *SUBJECTS, *VERDICTS["positive"], *VERDICTS["negative"]]
     words = sorted({f"▁{word}" for phrase in phrases for word in phrase.split()})
     pieces = [*_SPECIAL, *words, "▁", *string.ascii_letters, *string.digits, *string.punctuation]
+    pieces += [f"▁w{number}" for number in range(len(pieces), size)]
     core = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=2))
     core.pre_tokenizer = pre_tokenizers.Sequence(
         [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]

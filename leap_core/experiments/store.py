@@ -6,12 +6,14 @@ New records go to `runs/`, which git ignores. `promote` copies them to `data/res
 import os
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from leap_core.errors import InputError, LeapError, Unavailable
+from leap_core.experiments import cluster
 from leap_core.experiments.parameters import recompute_mode
 from leap_core.experiments.records import Record, read_record, record_key, write_record
 
@@ -60,35 +62,49 @@ def find(job: Job, recompute: object = False) -> Record | None:
     if mode == "yes":
         return None
     if mode == "resume":
-        return _newest(job, job.inputs(), [runs_dir()])
+        return _newest(job, _inputs(job), [runs_dir()])
     try:
-        return _newest(job, job.inputs(), [runs_dir(), committed_dir()])
+        return _newest(job, _inputs(job), [runs_dir(), committed_dir()])
     except Unavailable as error:
-        if record := _newest(job, None, [committed_dir()]):
+        if record := committed_record(job):
             print(f"{job.name}: showing the committed record unchecked. {error}")
             return record
         raise
 
 
+def committed_record(job: Job) -> Record | None:
+    """By the settings alone, so that it needs no rows or models."""
+    return _newest(job, None, [committed_dir()])
+
+
 def obtain(job: Job, recompute: object = False) -> Record:
-    if record := find(job, recompute):
-        return record
-    if building_book():
+    return obtain_all([job], recompute)[0]
+
+
+def obtain_all(
+    jobs: Sequence[Job],
+    recompute: object = False,
+    announce: Callable[[list[int]], None] = lambda missing: None,
+) -> list[Record]:
+    """`announce` gets the positions of the jobs that must run, before any of them does."""
+    records = {i: record for i, job in enumerate(jobs) if (record := find(job, recompute))}
+    missing = [i for i in range(len(jobs)) if i not in records]
+    if not building_book():
+        announce(missing)
+    elif missing:
+        job = jobs[missing[0]]
         raise MissingRecordError(
             f"No committed record for {job.experiment}/{job.name}. Make it with\n"
             f"    {job.command}\n    leap promote {job.experiment}"
         )
-    from leap_core.experiments.provenance import provenance
-
-    inputs, origin = job.inputs(), provenance()
-    started, cpu_started = time.perf_counter(), time.process_time()
-    results = job.compute()
-    origin["seconds"] = round(time.perf_counter() - started, 1)
-    origin["cpu_seconds"] = round(time.process_time() - cpu_started, 1)
-    record = Record(job.experiment, job.method_version, job.settings, inputs, results, origin)
-    path = runs_dir() / job.experiment / f"{job.name}-{record.key}.json"
-    write_record(record, path)
-    return read_record(path)
+    for place, record in cluster.finishing([partial(_make, jobs[i]) for i in missing]):
+        job = jobs[missing[place]]
+        path = runs_dir() / job.experiment / f"{job.name}-{record.key}.json"
+        write_record(record, path)
+        records[missing[place]] = read_record(path)
+        if cluster.address():
+            print(f"{job.name} is done", flush=True)
+    return [records[i] for i in range(len(jobs))]
 
 
 def records_in(folder: Path) -> list[Record]:
@@ -110,6 +126,22 @@ def promote(experiment: str) -> list[Path]:
             if old.name != path.name:
                 old.unlink()
     return [folder / path.name for path in made if (folder / path.name).exists()]
+
+
+def _make(job: Job) -> Record:
+    from leap_core.experiments.provenance import provenance
+
+    inputs, origin = job.inputs(), provenance()
+    started, cpu_started = time.perf_counter(), time.process_time()
+    results = job.compute()
+    origin["seconds"] = round(time.perf_counter() - started, 1)
+    origin["cpu_seconds"] = round(time.process_time() - cpu_started, 1)
+    return Record(job.experiment, job.method_version, job.settings, inputs, results, origin)
+
+
+def _inputs(job: Job) -> dict[str, Any]:
+    """As the machine that would run the job sees them: it may have another device than this one."""
+    return dict(cluster.finishing([job.inputs]))[0]
 
 
 def _name(path: Path) -> str:

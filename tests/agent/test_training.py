@@ -45,7 +45,8 @@ def test_the_seed_matters_and_the_test_rows_do_not(tiny, ledger):
 @pytest.mark.parametrize("estimator", ["two_point", "sampled"])
 def test_hints_learn_what_the_cloud_rewards(tiny, ledger, estimator, causal):
     def wants_a_word(prompt):
-        return "Great" if "positive" in prompt else "Terrible"
+        # A word that the untrained model writes now and then, or there is nothing to reward.
+        return "Great" if ("negative" if causal else "positive") in prompt else "Terrible"
 
     parts = {name: [Row(r.fields, "positive") for r in rows] for name, rows in vars(SPLITS).items()}
     sandwich = build(tiny(causal=causal), ledger, RuleCloud(wants_a_word), adapter=False)
