@@ -67,7 +67,7 @@ def summary(figures: dict[str, Any]) -> str:
     where = hardware["gpu"] if figures["device"] == "cuda" else hardware["cpu"]
     lines += [
         "",
-        f"{written['identical_hints']} of {written['hints']} hints are the same in a batch as alone.",
+        f"{written['identical_hints']} of {written['hints']} hints are the same batched as alone.",
         f"Back-propagation to the LoRA takes {details['memory']['ratios']['lora_backpropagation']} "
         "times the memory of inference.",
         f"The cloud ({cloud['backend']}) scores {ours:.1%}, and float32 {theirs:.1%}, on "

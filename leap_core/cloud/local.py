@@ -4,12 +4,14 @@ import shutil
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
-from typing import Protocol
+from pathlib import Path
+from typing import Any, Protocol
 
 import torch
 from filelock import FileLock
 
 from leap_core.cloud.interface import Reply, Request
+from leap_core.cloud.smoothing import smooth
 from leap_core.models.batching import Batcher, by_length
 from leap_core.models.language_model import Ids, LanguageModel, frozen_precision, precision_name
 from leap_core.models.loading import model_folder, model_revision
@@ -17,6 +19,7 @@ from leap_core.models.tokens import Tokens
 from leap_core.storage import cache_dir
 
 _BATCH_TOKENS = 2048
+_INT8 = "smoothed-int8"  # names replies in the ledger: change it if the conversion changes
 
 
 class Engine(Protocol):
@@ -37,7 +40,7 @@ class LocalCloud:
         self.identity = {
             "revision": model_revision(model),
             "backend": "ctranslate2" if quantised else "transformers",
-            "precision": "int8" if quantised else precision_name(frozen_precision(device)),
+            "precision": _INT8 if quantised else precision_name(frozen_precision(device)),
             "device": device.type,
         }
 
@@ -98,14 +101,13 @@ class QuantisedT5:
         import ctranslate2
 
         self.tokenizer = tokens.tokenizer
-        folder = cache_dir() / "ctranslate2" / f"{model_revision(model)}-int8"
+        folder = cache_dir() / "ctranslate2" / f"{model_revision(model)}-{_INT8}"
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):
             if not folder.exists():
                 partial = folder.with_suffix(".partial")
                 shutil.rmtree(partial, ignore_errors=True)
-                converter = ctranslate2.converters.TransformersConverter(str(model_folder(model)))
-                converter.convert(str(partial), quantization="int8")
+                self._convert(model_folder(model), partial)
                 partial.rename(folder)
         self.translator = ctranslate2.Translator(
             str(folder), compute_type="int8", intra_threads=torch.get_num_threads()
@@ -125,6 +127,19 @@ class QuantisedT5:
         results = self.translator.score_batch(self._spelt(prompts), self._spelt(targets))
         # CTranslate2 appends an end token to every target, and scores that too.
         return torch.tensor([sum(result.log_probs[:-1]) for result in results])
+
+    def _convert(self, source: Path, target: Path) -> None:
+        from ctranslate2.converters import TransformersConverter
+
+        tokenizer = self.tokenizer
+
+        class Smoothing(TransformersConverter):
+            def load_model(self, *arguments: Any, **options: Any) -> Any:
+                model = super().load_model(*arguments, **options)
+                smooth(model, tokenizer)
+                return model
+
+        Smoothing(str(source)).convert(str(target), quantization="int8")
 
     def _spelt(self, rows: Sequence[Ids]) -> list[list[str]]:
         return [self.tokenizer.convert_ids_to_tokens(row) for row in rows]

@@ -143,11 +143,12 @@ def convergence_table(records: Sequence[Record]) -> pd.DataFrame:
 def cut_check_table(records: Sequence[Record]) -> pd.DataFrame:
     def line(record: Record) -> dict[str, object]:
         predicted, measured = record.results["predicted"], record.results["measured"]
+        size = np.linalg.norm(measured) / np.linalg.norm(predicted)
         return {
             "AdamW's ϵ": f"{record.settings['recipe']['damping']:g}",
             "error of v(2δ) = 2v(δ)": f"{record.results['nonlinearity']:.0%}",
             "correlation of foretold and measured": f"{np.corrcoef(predicted, measured)[0, 1]:.2f}",
-            "size, measured / foretold": f"{np.linalg.norm(measured) / np.linalg.norm(predicted):.2g}",
+            "size, measured / foretold": f"{size:.2g}",
             "trials": len(measured),
         }
 
