@@ -8,6 +8,7 @@ parts:
       - file: zocp
       - file: nlu
       - file: variants
+      - file: speed
   - caption: The convergence proof
     chapters:
       - file: proofs/index

@@ -17,7 +17,7 @@ from leap_core.models.names import DEFAULT_EDGE
 from proofs import printed
 from proofs.curvature import Curvature
 
-_VERSION = 1  # raise it with any change to the LoRA or the sandwich that alters the results
+_VERSION = 2  # raise it with any change to the LoRA or the sandwich that alters the results
 # Rows, probes of the trace, and points on the line.
 _SIZES = {"smoke": (2, 4, 9), "laptop": (12, 100, 161), "paper": (64, 400, 641)}
 _FLAT = 1e-5  # batches of other shapes move a float32 loss by less than this

@@ -27,6 +27,22 @@ def learning_curves(curves: Mapping[str, Curve]) -> None:
     plt.show()
 
 
+def score_against_calls(loops: Mapping[str, Mapping[str, Any]]) -> None:
+    """The loops that `call_savings.savings` describes. The dotted line is the first one's best."""
+    _, axis = plt.subplots()
+    names = {"mezo": "MeZO-style", "two_point": "two-point", "sampled": "sampled hints"}
+    for (loop, found), marker in zip(loops.items(), MARKERS, strict=False):
+        calls, scores = zip(
+            *((p["paid_calls"], p["selection"]) for p in found["curve"]), strict=True
+        )
+        axis.plot(calls, [100 * score for score in scores], marker=marker, label=names[loop])
+    axis.axhline(100 * next(iter(loops.values()))["reached"]["selection"], color="0.4", ls=":")
+    axis.set_xscale("symlog", linthresh=10)
+    axis.set(xlabel="Paid calls", ylabel="Selection score, %", xlim=(0, None))
+    axis.legend()
+    plt.show()
+
+
 def convergence_curves(records: Sequence[Record]) -> None:
     """One panel for each family at the largest n, with a line for each solver and seed."""
     largest = max(record.settings["n"] for record in records)

@@ -31,6 +31,21 @@ def curves(records: Sequence[Record]) -> dict[str, list[dict[str, Any]]]:
     return {name: own[0].results["curve"] for name, own in by_method(records).items()}
 
 
+def figures_for_prose(records: Sequence[Record]) -> dict[str, object]:
+    """The sizes, and each method's score under its own name."""
+    settings = records[0].settings
+    found: dict[str, object] = {f"{part}_rows": count for part, count in settings["rows"].items()}
+    found["budget"] = f"{settings['budget']:,}"
+    for own in by_method(records).values():
+        name, metric = own[0].settings["method"].replace("-", "_"), settings["task"]["metric"]
+        found[name], found[f"{name}_cloud"] = (
+            _percent(own, metric),
+            _percent(own, f"cloud_{metric}"),
+        )
+        found[f"{name}_calls"] = round(fmean(record.results["paid_calls"] for record in own))
+    return found
+
+
 def scores_table(records: Sequence[Record]) -> pd.DataFrame:
     lines = []
     for name, own in by_method(records).items():

@@ -11,6 +11,7 @@ from leap_core.agent.training import Trainer, describe
 from leap_core.cloud.ledger import Ledger
 from leap_core.errors import check_choice
 from leap_core.experiments.parameters import SCALES
+from leap_core.experiments.records import Record
 from leap_core.experiments.smoke import tiny_model
 from leap_core.experiments.store import Job
 from leap_core.models.loading import model_revision, resolve_device
@@ -54,6 +55,12 @@ def trial_job(estimator: str, scale: str) -> Job:
         return {"rows": len(plan.splits.selection), "curve": [asdict(p) for p in trainer.curve]}
 
     return _job(f"trial-{estimator}", scale, recipe, _TRIAL_CALLS, compute)
+
+
+def case_curves(case: Record) -> dict[str, list[dict[str, Any]]]:
+    curve = case.results["curve"]
+    replies = [point | {"selection": point["cloud_selection"]} for point in curve]
+    return {"sandwich": curve, "its cloud's replies alone": replies}
 
 
 def _plan(scale: str) -> Plan:
