@@ -86,12 +86,3 @@ def test_missing_log_probabilities_stop_the_run_at_once(tiny, ledger):
     sandwich.options = ("Terrible", "Great")
     with pytest.raises(InputError, match="no log-probabilities"):
         trained(sandwich, replace(SMALL, signal="logprobs"))
-
-
-@pytest.mark.cuda
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("estimator", ["two_point", "sampled"])
-def test_tuning_stays_on_the_gpu(tiny, ledger, estimator):
-    sandwich = build(tiny(), ledger, device=torch.device("cuda"))
-    solver = trained(sandwich, replace(SMALL, estimator=estimator)).solver
-    assert solver.x.is_cuda and solver.y.is_cuda and solver.x.any()

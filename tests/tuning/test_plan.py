@@ -137,3 +137,12 @@ def test_the_verdict_follows_the_interval(rows, ours, theirs, said):
         for name, count in right.items()
     }
     assert said in " ".join(verdicts(compare(made.task, test, answers), rows))
+
+
+@pytest.mark.parametrize(
+    ("columns", "labels", "kind"),
+    [("ab", "01", "classification"), ("qabc", "012", "multiple choice")],
+)
+def test_columns_named_by_a_bare_letter(columns, labels, kind):
+    rows = [{c: f"{c} {i}" for c in columns} | {"y": labels[i % len(labels)]} for i in range(40)]
+    assert estimate(plan(rows, list(columns), "y"))["kind"] == kind

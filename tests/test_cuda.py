@@ -1,0 +1,97 @@
+"""The GPU against the CPU, offline. The comparisons also run on the CPU alone, to stay in repair."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import papermill
+import pytest
+import torch
+from sandwiches import CPU, SMALL, SPLITS, build
+
+from leap_core.agent.hint_writer import HintWriter
+from leap_core.agent.problem import Batch, SandwichProblem
+from leap_core.agent.training import Trainer
+from leap_core.bench import suite
+from leap_core.bench.subjects import shaped_model
+from leap_core.experiments.notebooks import book_notebooks
+from leap_core.experiments.store import records_in
+from leap_core.models.language_model import frozen_precision
+from leap_core.optim.estimators import sphere, two_point
+from leap_core.tasks import sst2
+
+NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+GPU = pytest.param("cuda", marks=[pytest.mark.cuda, NO_GPU])
+ROWS = SPLITS.upper[:16]
+
+
+def on_both(folder, ledger, device):
+    """Two float32 sandwiches with the same A, and the same directions for both."""
+    sandwiches = []
+    for where in (CPU, torch.device(device)):
+        sandwich = build(folder, ledger, device=where)
+        sandwich.writer = HintWriter(Path(folder), sst2.TASK, where, 4, torch.float32)
+        sandwiches.append(sandwich)
+    reference, other = (sandwich.writer for sandwich in sandwiches)
+    reference.calibrate(ROWS)
+    other.lora.a.copy_(reference.lora.a)
+    return sandwiches, sphere(len(ROWS), reference.lora.zeros(), torch.Generator().manual_seed(0))
+
+
+def assert_close(first, second):
+    assert first.any() and (first - second.cpu()).norm() < 2e-3 * first.norm()
+
+
+@pytest.mark.parametrize("device", ["cpu", GPU])
+@pytest.mark.parametrize("causal", [False, True], ids=["t5", "llama"])
+def test_the_same_directions_give_the_same_step(tiny, tmp_path, causal, device):
+    sandwiches, directions = on_both(tiny(causal=causal), tmp_path / "ledger", device)
+    found = []
+    for sandwich in sandwiches:
+        problem, start = SandwichProblem(sandwich, ROWS, ROWS, SMALL), sandwich.untuned()
+        z, batch = directions.to(start.x), Batch(ROWS, [])
+        pairs = problem.paired_losses(batch, start.x, 0.3 * z, start.y, [])
+        gradients = two_point(z, pairs, 0.3), problem.upper_gradient(batch, start.x, start.y)
+        found.append((sandwich.hints(ROWS, 0.3 * z), *gradients))
+    assert found[0][0] == found[1][0] and found[1][1].device.type == device
+    assert_close(found[0][1], found[1][1])
+    assert_close(found[0][2], found[1][2])
+
+
+@pytest.mark.parametrize(
+    ("size", "device"), [("small", "cpu"), pytest.param("large", "cuda", marks=GPU.marks)]
+)
+def test_a_model_of_real_size_scores_hints_alike(tmp_path, size, device):
+    sandwiches, directions = on_both(shaped_model(size, tmp_path), tmp_path / "ledger", device)
+    writers = [sandwich.writer for sandwich in sandwiches]
+    hints = writers[0].write_ids(ROWS, 0.3 * directions)
+    assert_close(*(w.log_likelihood(ROWS, hints, 0.3 * directions.to(w.lora.a)) for w in writers))
+
+
+@pytest.mark.cuda
+@NO_GPU
+@pytest.mark.parametrize("estimator", ["two_point", "sampled"])
+def test_tuning_stays_on_the_gpu(tiny, tmp_path, estimator):
+    sandwich = build(tiny(), tmp_path / "ledger", device=torch.device("cuda"))
+    trainer = Trainer(sandwich, SPLITS, replace(SMALL, estimator=estimator), seed=0)
+    trainer.train()
+    x, y = trainer.solver.x, trainer.solver.y
+    assert x.is_cuda and y.is_cuda and x.any() and x.dtype == y.dtype == torch.float32
+    assert sandwich.writer.model.module.dtype == frozen_precision(x.device)
+
+
+@pytest.mark.cuda
+@NO_GPU
+def test_the_benchmark_runs_offline():
+    figures = suite.bench("laptop", "cuda")
+    assert figures["device"] == "cuda" and not figures["details"]["pretrained"]
+    assert figures["details"]["perturbation"]["changed_hints"] and figures["step_memory"] > 0
+
+
+@pytest.mark.cuda
+@NO_GPU
+def test_a_notebook_runs_on_the_gpu(tmp_path, monkeypatch):
+    monkeypatch.setenv("LEAP_RUNS_DIR", str(tmp_path))
+    parameters = {"scale": "smoke", "device": "cuda", "methods": "sandwich"}
+    papermill.execute_notebook(book_notebooks()["nlu"], tmp_path / "out.ipynb", parameters)
+    (record,) = records_in(tmp_path)
+    assert record.inputs["edge"]["device"] == record.inputs["cloud"]["device"] == "cuda"
