@@ -16,7 +16,7 @@ from leap_core.errors import InputError, check_choice
 from leap_core.experiments import call_savings
 from leap_core.experiments.parameters import SCALES
 from leap_core.experiments.records import Record
-from leap_core.experiments.store import Job, committed_record, obtain
+from leap_core.experiments.store import Job, committed_record, make_record
 from leap_core.models.loading import model_folder, resolve_device
 
 METHOD_VERSION = 1
@@ -33,7 +33,7 @@ Measure = Callable[[str, torch.device, Path, int], dict[str, Any]]
 
 def bench(scale: str, device: str) -> dict[str, Any]:
     """Measures afresh, but for `call_savings`: that is a count, and the same on any machine."""
-    record = obtain(ratios_job(scale, device), recompute=True)
+    record = make_record(ratios_job(scale, device))
     try:
         found = [committed_record(job) for job in call_savings.jobs("laptop")]
     except InputError:  # installed without the book

@@ -97,7 +97,7 @@ def obtain_all(
             f"No committed record for {job.experiment}/{job.name}. Make it with\n"
             f"    {job.command}\n    leap promote {job.experiment}"
         )
-    for place, record in cluster.finishing([partial(_make, jobs[i]) for i in missing]):
+    for place, record in cluster.finishing([partial(make_record, jobs[i]) for i in missing]):
         job = jobs[missing[place]]
         path = runs_dir() / job.experiment / f"{job.name}-{record.key}.json"
         write_record(record, path)
@@ -128,7 +128,8 @@ def promote(experiment: str) -> list[Path]:
     return [folder / path.name for path in made if (folder / path.name).exists()]
 
 
-def _make(job: Job) -> Record:
+def make_record(job: Job) -> Record:
+    """Run the job here, and write nothing."""
     from leap_core.experiments.provenance import provenance
 
     inputs, origin = job.inputs(), provenance()
