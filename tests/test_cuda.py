@@ -1,4 +1,4 @@
-"""The GPU against the CPU, offline. The comparisons also run on the CPU alone, to stay in repair."""
+"""The GPU against the CPU, offline. The comparisons also run without one, to stay in repair."""
 
 from dataclasses import replace
 from pathlib import Path

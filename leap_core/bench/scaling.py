@@ -22,7 +22,7 @@ def scaling(scale: str, device: torch.device, scratch: Path, repeats: int) -> li
     smoke = scale == "smoke"
     rows = 32 if smoke else _ROWS
     cases = [(rows, _SENTENCES), (10 * rows, _SENTENCES), (rows, 10), (rows, 24)]
-    lines = []
+    lines: list[dict[str, Any]] = []
     for size in ["tiny"] if smoke else SHAPES:
         folder = Path(tiny_model()) if smoke else shaped_model(size, scratch)
         writer = fixed_length_writer(folder, reviews(rows, _SENTENCES), device)

@@ -43,7 +43,8 @@ def trial_job(estimator: str, scale: str) -> Job:
     """The hint writer alone, for as many calls with either estimator. No test row is read."""
     rate = {"two_point": 0.05, "sampled": 0.03}[estimator]
     changes: dict[str, Any] = {"estimator": estimator, "hint_rate": rate, "steps": 8}
-    recipe = Recipe(**RECIPE | changes | ({"rounds": 1} if scale == "smoke" else {}))
+    changes |= {"rounds": 1} if scale == "smoke" else {}
+    recipe = Recipe(**RECIPE | changes)
 
     def compute() -> dict[str, Any]:
         plan = _plan(scale)
