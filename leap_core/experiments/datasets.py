@@ -52,7 +52,7 @@ DATASETS = {
         test={"laptop": 100, "paper": 100},
         budget=1500,
         recipe=Recipe(
-            rounds=4, pairs=16, cut_rows=4, lower_steps=6, batch=12, adapter_rate=6e-4, damping=2e-2
+            rounds=6, pairs=16, cut_rows=4, lower_steps=6, batch=12, adapter_rate=6e-4, damping=2e-2
         ),
         examples=invented.COMPARISONS,
     ),
