@@ -56,6 +56,15 @@ WORDINGS = {
         "Sort {a} and {b} from high to low and give the first.",
         "The tank was at {a} degrees before it went to {b} degrees. What was its peak?",
         "Would you rather be paid {a} or {b}, if more is better?",
+        # Without these, the adapter copies whatever stands between the numbers in place of a comma.
+        "{a} against {b}: who wins on size?",
+        "{a} | {b} - point to the heavier entry.",
+        "{a} & {b}; keep the one that is more.",
+        "First {a} then {b}. What was the high mark?",
+        "{a} compared to {b}: choose the max.",
+        "Scores: {a} - {b}. What did the winner get?",
+        "{a} ... {b} ... so what is the upper one?",
+        "{a} (not {b}) was quoted. Which quote is dearer?",
     ),
     "selection": (
         "Given {a} and also {b}, report whichever is greater.",
