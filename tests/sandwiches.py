@@ -32,9 +32,12 @@ class RuleCloud:
         return True
 
     def complete(self, requests):
-        for position, request in enumerate(requests):
-            self.prompts.append(request.prompt)
-            yield {position: Reply(self.rule(request.prompt), prompt_tokens=3, reply_tokens=1)}
+        # All at once, because the ledger waits for the disk after each delivery.
+        self.prompts += [request.prompt for request in requests]
+        yield {
+            position: Reply(self.rule(request.prompt), prompt_tokens=3, reply_tokens=1)
+            for position, request in enumerate(requests)
+        }
 
 
 def build(edge, ledger, cloud=None, budget=None, adapter=True, task=sst2.TASK, device=CPU):

@@ -38,9 +38,15 @@ def test_both_back_ends_of_the_cloud_agree(tmp_path):
 def test_flan_t5_learns_hints_that_the_cloud_understands(tmp_path):
     cloud = LocalCloud(DEFAULT_CLOUD, CPU)
     sandwich = build(model_folder(DEFAULT_EDGE), tmp_path / "ledger", cloud, adapter=False)
-    trainer = Trainer(sandwich, SPLITS, Recipe(rounds=2, steps=8), seed=0)
+    # Untuned hints already get these plain reviews right, so the labels are swapped.
+    other = {"positive": "negative", "negative": "positive"}
+    swapped = {
+        name: [replace(row, answer=other[row.answer]) for row in rows]
+        for name, rows in vars(SPLITS).items()
+    }
+    trainer = Trainer(sandwich, replace(SPLITS, **swapped), Recipe(rounds=2, steps=8), seed=0)
     trainer.train()
-    assert trainer.curve[trainer.best_round].selection >= trainer.curve[0].selection + 0.15
+    assert trainer.curve[trainer.best_round].selection >= trainer.curve[0].selection + 0.25
 
 
 def test_the_adapter_learns_to_call_the_tool():

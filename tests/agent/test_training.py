@@ -50,7 +50,7 @@ def test_hints_learn_what_the_cloud_rewards(tiny, ledger, estimator, causal):
 
     parts = {name: [Row(r.fields, "positive") for r in rows] for name, rows in vars(SPLITS).items()}
     sandwich = build(tiny(causal=causal), ledger, RuleCloud(wants_a_word), adapter=False)
-    recipe = replace(SMALL, estimator=estimator, steps=15, pairs=32)
+    recipe = replace(SMALL, estimator=estimator, steps=15, pairs=32, hint_rate=0.15, differing=0.95)
     curve = trained(sandwich, recipe, replace(SPLITS, **parts)).curve
     assert curve[0].selection < 0.5 and curve[-1].selection > 0.85
 
