@@ -3,8 +3,12 @@
 import hashlib
 import json
 import os
+import shutil
 import uuid
+from collections.abc import Callable
 from pathlib import Path
+
+from filelock import FileLock
 
 
 def cache_dir() -> Path:
@@ -12,6 +16,17 @@ def cache_dir() -> Path:
     if chosen := os.environ.get("LEAP_CACHE_DIR"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "leap"
+
+
+def build_once(folder: Path, build: Callable[[Path], None]) -> None:
+    """Unless `folder` exists, have one process build it, and make it appear whole or not at all."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            partial = folder.with_name(f"{folder.name}.partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            build(partial)
+            partial.rename(folder)
 
 
 def digest(value: object, length: int = 16) -> str:

@@ -1,6 +1,5 @@
 """A local model that plays the cloud. It gives out text and log-probabilities, and nothing else."""
 
-import shutil
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
@@ -8,7 +7,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import torch
-from filelock import FileLock
 
 from leap_core.cloud.interface import Reply, Request
 from leap_core.cloud.smoothing import smooth
@@ -16,7 +14,7 @@ from leap_core.models.batching import Batcher, by_length
 from leap_core.models.language_model import Ids, LanguageModel, frozen_precision, precision_name
 from leap_core.models.loading import model_folder, model_revision
 from leap_core.models.tokens import Tokens
-from leap_core.storage import cache_dir
+from leap_core.storage import build_once, cache_dir
 
 _BATCH_TOKENS = 2048
 _INT8 = "smoothed-int8"  # names replies in the ledger: change it if the conversion changes
@@ -102,13 +100,7 @@ class QuantisedT5:
 
         self.tokenizer = tokens.tokenizer
         folder = cache_dir() / "ctranslate2" / f"{model_revision(model)}-{_INT8}"
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
-            if not folder.exists():
-                partial = folder.with_suffix(".partial")
-                shutil.rmtree(partial, ignore_errors=True)
-                self._convert(model_folder(model), partial)
-                partial.rename(folder)
+        build_once(folder, lambda partial: self._convert(model_folder(model), partial))
         self.translator = ctranslate2.Translator(
             str(folder), compute_type="int8", intra_threads=torch.get_num_threads()
         )

@@ -1,12 +1,10 @@
 """Tiny untrained models: every code path in seconds, with no download."""
 
 import random
-import shutil
 import string
 from pathlib import Path
 
 import torch
-from filelock import FileLock
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from transformers import (
     LlamaConfig,
@@ -18,7 +16,7 @@ from transformers import (
 from transformers.utils import logging
 
 from leap_core.seeds import derive_seed
-from leap_core.storage import cache_dir
+from leap_core.storage import build_once, cache_dir
 from leap_core.tasks.invented import SUBJECTS, VERDICTS
 
 _VERSION = 1  # raise it when the models change, or cached ones stay in use
@@ -29,13 +27,7 @@ _ANSWERS = ["positive", "negative", "Great", "Terrible"]
 def tiny_model(role: str = "edge", causal: bool = False) -> str:
     """The folder of a two-layer T5, or Llama, whose weights follow from `role`."""
     folder = cache_dir() / "tiny" / f"{'llama' if causal else 't5'}-{role}-{_VERSION}"
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            partial = folder.with_suffix(".partial")
-            shutil.rmtree(partial, ignore_errors=True)
-            _build(partial, role, causal)
-            partial.rename(folder)
+    build_once(folder, lambda partial: _build(partial, role, causal))
     return str(folder)
 
 
