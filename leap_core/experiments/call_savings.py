@@ -19,7 +19,7 @@ from leap_core.experiments.runs import Run
 from leap_core.experiments.store import Job
 
 MEZO = "mezo"
-RATES = {MEZO: (0.02, 0.06, 0.2), "two_point": (0.02, 0.05, 0.12), "sampled": (0.01, 0.03, 0.1)}
+RATES = {MEZO: (0.06, 0.2, 0.6), "two_point": (0.02, 0.05, 0.12), "sampled": (0.01, 0.03, 0.1)}
 _MEZO_BATCH = 16
 # The MeZO-style loop's calls, our budget, and the looks at the selection rows that each gets.
 _SIZES = {"laptop": (5000, 1500, 12), "smoke": (128, 120, 2)}
