@@ -47,7 +47,9 @@ def headline_table(ratios: Record, counted: Sequence[Record]) -> pd.DataFrame:
 
 def figures_for_prose(ratios: Record, counted: Sequence[Record]) -> dict[str, object]:
     written, cloud = ratios.results["perturbation"], ratios.results["cloud"]
-    hardware, mezo = ratios.provenance["hardware"], savings(counted)[MEZO]
+    hardware, found = ratios.provenance["hardware"], savings(counted)
+    mezo, ours = found[MEZO]["reached"], found["two_point"]["reached"]
+    fewer_hints = f"{mezo['hints'] / ours['hints']:.1f}" if ours and ours["hints"] else "–"
     counts = ("equal_replies", "timed_prompts", "changed_by_the_batch")
     return {
         "repeats": ratios.settings["repeats"],
@@ -57,7 +59,8 @@ def figures_for_prose(ratios: Record, counted: Sequence[Record]) -> dict[str, ob
         "cloud_rows": cloud["rows"],
         "prompt_tokens": "{} to {}".format(*cloud["prompt_tokens"]),
         "speedup_over_sorted": f"{cloud['speedup_over_sorted']:.1f}",
-        "mezo_distinct": mezo["reached"]["distinct_calls"],
+        "mezo_distinct": mezo["distinct_calls"],
+        "hint_savings": fewer_hints,
         **{name: cloud[name] for name in counts},
         **{f"{name}_accuracy": f"{100 * value:.1f}" for name, value in cloud["accuracy"].items()},
     }
