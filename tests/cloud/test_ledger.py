@@ -54,13 +54,13 @@ def test_a_batch_past_the_budget_sends_nothing(ledger):
 
 
 def test_replies_before_an_outage_are_kept(ledger):
-    def failing(prompt):
-        if prompt.endswith("c"):
+    class Failing(RuleCloud):
+        def complete(self, requests):
+            yield from super().complete(requests[:2])
             raise CloudError("down")
-        return "fine"
 
     with pytest.raises(CloudError):
-        Meter(RuleCloud(failing), ledger).ask(requests("abc"))
+        Meter(Failing(), ledger).ask(requests("abc"))
     meter = Meter(RuleCloud(), ledger)
     meter.ask(requests("abc"))
     assert meter.cloud.prompts == ["secret c"]
