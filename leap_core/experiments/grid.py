@@ -1,6 +1,9 @@
 """From a notebook's parameters to its run records."""
 
 import math
+import os
+import sys
+from contextlib import suppress
 from typing import Any
 
 from leap_core.errors import InputError, check_choice
@@ -40,11 +43,23 @@ def plan(
 
 def run_all(runs: list[Run], recompute: object = False) -> list[Record]:
     """Say what the runs will cost, then load or make the record of each."""
-    return obtain_all(
-        [run.job() for run in runs],
-        recompute,
-        lambda missing: print(_cost([runs[i] for i in missing], len(runs)), flush=True),
-    )
+
+    def announce(missing: list[int]) -> None:
+        line = _cost([runs[i] for i in missing], len(runs))
+        print(line, flush=True)
+        if missing:
+            _tell_the_terminal(line)
+
+    return obtain_all([run.job() for run in runs], recompute, announce)
+
+
+def _tell_the_terminal(line: str) -> None:
+    """Plain papermill hides what a cell prints, but a cost must be seen before it is paid."""
+    if type(sys.stderr).__module__.startswith("ipykernel"):
+        # The kernel takes over descriptor 2, where it can, and keeps a copy of the real one.
+        descriptor = getattr(sys.stderr, "_original_stdstream_copy", None) or 2
+        with suppress(OSError):
+            os.write(descriptor, f"\n{line}\n".encode())
 
 
 def _cost(missing: list[Run], total: int) -> str:

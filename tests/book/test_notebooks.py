@@ -42,6 +42,15 @@ def test_reproduce_resumes(tmp_path):
     assert "3 runs, 1 of them to compute" in reproduce("quickstart", tmp_path)
 
 
+def test_plain_papermill_shows_the_cost(tmp_path):
+    command = [sys.executable, "-m", "papermill", NOTEBOOKS["nlu"], tmp_path / "out.ipynb"]
+    command += ["-p", "scale", "smoke", "-p", "methods", "manual", "-p", "seeds", "0,1"]
+    environment = os.environ | {"LEAP_RUNS_DIR": str(tmp_path)}
+    del environment["PYTEST_CURRENT_TEST"]  # a kernel that sees it handles its output differently
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 and "2 runs, 2 of them to compute" in done.stderr
+
+
 def test_a_misspelt_parameter_stops_the_notebook(tmp_path):
     with pytest.raises(papermill.PapermillExecutionError, match="Did you mean 'budget'"):
         papermill.execute_notebook(NOTEBOOKS["nlu"], tmp_path / "out.ipynb", {"budjet": 200})
