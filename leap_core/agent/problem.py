@@ -130,7 +130,8 @@ class SandwichProblem:
         task = self.sandwich.task
         if self.recipe.signal == "text" or reply.logprobs is None:
             return 1 - score(task, row, read_reply(task, row, reply.text))
-        return -float(torch.tensor(reply.logprobs).log_softmax(0)[task.labels.index(row.answer)])
+        truth = task.options(row).index(row.answer)
+        return -float(torch.tensor(reply.logprobs).log_softmax(0)[truth])
 
     def _steer(self, differing: float) -> None:
         """Too small a radius changes no hint, and too large a one only writes noise."""

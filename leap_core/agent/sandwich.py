@@ -58,17 +58,23 @@ class Sandwich:
     def hints(self, rows: Sequence[Row], x: Tensor) -> list[str]:
         return self.writer.write(rows, x) if self.writer else [""] * len(rows)
 
+    def prompt(self, row: Row, hint: str) -> str:
+        template = self.task.cloud_template if self.writer else self.task.manual_template
+        return self.fill(template, {**row.fields, "hint": hint})
+
     def replies(self, rows: Sequence[Row], hints: Sequence[str]) -> list[Reply]:
         if self.meter is None:
             return [Reply("")] * len(rows)
-        template = self.task.cloud_template if self.writer else self.task.manual_template
-        values = ({**row.fields, "hint": hint} for row, hint in zip(rows, hints, strict=True))
-        prompts = [self.fill(template, each) for each in values]
+        prompts = [self.prompt(row, hint) for row, hint in zip(rows, hints, strict=True)]
         return self.meter.ask([Request(p, self.task.reply_tokens, self.options) for p in prompts])
 
     def run(self, rows: Sequence[Row], state: State) -> list[Trace]:
         hints = self.hints(rows, state.x)
-        replies = self.replies(rows, hints)
+        return self.conclude(rows, hints, self.replies(rows, hints), state)
+
+    def conclude(
+        self, rows: Sequence[Row], hints: Sequence[str], replies: Sequence[Reply], state: State
+    ) -> list[Trace]:
         opinions: Sequence[Opinion | None] = [None] * len(rows)
         if self.adapter and state.blend.adapter > 0:
             examples = [(row, reply.text) for row, reply in zip(rows, replies, strict=True)]

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
-from statistics import fmean
 
 from leap_core.agent.blend import Blend, fit_blend
 from leap_core.agent.problem import SandwichProblem
@@ -14,7 +13,7 @@ from leap_core.agent.sandwich import Sandwich, State
 from leap_core.cloud.meter import BudgetExhausted
 from leap_core.errors import InputError
 from leap_core.optim.solver import Solver
-from leap_core.tasks.metrics import score
+from leap_core.tasks.metrics import overall
 from leap_core.tasks.task import Splits
 
 _CALIBRATION_ROWS = 64
@@ -106,8 +105,8 @@ class Trainer:
             round=len(self.curve),
             steps=self.solver.steps,
             paid_calls=meter.paid_calls if meter else 0,
-            selection=fmean(map(partial(score, task), rows, answers)),
-            cloud_selection=fmean(map(partial(score, task), rows, reads)) if meter else None,
+            selection=overall(task, rows, answers),
+            cloud_selection=overall(task, rows, reads) if meter else None,
             radius=self.problem.radius,
             **constraint,  # type: ignore[arg-type]
         )

@@ -36,7 +36,7 @@ def subjects(scale: str, device: torch.device, scratch: Path) -> Subjects:
         edge, cloud = (str(shaped_model(size, scratch)) for size in ("small", "base"))
         return Subjects(edge, cloud, reviews(500), False, "invented")
     try:
-        rows, source = sst2.splits(0, 0, 500, 500).selection, "sst2"
+        rows, source = sst2.SST2.splits(0, 0, 500, 500).selection, "sst2"
     except Unavailable:
         rows, source = reviews(500), "invented"
     random.Random(0).shuffle(rows)

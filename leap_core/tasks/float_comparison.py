@@ -2,9 +2,10 @@
 
 import random
 from decimal import Decimal
+from functools import partial
 
-from leap_core.seeds import derive_seed
-from leap_core.tasks.task import Row, Splits, Task
+from leap_core.tasks.generated import generated_splits
+from leap_core.tasks.task import Row, Task
 from leap_core.tasks.templates import fill
 
 # The cloud's template is the paper's Table 10 and the hint's its Table 9. The adapter's keeps the
@@ -28,6 +29,22 @@ TASK = Task(
     hint_tokens=16,
     reply_tokens=16,
 )
+
+# The paper's Table 11, for a caller that is not trained. Its second example is miscopied there.
+CALLER = """\
+Your task is to add calls to a API named "Compare" to a piece of text. The calls should help you \
+compare two numbers to determine which one is larger. You can call the API by writing \
+"[Compare(number1,number2)]" where number1 and number2 are two numbers needed to be compared.
+Examples:
+- Input: Which is larger, 56.1 or 56.13? Output: Answer:[Compare(56.1, 56.13)]
+- Input: Between 993.32 and 993.9, which has the numerical advantage? \
+Output: Answer:[Compare(993.32, 993.9)]
+- Input: Determine the larger number between 78.9 and 78.91. Output: Answer:[Compare(78.9, 78.91)]
+- Input: You need to compare 88.11 and 88.3 to determine which one is larger. \
+Output: Answer:[Compare(88.11, 88.3)]
+Task: Given the following question, add the 'Compare' calling text and format the output as \
+specified like Answer:[Compare(A,B)].
+Input: {question} Output:"""
 
 # Selection rows have wordings of their own, so that they measure what the test rows will.
 WORDINGS = {
@@ -86,28 +103,17 @@ WORDINGS = {
 }
 
 
-def splits(seed: int, training: int, selection: int, test: int) -> Splits:
-    """No pair of numbers occurs twice. The test rows are the same for every seed."""
-    used: set[frozenset[str]] = set()
-    test_rows = _generate("test", test, 0, used)
-    selection_rows = _generate("selection", selection, seed, used)
-    rows = _generate("training", training, seed, used)
-    return Splits(rows[: training // 2], rows[training // 2 :], selection_rows, test_rows)
+def _draw(part: str, generator: random.Random) -> tuple[frozenset[str], Row] | None:
+    # A shared whole part and fractions of unequal length are what trips language models.
+    whole = generator.randrange(10 ** generator.randint(1, 3))
+    lengths = generator.choice([(1, 2), (2, 1), (1, 2), (2, 1), (2, 2), (2, 3), (3, 1)])
+    a, b = (f"{whole}.{generator.randrange(10**n):0{n}d}" for n in lengths)
+    if Decimal(a) == Decimal(b):
+        return None
+    question = fill(generator.choice(WORDINGS[part]), {"a": a, "b": b})
+    # The spaces let a number keep the tokens that it has in the question, so it can be copied.
+    call = f"Compare( {a} , {b} )"
+    return frozenset((a, b)), Row({"question": question}, max(a, b, key=Decimal), call)
 
 
-def _generate(part: str, count: int, seed: int, used: set[frozenset[str]]) -> list[Row]:
-    generator = random.Random(derive_seed(seed, "float_comparison", part))
-    rows: list[Row] = []
-    while len(rows) < count:
-        # A shared whole part and fractions of unequal length are what trips language models.
-        whole = generator.randrange(10 ** generator.randint(1, 3))
-        lengths = generator.choice([(1, 2), (2, 1), (1, 2), (2, 1), (2, 2), (2, 3), (3, 1)])
-        a, b = (f"{whole}.{generator.randrange(10**n):0{n}d}" for n in lengths)
-        if Decimal(a) == Decimal(b) or frozenset((a, b)) in used:
-            continue
-        used.add(frozenset((a, b)))
-        question = fill(generator.choice(WORDINGS[part]), {"a": a, "b": b})
-        # The spaces let a number keep the tokens that it has in the question, so it can be copied.
-        call = f"Compare( {a} , {b} )"
-        rows.append(Row({"question": question}, max(a, b, key=Decimal), call))
-    return rows
+splits = partial(generated_splits, "float_comparison", _draw)

@@ -1,36 +1,74 @@
-"""A row's score, from 0 to 1."""
+"""The score of a row, and of many, from 0 to 1."""
 
 import re
 from collections import Counter
-from decimal import Decimal, InvalidOperation
+from collections.abc import Sequence
+from decimal import Decimal
+from statistics import fmean
+
+import numpy as np
 
 from leap_core.tasks.task import Row, Task
 
 _ARTICLES = {"a", "an", "the"}
+_TOLERANCE = Decimal("0.00005")  # a third may be written 0.3333
 
 
 def score(task: Task, row: Row, answer: str | None) -> float:
     if answer is None:
         return 0.0
     if task.metric == "token_f1":
-        return token_f1(answer, row.answer)
+        return max(token_f1(answer, truth) for truth in (row.answer, *row.also))
     return float(_same_number(answer, row.answer) if task.kind == "tool" else answer == row.answer)
+
+
+def overall(task: Task, rows: Sequence[Row], answers: Sequence[str | None]) -> float:
+    """The task's main metric."""
+    if task.metric == "macro_f1":
+        return float(macro_f1(tallies(*label_numbers(task, rows, answers)).sum(axis=0)))
+    return fmean(score(task, row, answer) for row, answer in zip(rows, answers, strict=True))
+
+
+def label_numbers(
+    task: Task, rows: Sequence[Row], answers: Sequence[str | None]
+) -> tuple[list[int], list[int]]:
+    """The true labels' positions, and the given ones', with −1 for no answer."""
+    given = [-1 if answer is None else task.labels.index(answer) for answer in answers]
+    return [task.labels.index(row.answer) for row in rows], given
+
+
+def tallies(truths: Sequence[int], given: Sequence[int]) -> np.ndarray:
+    """For each row and label: twice its hit, and how often it is true or given. They add up."""
+    labels = np.arange(max(1, *truths, *given) + 1)
+    true, said = np.equal.outer(truths, labels), np.equal.outer(given, labels)
+    return np.stack([2.0 * (true & said), 1.0 * true + said], axis=-1)
+
+
+def macro_f1(totals: np.ndarray) -> np.ndarray:
+    """From summed `tallies`. A label that is neither true nor given anywhere is left out."""
+    hits, mentions = totals[..., 0], totals[..., 1]
+    return (hits / np.where(mentions > 0, mentions, 1)).sum(axis=-1) / (mentions > 0).sum(axis=-1)
+
+
+def exact_match(row: Row, answer: str | None) -> float:
+    """The same words in the same order as some right answer."""
+    return float(bool(answer) and words(answer or "") in map(words, (row.answer, *row.also)))
 
 
 def token_f1(answer: str, truth: str) -> float:
     """Word overlap, ignoring case, punctuation and articles."""
-    ours, theirs = _words(answer), _words(truth)
+    ours, theirs = Counter(words(answer)), Counter(words(truth))
     if not ours or not theirs:
         return float(answer.strip().casefold() == truth.strip().casefold())
     return 2 * (ours & theirs).total() / (ours.total() + theirs.total())
 
 
-def _words(text: str) -> Counter[str]:
-    return Counter(w for w in re.findall(r"[^\W_]+", text.casefold()) if w not in _ARTICLES)
+def words(text: str) -> list[str]:
+    return [w for w in re.findall(r"[^\W_]+", text.casefold()) if w not in _ARTICLES]
 
 
 def _same_number(answer: str, truth: str) -> bool:
     try:
-        return Decimal(answer) == Decimal(truth)
-    except InvalidOperation:
+        return abs(Decimal(answer) - Decimal(truth)) < _TOLERANCE
+    except ArithmeticError:
         return False

@@ -10,6 +10,8 @@ _ANSWER = re.compile(r"\banswer(?:\s+is\b|\s*[:\[])[\s:\[]*", re.IGNORECASE)
 _EXPLANATION = re.compile(r"\bexplanation\s*:|\n", re.IGNORECASE)
 _NUMBER = re.compile(r"(?<![\d.])-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?")
 
+_FRACTION = re.compile(r"(-?\d{1,9})/([1-9]\d{0,8})(?!\.?\d)")
+
 
 def read_reply(task: Task, row: Row, reply: str) -> str | None:
     """The answer that a reply gives, or None if it gives none."""
@@ -17,9 +19,15 @@ def read_reply(task: Task, row: Row, reply: str) -> str | None:
     if task.kind == "choice":
         return _read_choice(task, row, marked) or _read_choice(task, row, reply)
     if task.kind == "tool":
-        number = _NUMBER.search(marked) or _NUMBER.search(reply)
-        return number[0].replace(",", "") if number else None
+        return _read_number(marked) or _read_number(reply)
     return _EXPLANATION.split(marked, maxsplit=1)[0].strip(" ;]") or None
+
+
+def _read_number(text: str) -> str | None:
+    number = _NUMBER.search(text)
+    if number and (fraction := _FRACTION.match(text, number.start())):
+        return f"{int(fraction[1]) / int(fraction[2]):.6f}"
+    return number[0].replace(",", "") if number else None
 
 
 def _read_choice(task: Task, row: Row, reply: str) -> str | None:

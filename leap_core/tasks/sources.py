@@ -9,16 +9,30 @@ from typing import Any
 from leap_core.errors import InputError, Unavailable
 
 
+def data_dir() -> Path | None:
+    folder = os.environ.get("LEAP_DATA_DIR")
+    return Path(folder) if folder else None
+
+
+def converted(config: str, train: str = "train", test: str = "validation") -> dict[str, list[str]]:
+    """The files of two splits in the Hub's Parquet copy."""
+    return {"train": [f"{config}/{train}/0000.parquet"], "test": [f"{config}/{test}/0000.parquet"]}
+
+
 @dataclass(frozen=True)
 class Source:
     name: str  # its folder in LEAP_DATA_DIR, which holds train.jsonl and test.jsonl
     hub_id: str
-    hub_files: dict[str, str]  # the Parquet file that serves as each of "train" and "test"
+    hub_files: dict[str, list[str]]  # the Parquet files that serve as "train" and as "test"
     columns: tuple[str, ...]
+    # The Hub keeps a Parquet copy of every data set on this branch, whatever its own format.
+    revision: str = "refs/convert/parquet"
+    hub_columns: tuple[str, ...] = ()  # if the Hub names them otherwise
 
     def read(self, split: str) -> list[dict[str, Any]]:
-        folder = os.environ.get("LEAP_DATA_DIR")
-        return self._from_folder(Path(folder), split) if folder else self._from_hub(split)
+        if folder := data_dir():
+            return self._from_folder(folder, split)
+        return [record for file in self.hub_files[split] for record in self._from_hub(file, split)]
 
     def _from_folder(self, folder: Path, split: str) -> list[dict[str, Any]]:
         path = folder / self.name / f"{split}.jsonl"
@@ -36,17 +50,20 @@ class Source:
                 ) from error
         return records
 
-    def _from_hub(self, split: str) -> list[dict[str, Any]]:
+    def _from_hub(self, file: str, split: str) -> list[dict[str, Any]]:
         import huggingface_hub
         import pyarrow.parquet
 
         try:
             path = huggingface_hub.hf_hub_download(
-                self.hub_id, self.hub_files[split], repo_type="dataset"
+                self.hub_id, file, repo_type="dataset", revision=self.revision
             )
         except Exception as error:  # the Hub's client lets those of its transport through
             raise Unavailable(
                 f"Data set {self.hub_id} cannot be downloaded ({type(error).__name__}). "
                 f"Set LEAP_DATA_DIR to a folder with {self.name}/{split}.jsonl."
             ) from error
-        return pyarrow.parquet.read_table(path, columns=list(self.columns)).to_pylist()
+        table, names = pyarrow.parquet.read_table(path), list(self.hub_columns or self.columns)
+        if missing := [name for name in names if name not in table.column_names]:
+            raise InputError(f"{file} of {self.hub_id} has no column {', '.join(missing)}.")
+        return table.select(names).rename_columns(list(self.columns)).to_pylist()

@@ -1,12 +1,10 @@
 """SST-2: the sentiment of a sentence from a film review (Socher et al., 2013)."""
 
-import random
 from dataclasses import replace
 
-from leap_core.errors import InputError
-from leap_core.seeds import derive_seed
+from leap_core.tasks.public import PublicSet, Record, labelled, plain
 from leap_core.tasks.sources import Source
-from leap_core.tasks.task import Row, Splits, Task
+from leap_core.tasks.task import Row, Task
 
 _ASK = 'First respond ONLY with "Great" or "Terrible", then give some explanation.'
 
@@ -37,46 +35,31 @@ OTHER_EDGE_PROMPTS = {
     ),
 }
 
-SOURCE = Source(
-    name="sst2",
-    hub_id="stanfordnlp/sst2",
-    hub_files={
-        "train": "data/train-00000-of-00001.parquet",
-        "test": "data/validation-00000-of-00001.parquet",
-    },
-    columns=("sentence", "label"),
-)
+
+def _row(record: Record) -> Row:
+    return Row({"sentence": plain(record["sentence"])}, labelled(TASK.labels, record["label"]))
 
 
-def splits(seed: int, training: int, selection: int, test: int) -> Splits:
-    """The test rows are the same for every seed, and no file's order matters."""
-    test_rows = _rows("test")[:test]
-    held_out = {row.fields["sentence"] for row in test_rows}
-    pool = [row for row in _rows("train") if row.fields["sentence"] not in held_out]
-    if len(pool) < training + selection or len(test_rows) < test:
-        raise InputError(
-            f"SST-2 needs {training + selection} training and {test} test rows at this scale; "
-            f"there are {len(pool)} and {len(test_rows)}."
-        )
-    random.Random(derive_seed(seed, "sst2")).shuffle(pool)
-    # The training file is mostly phrases and the test file sentences, which are harder or easier
-    # for each model. Whole sentences come first, for selection, and long phrases next.
-    pool.sort(key=lambda row: _unlikeness_to_a_sentence(row.fields["sentence"]))
-    rows = pool[selection : selection + training]
-    return Splits(rows[::2], rows[1::2], pool[:selection], test_rows)
-
-
-def _rows(split: str) -> list[Row]:
-    rows = {}
-    for record in SOURCE.read(split):
-        if record["label"] not in (0, 1):
-            raise InputError(f"An SST-2 label is 0 or 1, but {split} has {record['label']!r}.")
-        sentence = " ".join(str(record["sentence"]).split())
-        rows[sentence] = Row({"sentence": sentence}, TASK.labels[int(record["label"])])
-    return sorted(rows.values(), key=lambda row: row.hash)
-
-
-def _unlikeness_to_a_sentence(text: str) -> int:
+def _unlikeness_to_a_sentence(row: Row) -> int:
+    """The training file is mostly phrases and the test file sentences, which differ in difficulty."""
+    text = row.fields["sentence"]
     if len(text.split()) < 8:
         return 2
     return 0 if text.endswith((".", "!", "?")) else 1
+
+
+SST2 = PublicSet(
+    Source(
+        name="sst2",
+        hub_id="stanfordnlp/sst2",
+        hub_files={
+            "train": ["data/train-00000-of-00001.parquet"],
+            "test": ["data/validation-00000-of-00001.parquet"],
+        },
+        columns=("sentence", "label"),
+        revision="main",
+    ),
+    TASK,
+    _row,
+    rank=_unlikeness_to_a_sentence,
+)

@@ -11,6 +11,7 @@ class Row:
     fields: dict[str, str]
     answer: str = ""
     call: str = ""  # the tool call that gives the answer, in tasks that have a tool
+    also: tuple[str, ...] = ()  # other answers that count as right
 
     @property
     def hash(self) -> str:
@@ -36,7 +37,7 @@ class Task:
     """Templates name a row's fields in braces, and also `{hint}` or `{reply}`."""
 
     kind: Literal["choice", "text", "tool"]
-    metric: Literal["accuracy", "token_f1"]
+    metric: Literal["accuracy", "macro_f1", "token_f1"]
     cloud_template: str  # with {hint}
     manual_template: str
     hint_template: str
@@ -51,3 +52,9 @@ class Task:
     def options(self, row: Row) -> list[str]:
         """The answers that a choice allows: its labels, or else the options' own texts."""
         return self.labels or [row.fields[name] for name in self.option_fields]
+
+    def spoken(self, row: Row) -> str:
+        """The row's answer as the cloud's template asks for it."""
+        if self.cloud_labels:
+            return self.cloud_labels[self.options(row).index(row.answer)]
+        return row.answer
