@@ -1,14 +1,15 @@
 """From a notebook's parameters to its run records."""
 
+import importlib.util
 import math
 import os
 import sys
 from contextlib import suppress
 from typing import Any
 
-from leap_core.errors import InputError, check_choice
-from leap_core.experiments.datasets import DATASETS
-from leap_core.experiments.methods import METHODS
+from leap_core.errors import InputError, LeapError, check_choice
+from leap_core.experiments.datasets import DATASETS, IN_DEPTH
+from leap_core.experiments.methods import METHODS, SEEDLESS
 from leap_core.experiments.parameters import SCALES, choices, integer, integers
 from leap_core.experiments.records import Record
 from leap_core.experiments.runs import Run
@@ -16,7 +17,10 @@ from leap_core.experiments.store import obtain_all
 from leap_core.models.loading import resolve_device
 from leap_core.models.names import cloud_name
 
-_SEEDS = {"smoke": [0], "laptop": [0], "paper": [0, 1, 2, 3, 4]}
+_EVERYWHERE = ("majority", "manual", "cot", "icl", "edge-only", "sandwich")
+_BY_EXPERIMENT = {"nlu": "opro", "tools": "manual+tool"}
+_IN_DEPTH_ONLY = ("gepa", "untuned", "hint-only", "adapter-only", "alternating")
+_PAPER_SEEDS = 5
 _LEAST_BUDGET = 60
 
 
@@ -28,23 +32,51 @@ def plan(
     seeds: object = None,
     **shared: Any,
 ) -> list[Run]:
-    """Check every parameter, and list the runs: seed 0 of everything first."""
+    """Check every parameter, and list the runs: seed 0 of everything first.
+
+    `methods` of "all" means those that the book shows for each data set.
+    """
     own = [name for name, data in DATASETS.items() if data.experiment == experiment]
     datasets, names = choices("dataset", dataset, own), choices("method", methods, METHODS)
     scale = check_choice("scale", scale, SCALES)
     shared = _checked(shared, datasets)
-    return [
+    wanted = _shown if methods == "all" else _suits
+    pairs = [(name, method) for name in datasets for method in names if wanted(method, name)]
+    for method in names if methods != "all" else []:
+        if method not in {each for _, each in pairs}:
+            needs = "a tool" if method == "manual+tool" else "a choice of labels"
+            raise InputError(f"{method} needs {needs}, which {', '.join(datasets)} has not.")
+    runs = [
         Run(name, method, seed, scale, **shared)
-        for seed in (_SEEDS[scale] if seeds is None else integers("seeds", seeds))
-        for name in datasets
-        for method in names
+        for name, method in pairs
+        for seed in (_seeds(name, method, scale) if seeds is None else integers("seeds", seeds))
     ]
+    return sorted(runs, key=lambda run: run.seed)
+
+
+def _shown(method: str, dataset: str) -> bool:
+    main = (*_EVERYWHERE, _BY_EXPERIMENT[DATASETS[dataset].experiment])
+    return method in main or (dataset in IN_DEPTH and method in _IN_DEPTH_ONLY)
+
+
+def _suits(method: str, dataset: str) -> bool:
+    kind = DATASETS[dataset].task.kind
+    return {"manual+tool": "tool", "manual-calibrated": "choice"}.get(method, kind) == kind
+
+
+def _seeds(dataset: str, method: str, scale: str) -> range:
+    if scale == "paper":
+        return range(_PAPER_SEEDS)
+    single = scale == "smoke" or method in (*SEEDLESS, *_IN_DEPTH_ONLY)
+    return range(1 if single else DATASETS[dataset].seeds)
 
 
 def run_all(runs: list[Run], recompute: object = False) -> list[Record]:
     """Say what the runs will cost, then load or make the record of each."""
 
     def announce(missing: list[int]) -> None:
+        if any(runs[i].method == "gepa" for i in missing) and not importlib.util.find_spec("gepa"):
+            raise LeapError('The method gepa needs its package: pip install ".[gepa]"')
         line = _cost([runs[i] for i in missing], len(runs))
         print(line, flush=True)
         if missing:
@@ -64,9 +96,12 @@ def _tell_the_terminal(line: str) -> None:
 
 def _cost(missing: list[Run], total: int) -> str:
     asking = [run for run in missing if run.parts.cloud]
-    tuning = sum(run.most_calls if run.parts.trains else run.sizes[1] for run in asking)
+    tuning = sum(
+        run.most_calls if run.parts.trains or run.parts.proposes else run.sizes[1] for run in asking
+    )
     testing = sum(
-        run.sizes[2] + 2 * len(run.data.examples) * run.parts.train_hints for run in asking
+        run.sizes[2] * (1 + run.has_controls) + 2 * len(run.data.examples) * run.parts.train_hints
+        for run in asking
     )
     return (
         f"{total} runs, {len(missing)} of them to compute: at most {tuning:,} cloud calls for "
@@ -90,7 +125,7 @@ def _checked(shared: dict[str, Any], datasets: list[str]) -> dict[str, Any]:
     data = [DATASETS[name] for name in datasets]
     valid = {
         "estimator": ["two_point", "sampled"],
-        "signal": ["text", "logprobs"] if all(d.task.labels for d in data) else ["text"],
+        "signal": ["text", "logprobs"] if all(d.task.cloud_labels for d in data) else ["text"],
         "edge_prompt": ["default", *set.intersection(*(set(d.edge_prompts) for d in data))],
     }
     for name in valid.keys() & given.keys():

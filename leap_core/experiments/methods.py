@@ -1,6 +1,7 @@
-"""The methods of the tables: the sandwich, and the sandwich with parts taken out."""
+"""The methods of the tables: the sandwich, the sandwich with parts taken out, and its rivals."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from leap_core.optim.solver import Coupling
 
@@ -12,14 +13,25 @@ class Method:
     adapter: bool = True
     train_hints: bool = True
     coupling: Coupling = "cuts"
+    train_adapter: bool = True
+    proposes: bool = False  # a language model proposes instructions, which are tried on the cloud
 
     @property
     def trains(self) -> bool:
-        return self.train_hints or self.adapter
+        return self.train_hints or (self.adapter and self.train_adapter)
 
+
+_prompting = partial(Method, writer=False, adapter=False, train_hints=False)
 
 METHODS = {
-    "manual": Method(writer=False, adapter=False, train_hints=False),
+    "majority": _prompting(cloud=False),
+    "manual": _prompting(),
+    "manual-calibrated": _prompting(),
+    "manual+tool": _prompting(adapter=True, train_adapter=False),
+    "cot": _prompting(),
+    "icl": _prompting(),
+    "opro": _prompting(proposes=True),
+    "gepa": _prompting(proposes=True),
     "edge-only": Method(writer=False, cloud=False, train_hints=False),
     "untuned": Method(adapter=False, train_hints=False),
     "hint-only": Method(adapter=False),
@@ -27,3 +39,5 @@ METHODS = {
     "alternating": Method(coupling="alternating"),
     "sandwich": Method(),
 }
+PROMPTS = ("manual", "cot", "icl", "opro")  # the paper's baselines
+SEEDLESS = ("majority", "manual", "cot", "manual+tool")  # a seed would change next to nothing

@@ -2,28 +2,25 @@
 
 import shlex
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePath
-from statistics import fmean
 from typing import Any
 
 from leap_core.agent.adapter import Adapter
 from leap_core.agent.hint_writer import HintWriter
 from leap_core.agent.recipe import METHOD_VERSION, Recipe
-from leap_core.agent.sandwich import Sandwich, Trace
-from leap_core.agent.training import Trainer, describe
+from leap_core.agent.sandwich import Sandwich
 from leap_core.cloud.connect import connect
 from leap_core.cloud.interface import Cloud
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.experiments.datasets import DATASETS, Dataset
+from leap_core.experiments.instruction_search import PROPOSER
 from leap_core.experiments.methods import METHODS, Method
-from leap_core.experiments.stopwatch import watch
 from leap_core.experiments.store import Job
+from leap_core.experiments.running import carry_out
 from leap_core.models.language_model import frozen_precision, precision_name
 from leap_core.models.loading import model_folder, model_revision, resolve_device
-from leap_core.models.names import DEFAULT_CLOUD, DEFAULT_EDGE
-from leap_core.tasks.metrics import score
 from leap_core.tasks.task import Splits, Task
 
 _SMOKE_RECIPE = {
@@ -72,19 +69,21 @@ class Run:
     @property
     def sizes(self) -> tuple[int, int, int]:
         """Training, selection and test rows. A small budget is not all spent on selection."""
-        data = self.data
-        training, selection, test = (
-            _SMOKE_ROWS
-            if self.scale == "smoke"
-            else (data.training, data.selection, data.test[self.scale])
-        )
+        by_scale = {"smoke": _SMOKE_ROWS, "laptop": self.data.laptop, "paper": self.data.paper}
+        training, selection, test = by_scale[self.scale]
         return training, min(selection, self.most_calls // 6), test
 
     @property
     def task(self) -> Task:
         if prompt := self.departures.get("edge_prompt"):
             return self.data.edge_prompts[prompt]
+        if self.method == "manual+tool":
+            return replace(self.data.task, adapter_template=self.data.caller, answer_tokens=32)
         return self.data.task
+
+    @property
+    def has_controls(self) -> bool:
+        return self.method == "sandwich"
 
     @property
     def recipe(self) -> Recipe:
@@ -103,8 +102,8 @@ class Run:
         parts = self.parts
         defaults = {
             "scale": ("laptop", True),
-            "cloud": (None if self.base_url else DEFAULT_CLOUD, parts.cloud),
-            "edge": (DEFAULT_EDGE, parts.writer or parts.adapter),
+            "cloud": (None if self.base_url else self.data.cloud, parts.cloud),
+            "edge": (self.data.edge, parts.writer or parts.adapter),
             "budget": (self.data.budget, True),
             "rounds": (self.data.recipe.rounds, parts.trains),
             "estimator": ("two_point", parts.train_hints),
@@ -143,17 +142,18 @@ class Run:
             "task": asdict(self.task),
             "recipe": asdict(self.recipe) if parts.writer or parts.adapter else None,
         }
+        settings |= self._own_settings()
         given = {"dataset": self.dataset, "methods": self.method, "seeds": self.seed}
         given |= self.departures | ({"base_url": self.base_url} if self.base_url else {})
         flags = " ".join(f"-p {name} {shlex.quote(str(value))}" for name, value in given.items())
         name = f"{self.dataset}-{self.method}-{self.variant}-seed{self.seed}".replace(":", "_")
         command = f"papermill book/{experiment}.ipynb out.ipynb {flags}"
-        return Job(experiment, name, METHOD_VERSION, settings, self._compute, command, self._inputs)
+        compute = partial(carry_out, self)
+        return Job(experiment, name, METHOD_VERSION, settings, compute, command, self._inputs)
 
     @cached_property
     def splits(self) -> Splits:
-        splitter = self.data.smoke_splits if self.scale == "smoke" else self.data.splits
-        return splitter(self.seed, *self.sizes)
+        return self.data.splitter(self.scale)(self.seed, *self.sizes)
 
     def assemble(self) -> Sandwich:
         parts, task, recipe = self.parts, self.task, self.recipe
@@ -167,8 +167,26 @@ class Run:
             adapter = Adapter(model_folder(self._model("edge")), task, device)
         return Sandwich(task, writer, meter, adapter, logprobs=recipe.signal == "logprobs")
 
+    def proposer(self, meter: Meter) -> Meter:
+        """An endpoint writes its own proposals, within the budget. A local proposer's are free."""
+        if self._proposer_name != PROPOSER:
+            return meter
+        return Meter(connect(PROPOSER, None, resolve_device(self.device)), meter.ledger)
+
+    @property
+    def _proposer_name(self) -> str:
+        return self._named("cloud") if self.base_url or self.scale == "smoke" else PROPOSER
+
+    def _own_settings(self) -> dict[str, Any]:
+        """Those that only some methods have."""
+        if self.parts.proposes:
+            return {"proposer": self._proposer_name, "first_note": self.data.first_note}
+        if self.method == "icl":
+            return {"shots": self.data.shots}
+        return {"controls": True} if self.has_controls else {}
+
     def _named(self, role: str) -> str:
-        default = {"cloud": DEFAULT_CLOUD, "edge": DEFAULT_EDGE}[role]
+        default = getattr(self.data, role)
         return getattr(self, role) or ("tiny" if self.scale == "smoke" else default)
 
     def _model(self, role: str) -> str:
@@ -185,60 +203,10 @@ class Run:
         inputs: dict[str, Any] = {"rows": self.splits.fingerprint}
         if self.parts.cloud:
             inputs["cloud"] = self._connect().identity
+        if self.parts.proposes and self._proposer_name == PROPOSER:
+            inputs["proposer"] = model_revision(PROPOSER)
         if self.parts.writer or self.parts.adapter:
             revision, device = model_revision(self._model("edge")), resolve_device(self.device)
             precision = precision_name(frozen_precision(device))
             inputs["edge"] = {"revision": revision, "precision": precision, "device": device.type}
         return inputs
-
-    def _compute(self) -> dict[str, Any]:
-        print(f"{self.dataset}, {self.method} ({self.variant}), seed {self.seed}", flush=True)
-        sandwich = self.assemble()
-        seconds = watch(sandwich)
-        trainer = Trainer(sandwich, self.splits, self.recipe, self.seed)
-        state = trainer.train(lambda t: print(f"  {describe(t.curve[-1])}", flush=True))
-        meter = sandwich.meter
-        paid, sent = (meter.paid_calls, meter.sent) if meter else (0, 0)
-        if meter:
-            meter.budget = None
-        traces = sandwich.run(self.splits.test, state)
-        scores = [score(self.task, trace.row, trace.answer) for trace in traces]
-        results = {
-            "metrics": {self.task.metric: fmean(scores), **_diagnostics(sandwich, traces)},
-            "paid_calls": paid,
-            "sent_before_testing": sent,
-            "test_calls": meter.paid_calls - paid if meter else 0,
-            "usage": dict(meter.usage) if meter else {},
-            "shortened": sandwich.shortened(),
-            "best_round": trainer.best_round,
-            "out_of_budget": trainer.out_of_budget,
-            "blend": asdict(state.blend),
-            "curve": [asdict(point) for point in trainer.curve],
-            "test_hashes": [row.hash for row in self.splits.test],
-            "test_scores": scores,
-        }
-        if self.parts.train_hints:
-            for when, shown in (("before", sandwich.untuned()), ("after", state)):
-                results[when] = [_shown(t) for t in sandwich.run(self.data.examples, shown)]
-        return results | {"sent": meter.sent if meter else 0, "seconds_by_part": seconds}
-
-
-def _diagnostics(sandwich: Sandwich, traces: list[Trace]) -> dict[str, float]:
-    if sandwich.meter is None:
-        return {}
-    task = sandwich.task
-    return {
-        f"cloud_{task.metric}": fmean(score(task, trace.row, trace.read) for trace in traces),
-        "unreadable": fmean(trace.read is None for trace in traces),
-    }
-
-
-def _shown(trace: Trace) -> dict[str, Any]:
-    return {
-        "question": " ".join(trace.row.fields.values()),
-        "hint": trace.hint,
-        "reply": trace.reply.text,
-        "adapter": trace.opinion.written if trace.opinion else None,
-        "answer": trace.answer,
-        "truth": trace.row.answer,
-    }

@@ -1,0 +1,170 @@
+"""The rivals that search for one instruction: OPRO (Yang et al. 2023), and the `gepa` package."""
+
+import random
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from leap_core.agent.sandwich import Trace
+from leap_core.cloud.interface import Request
+from leap_core.cloud.meter import BudgetExhausted, Meter
+from leap_core.experiments.prompting import Instructed, shown
+from leap_core.seeds import derive_seed
+from leap_core.tasks.metrics import overall, score
+from leap_core.tasks.task import Row, Splits, Task
+from leap_core.tasks.templates import fill
+
+# A local cloud is too small to follow a request for an instruction, so this model writes them.
+PROPOSER = "HuggingFaceTB/SmolLM2-360M-Instruct"
+_SHOWN_CHARACTERS = 240  # of a row, so that a proposer of 512 tokens reads its whole prompt
+
+_OPRO_ROWS = 40  # training rows on which each proposal is scored
+_PROPOSALS = 4  # in a step
+_PATIENCE = 3  # steps without a better proposal, after which OPRO has converged
+_FINALISTS = 2
+_REMEMBERED = 5
+_OPRO_PROMPT = """\
+A language model answers questions like this one. One short instruction is added to each.
+
+{example}
+
+Here are instructions that were tried, each with its score out of 100.
+
+{history}
+
+Write one new instruction that is unlike those and will score higher. Write only the instruction."""
+
+_REFLECTIONS = 16
+_REFLECTED_ROWS = 3
+
+
+@dataclass
+class Search:
+    """What both searches need. `start` is the note that the hint writer also starts from."""
+
+    task: Task
+    splits: Splits
+    meter: Meter
+    proposer: Meter
+    as_note: bool
+    start: str
+    seed: int
+    proposals: int = field(default=0, init=False)
+
+    def instructed(self, instruction: str) -> Instructed:
+        return Instructed(self.task, self.meter, instruction, self.as_note)
+
+    def traces(self, instruction: str, rows: Sequence[Row]) -> list[Trace]:
+        sandwich = self.instructed(instruction)
+        return sandwich.run(rows, sandwich.untuned())
+
+    def merit(self, instruction: str, rows: Sequence[Row]) -> float:
+        return overall(self.task, rows, [t.answer for t in self.traces(instruction, rows)])
+
+    def propose(self, prompts: Sequence[str], tokens: int) -> list[str]:
+        replies = self.proposer.ask([Request(prompt, tokens) for prompt in prompts])
+        self.proposals += len(prompts)
+        return [reply.text for reply in replies]
+
+
+def opro(search: Search) -> str:
+    """The best of the finalists on the selection rows. No instruction at all is always one."""
+    generator = random.Random(derive_seed(search.seed, "opro"))
+    training, selection = search.splits.upper + search.splits.lower, search.splits.selection
+    rows = generator.sample(training, min(_OPRO_ROWS, len(selection), len(training)))
+    scores: dict[str, float] = {}
+    reserve = (_FINALISTS + 1) * len(selection)
+    with suppress(BudgetExhausted), search.meter.reserving(reserve):
+        scores[search.start], stale = search.merit(search.start, rows), 0
+        while stale < _PATIENCE:
+            best = max(scores.values())
+            # Decoding is greedy, so a different example in each prompt is what varies the proposals.
+            examples = generator.sample(training, _PROPOSALS)
+            prompts = [_opro_prompt(search.task, row, scores) for row in examples]
+            for text in search.propose(prompts, tokens=24):
+                if (instruction := _first_line(text)) and instruction not in scores:
+                    scores[instruction] = search.merit(instruction, rows)
+            stale = 0 if max(scores.values()) > best else stale + 1
+    finalists = ["", *sorted(scores, key=lambda text: -scores[text])[:_FINALISTS]]
+    return max(finalists, key=lambda instruction: search.merit(instruction, selection))
+
+
+def _opro_prompt(task: Task, row: Row, scores: Mapping[str, float]) -> str:
+    best = sorted(scores, key=lambda text: scores[text])[-_REMEMBERED:]
+    history = "\n".join(f"Score {100 * scores[text]:.0f}: {text}" for text in best)
+    fields = {
+        name: text[: _SHOWN_CHARACTERS // len(row.fields)] for name, text in row.fields.items()
+    }
+    example = f"{fill(task.manual_template, fields)}\nRight answer: {task.spoken(row)}"
+    return fill(_OPRO_PROMPT, {"example": example, "history": history})
+
+
+def _first_line(text: str) -> str:
+    lines = (line.strip(" \"'`") for line in text.splitlines())
+    return next((line for line in lines if line and not line.endswith(":")), "")
+
+
+def gepa(search: Search) -> str:
+    """GEPA with its own reflection prompt and Pareto selection, on the selection rows."""
+    import gepa as package
+
+    selection, meter = search.splits.selection, search.meter
+    # One more iteration may cost a reflection, two minibatches and a pass over the selection rows.
+    most = (meter.budget or 0) - 2 * len(selection) - 2 * _REFLECTED_ROWS - 1
+
+    def stop(state: Any) -> bool:
+        # Iterations whose rows are all right reflect on nothing, and may cost nothing.
+        idle = state.i >= 10 * _REFLECTIONS
+        return idle or search.proposals >= _REFLECTIONS or meter.paid_calls > most
+
+    found = package.optimize(
+        seed_candidate={"instruction": search.start},
+        trainset=search.splits.upper + search.splits.lower,
+        valset=selection,
+        adapter=_GepaAdapter(search),
+        reflection_lm=lambda prompt: search.propose([str(prompt)], tokens=40)[0],
+        reflection_minibatch_size=_REFLECTED_ROWS,
+        stop_callbacks=stop,
+        logger=_Silent(),
+        seed=search.seed,
+    )
+    # GEPA ranks by the mean of the rows' scores. Its candidates get the choice by the main metric.
+    finalists = ["", *(candidate["instruction"] for candidate in found.candidates)]
+    return max(finalists, key=lambda instruction: search.merit(instruction, selection))
+
+
+@dataclass
+class _GepaAdapter:
+    search: Search
+    propose_new_texts: None = None  # GEPA's own proposer
+
+    def evaluate(
+        self, batch: list[Row], candidate: dict[str, str], capture_traces: bool = False
+    ) -> Any:
+        from gepa import EvaluationBatch
+
+        traces = self.search.traces(candidate["instruction"], batch)
+        scores = [score(self.search.task, trace.row, trace.answer) for trace in traces]
+        return EvaluationBatch([trace.reply.text for trace in traces], scores, traces)
+
+    def make_reflective_dataset(
+        self, candidate: dict[str, str], eval_batch: Any, components_to_update: list[str]
+    ) -> dict[str, list[dict[str, str]]]:
+        task = self.search.task
+        cases = [
+            {
+                "Input": shown(trace.row)[: _SHOWN_CHARACTERS * 2 // _REFLECTED_ROWS],
+                "Output": trace.reply.text,
+                "Feedback": "Right." if merit == 1 else f"The answer is {task.spoken(trace.row)}.",
+            }
+            for trace, merit in zip(eval_batch.trajectories, eval_batch.scores, strict=True)
+        ]
+        return {"instruction": cases}
+
+
+class _Silent:
+    """GEPA's log would print rows of the data set."""
+
+    def log(self, message: str) -> None:
+        return None
