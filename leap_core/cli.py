@@ -122,6 +122,26 @@ def reproduce(
 
 
 @app.command()
+def verify(
+    sample: Annotated[int, typer.Option(metavar="N", min=1, help="Records to recompute.")] = 3,
+    minutes: Annotated[
+        float, typer.Option(metavar="M", help="Draw only records that take at most so long.")
+    ] = 4,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="Fixes the draw. [default: a new one]")
+    ] = None,
+) -> None:
+    """Recompute committed records, drawn at random, with no ledger, and report the differences."""
+    from leap_core.experiments.verify import book_runs, verify
+
+    checks = verify(book_runs(), sample, minutes, seed)
+    if not any(check.recomputed for check in checks):
+        raise LeapError("No record could be recomputed from the rows at hand.")
+    if failed := sum(not check.agrees for check in checks):
+        raise LeapError(f"{failed} recomputed score(s) lie outside the recorded 95% interval.")
+
+
+@app.command()
 def bench(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     device: Device = "auto",

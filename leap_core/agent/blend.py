@@ -51,7 +51,7 @@ def fit_blend(
         truths = [task.options(row).index(row.answer) for row in rows]
         if task.metric != "macro_f1":
             return _fit_weights(features, truths)
-        # A rare label is worth naming before it is the likelier one, and training saw it more often.
+        # A rare label is worth naming before it is the likelier, and training saw more of it.
         blend = _fit_weights(features, truths, offsets=True)
         return replace(blend, bias=fit_bias(task, rows, features @ [blend.adapter, blend.cloud]))
     thresholds = np.quantile([o.logprobs[0] for o in opinions], np.arange(1, 10) / 10).tolist()

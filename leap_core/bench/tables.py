@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from leap_core.bench.suite import TARGETS, headline
-from leap_core.experiments.call_savings import MEZO, savings
+from leap_core.experiments.call_savings import LOOP_NAMES, MEZO, savings
 from leap_core.experiments.records import Record
-from leap_core.experiments.tables import label
+from leap_core.experiments.results import label
 
 _MEANINGS = {
     "perturbation_speedup": "time of perturbed hints one at a time / in one batch",
@@ -28,8 +28,6 @@ _NAMES = {
     "two_point_step": "a two-point step",
     "lora_backpropagation": "back-propagation to the LoRA",
     "adapter_gradient": "back-propagation to all weights, as for the adapter",
-    MEZO: "MeZO-style",
-    "two_point": "two-point",
 }
 
 
@@ -94,7 +92,7 @@ def savings_table(counted: Sequence[Record]) -> pd.DataFrame:
     def line(loop: str, found: Mapping[str, Any]) -> dict[str, object]:
         scores, reached = [100 * point["selection"] for point in found["curve"]], found["reached"]
         return {
-            "loop": _NAMES.get(loop, loop),
+            "loop": LOOP_NAMES[loop],
             "rate": f"{found['rate']:g}",
             "start, %": f"{scores[0]:.1f}",
             "best, %": f"{max(scores):.1f}",

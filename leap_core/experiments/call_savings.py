@@ -19,6 +19,7 @@ from leap_core.experiments.runs import Run
 from leap_core.experiments.store import Job
 
 MEZO = "mezo"
+LOOP_NAMES = {MEZO: "MeZO-style", "two_point": "two-point", "sampled": "sampled hints"}
 RATES = {MEZO: (0.06, 0.2, 0.6), "two_point": (0.02, 0.05, 0.12), "sampled": (0.01, 0.03, 0.1)}
 _MEZO_BATCH = 16
 # The MeZO-style loop's calls, our budget, and the looks at the selection rows that each gets.

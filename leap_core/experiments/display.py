@@ -1,5 +1,7 @@
 """Showing tables and numbers in a chapter."""
 
+from html import escape
+
 import pandas as pd
 from IPython.display import HTML, display
 
@@ -13,12 +15,13 @@ def begin() -> None:
     use_style()
 
 
-def show(table: pd.DataFrame) -> None:
+def show(table: pd.DataFrame, caption: str = "") -> None:
     """Models' text is escaped, and is never cut short or read as mathematics."""
     if len(table):
         with pd.option_context("display.max_colwidth", None):
             html = table.to_html(index=False, border=0, justify="left")
-        display(HTML(html.replace("dataframe", "table mathjax_ignore", 1)))
+        html = (f'<p class="table-caption">{escape(caption)}</p>' if caption else "") + html
+        display(HTML(html.replace('class="dataframe"', 'class="table mathjax_ignore"', 1)))
 
 
 def remember(**values: object) -> None:

@@ -6,8 +6,10 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.patches import FancyBboxPatch
 
+from leap_core.experiments.call_savings import LOOP_NAMES
 from leap_core.experiments.plots import MARKERS, PALETTE
 from leap_core.experiments.records import Record
+from leap_core.experiments.results import Result, best_of
 
 Curve = Sequence[Mapping[str, Any]]
 
@@ -27,15 +29,40 @@ def learning_curves(curves: Mapping[str, Curve]) -> None:
     plt.show()
 
 
+def at_a_glance(sets: Mapping[str, Mapping[str, Result]], prompts: Sequence[str]) -> None:
+    """For each data set, four scores with their 95% intervals."""
+    series = {
+        "sandwich": ["sandwich"],
+        "edge-only": ["edge-only"],
+        "best prompt": prompts,
+        "majority": ["majority"],
+    }
+    figure, axis = plt.subplots(figsize=(7, 1.3 + 0.5 * len(sets)))
+    colors = (*PALETTE[:3], "0.45")
+    for number, (name, methods) in enumerate(series.items()):
+        found = {line: best_of(own.values(), methods) for line, own in enumerate(sets.values())}
+        shown = {line + 0.18 * (number - 1.5): result for line, result in found.items() if result}
+        bounds = [result.interval for result in shown.values()]
+        axis.hlines(list(shown), [b[0] for b in bounds], [b[1] for b in bounds], colors[number])
+        scores = [result.score for result in shown.values()]
+        axis.plot(scores, list(shown), MARKERS[number], color=colors[number], ms=5, label=name)
+    for line in range(0, len(sets), 2):
+        axis.axhspan(line - 0.5, line + 0.5, color="0.96", zorder=0)
+    axis.set_yticks(range(len(sets)), list(sets))
+    axis.set(xlabel="Main metric on the test rows, %", xlim=(-2, 102), ylim=(len(sets) - 0.5, -0.5))
+    axis.grid(False, axis="y")
+    figure.legend(loc="outside upper center", ncols=len(series))
+    plt.show()
+
+
 def score_against_calls(loops: Mapping[str, Mapping[str, Any]]) -> None:
     """The loops that `call_savings.savings` describes. The dotted line is the first one's best."""
     _, axis = plt.subplots()
-    names = {"mezo": "MeZO-style", "two_point": "two-point", "sampled": "sampled hints"}
     for (loop, found), marker in zip(loops.items(), MARKERS, strict=False):
         calls, scores = zip(
             *((p["paid_calls"], p["selection"]) for p in found["curve"]), strict=True
         )
-        axis.plot(calls, [100 * score for score in scores], marker=marker, label=names[loop])
+        axis.plot(calls, [100 * score for score in scores], marker=marker, label=LOOP_NAMES[loop])
     axis.axhline(100 * next(iter(loops.values()))["reached"]["selection"], color="0.4", ls=":")
     axis.set_xscale("symlog", linthresh=10)
     axis.set(xlabel="Paid calls", ylabel="Selection score, %", xlim=(0, None))

@@ -79,7 +79,7 @@ def opro(search: Search) -> str:
         scores[search.start], stale = search.merit(search.start, rows), 0
         while stale < _PATIENCE:
             best = max(scores.values())
-            # Decoding is greedy, so a different example in each prompt is what varies the proposals.
+            # Decoding is greedy, so only the example in each prompt varies the proposals.
             examples = generator.sample(training, _PROPOSALS)
             prompts = [_opro_prompt(search.task, row, scores) for row in examples]
             for text in search.propose(prompts, tokens=24):

@@ -41,3 +41,5 @@ METHODS = {
 }
 PROMPTS = ("manual", "cot", "icl", "opro")  # the paper's baselines
 SEEDLESS = ("majority", "manual", "cot", "manual+tool")  # a seed would change next to nothing
+# Every method that has no hint writer.
+RIVALS = tuple(name for name, method in METHODS.items() if not method.writer)

@@ -1,4 +1,4 @@
-"""The rivals that train no weights: a fixed answer, fixed prompts, a threshold, an untuned caller."""
+"""The rivals that train no weights: a fixed answer, fixed prompts, an untuned caller."""
 
 import random
 from collections import Counter
@@ -51,7 +51,7 @@ def step_by_step(task: Task, meter: Meter) -> Sandwich:
 
 
 class FewShot(Sandwich):
-    """Solved rows, drawn at random, before the manual prompt. Those that do not fit are left out."""
+    """Solved rows, drawn at random, before the manual prompt. Any that do not fit are dropped."""
 
     def __init__(self, task: Task, meter: Meter, splits: Splits, shots: int, seed: int) -> None:
         super().__init__(task, None, meter, None)

@@ -17,8 +17,8 @@ from leap_core.cloud.meter import Meter
 from leap_core.experiments.datasets import DATASETS, Dataset
 from leap_core.experiments.instruction_search import PROPOSER
 from leap_core.experiments.methods import METHODS, Method
-from leap_core.experiments.store import Job
 from leap_core.experiments.running import carry_out
+from leap_core.experiments.store import Job
 from leap_core.models.language_model import frozen_precision, precision_name
 from leap_core.models.loading import model_folder, model_revision, resolve_device
 from leap_core.tasks.task import Splits, Task

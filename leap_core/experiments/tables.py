@@ -1,34 +1,30 @@
 """Tables of run records, for the notebooks."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from statistics import fmean, median
+from statistics import median
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from leap_core.experiments.datasets import DATASETS
+from leap_core.experiments.methods import RIVALS
 from leap_core.experiments.records import Record
+from leap_core.experiments.results import Result, best_of, by_method, label, results_of
+from leap_core.experiments.standings import METRIC_NAMES
 from leap_core.experiments.store import committed_dir
-from leap_core.tasks.intervals import interval, paired_interval
 
-
-def label(record: Record) -> str:
-    method, variant = record.settings["method"], record.settings["variant"]
-    return method if variant == "main" else f"{method} ({variant.replace('+', ', ')})"
-
-
-def by_method(records: Sequence[Record]) -> dict[str, list[Record]]:
-    """Each method's records, one for each seed."""
-    grouped = defaultdict(list)
-    for record in records:
-        grouped[label(record)].append(record)
-    return grouped
+_BESIDE = {"macro_f1": "accuracy", "token_f1": "exact_match"}
 
 
 def curves(records: Sequence[Record]) -> dict[str, list[dict[str, Any]]]:
-    """Each method's learning curve for its first seed."""
-    return {name: own[0].results["curve"] for name, own in by_method(records).items()}
+    """The first seed's learning curves, and the points of two untuned methods."""
+    firsts = {result.name: result.records[0] for result in results_of(records)}
+    return {
+        name: record.results["curve"]
+        for name, record in firsts.items()
+        if len(record.results["curve"]) > 1 or record.settings["method"] in ("manual", "untuned")
+    }
 
 
 def figures_for_prose(records: Sequence[Record]) -> dict[str, object]:
@@ -36,57 +32,63 @@ def figures_for_prose(records: Sequence[Record]) -> dict[str, object]:
     settings = records[0].settings
     found: dict[str, object] = {f"{part}_rows": count for part, count in settings["rows"].items()}
     found["budget"] = f"{settings['budget']:,}"
-    for own in by_method(records).values():
-        name, metric = own[0].settings["method"].replace("-", "_"), settings["task"]["metric"]
-        found[name], found[f"{name}_cloud"] = (
-            _percent(own, metric),
-            _percent(own, f"cloud_{metric}"),
-        )
-        found[f"{name}_calls"] = round(fmean(record.results["paid_calls"] for record in own))
+    for method, result in by_method(records).items():
+        name = method.replace("-", "_").replace("+", "_")
+        found[name], found[f"{name}_calls"] = f"{result.score:.1f}", result.paid_calls
+        found[f"{name}_cloud"] = result.percent(f"cloud_{result.metric}")
     return found
 
 
 def scores_table(records: Sequence[Record]) -> pd.DataFrame:
-    lines = []
-    for name, own in by_method(records).items():
-        scores, metric = _scores(own), own[0].settings["task"]["metric"]
-        low, high = interval(scores)
-        lines.append(
-            {
-                "method": name,
-                f"{metric}, %": f"{100 * scores.mean():.1f}",
-                "95% interval": f"{100 * low:.1f} to {100 * high:.1f}",
-                "cloud alone, %": _percent(own, f"cloud_{metric}"),
-                "unreadable, %": _percent(own, "unreadable"),
-                "paid calls": round(fmean(record.results["paid_calls"] for record in own)),
-                "CPU seconds": round(fmean(record.provenance["cpu_seconds"] for record in own)),
-                "seeds": len(own),
-            }
-        )
-    return pd.DataFrame(lines)
+    """The records of one data set. The best rival is the best method without a hint writer."""
+    results = results_of(records)
+    rival = best_of(results, RIVALS)
+
+    def line(result: Result) -> dict[str, object]:
+        metric = result.metric
+        cells: dict[str, object] = {
+            "method": result.name,
+            f"{METRIC_NAMES[metric]}, %": f"{result.score:.1f}",
+            "95% interval": "{:.1f} to {:.1f}".format(*result.interval),
+        }
+        if beside := _BESIDE.get(metric):
+            cells[f"{beside.replace('_', ' ')}, %"] = result.percent(beside)
+        if rival:
+            cells["less the best rival"] = "the rival" if result is rival else result.minus(rival)
+        return cells | {
+            "cloud alone, %": result.percent(f"cloud_{metric}"),
+            "unreadable, %": result.percent("unreadable"),
+            "paid calls": result.paid_calls,
+            "local seconds": result.local_seconds,
+            "seeds": len(result.records),
+        }
+
+    return pd.DataFrame(map(line, results))
+
+
+def caption(records: Sequence[Record]) -> str:
+    """What a data set's table was measured on, and what the models could not read."""
+    settings = records[0].settings
+    data, rows = DATASETS[settings["dataset"]], settings["rows"]
+    mark = "Same rows obtainable" if data.same_rows else "Same distribution only"
+    shortened = max(sum(record.results["shortened"].values()) for record in records)
+    usages = [record.results["usage"] for record in records if record.results["usage"]]
+    unknown = max((u["unknown_tokens"] / (u["prompt_tokens"] or 1) for u in usages), default=0)
+    return (
+        f"{data.title}, {data.template} template: {rows['training']} training, "
+        f"{rows['selection']} selection and {rows['test']} test rows. {mark}. In any one run, at "
+        f"most {shortened} prompts were shortened and {unknown:.1%} of the cloud's tokens unknown."
+    )
 
 
 def differences_table(records: Sequence[Record], pairs: Sequence[tuple[str, str]]) -> pd.DataFrame:
     """A paired bootstrap for each pair of methods that were both run."""
-    ran = {own[0].settings["method"]: own for own in by_method(records).values()}
-    lines = []
-    for ours, theirs in pairs:
-        if ours in ran and theirs in ran:
-            first, second = _scores(ran[ours]), _scores(ran[theirs])
-            low, high = paired_interval(first, second)
-            lines.append(
-                {
-                    "difference": f"{ours} − {theirs}",
-                    "points": f"{100 * (first - second).mean():+.1f}",
-                    "95% interval": f"{100 * low:+.1f} to {100 * high:+.1f}",
-                    "reading": "better"
-                    if low > 0
-                    else "worse"
-                    if high < 0
-                    else "no clear difference",
-                }
-            )
-    return pd.DataFrame(lines)
+    ran = by_method(records)
+    gaps = {f"{a} − {b}": ran[a].minus(ran[b]) for a, b in pairs if a in ran and b in ran}
+    return pd.DataFrame(
+        {"difference": name, "points (95% interval)": gap, "reading": gap.reading}
+        for name, gap in gaps.items()
+    )
 
 
 def trace_table(records: Sequence[Record]) -> pd.DataFrame:
@@ -122,11 +124,12 @@ def cuts_table(records: Sequence[Record]) -> pd.DataFrame:
 
 
 def origins_table(records: Sequence[Record]) -> pd.DataFrame:
+    """Runs of the same origin share a line."""
+
     def line(record: Record) -> dict[str, object]:
         origin, hardware = record.provenance, record.provenance["hardware"]
         cloud = record.inputs.get("cloud", {})
         return {
-            "run": f"{label(record)}, seed {record.settings['seed']}",
             "record": "committed"
             if record.path and committed_dir() in record.path.parents
             else "fresh",
@@ -134,10 +137,14 @@ def origins_table(records: Sequence[Record]) -> pd.DataFrame:
             "commit": (origin["commit"] or "–")[:7] + (" (modified)" if origin["modified"] else ""),
             "hardware": hardware["gpu"] or f"{hardware['threads']} × {hardware['cpu']} thread",
             "cloud": f"{cloud.get('backend', '–')} {cloud.get('precision', '')}",
-            "seconds": round(origin["seconds"]),
+            "runs": label(record),
+            "minutes": origin["seconds"] / 60,
         }
 
-    return pd.DataFrame(map(line, records))
+    lines = pd.DataFrame(map(line, records))
+    grouped = lines.groupby(list(lines.columns[:-2]), as_index=False)
+    named = {"runs": lambda runs: ", ".join(runs) if len(runs) < 4 else len(runs), "minutes": "sum"}
+    return grouped.agg(named).round(1)
 
 
 def convergence_table(records: Sequence[Record]) -> pd.DataFrame:
@@ -168,12 +175,3 @@ def cut_check_table(records: Sequence[Record]) -> pd.DataFrame:
         }
 
     return pd.DataFrame(map(line, records))
-
-
-def _scores(records: Sequence[Record]) -> np.ndarray:
-    return np.array([record.results["test_scores"] for record in records])
-
-
-def _percent(records: Sequence[Record], metric: str) -> str:
-    values = [record.results["metrics"].get(metric) for record in records]
-    return "–" if None in values else f"{100 * fmean(values):.1f}"

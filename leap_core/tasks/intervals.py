@@ -1,34 +1,59 @@
-"""95% intervals for a mean score, and for the difference between two methods on the same rows."""
+"""95% intervals for a score, and for the difference between two methods on the same rows."""
+
+from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binomtest
 
 _RESAMPLES = 4000
+# From the rows' mean to the metric, where each row is an array of tallies and not one score.
+Statistic = Callable[[np.ndarray], np.ndarray]
 
 
-def interval(scores: ArrayLike) -> tuple[float, float]:
-    """`scores` has one entry for each row, or shape (seeds, rows).
+def interval(scores: ArrayLike, statistic: Statistic = np.asarray) -> tuple[float, float]:
+    """`scores` has one entry for each row, or shape (seeds, rows, ...).
 
-    Right-or-wrong scores of one seed get Wilson's interval, and all others a bootstrap's.
+    Right-or-wrong scores that no seed changes get Wilson's interval, and all others a bootstrap's.
     """
-    table = np.atleast_2d(np.asarray(scores, dtype=float))
-    if np.isin(table, (0, 1)).all() and (table == table[0]).all():
+    table = _table(scores)
+    if table.ndim == 2 and np.isin(table, (0, 1)).all() and (table == table[0]).all():
         wilson = binomtest(int(table[0].sum()), table.shape[1]).proportion_ci(method="wilson")
         return float(wilson.low), float(wilson.high)
-    return _bootstrap(table)
+    return _middle(_resampled(table, statistic))
 
 
-def paired_interval(ours: ArrayLike, theirs: ArrayLike) -> tuple[float, float]:
-    return _bootstrap(np.atleast_2d(np.subtract(ours, theirs, dtype=float)))
+def paired_interval(
+    ours: ArrayLike, theirs: ArrayLike, statistic: Statistic = np.asarray
+) -> tuple[float, float]:
+    """Both have the same seeds, or one has a single seed, which then meets each of the other's."""
+    first, second = np.broadcast_arrays(_table(ours), _table(theirs))
+    return _middle(_resampled(first, statistic) - _resampled(second, statistic))
 
 
-def _bootstrap(table: np.ndarray) -> tuple[float, float]:
-    """Resamples both the rows and the seeds."""
-    generator, (seeds, rows) = np.random.default_rng(0), table.shape
-    means = [
-        table[generator.integers(seeds, size=seeds)][:, generator.integers(rows, size=rows)].mean()
-        for _ in range(_RESAMPLES)
-    ]
-    low, high = np.quantile(means, [0.025, 0.975])
+def _table(scores: ArrayLike) -> np.ndarray:
+    return np.atleast_2d(np.asarray(scores, dtype=float))
+
+
+def _resampled(table: np.ndarray, statistic: Statistic) -> np.ndarray:
+    """The mean over seeds, with both the rows and the seeds drawn again."""
+    seed_shares, row_shares = _draws(*table.shape[:2])
+    return (statistic(np.tensordot(row_shares, table, (1, 1))) * seed_shares).sum(axis=1)
+
+
+@lru_cache(maxsize=8)
+def _draws(seeds: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    generator = np.random.default_rng(0)
+
+    def shares(count: int) -> np.ndarray:
+        return np.bincount(generator.integers(count, size=count), minlength=count) / count
+
+    drawn = [(shares(seeds), shares(rows)) for _ in range(_RESAMPLES)]
+    return np.array([each for each, _ in drawn]), np.array([each for _, each in drawn])
+
+
+def _middle(values: np.ndarray) -> tuple[float, float]:
+    # Rounded, so that a bound of 0 is never read as just above or below it.
+    low, high = np.quantile(values, [0.025, 0.975]).round(12) + 0.0
     return float(low), float(high)

@@ -41,7 +41,7 @@ def _row(record: Record) -> Row:
 
 
 def _unlikeness_to_a_sentence(row: Row) -> int:
-    """The training file is mostly phrases and the test file sentences, which differ in difficulty."""
+    """The training file is mostly phrases, and the test file sentences, which score otherwise."""
     text = row.fields["sentence"]
     if len(text.split()) < 8:
         return 2

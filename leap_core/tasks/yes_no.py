@@ -27,7 +27,7 @@ def _task(
         manual_template=f"{manual} {_ASK}",
         hint_template=hint,
         adapter_template="Guess: {reply}\n" + adapter,
-        hint_tokens=7,
+        hint_tokens=10,
         reply_tokens=20,
         labels=_LABELS,
         cloud_labels=["No", "Yes"],
