@@ -1,0 +1,132 @@
+"""The baselines and controls, around clouds whose rules are known."""
+
+from dataclasses import replace
+
+import pytest
+from sandwiches import SPLITS, RuleCloud
+
+from leap_core import InputError
+from leap_core.agent.sandwich import Sandwich
+from leap_core.cloud.interface import Reply
+from leap_core.cloud.ledger import Ledger
+from leap_core.cloud.meter import Meter
+from leap_core.experiments import instruction_search, prompting, scoring
+from leap_core.experiments.grid import plan
+from leap_core.tasks import invented, multiple_choice
+from leap_core.tasks.sst2 import TASK
+from leap_core.tasks.task import Row
+
+
+def truthful(prompt):
+    return "Great" if any(word in prompt for word in invented.VERDICTS["positive"]) else "Terrible"
+
+
+@pytest.fixture
+def metered(tmp_path):
+    names = iter(range(10))
+    return lambda cloud, budget=None: Meter(cloud, Ledger(tmp_path / str(next(names))), budget)
+
+
+def accuracy(sandwich, state=None):
+    traces = sandwich.run(SPLITS.test, state or prompting.fitted(sandwich, SPLITS.selection))
+    return scoring.metrics(sandwich, traces)["accuracy"]
+
+
+def test_majority_takes_the_commonest_place_among_a_rows_own_options():
+    rows = [Row({"choice1": f"a{i}", "choice2": f"b{i}"}, f"{'abb'[i]}{i}") for i in range(3)]
+    majority = prompting.Majority(multiple_choice.COPA.task, rows)
+    traces = majority.run(rows, prompting.fitted(majority, rows))
+    assert [trace.answer for trace in traces] == ["b0", "b1", "b2"]
+
+
+def test_cot_asks_for_steps_and_is_read_at_its_conclusion(metered):
+    cloud = RuleCloud(lambda p: f"Terrible or Great? So the answer is {truthful(p)}.")
+    assert accuracy(prompting.step_by_step(TASK, metered(cloud))) == 1
+    assert all(prompt.endswith("Let's think step-by-step.") for prompt in cloud.prompts)
+
+
+def test_examples_give_way_before_the_question_does(metered):
+    cloud, row = RuleCloud(), Row({"sentence": "kept {hint} whole"})
+    roomy = prompting.FewShot(TASK, metered(cloud), SPLITS, 4, 0).prompt(row, "")
+    cloud.fits = lambda prompt: len(prompt) < len(roomy)
+    tight = prompting.FewShot(TASK, metered(cloud), SPLITS, 4, 0).prompt(row, "")
+    assert (roomy.count("Answer:"), tight.count("Answer:")) == (4, 3)
+    assert roomy.endswith(tight) and "kept {hint} whole" in tight
+
+
+def test_calibration_undoes_a_cloud_that_leans_one_way(metered):
+    class Leaning(RuleCloud):
+        def complete(self, requests):
+            odds = [-3.0 if truthful(each.prompt) == "Great" else -5.0 for each in requests]
+            yield {i: Reply("Terrible", (0.0, each)) for i, each in enumerate(odds)}
+
+    meter = metered(Leaning())
+    assert accuracy(prompting.Calibrated(TASK, meter)) == 1
+    assert accuracy(Sandwich(TASK, None, meter, None)) < 0.8
+    with pytest.raises(InputError, match="no log-probabilities"):
+        accuracy(prompting.Calibrated(TASK, metered(RuleCloud())))
+
+
+@pytest.mark.parametrize("find", [instruction_search.opro, instruction_search.gepa])
+@pytest.mark.parametrize(
+    ("proposal", "kept"), [("Read {sentence} well", "Read {sentence} well"), ("Guess", "")]
+)
+def test_a_search_keeps_a_proposal_only_if_it_helps(metered, find, proposal, kept):
+    cloud = RuleCloud(lambda p: truthful(p) if "Read {sentence} well" in p else "Terrible")
+    meter, proposer = metered(cloud, 400), metered(RuleCloud(lambda _: proposal))
+    search = instruction_search.Search(TASK, SPLITS, meter, proposer, False, "Begin.", 0)
+    assert find(search) == kept
+    assert not any(row.fields["sentence"] in p for row in SPLITS.test for p in cloud.prompts)
+
+
+@pytest.mark.parametrize("find", [instruction_search.opro, instruction_search.gepa])
+def test_a_search_ends_within_a_small_budget(metered, find):
+    meter = metered(RuleCloud(), 6 * 24)
+    numbers = iter(range(1000))
+    proposer = metered(RuleCloud(lambda _: f"Try {next(numbers)}"))
+    search = instruction_search.Search(TASK, SPLITS, meter, proposer, False, "Begin.", 0)
+    search.merit(find(search), SPLITS.selection)
+    assert search.proposals and meter.paid_calls <= 6 * 24
+
+
+class Hinting(Sandwich):
+    """Its hint is the right label."""
+
+    def hints(self, rows, x):
+        return [row.answer for row in rows]
+
+    def prompt(self, row, hint):
+        return f"{row.fields['sentence']}|{hint}"
+
+
+@pytest.mark.parametrize("echoes", [True, False])
+def test_shuffled_hints_cost_only_a_cloud_that_uses_them(metered, echoes):
+    cloud = RuleCloud(lambda p: p.split("|")[1] if echoes else truthful(p))
+    sandwich = Hinting(TASK, None, metered(cloud), None)
+    state = sandwich.untuned()
+    found, _ = scoring.controls(sandwich, state, sandwich.run(SPLITS.test, state), seed=0)
+    assert accuracy(sandwich, state) == 1 and found["label_hints"] == 1
+    assert (found["shuffled_hints_accuracy"] < 0.8) == echoes
+    assert found["shuffled_replies_accuracy"] < 0.8
+
+
+def test_no_row_keeps_its_own_reply(metered):
+    task = replace(TASK, kind="text", metric="token_f1", manual_template="{sentence}")
+    rows = [Row({"sentence": f"word{i}"}, f"word{i}") for i in range(5)]
+    sandwich = Sandwich(task, None, metered(RuleCloud(lambda prompt: prompt)), None)
+    traces = sandwich.run(rows, sandwich.untuned())
+    for seed in range(10):
+        found, _ = scoring.controls(sandwich, sandwich.untuned(), traces, seed)
+        assert found["shuffled_replies_token_f1"] == 0
+
+
+def test_each_set_gets_the_methods_that_suit_it():
+    def methods(experiment, dataset):
+        return {run.method for run in plan(experiment, dataset)}
+
+    everywhere = {"majority", "manual", "cot", "icl", "edge-only", "sandwich"}
+    assert methods("nlu", "wic") == everywhere | {"opro"}
+    assert methods("tools", "ape210k") == everywhere | {"manual+tool"}
+    assert methods("nlu", "copa") > methods("nlu", "wic") | {"gepa", "alternating"}
+    with pytest.raises(InputError, match="needs a tool"):
+        plan("nlu", "wic", "manual+tool")

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from sklearn.metrics import f1_score
+
+from leap_core.agent.adapter import Opinion
+from leap_core.agent.blend import fit_blend
+from leap_core.experiments import standings
+from leap_core.experiments.records import Record
+from leap_core.experiments.results import Result
+from leap_core.tasks.metrics import overall
+from leap_core.tasks.task import Row
+from leap_core.tasks.yes_no import TWEETS_HATE
+
+TASK = TWEETS_HATE.task
+
+
+def made(method, right, selection=0.5, seed=0, metric="accuracy", **results):
+    """A record of WiC whose first `right` rows of 100 are right."""
+    settings = {"dataset": "wic", "method": method, "variant": "main", "seed": seed}
+    results |= {"test_scores": scores(right), "best_round": 0, "curve": [{"selection": selection}]}
+    return Record("nlu", 1, settings | {"task": {"metric": metric}}, {}, results, {})
+
+
+def scores(right):
+    return [1.0] * right + [0.0] * (100 - right)
+
+
+def sandwich(right, hints, replies):
+    controls = {"shuffled_hints": hints, "shuffled_replies": replies}
+    controls = {name: {"test_scores": scores(count)} for name, count in controls.items()}
+    return made("sandwich", right, controls=controls, metrics={})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_macro_f1_is_scikit_learns_and_its_interval_is_a_plain_bootstraps(seed):
+    generator = np.random.default_rng(seed)
+    truths = (generator.random(300) < 0.15).astype(int)
+    given = np.where(generator.random(300) < 0.7, truths, generator.integers(-1, 2, 300))
+
+    def f1(rows):
+        return f1_score(truths[rows], given[rows], labels=[0, 1], average="macro")
+
+    rows = [Row({}, TASK.labels[truth]) for truth in truths]
+    answers = [None if place < 0 else TASK.labels[place] for place in given]
+    result = Result([made("icl", 0, metric="macro_f1", test_truths=truths, test_given=given)])
+    assert overall(TASK, rows, answers) == pytest.approx(f1(slice(None)))
+    assert result.score == pytest.approx(100 * f1(slice(None)))
+    plain = [100 * f1(generator.integers(300, size=300)) for _ in range(300)]
+    assert result.interval == pytest.approx(np.quantile(plain, [0.025, 0.975]), abs=1.5)
+
+
+def test_a_blend_names_a_rare_label_that_is_never_the_likelier():
+    rows = [Row({}, "yes" if i < 4 else "no") for i in range(40)]
+    opinions = [Opinion("no", "no", [-0.1, -2.0 if r.answer == "yes" else -4.0]) for r in rows]
+    blend = fit_blend(TASK, rows, ["no"] * 40, opinions)
+    answers = [
+        blend.answer(TASK, row, "no", each) for row, each in zip(rows, opinions, strict=True)
+    ]
+    assert overall(TASK, rows, answers) == 1
+
+
+def test_the_rival_is_chosen_on_selection_rows_and_the_target_on_test_rows():
+    records = [sandwich(70, 70, 70), made("manual", 50, selection=0.9), made("icl", 90)]
+    (line,) = standings.verdict_table(records).to_dict("records")
+    assert line["sandwich − best prompt"].startswith("▲ +20.0")
+    assert line["sandwich − best prompt"].endswith("manual")
+    assert list(standings.targets_table(records)["reached"]) == ["0 of 1"] * 3
+
+
+@pytest.mark.parametrize(
+    ("hints", "replies", "credit"),
+    [(80, 80, "neither"), (79, 50, "cloud"), (50, 50, "hint and cloud"), (95, 95, "neither")],
+)
+def test_a_part_is_credited_only_if_its_control_loses(hints, replies, credit):
+    assert standings.controls_table([sandwich(80, hints, replies)])["credit to"][0] == credit
+
+
+def test_results_meet_on_the_seeds_that_both_have():
+    three = Result([made("sandwich", right, seed=i) for i, right in enumerate((60, 70, 95))])
+    two = Result([made("icl", 50, seed=i) for i in range(2)])
+    assert three.minus(two).points == pytest.approx(15)
+    assert three.minus(Result([made("manual", 50)])).points == pytest.approx(25)
