@@ -89,6 +89,10 @@ def predict(
     edge_only: Annotated[
         bool, typer.Option("--edge-only", help="Use the model that was tuned without a cloud.")
     ] = False,
+    cloud_share: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Send only this share of the rows, such as 0.3."),
+    ] = None,
     ledger: LedgerFile = None,
     device: Device = "auto",
 ) -> None:
@@ -100,7 +104,8 @@ def predict(
     from leap_core.tuning.tuned import load
 
     tuned = load(folder, base_url=base_url, ledger=ledger, device=device)
-    for answer in tuned.stream((row.cells for row in rows), budget=budget, edge_only=edge_only):
+    cells = (row.cells for row in rows)
+    for answer in tuned.stream(cells, budget=budget, edge_only=edge_only, cloud_share=cloud_share):
         print(json.dumps(answer), flush=True)
 
 

@@ -13,7 +13,7 @@ from leap_core.agent.sandwich import Sandwich, State
 from leap_core.cloud.meter import BudgetExhausted
 from leap_core.errors import InputError
 from leap_core.optim.solver import Solver
-from leap_core.tasks.metrics import overall
+from leap_core.tasks.metrics import overall, score
 from leap_core.tasks.task import Splits
 
 _CALIBRATION_ROWS = 64
@@ -61,6 +61,7 @@ class Trainer:
         )
         self.curve: list[Point] = []
         self.best_round = 0
+        self.best_scores: list[float] = []  # of each selection row
         self.out_of_budget = False
 
     def train(self, after_round: Callable[["Trainer"], None] = lambda trainer: None) -> State:
@@ -115,3 +116,5 @@ class Trainer:
         beats_start = point.selection > self.curve[0].selection
         if beats_start and point.selection >= self.curve[self.best_round].selection:
             self.best, self.best_round = State(state.x, state.y, blend), point.round
+        if self.best_round == point.round:
+            self.best_scores = list(map(partial(score, task), rows, answers))

@@ -14,6 +14,7 @@ import torch
 from leap_core.agent.adapter import Adapter
 from leap_core.agent.hint_writer import HintWriter
 from leap_core.agent.recipe import METHOD_VERSION, Recipe
+from leap_core.agent.router import Router, fit_router
 from leap_core.agent.sandwich import Sandwich, State
 from leap_core.agent.training import Trainer, describe
 from leap_core.cloud.connect import connect
@@ -22,6 +23,7 @@ from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
 from leap_core.models.loading import model_folder, model_revision, resolve_device
 from leap_core.storage import flush_to_disk, write_atomically
+from leap_core.tasks.metrics import score
 from leap_core.tasks.task import Row
 from leap_core.tuning import folder as layout
 from leap_core.tuning import report
@@ -99,11 +101,13 @@ def _tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) 
     trainer = _train_sandwich(plan, out, sandwich, header)
     if not (out / layout.EDGE_ONLY).exists():
         _train_edge_only(plan, out, sandwich)
+    alone = Sandwich(plan.task, None, None, Adapter(out / layout.EDGE_ONLY, plan.task, device))
     manifest = header | {
         "inputs": plan.inputs,
         "task": asdict(plan.task),
         "blend": asdict(trainer.best.blend),
-        "report": _held_out_report(plan, out, trainer, device),
+        "report": _held_out_report(plan, trainer, alone),
+        "router": asdict(_router(plan, trainer, alone)),
     }
     assert sandwich.writer and sandwich.adapter
     save_lora(out / layout.SCRATCH / layout.HINT_WRITER, sandwich.writer, trainer.best.x, plan.edge)
@@ -149,9 +153,20 @@ def _train_edge_only(plan: Plan, out: Path, sandwich: Sandwich) -> None:
     _move_into_place(out, layout.EDGE_ONLY)
 
 
-def _held_out_report(
-    plan: Plan, out: Path, trainer: Trainer, device: torch.device
-) -> dict[str, Any]:
+def _router(plan: Plan, trainer: Trainer, alone: Sandwich) -> Router:
+    """Fitted on the selection rows, whose scores are known already, so it costs no call."""
+    if not trainer.best_scores:
+        return Router()
+    rows, task = plan.splits.selection, plan.task
+    edge = alone.run(rows, alone.untuned())
+    gains = [
+        whole - score(task, trace.row, trace.answer)
+        for whole, trace in zip(trainer.best_scores, edge, strict=True)
+    ]
+    return fit_router(rows, [trace.opinion for trace in edge if trace.opinion], gains)
+
+
+def _held_out_report(plan: Plan, trainer: Trainer, alone: Sandwich) -> dict[str, Any]:
     _say(f"Comparing on {len(plan.splits.test)} held-out rows.")
     task, splits, sandwich = plan.task, plan.splits, trainer.sandwich
     meter = sandwich.meter
@@ -162,7 +177,6 @@ def _held_out_report(
         return [trace.answer for trace in model.run(rows, state or model.untuned())]
 
     shots, shot_rows = few_shot(task, splits)
-    alone = Sandwich(task, None, None, Adapter(out / layout.EDGE_ONLY, task, device))
     methods = report.compare(
         task,
         splits.test,

@@ -42,6 +42,7 @@ def save_checkpoint(folder: Path, trainer: Trainer, header: dict[str, Any]) -> N
         "trainer": {
             "curve": [asdict(point) for point in trainer.curve],
             "best_round": trainer.best_round,
+            "best_scores": trainer.best_scores,
             "blend": asdict(trainer.best.blend),
         },
         "meter": {"asked": sorted(meter.asked), "usage": meter.usage},
@@ -76,6 +77,7 @@ def restore_checkpoint(folder: Path, trainer: Trainer) -> None:
         )
     trainer.curve = [Point(**point) for point in header["trainer"]["curve"]]
     trainer.best_round = header["trainer"]["best_round"]
+    trainer.best_scores = header["trainer"].get("best_scores", [])
     trainer.best = State(tensors["best_x"], tensors["best_y"], Blend(**header["trainer"]["blend"]))
     trainer.problem.radius = trainer.curve[-1].radius
     meter.asked, meter.usage = set(header["meter"]["asked"]), Counter(header["meter"]["usage"])

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from leap_core.agent.adapter import Adapter
 from leap_core.agent.blend import Blend
 from leap_core.agent.hint_writer import HintWriter
 from leap_core.agent.recipe import Recipe
+from leap_core.agent.router import Router
 from leap_core.agent.sandwich import Sandwich, State
 from leap_core.cloud.connect import connect
 from leap_core.cloud.ledger import Ledger
@@ -22,12 +22,12 @@ from leap_core.files import rows_from_records
 from leap_core.models.loading import pinned_folder, resolve_device
 from leap_core.tasks.task import Row, Task
 from leap_core.tuning import folder as layout
+from leap_core.tuning.predicting import lines, routed_lines
 from leap_core.tuning.report import summary
 from leap_core.tuning.task_from_rows import field_names
 from leap_core.tuning.weights import load_lora
 
 Rows = Iterable[str | Mapping[str, Any]]
-_CHUNK = 64
 
 
 class Tuned:
@@ -39,10 +39,9 @@ class Tuned:
         self._folder, self._base_url, self._ledger = folder.resolve(), base_url, ledger
         self._manifest, self._device = layout.read_manifest(folder), resolve_device(device)
         try:
-            self._task, self._blend = (
-                Task(**self._manifest["task"]),
-                Blend(**self._manifest["blend"]),
-            )
+            self._task = Task(**self._manifest["task"])
+            self._blend = Blend(**self._manifest["blend"])
+            self._router = Router(**self._manifest.get("router", {}))
         except TypeError as error:
             raise InputError(f"{folder / layout.MANIFEST} is damaged: {error}.") from error
 
@@ -56,13 +55,24 @@ class Tuned:
         return summary(self.report)
 
     def predict(
-        self, rows: Rows, *, budget: int | None = None, edge_only: bool = False
+        self,
+        rows: Rows,
+        *,
+        budget: int | None = None,
+        edge_only: bool = False,
+        cloud_share: float | None = None,
     ) -> list[str | None]:
         """An answer for each row; None where neither the cloud nor the adapter gave one."""
-        return [line["answer"] for line in self.stream(rows, budget=budget, edge_only=edge_only)]
+        found = self.stream(rows, budget=budget, edge_only=edge_only, cloud_share=cloud_share)
+        return [line["answer"] for line in found]
 
     def stream(
-        self, rows: Rows, *, budget: int | None = None, edge_only: bool = False
+        self,
+        rows: Rows,
+        *,
+        budget: int | None = None,
+        edge_only: bool = False,
+        cloud_share: float | None = None,
     ) -> Iterator[dict[str, Any]]:
         """The lines of `leap predict`, in order and in constant memory.
 
@@ -70,31 +80,27 @@ class Tuned:
             rows: mappings with the input columns, a DataFrame, or texts if there is one column.
             budget: the most calls to send. Replies that the ledger holds are free.
             edge_only: use the model that was tuned with no cloud.
+            cloud_share: send this share of the rows, the hardest, and answer the rest here.
         """
         if budget is not None and (not isinstance(budget, int) or budget < 0):
             raise InputError(f"`budget` must be a whole number of 0 or more, not {budget!r}.")
+        if cloud_share is not None:
+            if not isinstance(cloud_share, int | float) or not 0 <= cloud_share <= 1:
+                raise InputError(f"`cloud_share` must be from 0 to 1, not {cloud_share!r}.")
+            if edge_only:
+                raise InputError("Give `edge_only` or `cloud_share`, not both.")
         waiting = self._as_rows(rows)
         try:
-            sandwich, state = self._edge_only if edge_only else self._sandwich
+            edge = self._edge_only if edge_only or cloud_share is not None else None
+            whole = None if edge_only or cloud_share == 0 else self._sandwich
         except (SafetensorError, KeyError, OSError) as error:
             raise InputError(f"{self._folder} cannot be loaded: {error}") from error
-        meter = sandwich.meter
-        if meter:
+        if whole and (meter := whole[0].meter):
             meter.sent, meter.most_sent = 0, budget
-        while True:
-            left = _CHUNK if budget is None or meter is None else budget - meter.sent
-            if not (chunk := list(islice(waiting, max(1, min(_CHUNK, left))))):
-                return
-            for trace in sandwich.run(chunk, state):
-                row, hint, reply = trace.row, trace.hint, trace.reply
-                cloud = (
-                    {"hint": hint, "reply": reply.text, "outcome": reply.outcome} if meter else {}
-                )
-                shortened = reply.shortened or sandwich.is_too_long(row, hint, reply.text)
-                yield {"answer": trace.answer, **cloud, "shortened": shortened}
-            sandwich.forget()
-            if meter:
-                meter.asked.clear()
+        if edge and cloud_share is not None:
+            yield from routed_lines(waiting, edge, whole, self._router, cloud_share)
+        elif only := whole or edge:
+            yield from lines(waiting, only)
 
     def _as_rows(self, rows: Any) -> Iterator[Row]:
         inputs = self._manifest["inputs"]

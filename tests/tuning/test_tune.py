@@ -90,6 +90,27 @@ def test_predict_stops_at_its_budget_and_keeps_what_it_has(done):
     assert len(tuned.predict(pd.DataFrame({" TEXT": TEXTS}), budget=6)) == 10
 
 
+@pytest.mark.parametrize(("share", "calls"), [(0, 0), (0.29, 87), (1, 300)])
+def test_a_cloud_share_sends_that_share_and_keeps_the_order(done, share, calls):
+    tuned, server, *_ = done
+    texts, before = [f"share {share} of row {i}" for i in range(300)], len(server.requests)
+    lines = list(tuned.stream(texts, cloud_share=share))
+    sent = [text for text, line in zip(texts, lines, strict=True) if line["route"] == "cloud"]
+    assert len(sent) == len(server.requests) - before == calls
+    kept = [text for text in texts if text not in sent]
+    expected = dict(zip(sent, tuned.predict(sent, budget=0), strict=True))
+    expected |= zip(kept, tuned.predict(kept, edge_only=True), strict=True)
+    assert [line["answer"] for line in lines] == [expected[text] for text in texts]
+
+
+@pytest.mark.parametrize(
+    "options", [{"cloud_share": 30}, {"cloud_share": "0.3"}, {"cloud_share": 1, "edge_only": True}]
+)
+def test_a_wrong_cloud_share_is_refused(done, options):
+    with pytest.raises(InputError, match="cloud_share"):
+        done[0].predict(TEXTS, **options)
+
+
 def test_long_filtered_and_empty_rows_are_outcomes(done):
     tuned, server, *_ = done
     server.faults.extend([filter_400(), null_content()])
