@@ -107,7 +107,8 @@ class Adapter:
 
     def _losses(self, examples: Sequence[Example], prompts: list[Ids], batch: list[int]) -> Tensor:
         rows = [examples[i][0] for i in batch]
-        targets = [self.model.tokens.target(row.call or row.answer) for row in rows]
+        most = self.task.answer_tokens
+        targets = [self.model.tokens.target(row.call or row.answer, most=most) for row in rows]
         return -self.model.log_likelihood([prompts[i] for i in batch], targets)
 
     def _prompts(self, examples: Sequence[Example]) -> list[Ids]:

@@ -17,7 +17,6 @@ from leap_core.agent.sandwich import Sandwich
 from leap_core.cloud.interface import Reply
 from leap_core.optim.cuts import Cut
 from leap_core.tasks.metrics import score
-from leap_core.tasks.readers import read_reply
 from leap_core.tasks.task import Row
 
 
@@ -34,7 +33,7 @@ class SandwichProblem:
         self.sandwich, self.recipe = sandwich, recipe
         # With no adapter there is no lower problem, and the hints get its rows too.
         self.upper, self.lower = (upper, lower) if sandwich.adapter else (upper + lower, [])
-        self.radius = recipe.radius
+        self.radius, self.steered = recipe.radius, True
         self.round_examples: list[Example] = []
 
     @property
@@ -75,7 +74,8 @@ class SandwichProblem:
         written = self.sandwich.hints([row for row in rows for _ in range(2)], points)
         pairs = [written[i : i + 2] for i in range(0, len(written), 2)]
         losses = self.hint_losses(rows, pairs, count, y, cuts)
-        self._steer(sum(plus != minus for plus, minus in pairs) / len(pairs))
+        if self.steered:
+            self._steer(sum(plus != minus for plus, minus in pairs) / len(pairs))
         paired = losses[:, :count].clone()
         if lower:
             paired[1:, : len(lower)] = losses[1:, count:] * count / len(lower)
@@ -129,7 +129,7 @@ class SandwichProblem:
     def _cloud_loss(self, row: Row, reply: Reply) -> float:
         task = self.sandwich.task
         if self.recipe.signal == "text" or reply.logprobs is None:
-            return 1 - score(task, row, read_reply(task, row, reply.text))
+            return 1 - score(task, row, self.sandwich.read(row, reply))
         truth = task.options(row).index(row.answer)
         return -float(torch.tensor(reply.logprobs).log_softmax(0)[truth])
 

@@ -68,6 +68,9 @@ class Sandwich:
         prompts = [self.prompt(row, hint) for row, hint in zip(rows, hints, strict=True)]
         return self.meter.ask([Request(p, self.task.reply_tokens, self.options) for p in prompts])
 
+    def read(self, row: Row, reply: Reply) -> str | None:
+        return read_reply(self.task, row, reply.text)
+
     def run(self, rows: Sequence[Row], state: State) -> list[Trace]:
         hints = self.hints(rows, state.x)
         return self.conclude(rows, hints, self.replies(rows, hints), state)
@@ -81,7 +84,7 @@ class Sandwich:
             opinions = self.adapter.opinions(examples, state.y)
         traces = []
         for row, hint, reply, opinion in zip(rows, hints, replies, opinions, strict=True):
-            read = read_reply(self.task, row, reply.text)
+            read = self.read(row, reply)
             answer = state.blend.answer(self.task, row, read, opinion)
             traces.append(Trace(row, hint, reply, read, opinion, answer))
         return traces

@@ -61,10 +61,9 @@ class Dataset:
         """The notebook that shows it."""
         return "tools" if self.task.kind == "tool" else "nlu"
 
-    @property
-    def template(self) -> str:
+    def template_of(self, task: Task) -> str:
         """The hint stands beside the question in a "note", and replaces text in a "rewrite"."""
-        sent = all(f"{{{name}}}" in self.task.cloud_template for name in self.examples[0].fields)
+        sent = all(f"{{{name}}}" in task.cloud_template for name in self.examples[0].fields)
         return "note" if sent else "rewrite"
 
     def splitter(self, scale: str) -> Splitter:

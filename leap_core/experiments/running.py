@@ -91,7 +91,7 @@ def _rival(run: "Run", assembled: Sandwich) -> tuple[Sandwich, dict[str, Any]]:
         case "manual-calibrated":
             return prompting.Calibrated(task, meter), {}
         case "opro" | "gepa":
-            as_note = data.template == "note"
+            as_note = data.template_of(task) == "note"
             search = instruction_search.Search(
                 task, splits, meter, run.proposer(meter), as_note, data.first_note, run.seed
             )

@@ -138,7 +138,11 @@ class Run:
             "edge": self._named("edge") if parts.writer or parts.adapter else None,
             "budget": self.most_calls,
             "rows": dict(zip(("training", "selection", "test"), self.sizes, strict=True)),
-            "template": self.data.template if parts.writer else "manual" if parts.cloud else "none",
+            "template": self.data.template_of(self.task)
+            if parts.writer
+            else "manual"
+            if parts.cloud
+            else "none",
             "task": asdict(self.task),
             "recipe": asdict(self.recipe) if parts.writer or parts.adapter else None,
         }

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 def metrics(sandwich: Sandwich, traces: Sequence[Trace]) -> dict[str, float]:
     task, rows = sandwich.task, [trace.row for trace in traces]
-    found = {task.metric: overall(task, rows, [trace.answer for trace in traces])}
+    found: dict[str, float] = {task.metric: overall(task, rows, [trace.answer for trace in traces])}
     if task.metric == "macro_f1":
         found["accuracy"] = fmean(score(task, trace.row, trace.answer) for trace in traces)
     if task.metric == "token_f1":
@@ -41,10 +41,10 @@ def controls(
     """The same sandwich when each row gets another row's hint, or another row's reply."""
     task, rows = sandwich.task, [trace.row for trace in traces]
     hints, replies = [trace.hint for trace in traces], [trace.reply for trace in traces]
-    moved = _deranged(hints, seed)
+    moved = deranged(hints, seed)
     outcomes = {
         "shuffled_hints": sandwich.conclude(rows, moved, sandwich.replies(rows, moved), state),
-        "shuffled_replies": sandwich.conclude(rows, hints, _deranged(replies, seed), state),
+        "shuffled_replies": sandwich.conclude(rows, hints, deranged(replies, seed), state),
     }
     found = {
         f"{name}_{task.metric}": overall(task, rows, [trace.answer for trace in own])
@@ -67,7 +67,7 @@ def shown_trace(trace: Trace) -> dict[str, Any]:
     }
 
 
-def _deranged(items: Sequence[T], seed: int) -> list[T]:
+def deranged(items: Sequence[T], seed: int) -> list[T]:
     """One random cycle, so that no row keeps its own."""
     order = random.Random(derive_seed(seed, "controls")).sample(range(len(items)), len(items))
     source = dict(zip(order, order[1:] + order[:1], strict=True))

@@ -13,11 +13,11 @@ from leap_core.experiments.results import Difference, Result, best_of, by_datase
 METRIC_NAMES = {"accuracy": "accuracy", "macro_f1": "macro-F1", "token_f1": "token F1"}
 # Each part of the method, with the run that has it and the run that lacks it.
 _PARTS = {
-    "tuning hints": ("hint-only", "untuned"),
-    "the same, with an adapter": ("sandwich", "adapter-only"),
-    "cloud": ("sandwich", "edge-only"),
-    "adapter": ("sandwich", "hint-only"),
-    "cuts": ("sandwich", "alternating"),
+    "tuning": ("tuned hints", "hint-only", "untuned"),
+    "both": ("tuned hints, given an adapter", "sandwich", "adapter-only"),
+    "calls": ("cloud", "sandwich", "edge-only"),
+    "adapter": ("adapter", "sandwich", "hint-only"),
+    "cuts": ("cuts", "sandwich", "alternating"),
 }
 _CONTROLS = {"hint": "shuffled_hints", "cloud": "shuffled_replies"}
 
@@ -81,14 +81,14 @@ def parts_table(records: Sequence[Record]) -> pd.DataFrame:
     lines = [
         {"part": part, "measured as": f"{having} − {lacking}"}
         | {title: _marked(gain) for title, gain in _gains(own, having, lacking).items()}
-        for part, (having, lacking) in _PARTS.items()
+        for part, having, lacking in _PARTS.values()
     ]
     return pd.DataFrame(lines if own else []).fillna("–")
 
 
 def findings(records: Sequence[Record], prompts: Sequence[str] = PROMPTS) -> dict[str, str]:
     """The titles of the sets on which each statement holds, for the prose."""
-    own, found = sets(records, "sandwich"), {}
+    own, found = sets(records, "sandwich"), dict[str, str]()
     for name, methods in {"prompts": prompts, "edge": ["edge-only"], "all": RIVALS}.items():
         rivals = {title: best_of(results.values(), methods) for title, results in own.items()}
         gaps = {title: own[title]["sandwich"].minus(r) for title, r in rivals.items() if r}
@@ -97,8 +97,8 @@ def findings(records: Sequence[Record], prompts: Sequence[str] = PROMPTS) -> dic
         losses = {title: _losses(results["sandwich"])[part] for title, results in own.items()}
         found[f"{part}_credited"] = _readings(part, losses)[f"{part}_wins"]
     deep = sets(records, "alternating")
-    for name, part in zip(("tuning", "both", "", "adapter", "cuts"), _PARTS.values(), strict=True):
-        found |= _readings(name, _gains(deep, *part)) if name else {}
+    for name, (_, having, lacking) in _PARTS.items():
+        found |= _readings(name, _gains(deep, having, lacking))
     return found
 
 

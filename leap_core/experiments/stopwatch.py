@@ -10,17 +10,6 @@ from leap_core.agent.sandwich import Sandwich
 def watch(sandwich: Sandwich) -> dict[str, float]:
     """Seconds by part, which grow as the sandwich works. No part calls another."""
     seconds: dict[str, float] = {}
-
-    def timed(part: str, work: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any) -> Any:
-            started = time.perf_counter()
-            try:
-                return work(*arguments)
-            finally:
-                seconds[part] = round(seconds.get(part, 0) + time.perf_counter() - started, 3)
-
-        return call
-
     for part, owner, method in (
         ("hints", sandwich.writer, "write_ids"),
         ("cloud", sandwich.meter, "ask"),
@@ -29,5 +18,19 @@ def watch(sandwich: Sandwich) -> dict[str, float]:
         ("adapter scoring", sandwich.adapter, "opinions"),
     ):
         if owner:
-            setattr(owner, method, timed(part, getattr(owner, method)))
+            time_method(owner, method, seconds, part)
     return seconds
+
+
+def time_method(owner: object, method: str, seconds: dict[str, float], part: str) -> None:
+    """From now on, add the time of each call to `seconds[part]`."""
+    work: Callable[..., Any] = getattr(owner, method)
+
+    def call(*arguments: Any) -> Any:
+        started = time.perf_counter()
+        try:
+            return work(*arguments)
+        finally:
+            seconds[part] = round(seconds.get(part, 0) + time.perf_counter() - started, 3)
+
+    setattr(owner, method, call)

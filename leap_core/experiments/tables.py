@@ -75,7 +75,7 @@ def caption(records: Sequence[Record]) -> str:
     usages = [record.results["usage"] for record in records if record.results["usage"]]
     unknown = max((u["unknown_tokens"] / (u["prompt_tokens"] or 1) for u in usages), default=0)
     return (
-        f"{data.title}, {data.template} template: {rows['training']} training, "
+        f"{data.title}, {data.template_of(data.task)} template: {rows['training']} training, "
         f"{rows['selection']} selection and {rows['test']} test rows. {mark}. In any one run, at "
         f"most {shortened} prompts were shortened and {unknown:.1%} of the cloud's tokens unknown."
     )

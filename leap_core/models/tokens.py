@@ -33,9 +33,10 @@ class Tokens:
         half = self.limit // 2
         return ids if len(ids) <= self.limit else ids[:half] + ids[-half:]
 
-    def target(self, text: str, closed: bool = True) -> list[int]:
+    def target(self, text: str, closed: bool = True, most: int = 0) -> list[int]:
         """The tokens of a reply: a whole one if `closed`, otherwise its opening."""
-        ids = self.tokenizer(text, add_special_tokens=False).input_ids[: _ROOM_FOR_OUTPUT - 1]
+        room = max(most, _ROOM_FOR_OUTPUT) - 1
+        ids = self.tokenizer(text, add_special_tokens=False).input_ids[:room]
         return [*ids, self.end] if closed or not ids else ids
 
     def text(self, ids: Sequence[int]) -> str:

@@ -33,6 +33,10 @@ COUNTS = [
     Row({"question": "How often is 's' found in 'sassafras'?"}, "4"),
     Row({"question": "Count 'e' in 'beekeeper'."}, "5"),
 ]
+PROBLEMS = [
+    Row({"question": "Plant a row of tulips"}),
+    Row({"question": "Ana has 3 boxes of 12 eggs and breaks 5. How many whole eggs are left?"}),
+]
 
 # A row or two for each public set, which also name its fields.
 SAMPLES = {

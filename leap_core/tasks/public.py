@@ -29,7 +29,7 @@ class PublicSet:
         known = {row.hash: row for rows in pools.values() for row in rows}
         if listed and not data_dir() and all(h in known for own in listed.values() for h in own):
             return {split: [known[each] for each in sorted(own)] for split, own in listed.items()}
-        if self.source.hub_files["train"] == self.source.hub_files["test"] and not data_dir():
+        if not data_dir() and self.source.hub_files["train"] == self.source.hub_files["test"]:
             quarter = len(known) // 4
             return {"train": pools["train"][quarter:], "test": pools["train"][:quarter]}
         return pools

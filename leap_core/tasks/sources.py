@@ -32,6 +32,11 @@ class Source:
     def read(self, split: str) -> list[dict[str, Any]]:
         if folder := data_dir():
             return self._from_folder(folder, split)
+        if not self.hub_id:
+            raise Unavailable(
+                f"The Hub has no {self.name}. Set LEAP_DATA_DIR to a folder with "
+                f"{self.name}/{split}.jsonl."
+            )
         return [record for file in self.hub_files[split] for record in self._from_hub(file, split)]
 
     def _from_folder(self, folder: Path, split: str) -> list[dict[str, Any]]:

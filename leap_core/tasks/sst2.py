@@ -27,6 +27,10 @@ OTHER_EDGE_PROMPTS = {
     "open": replace(
         TASK, hint_template="Review: {sentence}\nIn short, the reviewer says that it is"
     ),
+    # The same hint beside the sentence, as in the paper's other templates.
+    "note": replace(
+        TASK, cloud_template="How is the sentiment of sentence: {sentence}? Note: {hint}. " + _ASK
+    ),
     # A chat model answers in a whole sentence, so it needs more tokens to reach the verdict.
     "chat": replace(
         TASK,

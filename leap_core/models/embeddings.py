@@ -1,0 +1,41 @@
+"""Texts as unit vectors, by the mean of an encoder's states."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from transformers import AutoModel, AutoTokenizer
+
+from leap_core.models.batching import Batcher
+
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+_LONGEST = 256  # tokens; the default model was trained on no more
+
+
+class Embedder:
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        self.tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        model = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False)
+        self.encoder = (model.get_encoder() if model.config.is_encoder_decoder else model).to(
+            device
+        )
+        self.device, self.batcher = device, Batcher(4096, device)
+        self._known: dict[str, Tensor] = {}
+
+    def __call__(self, texts: Sequence[str]) -> Tensor:
+        if new := [text for text in dict.fromkeys(texts) if text not in self._known]:
+            ids = self.tokenizer(new, truncation=True, max_length=_LONGEST).input_ids
+            vectors = self.batcher.map(ids, lambda batch: self._embed([ids[i] for i in batch]))
+            self._known.update(zip(new, vectors, strict=True))
+        return torch.stack([self._known[text] for text in texts])
+
+    def similarities(self, ours: Sequence[str], theirs: Sequence[str]) -> list[float]:
+        """The cosine of each pair."""
+        return (self(ours) * self(theirs)).sum(dim=1).tolist() if ours else []
+
+    @torch.no_grad()
+    def _embed(self, ids: list[list[int]]) -> list[Tensor]:
+        inputs = self.tokenizer.pad({"input_ids": ids}, return_tensors="pt").to(self.device)
+        sums = (self.encoder(**inputs)[0] * inputs["attention_mask"][..., None]).sum(dim=1)
+        return list(torch.nn.functional.normalize(sums.float(), dim=1).cpu())
