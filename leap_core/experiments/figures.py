@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
 from matplotlib.patches import FancyBboxPatch
 
 from leap_core.experiments.call_savings import LOOP_NAMES
@@ -38,14 +39,10 @@ def at_a_glance(sets: Mapping[str, Mapping[str, Result]], prompts: Sequence[str]
         "majority": ["majority"],
     }
     figure, axis = plt.subplots(figsize=(7, 1.3 + 0.5 * len(sets)))
-    colors = (*PALETTE[:3], "0.45")
     for number, (name, methods) in enumerate(series.items()):
         found = {line: best_of(own.values(), methods) for line, own in enumerate(sets.values())}
         shown = {line + 0.18 * (number - 1.5): result for line, result in found.items() if result}
-        bounds = [result.interval for result in shown.values()]
-        axis.hlines(list(shown), [b[0] for b in bounds], [b[1] for b in bounds], colors[number])
-        scores = [result.score for result in shown.values()]
-        axis.plot(scores, list(shown), MARKERS[number], color=colors[number], ms=5, label=name)
+        dots_with_intervals(axis, shown, number, name)
     for line in range(0, len(sets), 2):
         axis.axhspan(line - 0.5, line + 0.5, color="0.96", zorder=0)
     axis.set_yticks(range(len(sets)), list(sets))
@@ -53,6 +50,17 @@ def at_a_glance(sets: Mapping[str, Mapping[str, Result]], prompts: Sequence[str]
     axis.grid(False, axis="y")
     figure.legend(loc="outside upper center", ncols=len(series))
     plt.show()
+
+
+def dots_with_intervals(
+    axis: Axes, results: Mapping[float, Result], series: int, name: str
+) -> None:
+    """One of up to four series, each result at its own height."""
+    color, heights = (*PALETTE[:3], "0.45")[series], list(results)
+    bounds = [result.interval for result in results.values()]
+    axis.hlines(heights, [low for low, _ in bounds], [high for _, high in bounds], color)
+    scores = [result.score for result in results.values()]
+    axis.plot(scores, heights, MARKERS[series], color=color, ms=5, label=name)
 
 
 def score_against_calls(loops: Mapping[str, Mapping[str, Any]]) -> None:

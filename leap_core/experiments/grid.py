@@ -4,6 +4,7 @@ import importlib.util
 import math
 import os
 import sys
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +14,7 @@ from leap_core.experiments.methods import METHODS, SEEDLESS
 from leap_core.experiments.parameters import SCALES, choices, integer, integers
 from leap_core.experiments.records import Record
 from leap_core.experiments.runs import Run
-from leap_core.experiments.store import obtain_all
+from leap_core.experiments.store import Job, obtain_all
 from leap_core.models.loading import resolve_device
 from leap_core.models.names import cloud_name
 
@@ -77,17 +78,30 @@ def run_all(runs: list[Run], recompute: object = False) -> list[Record]:
     def announce(missing: list[int]) -> None:
         if any(runs[i].method == "gepa" for i in missing) and not importlib.util.find_spec("gepa"):
             raise LeapError('The method gepa needs its package: pip install ".[gepa]"')
-        line = _cost([runs[i] for i in missing], len(runs))
-        print(line, flush=True)
-        if missing:
-            _tell_the_terminal(line)
+        _say(_cost([runs[i] for i in missing], len(runs)), loudly=bool(missing))
 
     return obtain_all([run.job() for run in runs], recompute, announce)
 
 
-def _tell_the_terminal(line: str) -> None:
+def run_jobs(
+    jobs: Sequence[Job], recompute: object, most_calls: Callable[[Sequence[Job]], int]
+) -> list[Record]:
+    """`run_all` for the chapters that have jobs of their own."""
+
+    def announce(missing: list[int]) -> None:
+        calls = most_calls([jobs[i] for i in missing])
+        line = (
+            f"{len(jobs)} runs, {len(missing)} of them to compute: at most {calls:,} cloud calls."
+        )
+        _say(line, loudly=bool(missing))
+
+    return obtain_all(jobs, recompute, announce)
+
+
+def _say(line: str, loudly: bool) -> None:
     """Plain papermill hides what a cell prints, but a cost must be seen before it is paid."""
-    if type(sys.stderr).__module__.startswith("ipykernel"):
+    print(line, flush=True)
+    if loudly and type(sys.stderr).__module__.startswith("ipykernel"):
         # The kernel takes over descriptor 2, where it can, and keeps a copy of the real one.
         descriptor = getattr(sys.stderr, "_original_stdstream_copy", None) or 2
         with suppress(OSError):

@@ -22,6 +22,10 @@ class Difference:
     def reading(self) -> str:
         return "better" if self.low > 0 else "worse" if self.high < 0 else "no clear difference"
 
+    @property
+    def marked(self) -> str:
+        return {"better": "▲ ", "worse": "▼ "}.get(self.reading, "") + str(self)
+
     def __str__(self) -> str:
         return f"{self.points:+.1f} ({self.low:+.1f} to {self.high:+.1f})"
 
@@ -72,6 +76,9 @@ class Result:
             return origin["cpu_seconds"] * max(0, 1 - cloud / (origin["seconds"] or 1))
 
         return round(fmean(map(seconds, self.records)))
+
+    def with_interval(self) -> str:
+        return "{:.1f} ({:.1f} to {:.1f})".format(self.score, *self.interval)
 
     def percent(self, metric: str) -> str:
         values = [record.results["metrics"].get(metric) for record in self.records]

@@ -47,7 +47,7 @@ def verdict_table(records: Sequence[Record], prompts: Sequence[str] = PROMPTS) -
     def cell(own: Results, methods: Sequence[str]) -> str:
         rival = best_of(own.values(), methods)
         named = f", {rival.method}" if rival and len(methods) > 1 else ""
-        return _marked(own["sandwich"].minus(rival)) + named if rival else "–"
+        return own["sandwich"].minus(rival).marked + named if rival else "–"
 
     return pd.DataFrame(
         {
@@ -65,8 +65,8 @@ def controls_table(records: Sequence[Record]) -> pd.DataFrame:
         losses = _losses(sandwich)
         return {
             "set": title,
-            "lost with shuffled hints": _marked(losses["hint"]),
-            "lost with shuffled replies": _marked(losses["cloud"]),
+            "lost with shuffled hints": losses["hint"].marked,
+            "lost with shuffled replies": losses["cloud"].marked,
             "credit to": " and ".join(p for p in losses if losses[p].low > 0) or "neither",
             "hints that are a label, %": sandwich.percent("label_hints"),
             "distinct hints, %": sandwich.percent("distinct_hints"),
@@ -80,7 +80,7 @@ def parts_table(records: Sequence[Record]) -> pd.DataFrame:
     own = sets(records, "alternating")
     lines = [
         {"part": part, "measured as": f"{having} − {lacking}"}
-        | {title: _marked(gain) for title, gain in _gains(own, having, lacking).items()}
+        | {title: gain.marked for title, gain in _gains(own, having, lacking).items()}
         for part, having, lacking in _PARTS.values()
     ]
     return pd.DataFrame(lines if own else []).fillna("–")
@@ -156,7 +156,3 @@ def _readings(name: str, gaps: dict[str, Difference]) -> dict[str, str]:
 def _listed(titles: Iterable[str]) -> str:
     *first, last = list(titles) or ["no set"]
     return f"{', '.join(first)} and {last}" if first else last
-
-
-def _marked(difference: Difference) -> str:
-    return {"better": "▲ ", "worse": "▼ "}.get(difference.reading, "") + str(difference)

@@ -137,7 +137,7 @@ def origins_table(records: Sequence[Record]) -> pd.DataFrame:
             "commit": (origin["commit"] or "–")[:7] + (" (modified)" if origin["modified"] else ""),
             "hardware": hardware["gpu"] or f"{hardware['threads']} × {hardware['cpu']} thread",
             "cloud": f"{cloud.get('backend', '–')} {cloud.get('precision', '')}",
-            "runs": label(record),
+            "runs": label(record) if "method" in record.settings else record.experiment,
             "minutes": origin["seconds"] / 60,
         }
 

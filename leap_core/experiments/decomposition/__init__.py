@@ -1,0 +1,1 @@
+"""Task decomposition: the appendix's A.2.4."""

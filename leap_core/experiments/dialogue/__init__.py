@@ -1,0 +1,1 @@
+"""Multi-turn dialogue: the appendix's A.2.2."""

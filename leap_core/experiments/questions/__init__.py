@@ -1,0 +1,1 @@
+"""Three questions that the paper's reviewers asked."""

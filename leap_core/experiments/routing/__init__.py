@@ -1,0 +1,1 @@
+"""Load, latency and accuracy: the appendix's Figure 2."""

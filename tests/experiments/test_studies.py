@@ -1,0 +1,90 @@
+"""The parts of the dialogue, routing and questions chapters that decide what they report."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from sandwiches import CPU, RuleCloud
+
+from leap_core.agent.example_selector import ExampleSelector, SelectionProblem
+from leap_core.cloud.ledger import Ledger
+from leap_core.cloud.meter import Meter
+from leap_core.experiments.dialogue import judges
+from leap_core.experiments.dialogue.tables import companies_table
+from leap_core.experiments.questions.runs import longest_copy, words_reaching
+from leap_core.experiments.records import Record
+from leap_core.experiments.routing.sweep import Sweep
+from leap_core.models.embeddings import Embedder
+from leap_core.optim.solver import Settings, Solver
+from leap_core.tasks.dialogue import invented_dialogues
+
+
+def record(results, **settings):
+    return Record("study", 1, {"variant": "main", "seed": 0} | settings, {}, results, {})
+
+
+@pytest.fixture(scope="module")
+def selector(tiny):
+    library = [replace(d, reply="no " * (1 + i % 7)) for i, d in enumerate(invented_dialogues())]
+    return ExampleSelector(library, Embedder(Path(tiny()), CPU))
+
+
+def test_the_selector_starts_as_retrieval_and_never_reads_the_true_reply(selector):
+    for known in selector.library[::5]:
+        chosen = selector.choose(known, selector.start())
+        assert list(chosen) == selector.retrieved(known, 2) and known not in chosen
+        assert {each.company for each in chosen} == {known.company}
+        first, second = (replace(known, reply=reply) for reply in ("yes", "something else"))
+        assert selector.choose(first, torch.ones(6)) == selector.choose(second, torch.ones(6))
+
+
+def test_the_selector_learns_what_the_judge_rewards(selector):
+    def judge(dialogues, shown):
+        return [sum(len(each.reply) for each in own) / 50 for own in shown]
+
+    def merit(x):
+        return sum(judge([], [selector.choose(each, x) for each in selector.library]))
+
+    settings = Settings(12, 20, 1.0, x_rate=0.15, x_optimizer="adamw", train_y=False)
+    problem = SelectionProblem(selector, selector.library, judge, pairs=12)
+    solver = Solver(problem, selector.start(), torch.Tensor(), settings, seed=0)
+    solver.run_round()
+    assert merit(solver.x) > 1.3 * merit(selector.start())
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        (lambda prompt: "Reply A" if "Reply A: good" in prompt else "B.", [1, 0, 0.5]),
+        (lambda prompt: "A", [0.5] * 3),
+        (lambda prompt: "Neither", [0.5] * 3),
+    ],
+)
+def test_a_win_needs_the_judges_verdict_in_both_orders(tmp_path, rule, expected):
+    meter = Meter(RuleCloud(rule), Ledger(tmp_path / "ledger"))
+    ours, theirs = ["good", "bad", "same"], ["bad {a}", "good", "same"]
+    assert judges.by_llm(meter, ["x", "y", "z"], ours, theirs) == expected
+    assert meter.paid_calls == 4
+
+
+def test_a_company_with_few_threads_gets_counts_alone():
+    results = {"companies": [0] * 20 + [1] * 19, "test_scores": [1] * 15 + [0.5] * 5 + [0] * 19}
+    assert list(companies_table([record(results, method="icl")])["icl"]) == [
+        "88%: 15–5–0",
+        "0–0–19",
+    ]
+
+
+def test_the_sweep_runs_from_edge_to_cloud_and_prices_the_edge_pass():
+    rows = {"edge": [1, 1, 0, 0], "cloud": [0, 1, 1, 1], "set": [0] * 4, "learned": [0, 2, 3, 1]}
+    sweep = Sweep([record(rows)], record({"seconds": {"edge": [1], "cloud": [10]}}), delay=2)
+    assert [sweep.scores("learned", s).mean() for s in (0, 0.5, 1)] == [0.5, 0.75, 0.75]
+    assert [sweep.advantage(router, 0.5) for router in ("random", "oracle")] == [0.5, 2]
+    assert [sweep.latency(router, 0.5) for router in ("learned", "random")] == [7, 6.5]
+
+
+def test_leaked_words_leave_out_the_templates_own():
+    text, template = "The film is a slow burn", "Is the sentence good?"
+    assert words_reaching(template, text, "Is the sentence a slow one good?") == 0.5
+    assert longest_copy(text, "Is the sentence a slow one good?") == 2
