@@ -1,6 +1,7 @@
 """The rivals that search for one instruction: OPRO (Yang et al. 2023), and the `gepa` package."""
 
 import random
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,26 +18,40 @@ from leap_core.tasks.templates import fill
 
 # A local cloud is too small to follow a request for an instruction, so this model writes them.
 PROPOSER = "HuggingFaceTB/SmolLM2-360M-Instruct"
-_SHOWN_CHARACTERS = 240  # of a row, so that a proposer of 512 tokens reads its whole prompt
 
 _OPRO_ROWS = 40  # training rows on which each proposal is scored
 _PROPOSALS = 4  # in a step
 _PATIENCE = 3  # steps without a better proposal, after which OPRO has converged
 _FINALISTS = 2
 _REMEMBERED = 5
-_OPRO_PROMPT = """\
-A language model answers questions like this one. One short instruction is added to each.
-
-{example}
-
-Here are instructions that were tried, each with its score out of 100.
-
+OPRO_PROMPT = """\
+A student gets many questions of this form:
+{form}
+{examples}
+These tips were given to the student, and led to these scores:
 {history}
 
-Write one new instruction that is unlike those and will score higher. Write only the instruction."""
+Write a better tip. It is one short, general sentence, and starts with "{opening}"."""
+# Decoding is greedy, so these are what varies the proposals.
+_OPENINGS = [
+    "Think",
+    "Consider",
+    "Focus",
+    "Look",
+    "Read",
+    "Check",
+    "Choose",
+    "Remember",
+    "Decide",
+    "Identify",
+    "Pay",
+    "Use",
+]
+_EXEMPLARS = 3
 
 _REFLECTIONS = 16
 _REFLECTED_ROWS = 3
+_SHOWN_CHARACTERS = 160  # of each, so that a proposer of 512 tokens reads its whole prompt
 
 
 @dataclass
@@ -79,30 +94,37 @@ def opro(search: Search) -> str:
         scores[search.start], stale = search.merit(search.start, rows), 0
         while stale < _PATIENCE:
             best = max(scores.values())
-            # Decoding is greedy, so only the example in each prompt varies the proposals.
-            examples = generator.sample(training, _PROPOSALS)
-            prompts = [_opro_prompt(search.task, row, scores) for row in examples]
-            for text in search.propose(prompts, tokens=24):
-                if (instruction := _first_line(text)) and instruction not in scores:
+            # Shown solved rows, the small proposer answers them and writes no instruction.
+            solved = generator.sample(training, _EXEMPLARS * (search.proposer is search.meter))
+            prompts = [
+                _opro_prompt(search.task, rows[0], solved, scores, opening)
+                for opening in generator.sample(_OPENINGS, _PROPOSALS)
+            ]
+            for text in search.propose(prompts, tokens=28):
+                if (instruction := _first_sentence(text)) and instruction not in scores:
                     scores[instruction] = search.merit(instruction, rows)
             stale = 0 if max(scores.values()) > best else stale + 1
     finalists = ["", *sorted(scores, key=lambda text: -scores[text])[:_FINALISTS]]
     return max(finalists, key=lambda instruction: search.merit(instruction, selection))
 
 
-def _opro_prompt(task: Task, row: Row, scores: Mapping[str, float]) -> str:
+def _opro_prompt(
+    task: Task, row: Row, solved: Sequence[Row], scores: Mapping[str, float], opening: str
+) -> str:
     best = sorted(scores, key=lambda text: scores[text])[-_REMEMBERED:]
-    history = "\n".join(f"Score {100 * scores[text]:.0f}: {text}" for text in best)
-    fields = {
-        name: text[: _SHOWN_CHARACTERS // len(row.fields)] for name, text in row.fields.items()
+    parts = {
+        "form": fill(task.manual_template, dict.fromkeys(row.fields, "...")),
+        "examples": "".join(f"\n{shown(each)}\nAnswer: {task.spoken(each)}\n" for each in solved),
+        "history": "\n".join(f'"{text}" ({scores[text]:.0%})' for text in best),
+        "opening": opening,
     }
-    example = f"{fill(task.manual_template, fields)}\nRight answer: {task.spoken(row)}"
-    return fill(_OPRO_PROMPT, {"example": example, "history": history})
+    return fill(OPRO_PROMPT, parts)
 
 
-def _first_line(text: str) -> str:
+def _first_sentence(text: str) -> str:
     lines = (line.strip(" \"'`") for line in text.splitlines())
-    return next((line for line in lines if line and not line.endswith(":")), "")
+    line = next((line for line in lines if line and not line.endswith(":")), "")
+    return re.split(r"(?<=[.!?])\"?\s", line)[0]
 
 
 def gepa(search: Search) -> str:
@@ -154,7 +176,7 @@ class _GepaAdapter:
         task = self.search.task
         cases = [
             {
-                "Input": shown(trace.row)[: _SHOWN_CHARACTERS * 2 // _REFLECTED_ROWS],
+                "Input": shown(trace.row)[:_SHOWN_CHARACTERS],
                 "Output": trace.reply.text,
                 "Feedback": "Right." if merit == 1 else f"The answer is {task.spoken(trace.row)}.",
             }

@@ -97,7 +97,10 @@ def _rival(run: "Run", assembled: Sandwich) -> tuple[Sandwich, dict[str, Any]]:
             )
             find = instruction_search.opro if run.method == "opro" else instruction_search.gepa
             instruction = find(search)
-            # A proposal may quote a row, so the record says only what kind of instruction won.
             kind = {"": "none", data.first_note: "first"}.get(instruction, "proposed")
-            return search.instructed(instruction), {"proposals": search.proposals, "kept": kind}
+            notes = {"proposals": search.proposals, "kept": kind}
+            # A proposer that was shown rows may quote them, and a record holds no such text.
+            if run.method == "opro" and search.proposer is not meter:
+                notes["instruction"] = instruction
+            return search.instructed(instruction), notes
     return assembled, {}
