@@ -33,22 +33,19 @@ These tips were given to the student, and led to these scores:
 
 Write a better tip. It is one short, general sentence, and starts with "{opening}"."""
 # Decoding is greedy, so these are what varies the proposals.
-_OPENINGS = [
-    "Think",
-    "Consider",
-    "Focus",
-    "Look",
-    "Read",
-    "Check",
-    "Choose",
-    "Remember",
-    "Decide",
-    "Identify",
-    "Pay",
-    "Use",
-]
+_OPENINGS = (
+    "Think", "Consider", "Focus", "Look", "Read", "Check",
+    "Choose", "Remember", "Decide", "Identify", "Pay", "Use",
+)  # fmt: skip
 _EXEMPLARS = 3
 
+# Under GEPA's own prompt, which an endpoint gets, the small proposer only copies the examples.
+GEPA_PROMPT = """\
+A student had the tip "<curr_param>", and gave these answers:
+
+<side_info>
+
+Write a better tip for the student. It is one short, general sentence, and starts with"""
 _REFLECTIONS = 16
 _REFLECTED_ROWS = 3
 _SHOWN_CHARACTERS = 160  # of each, so that a proposer of 512 tokens reads its whole prompt
@@ -123,12 +120,12 @@ def _opro_prompt(
 
 def _first_sentence(text: str) -> str:
     lines = (line.strip(" \"'`") for line in text.splitlines())
-    line = next((line for line in lines if line and not line.endswith(":")), "")
+    line = next((line for line in lines if line and line[0] != "#" and line[-1] != ":"), "")
     return re.split(r"(?<=[.!?])\"?\s", line)[0]
 
 
 def gepa(search: Search) -> str:
-    """GEPA with its own reflection prompt and Pareto selection, on the selection rows."""
+    """GEPA reflects on training rows, and keeps its Pareto front on the selection rows."""
     import gepa as package
 
     selection, meter = search.splits.selection, search.meter
@@ -140,12 +137,21 @@ def gepa(search: Search) -> str:
         idle = state.i >= 10 * _REFLECTIONS
         return idle or search.proposals >= _REFLECTIONS or meter.paid_calls > most
 
+    small, generator = search.proposer is not meter, random.Random(derive_seed(search.seed, "gepa"))
+
+    def reflect(prompt: str) -> str:
+        if not small:
+            return search.propose([prompt], tokens=256)[0]
+        opened = f'{prompt} "{generator.choice(_OPENINGS)}".'
+        return _first_sentence(search.propose([opened], tokens=36)[0])
+
     found = package.optimize(
         seed_candidate={"instruction": search.start},
         trainset=search.splits.upper + search.splits.lower,
         valset=selection,
         adapter=_GepaAdapter(search),
-        reflection_lm=lambda prompt: search.propose([str(prompt)], tokens=40)[0],
+        reflection_lm=reflect,
+        reflection_prompt_template=GEPA_PROMPT if small else None,
         reflection_minibatch_size=_REFLECTED_ROWS,
         stop_callbacks=stop,
         logger=_Silent(),

@@ -15,7 +15,7 @@ from leap_core.cloud.interface import Cloud
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.experiments.datasets import DATASETS, Dataset
-from leap_core.experiments.instruction_search import OPRO_PROMPT, PROPOSER
+from leap_core.experiments.instruction_search import GEPA_PROMPT, OPRO_PROMPT, PROPOSER
 from leap_core.experiments.methods import METHODS, Method
 from leap_core.experiments.running import carry_out
 from leap_core.experiments.store import Job
@@ -185,7 +185,7 @@ class Run:
         """Those that only some methods have."""
         if self.parts.proposes:
             own = {"proposer": self._proposer_name, "first_note": self.data.first_note}
-            return own | ({"meta_prompt": OPRO_PROMPT} if self.method == "opro" else {})
+            return own | {"meta_prompt": OPRO_PROMPT if self.method == "opro" else GEPA_PROMPT}
         if self.method == "icl":
             return {"shots": self.data.shots}
         return {"controls": True} if self.has_controls else {}
