@@ -5,7 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from leap_core.agent.sandwich import Sandwich, State
 from leap_core.agent.training import Point, Trainer, describe
-from leap_core.experiments import instruction_search, prompting, scoring
+from leap_core.experiments import scoring
+from leap_core.experiments.rivals import prompting
+from leap_core.experiments.rivals.gepa_peer import gepa
+from leap_core.experiments.rivals.opro import opro
+from leap_core.experiments.rivals.search import Search
 from leap_core.experiments.stopwatch import watch
 from leap_core.tasks.metrics import overall
 
@@ -92,11 +96,10 @@ def _rival(run: "Run", assembled: Sandwich) -> tuple[Sandwich, dict[str, Any]]:
             return prompting.Calibrated(task, meter), {}
         case "opro" | "gepa":
             as_note = data.template_of(task) == "note"
-            search = instruction_search.Search(
+            search = Search(
                 task, splits, meter, run.proposer(meter), as_note, data.first_note, run.seed
             )
-            find = instruction_search.opro if run.method == "opro" else instruction_search.gepa
-            instruction = find(search)
+            instruction = opro(search) if run.method == "opro" else gepa(search)
             kind = {"": "none", data.first_note: "first"}.get(instruction, "proposed")
             notes = {"proposals": search.proposals, "kept": kind}
             # A proposer that was shown rows may quote them, and a record holds no such text.

@@ -15,8 +15,10 @@ from leap_core.cloud.interface import Cloud
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.experiments.datasets import DATASETS, Dataset
-from leap_core.experiments.instruction_search import GEPA_PROMPT, OPRO_PROMPT, PROPOSER
 from leap_core.experiments.methods import METHODS, Method
+from leap_core.experiments.rivals.gepa_peer import GEPA_PROMPT
+from leap_core.experiments.rivals.opro import OPRO_PROMPT
+from leap_core.experiments.rivals.search import PROPOSER
 from leap_core.experiments.running import carry_out
 from leap_core.experiments.store import Job
 from leap_core.models.language_model import frozen_precision, precision_name

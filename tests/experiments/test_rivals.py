@@ -10,8 +10,12 @@ from leap_core.agent.sandwich import Sandwich
 from leap_core.cloud.interface import Reply
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
-from leap_core.experiments import instruction_search, prompting, scoring
+from leap_core.experiments import scoring
 from leap_core.experiments.grid import plan
+from leap_core.experiments.rivals import prompting
+from leap_core.experiments.rivals.gepa_peer import gepa
+from leap_core.experiments.rivals.opro import opro
+from leap_core.experiments.rivals.search import Search
 from leap_core.tasks import invented, multiple_choice
 from leap_core.tasks.sst2 import TASK
 from leap_core.tasks.task import Row
@@ -67,24 +71,24 @@ def test_calibration_undoes_a_cloud_that_leans_one_way(metered):
         accuracy(prompting.Calibrated(TASK, metered(RuleCloud())))
 
 
-@pytest.mark.parametrize("find", [instruction_search.opro, instruction_search.gepa])
+@pytest.mark.parametrize("find", [opro, gepa])
 @pytest.mark.parametrize(
     ("proposal", "kept"), [("Read {sentence} well", "Read {sentence} well"), ("Guess", "")]
 )
 def test_a_search_keeps_a_proposal_only_if_it_helps(metered, find, proposal, kept):
     cloud = RuleCloud(lambda p: truthful(p) if "Read {sentence} well" in p else "Terrible")
     meter, proposer = metered(cloud, 400), metered(RuleCloud(lambda _: proposal))
-    search = instruction_search.Search(TASK, SPLITS, meter, proposer, False, "Begin.", 0)
+    search = Search(TASK, SPLITS, meter, proposer, False, "Begin.", 0)
     assert find(search) == kept
     assert not any(row.fields["sentence"] in p for row in SPLITS.test for p in cloud.prompts)
 
 
-@pytest.mark.parametrize("find", [instruction_search.opro, instruction_search.gepa])
+@pytest.mark.parametrize("find", [opro, gepa])
 def test_a_search_ends_within_a_small_budget(metered, find):
     meter = metered(RuleCloud(), 6 * 24)
     numbers = iter(range(1000))
     proposer = metered(RuleCloud(lambda _: f"Try {next(numbers)}"))
-    search = instruction_search.Search(TASK, SPLITS, meter, proposer, False, "Begin.", 0)
+    search = Search(TASK, SPLITS, meter, proposer, False, "Begin.", 0)
     search.merit(find(search), SPLITS.selection)
     assert search.proposals and meter.paid_calls <= 6 * 24
 

@@ -5,32 +5,29 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
-from leap_core.agent.adapter import Adapter
-from leap_core.agent.hint_writer import HintWriter
 from leap_core.agent.recipe import Recipe
-from leap_core.agent.sandwich import Sandwich, State, Trace
-from leap_core.agent.training import Trainer, describe
-from leap_core.cloud.interface import Reply
+from leap_core.agent.sandwich import Sandwich
 from leap_core.errors import InputError, check_choice
+from leap_core.experiments.decomposition.learning import Attempt, attempt, decomposed, student
+from leap_core.experiments.decomposition.scoring import scored
 from leap_core.experiments.parameters import as_list, choices
 from leap_core.experiments.row_lists import listed
-from leap_core.experiments.scoring import deranged
-from leap_core.experiments.setup import Setup
 from leap_core.experiments.stopwatch import watch
 from leap_core.experiments.store import Job
-from leap_core.models.embeddings import DEFAULT_EMBEDDER, Embedder
+from leap_core.experiments.study import Setup
+from leap_core.models.embeddings import DEFAULT_EMBEDDER
 from leap_core.models.loading import model_folder
 from leap_core.seeds import derive_seed
 from leap_core.tasks import invented
-from leap_core.tasks.decomposition import EVERYDAY, SETS, matched_f1, rows_in, steps
-from leap_core.tasks.task import Row, Splits, Task
+from leap_core.tasks.decomposition import EVERYDAY, SETS, rows_in
+from leap_core.tasks.task import Splits, Task
 
 METHOD_VERSION = 1
 CLOUD = "HuggingFaceTB/SmolLM2-360M-Instruct"  # flan-t5 answers the question, and writes no steps
 METHODS = ("copy", "untuned", "distillation", "sandwich")
+_TRAINED, _HINTED = ("distillation", "sandwich"), ("untuned", "sandwich")
 _DATASETS = {"smoke": "gsm8k", "laptop": "gsm8k,proscript", "paper": "orca_math"}
 _EDGES = {
     "smoke": "tiny",
@@ -47,18 +44,6 @@ _RECIPES = {
     "laptop": _LAPTOP,
     "paper": replace(_LAPTOP, rounds=10, steps=6, pairs=16, cut_rows=4, lower_steps=6, batch=8),
 }
-
-Steps = list[str]
-
-
-class _Decomposer(Sandwich):
-    """The hint goes straight into the edge model's own prompt. No cloud stands between."""
-
-    def replies(self, rows: Sequence[Row], hints: Sequence[str]) -> list[Reply]:
-        return [Reply(hint) for hint in hints]
-
-    def read(self, row: Row, reply: Reply) -> None:
-        """A hint is no decomposition, so there is nothing to fall back on."""
 
 
 @dataclass(frozen=True)
@@ -97,96 +82,47 @@ class Study:
         random.Random(derive_seed(self.seed, "decomposition")).shuffle(pool)
         return Splits(pool[:training:2], pool[1:training:2], pool[-selection:], test_rows)
 
+    @property
+    def recipe(self) -> Recipe | None:
+        if self.method not in _TRAINED:
+            return None
+        return replace(_RECIPES[self.setup.scale], train_hints=self.method == "sandwich")
+
     def job(self) -> Job:
-        scale, trains = self.setup.scale, self.method in ("distillation", "sandwich")
         settings = {
             "dataset": Path(self.dataset).stem,
             "method": self.method,
             "seed": self.seed,
             "edge": self.edge,
-            "named_by": [self.edge] if self.edge else [],
-            "rows": dict(zip(("training", "selection", "test"), _SIZES[scale], strict=True)),
-            "template": "note" if self.method in ("untuned", "sandwich") else "none",
+            "rows": dict(
+                zip(("training", "selection", "test"), _SIZES[self.setup.scale], strict=True)
+            ),
+            "template": "note" if self.method in _HINTED else "none",
             "task": asdict(self.task) | {"metric": "step_f1"},
-            "recipe": asdict(replace(_RECIPES[scale], train_hints=self.method == "sandwich"))
-            if trains
-            else None,
+            "recipe": self.recipe and asdict(self.recipe),
         }
         models = {"embedder": DEFAULT_EMBEDDER} | ({"edge": self.edge} if self.edge else {})
-        return self.setup.job(
+        job = self.setup.job(
             "decomposition", METHOD_VERSION, settings, self._compute,
             lambda: self.splits.fingerprint, models,
         )  # fmt: skip
+        return replace(job, name=f"{Path(self.edge).name}-{job.name}") if self.edge else job
 
     def _compute(self) -> dict[str, Any]:
-        print(
-            f"{self.dataset}, {self.method}, {self.edge or 'no model'}, seed {self.seed}",
-            flush=True,
-        )
-        teacher = Sandwich(self.task, None, self.setup.meter(), None)
-        seconds, splits, embed = watch(teacher), self.splits, self.setup.embedder()
-        written, found = [[row.fields["question"]] for row in splits.test], dict[str, Any]()
+        print(f"{self.dataset}, {self.method}, {self.edge}, seed {self.seed}", flush=True)
+        setup, test, meter = self.setup, self.splits.test, self.setup.meter()
+        teacher = Sandwich(self.task, None, meter, None)
+        seconds = watch(teacher)
         if self.edge:
-            written, found = self._learn(self.edge, teacher)
-        assert teacher.meter
-        paid, theirs = teacher.meter.paid_calls, _decomposed(teacher, splits.test)
-        scores = _scores(written, theirs, embed)
-        controls = {"another_row": _scores(deranged(written, self.seed), theirs, embed)}
-        if moved := found.pop("shuffled_hints", None):
-            controls["shuffled_hints"] = _scores(moved, theirs, embed)
-        metrics = {name: fmean(values) for name, values in scores.items()}
-        gold = [
-            (own, row.answer.splitlines())
-            for own, row in zip(theirs, splits.test, strict=True)
-            if row.answer
-        ]
-        if gold:
-            metrics["cloud_gold_f1"] = fmean(matched_f1(*pair) for pair in gold)
-        counts = {"edge": written, "cloud": theirs, "gold": [own for _, own in gold]}
-        return found | {
-            "metrics": metrics,
-            "steps": {name: fmean(map(len, own)) for name, own in counts.items() if own},
-            "paid_calls": paid,
-            "usage": dict(teacher.meter.usage),
-            "test_hashes": [row.hash for row in splits.test],
-            "test_scores": scores["step_f1"],
-            "controls": {
-                name + suffix: {"test_scores": own[measure]}
-                for name, own in ({"own": scores} | controls).items()
-                for suffix, measure in (("", "step_f1"), ("_cosine", "cosine"))
-            },
-            "seconds_by_part": seconds,
-        }
-
-    def _learn(self, edge: str, teacher: Sandwich) -> tuple[list[Steps], dict[str, Any]]:
-        folder, task, place = model_folder(self.setup.model(edge)), self.task, self.setup.place
-        recipe, test = _RECIPES[self.setup.scale], self.splits.test
-        writer = (
-            None if self.method == "distillation" else HintWriter(folder, task, place, recipe.rank)
-        )
-        student, found = (
-            _Decomposer(task, writer, None, Adapter(folder, task, place)),
-            dict[str, Any](),
-        )
-        state = student.untuned()
-        if self.method != "untuned":
-            parts = (self.splits.upper, self.splits.lower, self.splits.selection)
-            taught = Splits(*(_taught(teacher, rows) for rows in parts), [])  # type: ignore[call-arg]
-            trainer = Trainer(student, taught, recipe, self.seed)
-            state = trainer.train(lambda t: print(f"  {describe(t.curve[-1])}", flush=True))
-            found = {"curve": [asdict(p) for p in trainer.curve], "best_round": trainer.best_round}
-        state = State(state.x, state.y, student.untuned().blend)
-        traces = student.run(test, state)
-        if self.method == "sandwich":
-            moved = deranged([trace.hint for trace in traces], self.seed)
-            others = student.conclude(test, moved, student.replies(test, moved), state)
-            found["shuffled_hints"] = list(map(_written, others))
-        (example,) = student.run(
-            [invented.PROBLEMS[task.manual_template.startswith("given the math")]], state
-        )
-        found["example"] = {"question": example.row.fields["question"], "hint": example.hint}
-        found["example"]["steps"] = _written(example)
-        return list(map(_written, traces)), found
+            folder, hints = model_folder(setup.model(self.edge)), self.method in _HINTED
+            model = student(folder, self.task, setup.place, Recipe.rank, hints)
+            tried = attempt(model, teacher, self.splits, self.recipe, self.seed)
+        else:
+            tried = Attempt([[row.fields["question"]] for row in test])
+        paid = meter.paid_calls
+        results = scored(tried, decomposed(teacher, test), test, setup.embedder(), self.seed)
+        spent = {"paid_calls": paid, "usage": dict(meter.usage), "seconds_by_part": seconds}
+        return results | tried.notes | spent
 
 
 def jobs(setup: Setup, dataset: object, edge: object, methods: object, seeds: object) -> list[Job]:
@@ -203,7 +139,7 @@ def jobs(setup: Setup, dataset: object, edge: object, methods: object, seeds: ob
         for place, seed in enumerate(setup.seeds(seeds))
         for name in names
         for method in wanted
-        if place == 0 or method in ("distillation", "sandwich")
+        if place == 0 or method in _TRAINED
         for model in ([None] if method == "copy" else edges)
     ]
 
@@ -212,24 +148,3 @@ def most_calls(jobs: Sequence[Job]) -> int:
     return sum(
         {job.settings["dataset"]: sum(job.settings["rows"].values()) for job in jobs}.values()
     )
-
-
-def _decomposed(teacher: Sandwich, rows: Sequence[Row]) -> list[Steps]:
-    replies = teacher.replies(rows, [""] * len(rows))
-    return [steps(reply.text, reply.outcome == "complete") for reply in replies]
-
-
-def _taught(teacher: Sandwich, rows: Sequence[Row]) -> list[Row]:
-    """The cloud's steps take the place of the gold ones, which no training reads."""
-    pairs = zip(rows, _decomposed(teacher, rows), strict=True)
-    return [replace(row, answer=" ".join(own)) for row, own in pairs]
-
-
-def _written(trace: Trace) -> Steps:
-    return steps(trace.answer or "", finished=False)
-
-
-def _scores(ours: list[Steps], theirs: list[Steps], embed: Embedder) -> dict[str, list[float]]:
-    cosines = embed.similarities([" ".join(own) for own in ours], [" ".join(own) for own in theirs])
-    scores = {"step_f1": map(matched_f1, ours, theirs), "cosine": iter(cosines)}
-    return {name: [round(value, 4) for value in values] for name, values in scores.items()}

@@ -69,7 +69,7 @@ def gains_table(records: Sequence[Record], rival: str) -> pd.DataFrame:
 
 
 def examples_table(records: Sequence[Record]) -> pd.DataFrame:
-    """An invented question, as the first edge model splits it before and after."""
+    """Invented questions, as the first edge model splits them before and after."""
     shown = [r for r in records if r.settings["method"] in ("untuned", "sandwich")]
     return pd.DataFrame(
         {
@@ -78,9 +78,11 @@ def examples_table(records: Sequence[Record]) -> pd.DataFrame:
             "hint": example["hint"],
             "steps": " / ".join(example["steps"]) or "–",
         }
-        for record in sorted(shown, key=lambda record: record.settings["dataset"])
-        if all(record.settings[key] == shown[0].settings[key] for key in ("edge", "seed"))
-        for example in [record.results["example"]]
+        for record in shown
+        if all(
+            record.settings[key] == shown[0].settings[key] for key in ("dataset", "edge", "seed")
+        )
+        for example in record.results["examples"]
     )
 
 

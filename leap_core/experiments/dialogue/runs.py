@@ -2,66 +2,40 @@
 
 import random
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 from statistics import fmean
 from typing import Any
 
 from torch import Tensor
 
-from leap_core.agent.example_selector import SHOWN, Examples, ExampleSelector, SelectionProblem
-from leap_core.cloud.interface import Request
-from leap_core.cloud.meter import BudgetExhausted, Meter
+from leap_core.agent.example_selector import SHOWN, Examples, ExampleSelector
 from leap_core.errors import InputError
 from leap_core.experiments.dialogue import judges
+from leap_core.experiments.dialogue.desk import PROTOCOLS, TEMPLATE, Desk, Protocol, tune
 from leap_core.experiments.parameters import choices, integer
-from leap_core.experiments.setup import Setup
 from leap_core.experiments.stopwatch import time_method
 from leap_core.experiments.store import Job
-from leap_core.models.embeddings import DEFAULT_EMBEDDER, Embedder
-from leap_core.optim.solver import Settings, Solver
+from leap_core.experiments.study import Setup
+from leap_core.models.embeddings import DEFAULT_EMBEDDER
 from leap_core.seeds import derive_seed
 from leap_core.storage import digest
 from leap_core.tasks.dialogue import COMPANIES, Dialogue, folds, invented_dialogues, read_dialogues
-from leap_core.tasks.templates import Filler
 
 METHOD_VERSION = 1
 METHODS = ("random", "icl", "retrieved", "edge-only", "sandwich")
-_TEMPLATE = "{examples}Write the support agent's next reply.\n{turns}\nAgent:"
 _ICL_POOL = 5
 
 
-@dataclass(frozen=True)
-class Protocol:
-    folds: int = 3
-    threads: int = 100  # at most, of each company
-    example_turns: int = 1
-    reply_tokens: int = 32
-    selection: int = 24
-    rounds: int = 4
-    steps: int = 4
-    pairs: int = 12
-    rate: float = 0.15
-    budget: int = 500  # calls for tuning, in each fold
-
-
-_PROTOCOLS = {
-    "smoke": Protocol(folds=2, reply_tokens=4, selection=4, rounds=1, steps=2, pairs=4),
-    "laptop": Protocol(),
-    "paper": Protocol(5, 200, 3, 96, selection=100, rounds=6, steps=6, pairs=24, budget=2500),
-}
-
-
 def jobs(setup: Setup, methods: object, seeds: object, budget: object = None) -> list[Job]:
-    protocol, departures = _PROTOCOLS[setup.scale], {}
+    protocol, departures = PROTOCOLS[setup.scale], {}
     if budget is not None and integer("budget", budget, 3 * protocol.selection) != protocol.budget:
         protocol, departures = replace(protocol, budget=int(str(budget))), {"budget": budget}
 
     def job(method: str, seed: int) -> Job:
         settings = {"dataset": "twcs", "method": method, "seed": seed, "protocol": asdict(protocol)}
         settings |= {
-            "task": {"metric": "win_rate", "template": _TEMPLATE},
+            "task": {"metric": "win_rate", "template": TEMPLATE},
             "edge": DEFAULT_EMBEDDER,
         }
         settings |= {"judge": "an LLM" if setup.base_url else "embedding similarity"}
@@ -91,40 +65,6 @@ def _most_calls(job: Job) -> int:
     return tuning + each * protocol.threads * len(COMPANIES)
 
 
-@dataclass
-class _Desk:
-    """The cloud as a support agent."""
-
-    meter: Meter
-    embed: Embedder
-    protocol: Protocol
-
-    def __post_init__(self) -> None:
-        self.fill = Filler(self.meter.cloud.fits)
-
-    def replies(self, dialogues: Sequence[Dialogue], shown: Sequence[Examples]) -> list[str]:
-        prompts = map(self._prompt, dialogues, shown)
-        requests = [Request(prompt, self.protocol.reply_tokens) for prompt in prompts]
-        return [reply.text for reply in self.meter.ask(requests)]
-
-    def judge(self, dialogues: Sequence[Dialogue], shown: Sequence[Examples]) -> list[float]:
-        truths = [dialogue.reply for dialogue in dialogues]
-        return self.embed.similarities(self.replies(dialogues, shown), truths)
-
-    def _prompt(self, dialogue: Dialogue, shown: Examples) -> str:
-        examples = "".join(
-            "\n".join(
-                [
-                    "Example:",
-                    *each.turns[-self.protocol.example_turns :],
-                    f"Agent: {each.reply}\n\n",
-                ]
-            )
-            for each in reversed(shown)  # the nearest stands next to the question
-        )
-        return self.fill(_TEMPLATE, {"examples": examples, "turns": "\n".join(dialogue.turns)})
-
-
 def _dialogues(setup: Setup, protocol: Protocol) -> list[Dialogue]:
     found = invented_dialogues() if setup.scale == "smoke" else read_dialogues()
     kept = [
@@ -140,10 +80,10 @@ def _compute(setup: Setup, protocol: Protocol, method: str, seed: int) -> dict[s
     dialogues, embed = _dialogues(setup, protocol), setup.embedder()
     seconds: dict[str, float] = {}
 
-    def desk(budget: int | None = None) -> _Desk:
+    def desk(budget: int | None = None) -> Desk:
         meter = setup.meter(budget)
         time_method(meter, "ask", seconds, "cloud")
-        return _Desk(meter, embed, protocol)
+        return Desk(meter, embed, protocol)
 
     shown: dict[Dialogue, Examples] = {}
     tunings = []
@@ -151,7 +91,7 @@ def _compute(setup: Setup, protocol: Protocol, method: str, seed: int) -> dict[s
         selector = ExampleSelector([d for d in dialogues if d not in held_out], embed)
         x = selector.start()
         if method == "sandwich":
-            x, tuning = _tune(selector, desk(protocol.budget), derive_seed(seed, "fold", number))
+            x, tuning = tune(selector, desk(protocol.budget), derive_seed(seed, "fold", number))
             tunings.append(tuning)
         choose = _chooser(method, selector, x, random.Random(derive_seed(seed, method, number)))
         shown |= {dialogue: choose(dialogue) for dialogue in held_out}
@@ -184,45 +124,7 @@ def _chooser(
     return partial(selector.choose, x=x)
 
 
-def _tune(selector: ExampleSelector, desk: _Desk, seed: int) -> tuple[Tensor, dict[str, Any]]:
-    """The best weights on the selection threads. The start, plain retrieval, is a candidate."""
-    protocol, rows = desk.protocol, list(selector.library)
-    random.Random(seed).shuffle(rows)
-    selection, upper = rows[: protocol.selection], rows[protocol.selection :]
-    settings = Settings(
-        protocol.pairs,
-        protocol.steps,
-        1.0,
-        x_rate=protocol.rate,
-        x_optimizer="adamw",
-        train_y=False,
-    )
-    problem = SelectionProblem(selector, upper, desk.judge, protocol.pairs)
-    solver = Solver(problem, selector.start(), Tensor(), settings, seed)
-    states: list[tuple[float, Tensor]] = []
-
-    def look() -> None:
-        scores = desk.judge(selection, [selector.choose(each, solver.x) for each in selection])
-        states.append((fmean(scores), solver.x.clone()))
-        print(f"  {desk.meter.paid_calls} calls: similarity {states[-1][0]:.3f}", flush=True)
-
-    look()
-    for _ in range(protocol.rounds):
-        steps = solver.steps
-        with suppress(BudgetExhausted), desk.meter.reserving(len(selection)):
-            solver.run_round()
-        if solver.steps > steps:
-            look()
-        if solver.steps < steps + protocol.steps:
-            break
-    best = max(states, key=lambda state: state[0])[1]
-    curve = [score for score, _ in states]
-    return best, {"paid_calls": desk.meter.paid_calls, "curve": curve, "weights": best.tolist()}
-
-
-def _scored(
-    desk: _Desk, dialogues: list[Dialogue], ours: list[str], by_llm: bool
-) -> dict[str, Any]:
+def _scored(desk: Desk, dialogues: list[Dialogue], ours: list[str], by_llm: bool) -> dict[str, Any]:
     """Against the cloud with no examples."""
     truths = [dialogue.reply for dialogue in dialogues]
     plain = desk.replies(dialogues, [()] * len(dialogues))

@@ -18,8 +18,8 @@ from leap_core.experiments.parameters import as_list
 from leap_core.experiments.running import tuned
 from leap_core.experiments.runs import Run
 from leap_core.experiments.scoring import metrics
-from leap_core.experiments.setup import Setup
 from leap_core.experiments.store import Job
+from leap_core.experiments.study import Setup
 from leap_core.models.loading import model_revision
 from leap_core.tasks.metrics import score
 

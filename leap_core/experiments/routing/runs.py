@@ -13,9 +13,9 @@ from leap_core.agent.router import Router, fit_router, neediest, quota
 from leap_core.agent.sandwich import Sandwich, Trace
 from leap_core.cloud.interface import Request
 from leap_core.experiments.datasets import DATASETS
-from leap_core.experiments.setup import Setup
 from leap_core.experiments.stopwatch import time_method
 from leap_core.experiments.store import Job
+from leap_core.experiments.study import Setup
 from leap_core.models.loading import model_folder
 from leap_core.models.names import DEFAULT_EDGE
 from leap_core.storage import digest

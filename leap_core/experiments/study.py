@@ -90,23 +90,14 @@ class Setup:
                 "device": self.place.type,
             } | revisions
 
-        parts = [
-            settings["dataset"],
-            settings["method"],
-            *map(_short, settings.get("named_by", [])),
-        ]
-        name = "-".join([*parts, variant, f"seed{settings['seed']}"]).replace(":", "_")
+        name = f"{settings['dataset']}-{settings['method']}-{variant}-seed{settings['seed']}"
         given = {"seeds": settings["seed"], **changed}
         flags = " ".join(f"-p {key} {shlex.quote(str(value))}" for key, value in given.items())
         command = f"papermill book/{experiment}.ipynb out.ipynb {flags}"
-        return Job(experiment, name, version, settings, compute, command, inputs)
+        return Job(experiment, name.replace(":", "_"), version, settings, compute, command, inputs)
 
     @cached_property
     def _departures(self) -> dict[str, object]:
         given = {"scale": self.scale, "cloud": self.cloud, "base_url": self.base_url}
         usual = (None, "", "laptop", None if self.base_url else self.usual_cloud)
         return {name: value for name, value in given.items() if value not in usual}
-
-
-def _short(name: str) -> str:
-    return PurePath(name).name

@@ -1,0 +1,1 @@
+"""The methods that tune no weights."""
