@@ -10,6 +10,7 @@ from torch import Tensor
 from leap_core.agent.tools import ToolError, run_call
 from leap_core.models.batching import Batcher, by_length
 from leap_core.models.language_model import Ids, LanguageModel
+from leap_core.tasks.readers import read_reply
 from leap_core.tasks.task import Row, Task
 from leap_core.tasks.templates import Filler
 
@@ -112,8 +113,13 @@ class Adapter:
         return -self.model.log_likelihood([prompts[i] for i in batch], targets)
 
     def _prompts(self, examples: Sequence[Example]) -> list[Ids]:
-        values = ({**row.fields, "reply": reply} for row, reply in examples)
-        return [self.model.tokens.prompt(self.fill(self.task.adapter_template, v)) for v in values]
+        return [self.model.tokens.prompt(self._prompt(*example)) for example in examples]
+
+    def _prompt(self, row: Row, reply: str) -> str:
+        template, values = self.task.adapter_template, {**row.fields, "reply": reply}
+        if "{read}" in template:
+            values["read"] = read_reply(self.task, row, reply) or ""
+        return self.fill(template, values)
 
     def _views(self, flat: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         parts = flat.split([weight.numel() for weight in self._weights])

@@ -41,7 +41,7 @@ class Task:
     cloud_template: str  # with {hint}
     manual_template: str
     hint_template: str
-    adapter_template: str  # with {reply}
+    adapter_template: str  # with {reply}, or {read}: the answer in it, if there is one
     hint_tokens: int
     reply_tokens: int
     answer_tokens: int = 24
