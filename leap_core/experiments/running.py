@@ -10,7 +10,7 @@ from leap_core.experiments.rivals import prompting
 from leap_core.experiments.rivals.gepa_peer import gepa
 from leap_core.experiments.rivals.opro import opro
 from leap_core.experiments.rivals.search import Search
-from leap_core.experiments.stopwatch import watch
+from leap_core.experiments.stopwatch import time_method, watch
 from leap_core.tasks.metrics import overall
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def carry_out(run: "Run") -> dict[str, Any]:
     print(f"{run.dataset}, {run.method} ({run.variant}), seed {run.seed}", flush=True)
     assembled = run.assemble()
     seconds = watch(assembled)
-    outcome = tuned(run, assembled)
+    outcome = tuned(run, assembled, seconds)
     sandwich, state, meter = outcome.sandwich, outcome.state, outcome.sandwich.meter
     paid, sent = (meter.paid_calls, meter.sent) if meter else (0, 0)
     if meter:
@@ -61,13 +61,13 @@ def carry_out(run: "Run") -> dict[str, Any]:
     return results | {"sent": meter.sent if meter else 0, "seconds_by_part": seconds}
 
 
-def tuned(run: "Run", assembled: Sandwich) -> Outcome:
+def tuned(run: "Run", assembled: Sandwich, seconds: dict[str, float]) -> Outcome:
     """No test row is read."""
     if run.parts.writer or run.parts.trains:
         trainer = Trainer(assembled, run.splits, run.recipe, run.seed)
         state = trainer.train(lambda t: print(f"  {describe(t.curve[-1])}", flush=True))
         return Outcome(assembled, state, trainer.curve, trainer.best_round, trainer.out_of_budget)
-    sandwich, notes = _rival(run, assembled)
+    sandwich, notes = _rival(run, assembled, seconds)
     task, rows, meter = sandwich.task, run.splits.selection, sandwich.meter
     state = prompting.fitted(sandwich, rows)
     traces = sandwich.run(rows, state)
@@ -83,7 +83,9 @@ def tuned(run: "Run", assembled: Sandwich) -> Outcome:
     return Outcome(sandwich, state, [point], notes=notes)
 
 
-def _rival(run: "Run", assembled: Sandwich) -> tuple[Sandwich, dict[str, Any]]:
+def _rival(
+    run: "Run", assembled: Sandwich, seconds: dict[str, float]
+) -> tuple[Sandwich, dict[str, Any]]:
     task, meter, splits, data = assembled.task, assembled.meter, run.splits, run.data
     if meter is None:
         return prompting.Majority(task, splits.upper + splits.lower), {}
@@ -96,9 +98,9 @@ def _rival(run: "Run", assembled: Sandwich) -> tuple[Sandwich, dict[str, Any]]:
             return prompting.Calibrated(task, meter), {}
         case "opro" | "gepa":
             as_note = data.template_of(task) == "note"
-            search = Search(
-                task, splits, meter, run.proposer(meter), as_note, data.first_note, run.seed
-            )
+            if (proposer := run.proposer(meter)) is not meter:
+                time_method(proposer, "ask", seconds, "cloud")  # it is behind the ledger too
+            search = Search(task, splits, meter, proposer, as_note, data.first_note, run.seed)
             instruction = opro(search) if run.method == "opro" else gepa(search)
             kind = {"": "none", data.first_note: "first"}.get(instruction, "proposed")
             notes = {"proposals": search.proposals, "kept": kind}

@@ -26,7 +26,8 @@ def _task(
         cloud_template=f"{cloud} {_ASK}",
         manual_template=f"{manual} {_ASK}",
         hint_template=hint,
-        adapter_template="Guess: {reply}\n" + adapter,
+        # The raw reply often rambles here, and a briefly trained adapter is misled by it.
+        adapter_template="Guess: {read}\n" + adapter,
         hint_tokens=10,
         reply_tokens=20,
         labels=_LABELS,

@@ -1,11 +1,13 @@
 """The baselines and controls, around clouds whose rules are known."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
-from sandwiches import SPLITS, RuleCloud
+from sandwiches import CPU, SPLITS, RuleCloud
 
 from leap_core import InputError
+from leap_core.agent.adapter import Adapter
 from leap_core.agent.sandwich import Sandwich
 from leap_core.cloud.interface import Reply
 from leap_core.cloud.ledger import Ledger
@@ -16,7 +18,7 @@ from leap_core.experiments.rivals import prompting
 from leap_core.experiments.rivals.gepa_peer import gepa
 from leap_core.experiments.rivals.opro import opro
 from leap_core.experiments.rivals.search import Search
-from leap_core.tasks import invented, multiple_choice
+from leap_core.tasks import invented, multiple_choice, yes_no
 from leap_core.tasks.sst2 import TASK
 from leap_core.tasks.task import Row
 
@@ -122,6 +124,14 @@ def test_no_row_keeps_its_own_reply(metered):
     for seed in range(10):
         found, _ = scoring.controls(sandwich, sandwich.untuned(), traces, seed)
         assert found["shuffled_replies_token_f1"] == 0
+
+
+def test_a_yes_or_no_adapter_sees_the_answer_and_not_the_rambling(tiny):
+    adapter, row = Adapter(Path(tiny()), yes_no.TWEETS_HATE.task, CPU), Row({"text": "a"}, "no")
+    replies = ["Yes", "yes, because it is", "", "It is a long story", "No"]
+    losses = adapter.losses([(row, reply) for reply in replies], adapter.start).tolist()
+    assert losses[0] == pytest.approx(losses[1]) and losses[2] == pytest.approx(losses[3])
+    assert len({round(loss, 3) for loss in losses[::2]}) == 3
 
 
 def test_each_set_gets_the_methods_that_suit_it():

@@ -101,7 +101,7 @@ def _sensitivity(run: Run, radius: float, directions: int, steered: bool) -> dic
 
 
 def _transfer(setup: Setup, run: Run, names: list[str]) -> dict[str, Any]:
-    outcome, rows = tuned(run, run.assemble()), run.splits.test[:_TEST_ROWS]
+    outcome, rows = tuned(run, run.assemble(), {}), run.splits.test[:_TEST_ROWS]
     sandwich, task = outcome.sandwich, run.task
     assert sandwich.meter
     clouds = {"the cloud it was tuned on": sandwich.meter.cloud}
@@ -126,7 +126,7 @@ def _transfer(setup: Setup, run: Run, names: list[str]) -> dict[str, Any]:
 
 
 def _traffic(run: Run) -> dict[str, Any]:
-    outcome, rows = tuned(run, run.assemble()), run.splits.test[:_TEST_ROWS]
+    outcome, rows = tuned(run, run.assemble(), {}), run.splits.test[:_TEST_ROWS]
     sandwich = outcome.sandwich
     assert sandwich.meter
     tuning_calls, sandwich.meter.budget = sandwich.meter.paid_calls, None
