@@ -8,10 +8,12 @@ import pytest
 from leap_core import InputError
 from leap_core.errors import Unavailable
 from leap_core.experiments import store
+from leap_core.experiments.datasets import DATASETS, IN_DEPTH
 from leap_core.experiments.export import write_csv
 from leap_core.experiments.grid import plan
 from leap_core.experiments.records import read_record
 from leap_core.experiments.runs import Run
+from leap_core.tasks.templates import fill
 
 
 @pytest.fixture
@@ -87,6 +89,19 @@ def test_a_runs_record_holds_no_row_and_exports_its_scores(job):
     )
     assert float(line["value"]) == pytest.approx(sum(record.results["test_scores"]) / 12, abs=1e-6)
     assert (line["dataset"], line["estimator"], line["rows"]) == ("sst2", "two_point", "12")
+
+
+@pytest.mark.parametrize("name", [n for n, d in DATASETS.items() if d.public and n not in IN_DEPTH])
+def test_every_other_public_sets_templates_carry_a_whole_run(name):
+    run = Run(name, "sandwich", scale="smoke", rounds=1)
+    sandwich, row = run.assemble(), run.data.examples[0]
+    prompts = [sandwich.prompt(row, "a hint"), fill(run.task.manual_template, row.fields)]
+    prompts += [fill(run.task.hint_template, row.fields), sandwich.adapter._prompt(row, "yes")]
+    assert not any("{" in prompt for prompt in prompts)
+    assert set(store.make_record(run.job()).results["controls"]) == {
+        "shuffled_hints",
+        "shuffled_replies",
+    }
 
 
 def test_committed_records_are_whole_and_came_from_committed_code():

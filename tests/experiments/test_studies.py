@@ -1,20 +1,26 @@
-"""The parts of the dialogue, routing and questions chapters that decide what they report."""
+"""The parts of the four further studies that decide what they report."""
 
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
+from fake_endpoint import FakeEndpoint
 from sandwiches import CPU, RuleCloud
 
 from leap_core.agent.example_selector import ExampleSelector, SelectionProblem
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
+from leap_core.experiments.decomposition import runs as decomposition
+from leap_core.experiments.decomposition.tables import gains_table
 from leap_core.experiments.dialogue import judges
-from leap_core.experiments.dialogue.tables import companies_table
+from leap_core.experiments.dialogue import runs as dialogue
+from leap_core.experiments.dialogue.tables import companies_table, pooled_table
 from leap_core.experiments.questions.runs import longest_copy, words_reaching
 from leap_core.experiments.records import Record
 from leap_core.experiments.routing.sweep import Sweep
+from leap_core.experiments.store import make_record
+from leap_core.experiments.study import Setup
 from leap_core.models.embeddings import Embedder
 from leap_core.optim.solver import Settings, Solver
 from leap_core.tasks.dialogue import invented_dialogues
@@ -88,3 +94,24 @@ def test_leaked_words_leave_out_the_templates_own():
     text, template = "The film is a slow burn", "Is the sentence good?"
     assert words_reaching(template, text, "Is the sentence a slow one good?") == 0.5
     assert longest_copy(text, "Is the sentence a slow one good?") == 2
+
+
+def test_dialogue_runs_against_an_endpoint_within_its_stated_cost():
+    with FakeEndpoint(lambda p: "A" if "Reply B" in p else f"dull {len(p) % 7}") as server:
+        jobs = dialogue.jobs(Setup("smoke", server.model, server.url), "icl,sandwich", 0, budget=20)
+        icl, tuned = records = list(map(make_record, jobs))
+        assert any("Reply B" in prompt for prompt in server.prompts)
+        assert len(server.prompts) <= dialogue.most_calls(jobs)
+    assert icl.results["paid_calls"] == 0 < tuned.results["paid_calls"] <= 2 * 20
+    assert list(pooled_table(records)["won, tied, lost"]) == ["0–32–0"] * 2
+
+
+def test_decomposition_pays_once_a_row_and_reports_the_clouds_steps():
+    with FakeEndpoint(lambda _: "Steps:\n1. dull dull\n2. dull") as server:
+        setup = Setup("smoke", server.model, server.url)
+        records = list(map(make_record, decomposition.jobs(setup, None, None, "all", 0)))
+    assert [r.settings["method"] for r in records] == list(decomposition.METHODS)
+    assert all(r.results["steps"]["cloud"] == 2 for r in records)
+    assert all(r.results["metrics"]["cloud_gold_f1"] == 0 for r in records)
+    assert [r.results["paid_calls"] for r in records] == [0, 0, 20, 20]
+    assert len(gains_table(records, "shuffled_hints")) == len(gains_table(records, "copy")) == 1
