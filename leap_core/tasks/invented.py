@@ -26,8 +26,16 @@ COMPARISONS = [
 ]
 
 SUMS = [
-    Row({"question": "Soup is 4.35 dollars and bread is 1.80 dollars. What do both cost?"}, "6.15"),
-    Row({"question": "A tile covers 12.25 square feet. What area do 8 tiles cover?"}, "98"),
+    Row(
+        {"question": "Soup is 4.35 dollars and bread is 1.80 dollars. What do both cost?"},
+        "6.15",
+        "Calculate(4.35 + 1.80)",
+    ),
+    Row(
+        {"question": "A tile covers 12.25 square feet. What area do 8 tiles cover?"},
+        "98",
+        "Calculate(12.25 * 8)",
+    ),
 ]
 COUNTS = [
     Row({"question": "How often is 's' found in 'sassafras'?"}, "4"),
@@ -83,7 +91,7 @@ SAMPLES = {
         Row({"passage": "The dam was built in 1931.", "question": "When was it built?"}, "1931")
     ],
     "drop": [Row({"passage": "Ash won 7 games, Elm 4.", "question": "Who won more games?"}, "Ash")],
-    "ape210k": [Row({"question": "一支笔3元，买4支要多少元？"}, "12")],
+    "ape210k": [Row({"question": "一支笔3元，买4支要多少元？"}, "12", "Calculate(3*4)")],
 }
 
 SUBJECTS = ("the film", "the acting", "the script", "the ending", "the music", "the story")

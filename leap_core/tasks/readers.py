@@ -19,10 +19,9 @@ def read_reply(task: Task, row: Row, reply: str) -> str | None:
     if task.kind == "choice":
         return _read_choice(task, row, marked) or _read_choice(task, row, reply)
     if task.kind == "tool":
-        # A reply that shows its working ends with the result.
-        return (
-            _read_number(marked.rpartition("=")[2]) or _read_number(marked) or _read_number(reply)
-        )
+        # A calculation that shows its working ends with the result.
+        result = marked.rpartition("=")[2] if row.call.startswith("Calculate") else marked
+        return _read_number(result) or _read_number(marked) or _read_number(reply)
     return _EXPLANATION.split(marked, maxsplit=1)[0].strip(" ;]") or None
 
 

@@ -72,3 +72,17 @@ def test_intervals():
     assert interval(better)[0] < interval(worse)[1] and paired_interval(better, worse)[0] > 0
     low, high = interval([[1] * 100, [0] * 100])  # the seeds disagree, though the rows do not
     assert (low, high) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("call", "reply", "expected"),
+    [
+        ("Calculate(12*8)", "12 feet * 8 = 90 + 6 = 96 feet.", "96"),
+        ("Calculate(12*8)", "12 * 8 = 90. The answer: 96.", "96"),
+        ("Calculate(12*8)", "12 * 8 =", "12"),
+        ("Calculate(1/3)", "It is 1/3 of them.", "0.333333"),
+        ("Compare(5.3, 5.84)", "The rope is 5.84 - 5.3 = 2.4 long.", "5.84"),
+    ],
+)
+def test_a_calculation_is_read_at_its_result(call, reply, expected):
+    assert read_reply(float_comparison.TASK, Row({}, "", call), reply) == expected
