@@ -8,6 +8,7 @@ parts:
       - file: zocp
       - file: nlu
       - file: variants
+      - file: tools
       - file: speed
   - caption: The convergence proof
     chapters:
@@ -23,4 +24,5 @@ parts:
       - file: files
       - file: endpoints
       - file: reproducing
+      - file: data
       - file: reference

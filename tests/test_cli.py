@@ -67,14 +67,14 @@ def test_bad_rows_get_one_line_and_status_2_before_any_model(tmp_path, rows, cau
     assert done.returncode == 2 and cause in line and "torch" not in done.imported
 
 
-def test_results_lists_the_seven_methods_on_sst2():
+def test_results_lists_the_twelve_methods_on_sst2():
     lines = csv.DictReader(leap("results").stdout.splitlines())
     main = [
         r
         for r in lines
         if (r["dataset"], r["variant"], r["metric"]) == ("sst2", "main", r["headline"])
     ]
-    assert len({line["method"] for line in main}) == 7
+    assert len({line["method"] for line in main}) == 12
     assert all(r["rows"] == "500" and int(r["paid_calls"]) <= 1500 for r in main)
 
 

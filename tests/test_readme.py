@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+from leap_core.experiments.standings import sets
 from leap_core.experiments.store import committed_dir, records_in
 
 ROOT = Path(__file__).parents[1]
@@ -8,19 +9,16 @@ README = (ROOT / "README.md").read_text()
 
 
 def test_its_scores_are_the_committed_ones():
-    recorded = {
-        (r.settings["method"], r.settings["dataset"]): r.results["metrics"]["accuracy"]
-        for r in records_in(committed_dir())
-        if r.settings.get("variant") == "main"
-    }
-    lines = re.findall(r"^\| `([\w-]+)`:[^|]*\|([^|]*)\|([^|]*)\|$", README, re.MULTILINE)
-    printed = {
-        (method, dataset): cell.strip()
-        for method, *cells in lines
-        for dataset, cell in zip(("sst2", "float_comparison"), cells, strict=True)
-        if cell.strip()
-    }
-    assert printed and printed == {key: f"{100 * recorded[key]:.1f}" for key in printed}
+    main = [r for r in records_in(committed_dir()) if r.settings.get("variant") == "main"]
+    recorded = sets([record for record in main if record.experiment in ("nlu", "tools")])
+    table = re.search(r"^\| Set \|.*?\n\n", README, re.MULTILINE | re.DOTALL)[0]
+    header, _, *lines = (
+        re.findall(r"\| `?([^|`]*?)`? (?=\|)", line) for line in table.splitlines()[:-1]
+    )
+    assert {line[0] for line in lines} == set(recorded)
+    for title, _, *cells in lines:
+        own = recorded[title]
+        assert cells == [f"{own[m].score:.1f}" if m in own else "–" for m in header[2:]]
 
 
 def test_its_links_lead_to_files():

@@ -45,6 +45,7 @@ def test_reproduce_resumes(tmp_path):
 def test_plain_papermill_shows_the_cost(tmp_path):
     command = [sys.executable, "-m", "papermill", NOTEBOOKS["nlu"], tmp_path / "out.ipynb"]
     command += ["-p", "scale", "smoke", "-p", "methods", "manual", "-p", "seeds", "0,1"]
+    command += ["-p", "dataset", "sst2"]
     environment = os.environ | {"LEAP_RUNS_DIR": str(tmp_path)}
     del environment["PYTEST_CURRENT_TEST"]  # a kernel that sees it handles its output differently
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
