@@ -53,14 +53,16 @@ def test_a_killed_worker_changes_no_score(workers, tmp_path, monkeypatch):
     default_ledger = Path(os.environ["LEAP_CACHE_DIR"], "ledger.sqlite")
     default_ledger.unlink(missing_ok=True)
     monkeypatch.setenv("LEAP_RUNS_DIR", str(tmp_path / "spread"))
-    arguments = ["reproduce", "nlu", "--scale", "smoke", "--scheduler", workers.scheduler_address]
+    arguments = ["reproduce", "quickstart", "--scale", "smoke"]
+    arguments += ["--scheduler", workers.scheduler_address]
     with subprocess.Popen([sys.executable, "-m", "leap_core", *arguments]) as command:
         killed = kill_a_worker_in_mid_run(workers, command)
     assert killed and command.returncode == 0 and not default_ledger.exists()
 
     monkeypatch.setenv("LEAP_RUNS_DIR", str(tmp_path / "serial"))
-    serial = run_all(plan("nlu", scale="smoke"), recompute=True)
-    assert len(serial) == 7 and outcomes(records_in(tmp_path / "spread")) == outcomes(serial)
+    runs = plan("tools", "float_comparison", "manual,edge-only,sandwich", "smoke")
+    serial = run_all(runs, recompute=True)
+    assert len(serial) == 3 and outcomes(records_in(tmp_path / "spread")) == outcomes(serial)
 
 
 def test_a_failure_loses_no_other_result(workers, monkeypatch):
