@@ -35,8 +35,9 @@ def book_runs() -> list[Run]:
 def verify(runs: Sequence[Run], sample: int, minutes: float, seed: int | None) -> list[Check]:
     """Draw records until `sample` are recomputed. Those whose rows are not at hand do not count."""
     pairs = [(run, record) for run in runs if (record := committed_record(run.job()))]
-    # `majority` runs no model, so it would check nothing.
-    short = [p for p in pairs if p[0].method != "majority" and _minutes(p[1]) <= minutes]
+    # `majority` runs no model, and broken code would reproduce a score of 0 too.
+    telling = [p for p in pairs if p[0].method != "majority" and any(p[1].results["test_scores"])]
+    short = [pair for pair in telling if _minutes(pair[1]) <= minutes]
     if not short:
         raise InputError(f"No committed record can be made in {minutes:g} minutes.")
     random.Random(seed).shuffle(short)
