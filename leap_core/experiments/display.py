@@ -1,5 +1,6 @@
 """Showing tables and numbers in a chapter."""
 
+import re
 from html import escape
 
 import pandas as pd
@@ -20,6 +21,7 @@ def show(table: pd.DataFrame, caption: str = "") -> None:
     if len(table):
         with pd.option_context("display.max_colwidth", None):
             html = table.to_html(index=False, border=0, justify="left")
+        html = re.sub(r"(?<=\d) to (?=[+-]?\d)", "&nbsp;to&nbsp;", html)  # an interval stays whole
         html = (f'<p class="table-caption">{escape(caption)}</p>' if caption else "") + html
         display(HTML(html.replace('class="dataframe"', 'class="table mathjax_ignore"', 1)))
 
