@@ -26,10 +26,12 @@ class PublicSet:
     def pools(self, listed: Mapping[str, Sequence[str]] | None = None) -> Pools:
         """If the Hub has every row whose hash is `listed`, those rows; otherwise all."""
         pools = {split: self._rows(split) for split in ("train", "test")}
+        if data_dir():
+            return pools
         known = {row.hash: row for rows in pools.values() for row in rows}
-        if listed and not data_dir() and all(h in known for own in listed.values() for h in own):
+        if listed and all(h in known for own in listed.values() for h in own):
             return {split: [known[each] for each in sorted(own)] for split, own in listed.items()}
-        if not data_dir() and self.source.hub_files["train"] == self.source.hub_files["test"]:
+        if self.source.hub_files["train"] == self.source.hub_files["test"]:
             quarter = len(known) // 4
             return {"train": pools["train"][quarter:], "test": pools["train"][:quarter]}
         return pools
