@@ -80,11 +80,12 @@ class Dataset:
 
 
 def _public(title: str, public: PublicSet, laptop: Sizes, **others: Any) -> Dataset:
-    if yes_no.FIRST_NOTE.replace(",", "").rstrip("?") in public.task.hint_template:
-        others["first_note"] = yes_no.FIRST_NOTE
     others.setdefault("paper", (500, laptop[1], 50))
     others.setdefault("examples", invented.SAMPLES.get(public.source.name))
     return Dataset(title, public.task, laptop, public=public, **others)
+
+
+_yes_no_note = partial(_public, first_note=yes_no.FIRST_NOTE)
 
 
 def _generated(title: str, module: Any, examples: list[Row], **others: Any) -> Dataset:
@@ -104,14 +105,16 @@ DATASETS = {
         examples=invented.REVIEWS,
         edge_prompts=sst2.OTHER_EDGE_PROMPTS,
     ),
-    "mrpc": _public("MRPC", yes_no.MRPC, (400, 100, 200), same_rows=False, shots=2),
+    "mrpc": _yes_no_note("MRPC", yes_no.MRPC, (400, 100, 200), same_rows=False, shots=2),
     "tweets_hate": _public("Tweets_Hate", yes_no.TWEETS_HATE, (300, 200, 500), same_rows=False),
     "wiki_toxic": _public(
         "Wiki_Toxic", yes_no.WIKI_TOXIC, (300, 200, 500), same_rows=False, longest=500, shots=2
     ),
-    "felm": _public("FELM", yes_no.FELM, (200, 100, 200), same_rows=False, longest=700, shots=2),
-    "boolq": _public("BoolQ", yes_no.BOOLQ, (400, 100, 200), longest=500, shots=2),
-    "wic": _public("WiC", yes_no.WIC, (400, 100, 200)),
+    "felm": _yes_no_note(
+        "FELM", yes_no.FELM, (200, 100, 200), same_rows=False, longest=700, shots=2
+    ),
+    "boolq": _yes_no_note("BoolQ", yes_no.BOOLQ, (400, 100, 200), longest=500, shots=2),
+    "wic": _yes_no_note("WiC", yes_no.WIC, (400, 100, 200)),
     # The whole training split has 400 rows.
     "copa": _public("COPA", multiple_choice.COPA, (300, 100, 100), paper=(300, 100, 50)),
     "swag": _public("SWAG", multiple_choice.SWAG, (250, 100, 100), shots=2),
