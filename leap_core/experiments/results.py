@@ -11,6 +11,8 @@ from leap_core.experiments.records import Record
 from leap_core.tasks.intervals import Statistic, interval, paired_interval
 from leap_core.tasks.metrics import macro_f1, tallies
 
+_CLOUD_TOKENS_A_SECOND = 300  # flan-t5-base on one core
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -108,6 +110,15 @@ class Result:
         if self.metric == "macro_f1":
             return np.array([tallies(each["test_truths"], each["test_given"]) for each in results])
         return np.array([each["test_scores"] for each in results])
+
+
+def cold_minutes(record: Record) -> float:
+    """Core-minutes with an empty ledger, estimated: a record's own time had the ledger's help."""
+    recorded = record.provenance["seconds"]
+    if "usage" not in record.results:
+        return recorded / 60
+    tokens = record.results["usage"].get("prompt_tokens", 0)
+    return max(recorded, Result([record]).local_seconds + tokens / _CLOUD_TOKENS_A_SECOND) / 60
 
 
 def label(record: Record) -> str:

@@ -12,11 +12,9 @@ from leap_core.cloud import ledger
 from leap_core.errors import InputError, Unavailable
 from leap_core.experiments import grid, variants
 from leap_core.experiments.records import Record
-from leap_core.experiments.results import Result
+from leap_core.experiments.results import Result, cold_minutes
 from leap_core.experiments.runs import Run
 from leap_core.experiments.store import committed_record, make_record
-
-_CLOUD_TOKENS_A_SECOND = 300  # flan-t5-base on one core; a record's own time had the ledger's help
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ def verify(runs: Sequence[Run], sample: int, minutes: float, seed: int | None) -
     pairs = [(run, record) for run in runs if (record := committed_record(run.job()))]
     # `majority` runs no model, and broken code would reproduce a score of 0 too.
     telling = [p for p in pairs if p[0].method != "majority" and any(p[1].results["test_scores"])]
-    short = [pair for pair in telling if _minutes(pair[1]) <= minutes]
+    short = [pair for pair in telling if cold_minutes(pair[1]) <= minutes]
     if not short:
         raise InputError(f"No committed record can be made in {minutes:g} minutes.")
     random.Random(seed).shuffle(short)
@@ -60,7 +58,7 @@ def _check(run: Run, old: Record) -> Check:
             return Check(run, f"{title}: skipped. The rows at hand are different rows; {shared}.")
     except (Unavailable, InputError) as error:
         return Check(run, f"{title}: skipped. {error}")
-    print(f"{job.name}: about {_minutes(old):.0f} core-minutes", file=sys.stderr, flush=True)
+    print(f"{job.name}: about {cold_minutes(old):.0f} core-minutes", file=sys.stderr, flush=True)
     with TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
         token = ledger.default_path.set(Path(folder) / "ledger.sqlite")
         try:
@@ -90,8 +88,3 @@ def _compared(name: str, old: Record, new: Record) -> tuple[str, bool, bool]:
         True,
         agrees,
     )
-
-
-def _minutes(record: Record) -> float:
-    tokens = record.results["usage"].get("prompt_tokens", 0)
-    return (Result([record]).local_seconds + tokens / _CLOUD_TOKENS_A_SECOND) / 60
