@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
+from transformers.utils import logging
 
 from leap_core.models.batching import Batcher
 
@@ -15,6 +16,7 @@ _LONGEST = 256  # tokens; the default model was trained on no more
 
 class Embedder:
     def __init__(self, folder: Path, device: torch.device) -> None:
+        logging.disable_progress_bar()
         self.tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         model = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False)
         self.encoder = (model.get_encoder() if model.config.is_encoder_decoder else model).to(

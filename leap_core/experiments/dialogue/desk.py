@@ -26,9 +26,9 @@ class Protocol:
     threads: int = 100  # at most, of each company
     example_turns: int = 1
     reply_tokens: int = 32
-    selection: int = 24
-    rounds: int = 4
-    steps: int = 4
+    selection: int = 48
+    rounds: int = 2
+    steps: int = 8
     pairs: int = 12
     rate: float = 0.15
     budget: int = 500  # calls for tuning, in each fold
