@@ -54,6 +54,8 @@ def attempt(
         upper, lower, selection = (
             _taught(teacher, rows) for rows in (splits.upper, splits.lower, splits.selection)
         )
+        if not model.writer:
+            upper, lower = [], upper + lower
         trainer = Trainer(model, Splits(upper, lower, selection, []), recipe, seed)
         best = trainer.train(lambda t: print(f"  {describe(t.curve[-1])}", flush=True))
         state = replace(best, blend=state.blend)

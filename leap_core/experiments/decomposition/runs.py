@@ -86,7 +86,12 @@ class Study:
     def recipe(self) -> Recipe | None:
         if self.method not in _TRAINED:
             return None
-        return replace(_RECIPES[self.setup.scale], train_hints=self.method == "sandwich")
+        recipe = _RECIPES[self.setup.scale]
+        if self.method == "sandwich":
+            return recipe
+        # The rows that the sandwich's y sees in upper steps, distillation gets in lower ones.
+        steps = recipe.lower_steps + recipe.steps * recipe.y_batch // recipe.batch
+        return replace(recipe, train_hints=False, coupling="alternating", lower_steps=steps)
 
     def job(self) -> Job:
         settings = {

@@ -10,6 +10,7 @@ from leap_core.agent.router import neediest, quota
 from leap_core.experiments.datasets import DATASETS
 from leap_core.experiments.plots import MARKERS, PALETTE
 from leap_core.experiments.records import Record
+from leap_core.experiments.results import Difference
 from leap_core.experiments.routing.runs import MIX, TARGET_SHARE
 from leap_core.tasks.intervals import interval, paired_interval
 
@@ -73,13 +74,14 @@ class Sweep:
         def line(router: str) -> dict[str, str]:
             scores = self.scores(router, TARGET_SHARE)
             bounds = [100 * bound for bound in interval(scores)]
-            gap = [100 * b for b in paired_interval(scores, self.scores("random", TARGET_SHARE))]
+            chance = self.scores("random", TARGET_SHARE)
+            gap = ((scores - chance).mean(), *paired_interval(scores, chance))
             enough = [share for share in SHARES if self.advantage(router, share) >= 0.9]
             return {
                 "router": ROUTERS[router],
                 "accuracy, %": "{:.1f} ({:.1f} to {:.1f})".format(100 * scores.mean(), *bounds),
-                "less random, 95% interval": "{:+.1f} to {:+.1f}".format(*gap),
-                "of the cloud's lead": f"{self.advantage(router, TARGET_SHARE):.0%}",
+                "less random": Difference(*(100 * g for g in gap)).marked if any(gap) else "–",
+                "of the cloud's lead": self._kept(router),
                 "latency, ms": f"{1000 * self.latency(router, TARGET_SHARE):.0f}",
                 "least share for 90% of the lead": f"{enough[0]:.0%}" if enough else "–",
             }
@@ -92,8 +94,8 @@ class Sweep:
             "selection_lead": f"{100 * np.mean(leads):.1f}",
             "edge": f"{100 * self.edge.mean():.1f}",
             "cloud": f"{100 * self.cloud.mean():.1f}",
-            "kept": f"{self.advantage('learned', TARGET_SHARE):.0%}",
-            "kept_by_set": f"{self.advantage('by_set', TARGET_SHARE):.0%}",
+            "kept": self._kept("learned"),
+            "kept_by_set": self._kept("by_set"),
             "routed_ms": round(1000 * self.latency("learned", TARGET_SHARE)),
             "cloud_ms": round(1000 * self.latency("random", 1)),
             "delay_ms": round(1000 * self.delay),
@@ -114,6 +116,10 @@ class Sweep:
         axes[1].set_title(f"with {1000 * self.delay:g} ms of network delay added", size="small")
         figure.legend(loc="outside lower center", ncols=3, fontsize="small")
         plt.show()
+
+    def _kept(self, router: str) -> str:
+        part = self.advantage(router, TARGET_SHARE)
+        return "no lead" if np.isnan(part) else f"{part:.0%}"
 
     def _column(self, name: str) -> np.ndarray:
         return np.array([record.results[name] for record in self.records])
