@@ -1,0 +1,44 @@
+"""The verdicts on the appendix in a few lines, for the book's first page."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from proofs.finding import VERDICTS, Finding
+from proofs.parameters import Parameters
+from proofs.suite import CHAPTERS, name_of, run_check
+
+
+def equation_lines() -> Iterator[tuple[str, str, str, str, str]]:
+    """For each chapter: its equations, page, command, the time of their checks, and verdicts."""
+    for chapter, checks in CHAPTERS.items():
+        started = time.process_time()
+        own = [run_check(c, Parameters()) for c in checks if name_of(c).startswith("appendix.")]
+        if equations := by_worst_verdict(own):
+            yield (
+                f"Eq. {spans(number for each in equations.values() for number in each)}",
+                f"[{chapter}](proofs/{chapter}.ipynb)",
+                f"`python -m proofs --chapter {chapter}`",
+                f"{max(1, time.process_time() - started):.0f} s",
+                "; ".join(f"{verdict}: {spans(each)}" for verdict, each in equations.items()),
+            )
+
+
+def by_worst_verdict(findings: Iterable[Finding]) -> dict[str, list[int]]:
+    """An equation with several findings counts once."""
+    worst: dict[int, int] = defaultdict(int)
+    for finding in findings:
+        if finding.equation:
+            worst[finding.equation] = max(worst[finding.equation], VERDICTS.index(finding.verdict))
+    return {
+        VERDICTS[rank]: [number for number in worst if worst[number] == rank]
+        for rank in sorted(set(worst.values()))
+    }
+
+
+def spans(numbers: Iterable[int]) -> str:
+    """Such as `18, 20–22`."""
+    runs = groupby(enumerate(sorted(numbers)), key=lambda pair: pair[1] - pair[0])
+    listed = ([number for _, number in run] for _, run in runs)
+    return ", ".join(f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in listed)

@@ -1,0 +1,42 @@
+from dataclasses import replace
+
+from leap_core.experiments.appendix_map import experiment_lines
+from leap_core.experiments.records import Record
+from leap_core.experiments.results import cold_minutes
+from proofs.overview import equation_lines, spans
+
+
+def record(dataset, seed, variant="main"):
+    settings = {"dataset": dataset, "seed": seed, "variant": variant}
+    return Record("nlu", 1, settings, {}, {}, {"seconds": 600})
+
+
+def test_the_map_counts_only_what_was_run():
+    records = [record("sst2", 0), record("sst2", 1), record("copa", 0), record("wic", 0, "other")]
+    understanding, *others = experiment_lines(records)
+    assert understanding[3:] == ("30 min", "run on 2 of 11 sets, 1 or 2 seeds")
+    assert {line[4] for line in others} == {"no records"}
+
+
+def test_a_run_that_the_ledger_served_is_not_shown_as_free():
+    results = {"usage": {"prompt_tokens": 90_000}, "seconds_by_part": {}}
+    served = replace(
+        record("sst2", 0), results=results, provenance={"seconds": 0, "cpu_seconds": 0}
+    )
+    assert cold_minutes(served) == 5
+
+
+def test_every_equation_is_on_the_map_once_under_its_worst_verdict():
+    verdicts = [
+        (number, verdict)
+        for line in equation_lines()
+        for verdict, listed in (part.split(": ") for part in line[4].split("; "))
+        for ends in (span.split("–") for span in listed.split(", "))
+        for number in range(int(ends[0]), int(ends[-1]) + 1)
+    ]
+    assert sorted(number for number, _ in verdicts) == list(range(18, 45))
+    assert (43, "false") in verdicts  # its other finding holds
+
+
+def test_spans():
+    assert spans([22, 18, 20, 21, 30, 31]) == "18, 20–22, 30–31"
