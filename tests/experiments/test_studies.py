@@ -15,6 +15,7 @@ from leap_core.experiments.decomposition import runs as decomposition
 from leap_core.experiments.decomposition.tables import gains_table
 from leap_core.experiments.dialogue import judges
 from leap_core.experiments.dialogue import runs as dialogue
+from leap_core.experiments.dialogue.desk import Desk, Protocol
 from leap_core.experiments.dialogue.tables import companies_table, pooled_table
 from leap_core.experiments.questions.runs import longest_copy, words_reaching
 from leap_core.experiments.records import Record
@@ -72,6 +73,12 @@ def test_a_win_needs_the_judges_verdict_in_both_orders(tmp_path, rule, expected)
     ours, theirs = ["good", "bad", "same"], ["bad {a}", "good", "same"]
     assert judges.by_llm(meter, ["x", "y", "z"], ours, theirs) == expected
     assert meter.paid_calls == 4
+
+
+def test_a_speakers_label_is_no_part_of_the_reply(selector, tmp_path):
+    meter = Meter(RuleCloud(lambda _: "Customer: Ask the Agent: now"), Ledger(tmp_path / "ledger"))
+    desk = Desk(meter, selector.embed, Protocol())
+    assert desk.replies(selector.library[:1], [()]) == ["Ask the Agent: now"]
 
 
 def test_a_company_with_few_threads_gets_counts_alone():

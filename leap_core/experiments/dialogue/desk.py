@@ -1,6 +1,7 @@
 """The cloud as a support agent, and tuning the choice of its examples."""
 
 import random
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from leap_core.tasks.dialogue import Dialogue
 from leap_core.tasks.templates import Filler
 
 TEMPLATE = "{examples}Write the support agent's next reply.\n{turns}\nAgent:"
+# A small cloud often opens with a speaker's label, which is format and no part of the reply.
+_SPEAKER = re.compile(r"^\s*(?:Customer|Agent):\s*")
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Desk:
     def replies(self, dialogues: Sequence[Dialogue], shown: Sequence[Examples]) -> list[str]:
         prompts = map(self._prompt, dialogues, shown)
         requests = [Request(prompt, self.protocol.reply_tokens) for prompt in prompts]
-        return [reply.text for reply in self.meter.ask(requests)]
+        return [_SPEAKER.sub("", reply.text) for reply in self.meter.ask(requests)]
 
     def judge(self, dialogues: Sequence[Dialogue], shown: Sequence[Examples]) -> list[float]:
         truths = [dialogue.reply for dialogue in dialogues]
