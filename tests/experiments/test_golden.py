@@ -10,12 +10,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from sandwiches import SMALL, SPLITS, build
+from sandwiches import SMALL, SPLITS, RuleCloud, build
 
 from leap_core.agent import recipe
 from leap_core.agent.training import Trainer
 from leap_core.experiments import convergence
+from leap_core.experiments.decomposition import runs as decomposition
+from leap_core.experiments.dialogue import runs as dialogue
+from leap_core.experiments.routing import runs as routing
 from leap_core.experiments.runs import Run
+from leap_core.experiments.study import Setup
 from leap_core.tasks import float_comparison
 
 GOLDEN = json.loads(Path(__file__).with_name("golden.json").read_text())
@@ -39,6 +43,32 @@ def test_a_sandwich_run(tiny, tmp_path, estimator):
     # Not the multiplier: it magnifies rounding, and differs from one CPU to another.
     found += [last.distance, last.radius, last.paid_calls, last.selection]
     check(estimator, recipe.METHOD_VERSION, [float(f"{value:.6g}") for value in found])
+
+
+class RuleSetup(Setup):
+    """A cloud in int8 would answer otherwise on another CPU."""
+
+    def connect(self):
+        return RuleCloud(lambda prompt: f"1. Great\n2. {prompt[25:50]}")
+
+
+def test_a_dialogue_run():
+    results = dialogue.jobs(RuleSetup("smoke"), "sandwich", 0)[0].compute()
+    found = [results["paid_calls"], results["metrics"]["similarity"], results["metrics"]["chrf"]]
+    found += results["folds"][0]["curve"]
+    check("dialogue", dialogue.METHOD_VERSION, found)
+
+
+def test_a_decomposition_run():
+    results = decomposition.jobs(RuleSetup("smoke"), None, None, "sandwich", 0)[0].compute()
+    last = results["curve"][-1]
+    found = [results["paid_calls"], results["metrics"]["cosine"], last["distance"], last["radius"]]
+    check("decomposition", decomposition.METHOD_VERSION, found)
+
+
+def test_a_routing_run():
+    results = routing.jobs(RuleSetup("smoke"), None, 0)[0].compute()
+    check("routing", routing.METHOD_VERSION, [*results["learned"][:18:6], results["paid_calls"]])
 
 
 def test_the_generated_rows():
