@@ -8,6 +8,7 @@ parts:
       - file: zocp
       - file: nlu
       - file: variants
+      - file: dialogue
       - file: tools
       - file: speed
   - caption: The convergence proof

@@ -20,8 +20,6 @@ from leap_core.models.embeddings import DEFAULT_EMBEDDER, Embedder
 from leap_core.models.loading import model_folder, model_revision, resolve_device
 from leap_core.models.names import DEFAULT_CLOUD, cloud_name
 
-_SEEDS = {"smoke": 1, "laptop": 3, "paper": 5}
-
 
 @dataclass(frozen=True)
 class Setup:
@@ -36,8 +34,10 @@ class Setup:
         cloud_name(self.cloud, self.base_url)
         resolve_device(self.device)
 
-    def seeds(self, given: object) -> list[int]:
-        return list(range(_SEEDS[self.scale])) if given is None else integers("seeds", given)
+    def seeds(self, given: object, laptop: int) -> list[int]:
+        """`laptop` is the number of seeds that have committed records."""
+        count = {"smoke": 1, "laptop": laptop, "paper": 5}[self.scale]
+        return list(range(count)) if given is None else integers("seeds", given)
 
     @property
     def place(self) -> torch.device:
