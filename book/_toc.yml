@@ -10,6 +10,7 @@ parts:
       - file: variants
       - file: dialogue
       - file: tools
+      - file: decomposition
       - file: speed
   - caption: The convergence proof
     chapters:
