@@ -1,6 +1,10 @@
 format: jb-book
 root: index
 parts:
+  - caption: Before you trust it
+    chapters:
+      - file: reviewers
+      - file: limits
   - caption: The method at work
     chapters:
       - file: quickstart
@@ -10,6 +14,7 @@ parts:
       - file: variants
       - file: dialogue
       - file: tools
+      - file: routing
       - file: decomposition
       - file: speed
   - caption: The convergence proof
