@@ -113,9 +113,9 @@ class Result:
 
 
 def cold_minutes(record: Record) -> float:
-    """Core-minutes with an empty ledger, estimated: a record's own time had the ledger's help."""
+    """Core-minutes. A record's own time had the ledger's help, so any tokens count too."""
     recorded = record.provenance["seconds"]
-    if "usage" not in record.results:
+    if not {"usage", "seconds_by_part"} <= record.results.keys():
         return recorded / 60
     tokens = record.results["usage"].get("prompt_tokens", 0)
     return max(recorded, Result([record]).local_seconds + tokens / _CLOUD_TOKENS_A_SECOND) / 60
