@@ -21,6 +21,7 @@ launch_buttons:
   binderhub_url: ""
 
 sphinx:
+  recursive_update: true
   extra_extensions:
     - sphinx-mathjax-offline
   local_extensions:
@@ -30,5 +31,7 @@ sphinx:
     nb_execution_show_tb: true
     nb_merge_streams: true
     myst_heading_anchors: 3
+    html_theme_options:
+      navbar_persistent: [] # or a second search box takes a bar of its own
     html_static_path: [_static]
     html_css_files: [leap.css]

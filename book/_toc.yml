@@ -16,6 +16,7 @@ parts:
       - file: tools
       - file: routing
       - file: decomposition
+      - file: questions
       - file: speed
   - caption: The convergence proof
     chapters:

@@ -143,8 +143,11 @@ def origins_table(records: Sequence[Record]) -> pd.DataFrame:
 
     lines = pd.DataFrame(map(line, records))
     grouped = lines.groupby(list(lines.columns[:-2]), as_index=False)
-    named = {"runs": lambda runs: ", ".join(runs) if len(runs) < 4 else len(runs), "minutes": "sum"}
-    return grouped.agg(named).round(1)
+
+    def named(runs: pd.Series) -> str | int:
+        return ", ".join(runs) if runs.is_unique and len(runs) < 4 else len(runs)
+
+    return grouped.agg({"runs": named, "minutes": "sum"}).round(1)
 
 
 def convergence_table(records: Sequence[Record]) -> pd.DataFrame:
