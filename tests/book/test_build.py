@@ -43,7 +43,7 @@ def test_every_source_has_a_page(site):
 
 
 @pytest.mark.skipif(not BROWSER, reason="needs Chromium")
-def test_maths_and_images_render_offline(site):
+def test_maths_and_captioned_images_render_offline(site):
     remote, formulas = [], 0
 
     def refuse(route):
@@ -63,5 +63,7 @@ def test_maths_and_images_render_offline(site):
             assert tab.evaluate("[...document.images].every(image => image.naturalWidth)"), (
                 page.name
             )
+            drawn = tab.locator(".cell_output img").count()
+            assert tab.locator(".cell_output figure:has(img):has(figcaption)").count() == drawn
             assert tab.evaluate("document.documentElement.scrollWidth") <= 390, page.name
     assert formulas and not remote
