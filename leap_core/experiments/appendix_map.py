@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from leap_core.experiments.datasets import DATASETS
+from leap_core.experiments.methods import METHODS
 from leap_core.experiments.records import Record
 from leap_core.experiments.results import by_dataset, cold_minutes
 
 Line = tuple[str, str, str, str, str]
 _HEAD: Line = ("In the appendix", "Notebook", "Command", "Run time", "Status")
+_ELSEWHERE = {name for name, method in METHODS.items() if method.shown_on == "variants"}
 _CHAPTERS = {
     "nlu": ("Table 7 (A.2.1)", "understanding", ""),
     "dialogue": ("A.2.2", "dialogue", "on a sample of the threads"),
@@ -18,7 +20,13 @@ _CHAPTERS = {
 
 
 def main_records(records: Sequence[Record], experiment: str) -> list[Record]:
-    return [r for r in records if (r.experiment, r.settings.get("variant")) == (experiment, "main")]
+    """Those that the experiment's own chapter shows."""
+    return [
+        record
+        for record in records
+        if (record.experiment, record.settings.get("variant")) == (experiment, "main")
+        and record.settings.get("method") not in _ELSEWHERE
+    ]
 
 
 def experiment_lines(records: Sequence[Record]) -> list[Line]:

@@ -92,13 +92,13 @@ def findings(records: Sequence[Record], prompts: Sequence[str] = PROMPTS) -> dic
     for name, methods in {"prompts": prompts, "edge": ["edge-only"], "all": RIVALS}.items():
         rivals = {title: best_of(results.values(), methods) for title, results in own.items()}
         gaps = {title: own[title]["sandwich"].minus(r) for title, r in rivals.items() if r}
-        found |= _readings(name, gaps)
+        found |= readings(name, gaps)
     for part in _CONTROLS:
         losses = {title: _losses(results["sandwich"])[part] for title, results in own.items()}
-        found[f"{part}_credited"] = _readings(part, losses)[f"{part}_wins"]
+        found[f"{part}_credited"] = readings(part, losses)[f"{part}_wins"]
     deep = sets(records, "alternating")
     for name, (_, having, lacking) in _PARTS.items():
-        found |= _readings(name, _gains(deep, having, lacking))
+        found |= readings(name, _gains(deep, having, lacking))
     return found
 
 
@@ -145,7 +145,7 @@ def _gains(own: dict[str, Results], having: str, lacking: str) -> dict[str, Diff
     }
 
 
-def _readings(name: str, gaps: dict[str, Difference]) -> dict[str, str]:
+def readings(name: str, gaps: dict[str, Difference]) -> dict[str, str]:
     kinds = {"wins": "better", "ties": "no clear difference", "losses": "worse"}
     return {
         f"{name}_{kind}": _listed(title for title, gap in gaps.items() if gap.reading == reading)

@@ -6,13 +6,14 @@ from leap_core.experiments.results import cold_minutes
 from proofs.overview import equation_lines, spans
 
 
-def record(dataset, seed, variant="main"):
-    settings = {"dataset": dataset, "seed": seed, "variant": variant}
+def record(dataset, seed, variant="main", method="sandwich"):
+    settings = {"dataset": dataset, "seed": seed, "variant": variant, "method": method}
     return Record("nlu", 1, settings, {}, {}, {"seconds": 600})
 
 
 def test_the_map_counts_only_what_was_run():
     records = [record("sst2", 0), record("sst2", 1), record("copa", 0), record("wic", 0, "other")]
+    records += [record("mrpc", 0, method="manual-calibrated")]
     understanding, *others = experiment_lines(records)
     assert understanding[3:] == ("30 min", "run on 2 of 11 sets, 1 or 2 seeds")
     assert {line[4] for line in others} == {"no records"}

@@ -4,7 +4,7 @@ from sklearn.metrics import f1_score
 
 from leap_core.agent.adapter import Opinion
 from leap_core.agent.blend import fit_blend
-from leap_core.experiments import standings
+from leap_core.experiments import signals, standings
 from leap_core.experiments.records import Record
 from leap_core.experiments.results import Result
 from leap_core.tasks.metrics import overall
@@ -14,9 +14,9 @@ from leap_core.tasks.yes_no import TWEETS_HATE
 TASK = TWEETS_HATE.task
 
 
-def made(method, right, selection=0.5, seed=0, metric="accuracy", **results):
+def made(method, right, selection=0.5, seed=0, metric="accuracy", variant="main", **results):
     """A record of WiC whose first `right` rows of 100 are right."""
-    settings = {"dataset": "wic", "method": method, "variant": "main", "seed": seed}
+    settings = {"dataset": "wic", "method": method, "variant": variant, "seed": seed}
     results |= {"test_scores": scores(right), "best_round": 0, "curve": [{"selection": selection}]}
     return Record("nlu", 1, settings | {"task": {"metric": metric}}, {}, results, {})
 
@@ -80,3 +80,16 @@ def test_results_meet_on_the_seeds_that_both_have():
     two = Result([made("icl", 50, seed=i) for i in range(2)])
     assert three.minus(two).points == pytest.approx(15)
     assert three.minus(Result([made("manual", 50)])).points == pytest.approx(25)
+
+
+@pytest.mark.parametrize("scale", ["", "paper+"])
+def test_a_variant_is_not_taken_for_the_sandwich_it_departs_from(scale):
+    plain = {"manual": 40, "manual-calibrated": 90, "edge-only": 61, "sandwich": 60}
+    records = [made(method, right, variant=scale[:-1] or "main") for method, right in plain.items()]
+    records += [made("sandwich", 80, variant=f"{scale}logprobs")]
+    records += [made("sandwich", 30, variant=f"{scale}sampled")]
+    gains = dict(signals.gains_table(records).to_numpy())
+    assert gains["sandwich (logprobs) − sandwich"].startswith("▲ +20.0")
+    assert gains["sandwich (sampled) − sandwich"].startswith("▼ -30.0")
+    found = signals.findings(records)
+    assert (found["logprobs_over_calibration_losses"], found["sampled_wins"]) == ("WiC", "no set")
