@@ -8,13 +8,12 @@ from leap_core.errors import InputError, LeapError, check_choice
 from leap_core.experiments.costs import announced
 from leap_core.experiments.datasets import DATASETS
 from leap_core.experiments.methods import METHODS, Method
-from leap_core.experiments.parameters import SCALES, choices, integer, integers
+from leap_core.experiments.parameters import SCALES, choices, integer, seed_list
 from leap_core.experiments.records import Record
 from leap_core.experiments.runs import Run
 from leap_core.models.loading import resolve_device
 from leap_core.models.names import cloud_name
 
-_PAPER_SEEDS = 5
 _LEAST_BUDGET = 60
 
 
@@ -45,16 +44,11 @@ def plan(
     runs = [
         Run(name, method, seed, scale, **shared)
         for name, method in pairs
-        for seed in (_seeds(name, method, scale) if seeds is None else integers("seeds", seeds))
+        for seed in seed_list(
+            seeds, scale, DATASETS[name].seeds if METHODS[method].is_repeated else 1
+        )
     ]
     return sorted(runs, key=lambda run: run.seed)
-
-
-def _seeds(dataset: str, method: str, scale: str) -> range:
-    if scale == "paper":
-        return range(_PAPER_SEEDS)
-    single = scale == "smoke" or not METHODS[method].is_repeated
-    return range(1 if single else DATASETS[dataset].seeds)
 
 
 def run_all(runs: list[Run], recompute: object = False) -> list[Record]:

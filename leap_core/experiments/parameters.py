@@ -11,6 +11,7 @@ from typing import Literal
 from leap_core.errors import InputError, check_choice
 
 SCALES = ("smoke", "laptop", "paper")
+_PAPER_SEEDS = 5
 Recompute = Literal["no", "resume", "yes"]
 
 
@@ -66,3 +67,9 @@ def _assigned_names(source: str) -> list[str]:
         for node in ast.walk(ast.parse(source))
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
     ]
+
+
+def seed_list(given: object, scale: str, laptop: int) -> list[int]:
+    """Those given, or the scale's. `laptop` is the number of seeds that have committed records."""
+    count = {"smoke": 1, "laptop": laptop, "paper": _PAPER_SEEDS}[scale]
+    return list(range(count)) if given is None else integers("seeds", given)

@@ -14,7 +14,7 @@ from leap_core.cloud.interface import Cloud
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.errors import check_choice
-from leap_core.experiments.parameters import SCALES, integers
+from leap_core.experiments.parameters import SCALES, seed_list
 from leap_core.experiments.store import Job
 from leap_core.models.embeddings import DEFAULT_EMBEDDER, Embedder
 from leap_core.models.loading import model_folder, model_revision, resolve_device
@@ -35,9 +35,7 @@ class Setup:
         resolve_device(self.device)
 
     def seeds(self, given: object, laptop: int) -> list[int]:
-        """`laptop` is the number of seeds that have committed records."""
-        count = {"smoke": 1, "laptop": laptop, "paper": 5}[self.scale]
-        return list(range(count)) if given is None else integers("seeds", given)
+        return seed_list(given, self.scale, laptop)
 
     @property
     def place(self) -> torch.device:
