@@ -16,9 +16,10 @@ def test_its_scores_are_the_committed_ones():
         re.findall(r"\| `?([^|`]*?)`? (?=\|)", line) for line in table.splitlines()[:-1]
     )
     assert {line[0] for line in lines} == set(recorded)
-    for title, _, *cells in lines:
+    for title, _, seeds, *cells in lines:
         own = recorded[title]
-        assert cells == [f"{own[m].score:.1f}" if m in own else "–" for m in header[2:]]
+        assert int(seeds) == len(own["sandwich"].records)
+        assert cells == [f"{own[m].score:.1f}" if m in own else "–" for m in header[3:]]
 
 
 def test_its_links_lead_to_files():

@@ -46,7 +46,7 @@ class Dataset:
     generated: Splitter | None = None
     same_rows: bool = True  # whether a reader can get the very rows of the committed records
     longest: int | None = None  # at laptop scale, longer rows are only tested on
-    seeds: int = 1  # at laptop scale
+    seeds: int = 3  # at laptop scale
     recipe: Recipe = _LEAN
     budget: int = 1500
     shots: int = 4  # examples in the prompt of `icl`
@@ -86,6 +86,8 @@ def _public(title: str, public: PublicSet, laptop: Sizes, **others: Any) -> Data
 
 
 _yes_no_note = partial(_public, first_note=yes_no.FIRST_NOTE)
+_long_text = partial(_public, seeds=1, shots=2)  # each run takes too long to repeat on two cores
+_long_yes_no = partial(_long_text, first_note=yes_no.FIRST_NOTE)
 
 
 def _generated(title: str, module: Any, examples: list[Row], **others: Any) -> Dataset:
@@ -107,20 +109,18 @@ DATASETS = {
     ),
     "mrpc": _yes_no_note("MRPC", yes_no.MRPC, (400, 100, 200), same_rows=False, shots=2),
     "tweets_hate": _public("Tweets_Hate", yes_no.TWEETS_HATE, (300, 200, 500), same_rows=False),
-    "wiki_toxic": _public(
-        "Wiki_Toxic", yes_no.WIKI_TOXIC, (300, 200, 500), same_rows=False, longest=500, shots=2
+    "wiki_toxic": _long_text(
+        "Wiki_Toxic", yes_no.WIKI_TOXIC, (300, 200, 500), same_rows=False, longest=500
     ),
-    "felm": _yes_no_note(
-        "FELM", yes_no.FELM, (200, 100, 200), same_rows=False, longest=700, shots=2
-    ),
-    "boolq": _yes_no_note("BoolQ", yes_no.BOOLQ, (400, 100, 200), longest=500, shots=2),
+    "felm": _long_yes_no("FELM", yes_no.FELM, (200, 100, 200), same_rows=False, longest=700),
+    "boolq": _long_yes_no("BoolQ", yes_no.BOOLQ, (400, 100, 200), longest=500),
     "wic": _yes_no_note("WiC", yes_no.WIC, (400, 100, 200)),
     # The whole training split has 400 rows.
     "copa": _public("COPA", multiple_choice.COPA, (300, 100, 100), paper=(300, 100, 50)),
-    "swag": _public("SWAG", multiple_choice.SWAG, (250, 100, 100), shots=2),
-    "squad": _public("SQuAD", reading.SQUAD, (300, 100, 200), longest=650, shots=2),
-    "drop": _public("DROP", reading.DROP, (300, 100, 200), same_rows=False, longest=800, shots=2),
-    "ape210k": _public(
+    "swag": _long_text("SWAG", multiple_choice.SWAG, (250, 100, 100)),
+    "squad": _long_text("SQuAD", reading.SQUAD, (300, 100, 200), longest=650),
+    "drop": _long_text("DROP", reading.DROP, (300, 100, 200), same_rows=False, longest=800),
+    "ape210k": _long_text(
         "APE-210K",
         ape210k.APE210K,
         (300, 40, 200),
@@ -128,7 +128,6 @@ DATASETS = {
         same_rows=False,
         longest=36,
         recipe=replace(_CALLING, rounds=5, pairs=4, cut_rows=1, lower_steps=4, batch=6, y_batch=2),
-        shots=2,
         caller=float_arithmetic.CALLER,
         # T5's tokeniser has no Chinese. These two work on bytes.
         cloud="HuggingFaceTB/SmolLM2-135M-Instruct",
