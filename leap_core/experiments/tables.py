@@ -124,7 +124,7 @@ def cuts_table(records: Sequence[Record]) -> pd.DataFrame:
 
 
 def origins_table(records: Sequence[Record]) -> pd.DataFrame:
-    """Runs of the same origin share a line."""
+    """Runs on the same hardware and back end share a line."""
 
     def line(record: Record) -> dict[str, object]:
         origin, hardware = record.provenance, record.provenance["hardware"]
@@ -133,21 +133,31 @@ def origins_table(records: Sequence[Record]) -> pd.DataFrame:
             "record": "committed"
             if record.path and committed_dir() in record.path.parents
             else "fresh",
-            "date": origin["date"],
-            "commit": (origin["commit"] or "–")[:7] + (" (modified)" if origin["modified"] else ""),
             "hardware": hardware["gpu"] or f"{hardware['threads']} × {hardware['cpu']} thread",
             "cloud": f"{cloud.get('backend', '–')} {cloud.get('precision', '')}",
+            "dates": origin["date"],
+            "commits": (origin["commit"] or "–")[:7]
+            + (" (modified)" if origin["modified"] else ""),
             "runs": label(record) if "method" in record.settings else record.experiment,
             "minutes": origin["seconds"] / 60,
         }
 
-    lines = pd.DataFrame(map(line, records))
-    grouped = lines.groupby(list(lines.columns[:-2]), as_index=False)
+    def span(dates: pd.Series) -> str:
+        return " to ".join(sorted({dates.min(), dates.max()}))
+
+    def commits(names: pd.Series) -> str:
+        if names.nunique() < 4:
+            return ", ".join(names.unique())
+        modified = names.str.endswith("(modified)").any()
+        return f"{names.nunique()}, named in the records" + (" (some modified)" if modified else "")
 
     def named(runs: pd.Series) -> str | int:
         return ", ".join(runs) if runs.is_unique and len(runs) < 4 else len(runs)
 
-    return grouped.agg({"runs": named, "minutes": "sum"}).round(1)
+    lines = pd.DataFrame(map(line, records))
+    grouped = lines.groupby(["record", "hardware", "cloud"], as_index=False)
+    summary = {"dates": span, "commits": commits, "runs": named, "minutes": "sum"}
+    return grouped.agg(summary).round(1)
 
 
 def convergence_table(records: Sequence[Record]) -> pd.DataFrame:

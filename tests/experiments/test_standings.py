@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
 from leap_core.agent.adapter import Opinion
 from leap_core.agent.blend import fit_blend
-from leap_core.experiments import signals, standings
+from leap_core.experiments import signals, standings, tables
 from leap_core.experiments.records import Record
 from leap_core.experiments.results import Result
 from leap_core.tasks.metrics import overall
@@ -93,3 +95,17 @@ def test_a_variant_is_not_taken_for_the_sandwich_it_departs_from(scale):
     assert gains["sandwich (sampled) − sandwich"].startswith("▼ -30.0")
     found = signals.findings(records)
     assert (found["logprobs_over_calibration_losses"], found["sampled_wins"]) == ("WiC", "no set")
+
+
+def test_runs_of_one_machine_share_a_line_that_still_owns_up_to_a_modified_tree():
+    def run(day, gpu=None):
+        hardware = {"gpu": gpu, "threads": 1, "cpu": "Xeon"}
+        origin = {"date": f"2026-12-0{day}", "commit": str(day) * 40, "modified": day == 2}
+        origin |= {"hardware": hardware, "seconds": 90}
+        return replace(made("icl", 50, seed=day), provenance=origin)
+
+    table = tables.origins_table([run(3), run(1), run(2), run(4), run(5, gpu="H100")])
+    assert table[["dates", "commits", "runs", "minutes"]].to_numpy().tolist() == [
+        ["2026-12-01 to 2026-12-04", "4, named in the records (some modified)", 4, 6.0],
+        ["2026-12-05", "5555555", "icl", 1.5],
+    ]
