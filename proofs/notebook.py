@@ -54,9 +54,8 @@ def verdict_table(findings: dict[str, Finding], *prefixes: str) -> HTML:
         f"<th>{name}</th>" for name in ("Eq.", "Verdict", "Statement", "Claimed", "Measured")
     )
     rows = [_row(name, each) for name, each in findings.items() if name.startswith(prefixes or "")]
-    return HTML(
-        f'<table class="table"><thead><tr>{head}</tr></thead><tbody>{"".join(rows)}</tbody></table>'
-    )
+    body = f"<thead><tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody>"
+    return HTML(f'<table class="table verdicts">{body}</table>')
 
 
 def plain_table(frame: pd.DataFrame, index: bool = True) -> HTML:
