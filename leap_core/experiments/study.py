@@ -34,8 +34,8 @@ class Setup:
         cloud_name(self.cloud, self.base_url)
         resolve_device(self.device)
 
-    def seeds(self, given: object, laptop: int) -> list[int]:
-        return seed_list(given, self.scale, laptop)
+    def seeds(self, given: object) -> list[int]:
+        return seed_list(given, self.scale, laptop=3)
 
     @property
     def place(self) -> torch.device:

@@ -28,7 +28,7 @@ METHOD_VERSION = 1
 CLOUD = "HuggingFaceTB/SmolLM2-360M-Instruct"  # flan-t5 answers the question, and writes no steps
 METHODS = ("copy", "untuned", "distillation", "sandwich")
 _TRAINED, _HINTED = ("distillation", "sandwich"), ("untuned", "sandwich")
-_DATASETS = {"smoke": "gsm8k", "laptop": "gsm8k", "paper": "orca_math"}
+_DATASETS = {"smoke": "gsm8k", "laptop": "gsm8k,proscript", "paper": "orca_math"}
 _EDGES = {
     "smoke": "tiny",
     "laptop": "openai-community/gpt2,distilbert/distilgpt2,google/flan-t5-small",
@@ -141,7 +141,7 @@ def jobs(setup: Setup, dataset: object, edge: object, methods: object, seeds: ob
     edges, wanted = as_list(edge or _EDGES[setup.scale]), choices("method", methods, METHODS)
     return [
         Study(setup, name, method, model, seed).job()
-        for place, seed in enumerate(setup.seeds(seeds, laptop=1))
+        for place, seed in enumerate(setup.seeds(seeds))
         for name in names
         for method in wanted
         if place == 0 or method in _TRAINED

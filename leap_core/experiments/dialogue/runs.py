@@ -50,7 +50,7 @@ def jobs(setup: Setup, methods: object, seeds: object, budget: object = None) ->
         )
 
     names = choices("method", methods, METHODS)
-    return [job(method, seed) for seed in setup.seeds(seeds, laptop=1) for method in names]
+    return [job(method, seed) for seed in setup.seeds(seeds) for method in names]
 
 
 def most_calls(jobs: Sequence[Job]) -> int:

@@ -33,7 +33,7 @@ _TIMED = {"smoke": 2, "laptop": 25, "paper": 100}
 def jobs(setup: Setup, edge: str | None, seeds: object) -> list[Job]:
     return [
         _job(setup, edge, "router", seed, partial(_route, setup, edge, seed))
-        for seed in setup.seeds(seeds, laptop=3)
+        for seed in setup.seeds(seeds)
     ]
 
 
