@@ -12,22 +12,29 @@ from leap_core.tasks.task import Row
 # With no rows to learn from, the router sends what the edge model doubts most.
 _PRIOR = (0.0, 0.25, 0.0)
 _RIDGE = (1e-3, 1.0, 10.0)  # how firmly each weight is held to the prior
+_SIGN_RIDGE = 1.0
 
 
 @dataclass(frozen=True)
 class Router:
-    weights: Sequence[float] = _PRIOR  # of 1, the edge model's doubt, and the row's log length
+    # Of 1, the edge model's doubt, the row's log length, and any `signs` that it was fitted with.
+    weights: Sequence[float] = _PRIOR
 
-    def needs(self, rows: Sequence[Row], opinions: Sequence[Opinion]) -> np.ndarray:
-        return _features(rows, opinions) @ np.array(self.weights)
+    def needs(
+        self, rows: Sequence[Row], opinions: Sequence[Opinion], *signs: Sequence[bool]
+    ) -> np.ndarray:
+        return _features(rows, opinions, signs) @ np.array(self.weights)
 
 
-def fit_router(rows: Sequence[Row], opinions: Sequence[Opinion], gains: Sequence[float]) -> Router:
+def fit_router(
+    rows: Sequence[Row], opinions: Sequence[Opinion], gains: Sequence[float], *signs: Sequence[bool]
+) -> Router:
     """`gains` are the cloud's scores less the edge model's, on rows that neither was trained on."""
-    features = _features(rows, opinions)
-    residuals = np.array(gains) - features @ _PRIOR
-    change = np.linalg.solve(features.T @ features + np.diag(_RIDGE), features.T @ residuals)
-    return Router((change + _PRIOR).tolist())
+    features = _features(rows, opinions, signs)
+    prior, ridge = _PRIOR + (0.0,) * len(signs), _RIDGE + (_SIGN_RIDGE,) * len(signs)
+    residuals = np.array(gains) - features @ prior
+    change = np.linalg.solve(features.T @ features + np.diag(ridge), features.T @ residuals)
+    return Router((change + prior).tolist())
 
 
 def neediest(needs: np.ndarray, count: int) -> np.ndarray:
@@ -42,7 +49,9 @@ def quota(share: float, rows: int) -> int:
     return math.floor(share * rows + 1e-9)
 
 
-def _features(rows: Sequence[Row], opinions: Sequence[Opinion]) -> np.ndarray:
+def _features(
+    rows: Sequence[Row], opinions: Sequence[Opinion], signs: Sequence[Sequence[bool]]
+) -> np.ndarray:
     doubts = [1 - math.exp(max(o.logprobs)) if o.answer else 1.0 for o in opinions]
     lengths = [math.log(1 + sum(map(len, row.fields.values()))) for row in rows]
-    return np.column_stack([np.ones(len(rows)), doubts, lengths])
+    return np.column_stack([np.ones(len(rows)), doubts, lengths, *signs])

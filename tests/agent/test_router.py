@@ -25,3 +25,10 @@ def test_it_learns_that_the_cloud_helps_long_rows():
     router = fit_router(rows[:40], opinions[:40], long[:40])
     assert neediest(router.needs(rows[40:], opinions[40:]), 20).tolist() == long[40:]
     assert neediest(Router().needs(rows[40:], opinions[40:]), 20).tolist() != long[40:]
+
+
+def test_it_learns_from_a_further_sign():
+    rows, opinions = [Row({"text": "same"})] * 30, [sure(0.8)] * 30
+    dissent = [i % 3 == 2 for i in range(30)]
+    router = fit_router(rows, opinions, dissent, dissent)
+    assert neediest(router.needs(rows, opinions, dissent[::-1]), 10).tolist() == dissent[::-1]

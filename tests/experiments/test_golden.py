@@ -68,7 +68,8 @@ def test_a_decomposition_run():
 
 def test_a_routing_run():
     results = routing.jobs(RuleSetup("smoke"), None, 0)[0].compute()
-    check("routing", routing.METHOD_VERSION, [*results["learned"][:12:6], results["paid_calls"]])
+    guesses = results["learned"][:12:6] + results["advised"][:12:6]
+    check("routing", routing.METHOD_VERSION, [*guesses, results["paid_calls"]])
 
 
 def test_the_generated_rows():

@@ -13,16 +13,18 @@ from leap_core.agent.router import Router, fit_router, neediest, quota
 from leap_core.agent.sandwich import Sandwich, Trace
 from leap_core.cloud.interface import Request
 from leap_core.experiments.datasets import DATASETS
+from leap_core.experiments.routing.second_opinion import dissents, nearest_options
 from leap_core.experiments.stopwatch import time_method
 from leap_core.experiments.store import Job
 from leap_core.experiments.study import Setup
+from leap_core.models.embeddings import DEFAULT_EMBEDDER
 from leap_core.models.loading import model_folder
 from leap_core.models.names import DEFAULT_EDGE
 from leap_core.storage import digest
 from leap_core.tasks.metrics import exact_match
 from leap_core.tasks.task import Row, Splits
 
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 # The cloud must lead by 10 points on the selection rows. On those of SST-2 the edge is better.
 MIX = ("copa", "swag", "squad")
 TARGET_SHARE = 0.6
@@ -66,7 +68,8 @@ def _job(setup: Setup, edge: str | None, method: str, seed: int, compute: Any) -
     def rows() -> str:
         return digest([_splits(setup, name, seed).fingerprint for name in MIX])
 
-    models, departures = {"edge": edge or DEFAULT_EDGE}, {"edge": edge} if edge else {}
+    models = {"edge": edge or DEFAULT_EDGE, "embedder": DEFAULT_EMBEDDER}
+    departures = {"edge": edge} if edge else {}
     return setup.job("routing", METHOD_VERSION, settings, compute, rows, models, departures)
 
 
@@ -88,7 +91,7 @@ def _route(setup: Setup, edge: str | None, seed: int) -> dict[str, Any]:
     print(f"routing, seed {seed}", flush=True)
     meter, leads, seconds = setup.meter(), [], dict[str, float]()
     time_method(meter, "ask", seconds, "cloud")
-    columns: dict[str, list[Any]] = {}
+    embed, columns = setup.embedder(), dict[str, list[Any]]()
     for number, name in enumerate(MIX):
         local, splits = _edge(setup, edge, name), _splits(setup, name, seed)
         models = (local, Sandwich(local.task, None, meter, None))
@@ -98,16 +101,26 @@ def _route(setup: Setup, edge: str | None, seed: int) -> dict[str, Any]:
 
         kept, sent = answered(training := splits.upper + splits.lower)
         gains = (_right(sent) - _right(kept)).tolist()
-        router = fit_router(training, [t.opinion for t in kept if t.opinion], gains)
+        opinions = [trace.opinion for trace in kept if trace.opinion]
+        dissent = dissents(nearest_options(embed, local.task, training), [t.answer for t in kept])
+        router = fit_router(training, opinions, gains)
+        advised = fit_router(training, opinions, gains, dissent)
         kept, sent = answered(splits.selection)
         leads.append(float((_right(sent) - _right(kept)).mean()))
         kept, sent = answered(splits.test)
         opinions = [trace.opinion for trace in kept if trace.opinion]
+        nearest = nearest_options(embed, local.task, splits.test)
+        dissent = dissents(nearest, [trace.answer for trace in kept])
         found = {
             "test_hashes": [row.hash for row in splits.test],
             "set": [number] * len(kept),
             "edge": _right(kept).astype(int).tolist(),
             "cloud": _right(sent).astype(int).tolist(),
+            "embedder": [
+                None if option is None else int(exact_match(row, option))
+                for row, option in zip(splits.test, nearest, strict=True)
+            ],
+            "advised": advised.needs(splits.test, opinions, dissent).round(5).tolist(),
             "learned": router.needs(splits.test, opinions).round(5).tolist(),
             "doubt": Router().needs(splits.test, opinions).round(5).tolist(),
             "by_set": [fmean(gains)] * len(kept),
@@ -115,7 +128,7 @@ def _route(setup: Setup, edge: str | None, seed: int) -> dict[str, Any]:
         for key, values in found.items():
             columns.setdefault(key, []).extend(values)
     tested = len(columns["set"])
-    goes = neediest(np.array(columns["learned"]), quota(TARGET_SHARE, tested))
+    goes = neediest(np.array(columns["advised"]), quota(TARGET_SHARE, tested))
     scores = np.where(goes, columns["cloud"], columns["edge"]).tolist()
     means = {
         "accuracy": scores,
@@ -133,17 +146,20 @@ def _route(setup: Setup, edge: str | None, seed: int) -> dict[str, Any]:
 
 def _time(setup: Setup, edge: str | None) -> dict[str, Any]:
     """One question at a time, past the ledger. The first of each set only warms the models up."""
-    cloud, found = setup.connect(), {"edge": list[float](), "cloud": list[float]()}
+    cloud, embed = setup.connect(), setup.embedder()
+    found = {part: list[float]() for part in ("edge", "embedder", "cloud")}
     for name in MIX:
         local, seconds = _edge(setup, edge, name), dict[str, float]()
         rows = _splits(setup, name, 0).test[: _TIMED[setup.scale] + 1]
         for place, row in enumerate(rows):
             request = Request(local.prompt(row, ""), local.task.reply_tokens)
-            started = time.perf_counter()
+            clock = [time.perf_counter()]
             local.run([row], local.untuned())
-            between = time.perf_counter()
+            clock.append(time.perf_counter())
+            nearest_options(embed, local.task, [row])
+            clock.append(time.perf_counter())
             list(cloud.complete([request]))
-            spent = {"edge": between - started, "cloud": time.perf_counter() - between}
+            spent = dict(zip(found, np.diff([*clock, time.perf_counter()]).tolist(), strict=True))
             seconds = {part: seconds.get(part, 0) + spent[part] * (place > 0) for part in spent}
         for part, total in seconds.items():
             found[part].append(total / (len(rows) - 1))

@@ -15,7 +15,8 @@ from leap_core.experiments.routing.runs import MIX, TARGET_SHARE
 from leap_core.tasks.intervals import interval, paired_interval
 
 ROUTERS = {
-    "learned": "learned",
+    "advised": "with a second opinion",
+    "learned": "by doubt and length",
     "by_set": "by data set alone",
     "doubt": "by doubt alone",
     "random": "random",
@@ -44,9 +45,10 @@ class Sweep:
     def latency(self, router: str, share: float) -> float:
         """Mean seconds. A router that reads the edge model's doubt pays for it on every row."""
         sent = self.sent(router, share)
-        edge, cloud = (np.array(self.seconds[part])[self.sets] for part in ("edge", "cloud"))
-        asked = 1 if router in ("learned", "doubt") else 1 - sent
-        return float((asked * edge + sent * (cloud + self.delay)).mean())
+        spent = {part: np.array(seconds)[self.sets] for part, seconds in self.seconds.items()}
+        asked = 1 if router in ("advised", "learned", "doubt") else 1 - sent
+        local = asked * spent["edge"] + (spent["embedder"] if router == "advised" else 0)
+        return float((local + sent * (spent["cloud"] + self.delay)).mean())
 
     def advantage(self, router: str, share: float) -> float:
         """The part of the cloud's lead over the edge that this share keeps."""
@@ -55,14 +57,18 @@ class Sweep:
 
     def sets_table(self) -> pd.DataFrame:
         leads = np.mean([record.results["selection_leads"] for record in self.records], axis=0)
-        sent = self.sent("learned", TARGET_SHARE)
+        sent, embedder = self.sent("advised", TARGET_SHARE), self._column("embedder")
         return pd.DataFrame(
             {
                 "set": DATASETS[name].title,
                 "cloud's lead on selection rows": f"{100 * leads[number]:+.1f}",
                 "edge, %": f"{100 * self.edge[own].mean():.1f}",
+                "second opinion, %": "–"
+                if None in embedder[own]
+                else f"{100 * embedder[own].mean():.1f}",
                 "cloud, %": f"{100 * self.cloud[own].mean():.1f}",
                 "edge, ms": round(1000 * self.seconds["edge"][number]),
+                "second opinion, ms": round(1000 * self.seconds["embedder"][number]),
                 "cloud, ms": round(1000 * self.seconds["cloud"][number]),
                 f"sent at a share of {TARGET_SHARE:.0%}": f"{sent[own].mean():.0%}",
             }
@@ -94,9 +100,10 @@ class Sweep:
             "selection_lead": f"{100 * np.mean(leads):.1f}",
             "edge": f"{100 * self.edge.mean():.1f}",
             "cloud": f"{100 * self.cloud.mean():.1f}",
-            "kept": self._kept("learned"),
+            "kept": self._kept("advised"),
+            "kept_unadvised": self._kept("learned"),
             "kept_by_set": self._kept("by_set"),
-            "routed_ms": round(1000 * self.latency("learned", TARGET_SHARE)),
+            "routed_ms": round(1000 * self.latency("advised", TARGET_SHARE)),
             "cloud_ms": round(1000 * self.latency("random", 1)),
             "delay_ms": round(1000 * self.delay),
             "seeds": len(self.records),

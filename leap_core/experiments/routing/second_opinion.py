@@ -1,0 +1,21 @@
+"""A second local model's answer. Where it dissents, the edge model is more often wrong."""
+
+from collections.abc import Sequence
+
+from leap_core.models.embeddings import Embedder
+from leap_core.tasks.task import Row, Task
+
+
+def nearest_options(embed: Embedder, task: Task, rows: Sequence[Row]) -> list[str | None]:
+    """The option that is most like the rest of its row. None if the task offers no options."""
+
+    def nearest(row: Row, names: Sequence[str]) -> str:
+        question = " ".join(text for name, text in row.fields.items() if name not in names)
+        options = [row.fields[name] for name in names]
+        return options[int((embed(options) @ embed([question])[0]).argmax())]
+
+    return [nearest(row, task.option_fields) if task.option_fields else None for row in rows]
+
+
+def dissents(seconds: Sequence[str | None], answers: Sequence[str | None]) -> list[bool]:
+    return [second not in (None, answer) for second, answer in zip(seconds, answers, strict=True)]
