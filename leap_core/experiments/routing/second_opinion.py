@@ -11,7 +11,7 @@ def nearest_options(embed: Embedder, task: Task, rows: Sequence[Row]) -> list[st
 
     def nearest(row: Row, names: Sequence[str]) -> str:
         question = " ".join(text for name, text in row.fields.items() if name not in names)
-        options = [row.fields[name] for name in names]
+        options = task.options(row)
         return options[int((embed(options) @ embed([question])[0]).argmax())]
 
     return [nearest(row, task.option_fields) if task.option_fields else None for row in rows]
