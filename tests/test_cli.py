@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from fake_endpoint import FakeEndpoint
 
+from leap_core.experiments.methods import METHODS
 from leap_core.tasks.tickets import tickets
 
 ROOT = Path(__file__).parents[1]
@@ -67,14 +68,15 @@ def test_bad_rows_get_one_line_and_status_2_before_any_model(tmp_path, rows, cau
     assert done.returncode == 2 and cause in line and "torch" not in done.imported
 
 
-def test_results_lists_the_twelve_methods_on_sst2():
+def test_results_lists_every_method_that_suits_sst2():
     lines = csv.DictReader(leap("results").stdout.splitlines())
     main = [
         r
         for r in lines
         if (r["dataset"], r["variant"], r["metric"]) == ("sst2", "main", r["headline"])
     ]
-    assert len({line["method"] for line in main}) == 12
+    suited = {name for name, method in METHODS.items() if method.suits("sst2")}
+    assert {line["method"] for line in main} == suited
     assert all(r["rows"] == "500" and int(r["paid_calls"]) <= 1500 for r in main)
 
 
