@@ -137,9 +137,9 @@ def verify(
     ] = None,
 ) -> None:
     """Recompute committed records, drawn at random, with no ledger, and report the differences."""
-    from leap_core.experiments.verify import book_runs, verify
+    from leap_core.experiments.verify import book_jobs, verify
 
-    checks = verify(book_runs(), sample, minutes, seed)
+    checks = verify(book_jobs(), sample, minutes, seed)
     if not any(check.recomputed for check in checks):
         raise LeapError("No record could be recomputed from the rows at hand.")
     if failed := sum(not check.agrees for check in checks):

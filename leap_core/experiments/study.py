@@ -81,12 +81,9 @@ class Setup:
         settings["cloud"] = self.cloud or self.usual_cloud
 
         def inputs() -> dict[str, Any]:
-            revisions = {role: model_revision(self.model(name)) for role, name in models.items()}
-            return {
-                "rows": rows(),
-                "cloud": self.connect().identity,
-                "device": self.place.type,
-            } | revisions
+            # The rows come first: where they are missing, no model is fetched.
+            found = {"rows": rows(), "cloud": self.connect().identity, "device": self.place.type}
+            return found | {role: model_revision(self.model(name)) for role, name in models.items()}
 
         name = f"{settings['dataset']}-{settings['method']}-{variant}-seed{settings['seed']}"
         given = {"seeds": settings["seed"], **changed}

@@ -11,61 +11,79 @@ from tempfile import TemporaryDirectory
 from leap_core.cloud import ledger
 from leap_core.errors import InputError, Unavailable
 from leap_core.experiments import grid, variants
+from leap_core.experiments.decomposition import runs as decomposition
+from leap_core.experiments.dialogue import runs as dialogue
 from leap_core.experiments.records import Record
 from leap_core.experiments.results import Result, cold_minutes
-from leap_core.experiments.runs import Run
-from leap_core.experiments.store import committed_record, make_record
+from leap_core.experiments.routing import runs as routing
+from leap_core.experiments.store import Job, committed_record, make_record
+from leap_core.experiments.study import Setup
+
+_STEP_TOKENS_A_SECOND = 30  # what the cloud of the decompositions writes on one core
 
 
 @dataclass(frozen=True)
 class Check:
-    run: Run
+    job: Job
     line: str
     recomputed: bool = False
     agrees: bool = True
 
 
-def book_runs() -> list[Run]:
+def book_jobs() -> list[Job]:
+    """Those whose records score test rows. A timing cannot be made again."""
     runs = [*grid.plan("nlu"), *grid.plan("tools"), *variants.everything("laptop", None, "auto")]
-    return list({run.job().name: run for run in runs}.values())
+    jobs = [run.job() for run in runs]
+    jobs += dialogue.jobs(Setup(), "all", None) + routing.jobs(Setup(), None, None)
+    jobs += decomposition.jobs(Setup(usual_cloud=decomposition.CLOUD), None, None, "all", None)
+    return list({job.name: job for job in jobs}.values())
 
 
-def verify(runs: Sequence[Run], sample: int, minutes: float, seed: int | None) -> list[Check]:
+def verify(jobs: Sequence[Job], sample: int, minutes: float, seed: int | None) -> list[Check]:
     """Draw records until `sample` are recomputed. Those whose rows are not at hand do not count."""
-    pairs = [(run, record) for run in runs if (record := committed_record(run.job()))]
-    # `majority` runs no model, and broken code would reproduce a score of 0 too.
-    telling = [p for p in pairs if p[0].method != "majority" and any(p[1].results["test_scores"])]
-    short = [pair for pair in telling if cold_minutes(pair[1]) <= minutes]
+    pairs = [(job, record) for job in jobs if (record := committed_record(job))]
+    short = [(job, old) for job, old in pairs if _is_telling(old) and _minutes(old) <= minutes]
     if not short:
         raise InputError(f"No committed record can be made in {minutes:g} minutes.")
     random.Random(seed).shuffle(short)
     checks: list[Check] = []
-    for run, record in short:
+    for job, record in short:
         if sum(check.recomputed for check in checks) == sample:
             break
-        if not any(c.run.dataset == run.dataset and not c.recomputed for c in checks):
-            checks.append(_check(run, record))
+        missing = {check.job.settings["dataset"] for check in checks if not check.recomputed}
+        if job.settings["dataset"] not in missing:
+            checks.append(_check(job, record))
             print(checks[-1].line, flush=True)
     return checks
 
 
-def _check(run: Run, old: Record) -> Check:
-    job, title = run.job(), run.data.title
+def _is_telling(record: Record) -> bool:
+    """`majority` runs no model, and broken code would reproduce a score of 0 too."""
+    return record.settings["method"] != "majority" and any(record.results["test_scores"])
+
+
+def _minutes(record: Record) -> float:
+    """Decompositions share the cloud's long replies, which a run on its own must wait for."""
+    if record.experiment != "decomposition":
+        return cold_minutes(record)
+    writing = record.results["usage"]["reply_tokens"] / _STEP_TOKENS_A_SECOND
+    return (Result([record]).local_seconds + writing) / 60
+
+
+def _check(job: Job, old: Record) -> Check:
     try:
-        if run.splits.fingerprint != old.inputs["rows"]:
-            now, then = {row.hash for row in run.splits.test}, set(old.results["test_hashes"])
-            shared = f"{len(now & then)} of its {len(then)} test rows are among them"
-            return Check(run, f"{title}: skipped. The rows at hand are different rows; {shared}.")
+        if job.inputs()["rows"] != old.inputs["rows"]:
+            return Check(job, f"{job.name}: skipped. The rows at hand are different rows.")
     except (Unavailable, InputError) as error:
-        return Check(run, f"{title}: skipped. {error}")
-    print(f"{job.name}: about {cold_minutes(old):.0f} core-minutes", file=sys.stderr, flush=True)
+        return Check(job, f"{job.name}: skipped. {error}")
+    print(f"{job.name}: about {_minutes(old):.0f} core-minutes", file=sys.stderr, flush=True)
     with TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
         token = ledger.default_path.set(Path(folder) / "ledger.sqlite")
         try:
             new = make_record(job)
         finally:
             ledger.default_path.reset(token)
-    return Check(run, *_compared(job.name, old, new))
+    return Check(job, *_compared(job.name, old, new))
 
 
 def _compared(name: str, old: Record, new: Record) -> tuple[str, bool, bool]:

@@ -1,29 +1,35 @@
 from dataclasses import replace
+from statistics import fmean
 
 import pytest
 
 from leap_core import InputError
 from leap_core.cloud.ledger import Ledger
 from leap_core.experiments import store
+from leap_core.experiments.decomposition import runs as decomposition
+from leap_core.experiments.dialogue import runs as dialogue
 from leap_core.experiments.records import write_record
+from leap_core.experiments.routing import runs as routing
 from leap_core.experiments.runs import Run
-from leap_core.experiments.verify import book_runs, verify
+from leap_core.experiments.study import Setup
+from leap_core.experiments.verify import book_jobs, verify
 
-RUN = Run("sst2", "hint-only", scale="smoke")
+JOB = Run("sst2", "hint-only", scale="smoke").job()
+SMOKE = Setup("smoke")
 
 
 @pytest.fixture(scope="module")
 def record(private_folders):
-    return store.make_record(RUN.job())
+    return store.make_record(JOB)
 
 
 @pytest.fixture
 def check(tmp_path, monkeypatch):
     monkeypatch.setattr(store, "committed_dir", lambda: tmp_path)
 
-    def against(committed):
-        write_record(committed, tmp_path / "nlu" / f"run-{committed.key}.json")
-        (found,) = verify([RUN], sample=1, minutes=5, seed=0)
+    def against(committed, job=JOB):
+        write_record(committed, tmp_path / job.experiment / f"run-{committed.key}.json")
+        (found,) = verify([job], sample=1, minutes=5, seed=0)
         return found
 
     return against
@@ -47,6 +53,33 @@ def test_other_rows_are_reported_and_not_compared(record, check):
     assert not found.recomputed and "different rows" in found.line
 
 
+@pytest.mark.parametrize(
+    "job",
+    [
+        *dialogue.jobs(SMOKE, "icl", 0),
+        *decomposition.jobs(SMOKE, None, None, "copy", 0),
+        *routing.jobs(SMOKE, None, 0),
+    ],
+    ids=lambda job: job.experiment,
+)
+def test_a_flattered_record_of_a_further_study_is_caught(job, check):
+    true = store.make_record(job)
+    perfect = [1.0] * len(true.results["test_scores"])
+    found = check(replace(true, results=true.results | {"test_scores": perfect}), job)
+    assert found.recomputed and not found.agrees
+    assert f"{100 * fmean(true.results['test_scores']):.1f} now" in found.line
+
+
+def test_every_record_of_the_appendix_that_scores_rows_has_a_job():
+    chapters = ("nlu", "tools", "dialogue", "decomposition", "routing")
+    scored = {
+        record.path
+        for record in store.records_in(store.committed_dir())
+        if record.experiment in chapters and "test_scores" in record.results
+    }
+    assert {store.committed_record(job).path for job in book_jobs()} == scored
+
+
 def test_no_time_is_refused():
     with pytest.raises(InputError, match="No committed record can be made in 0 minutes"):
-        verify(book_runs(), 1, 0, None)
+        verify(book_jobs(), 1, 0, None)
