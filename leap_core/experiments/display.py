@@ -22,6 +22,7 @@ def show(table: pd.DataFrame, caption: str = "") -> None:
         with pd.option_context("display.max_colwidth", None):
             html = table.to_html(index=False, border=0, justify="left")
         html = re.sub(r"(?<=\d) to (?=[+-]?\d)", "&nbsp;to&nbsp;", html)  # an interval stays whole
+        html = re.sub(r"\d+(–\d+)+", r'<span style="white-space: nowrap">\g<0></span>', html)
         html = (f'<p class="table-caption">{escape(caption)}</p>' if caption else "") + html
         display(HTML(html.replace('class="dataframe"', 'class="table mathjax_ignore"', 1)))
 
