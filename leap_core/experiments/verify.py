@@ -4,7 +4,7 @@ import random
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -63,11 +63,17 @@ def _is_telling(record: Record) -> bool:
 
 
 def _minutes(record: Record) -> float:
-    """Decompositions share the cloud's long replies, which a run on its own must wait for."""
-    if record.experiment != "decomposition":
-        return cold_minutes(record)
-    writing = record.results["usage"]["reply_tokens"] / _STEP_TOKENS_A_SECOND
-    return (Result([record]).local_seconds + writing) / 60
+    results = record.results
+    if record.experiment == "decomposition":
+        # Its runs share the cloud's long replies, which a run on its own must wait for.
+        writing = results["usage"]["reply_tokens"] / _STEP_TOKENS_A_SECOND
+        return (Result([record]).local_seconds + writing) / 60
+    if record.experiment == "dialogue":
+        # Its records count the tokens of the test alone.
+        calls = 1 + results["paid_calls"] / results["test_calls"]
+        tokens = {"prompt_tokens": calls * results["usage"]["prompt_tokens"]}
+        record = replace(record, results=results | {"usage": tokens})
+    return cold_minutes(record)
 
 
 def _check(job: Job, old: Record) -> Check:
