@@ -78,10 +78,14 @@ def test_a_signal(tuning, unbroken, answer, stop, status):
         return answer(prompt)
 
     tuning.server.answer = pausing
-    with tuning.start() as process:
-        assert reached.wait(300)
-        process.send_signal(stop)
-        assert "Traceback" not in process.communicate()[1]
+    # A shell's background jobs ignore SIGINT, and hand that down.
+    with tuning.start(preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+        try:
+            assert reached.wait(300)
+            process.send_signal(stop)
+            assert "Traceback" not in process.communicate(timeout=120)[1]
+        finally:
+            process.kill()
     stopped.set()
     assert process.returncode == status
     with pytest.raises(leap_core.InputError, match="has not finished"):
