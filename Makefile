@@ -36,5 +36,7 @@ test: lint
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "LEAP needs Python 3.11 or newer")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --no-compile --constraint constraints.txt --editable ".[dev]"
+	@# pip compiles on one core. Like it, pass over the packages' files that do not compile.
+	$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
 	touch $@
