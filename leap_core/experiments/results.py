@@ -112,12 +112,12 @@ class Result:
         return np.array([each["test_scores"] for each in results])
 
 
-def cold_minutes(record: Record) -> float:
+def cold_minutes(record: Record, token_factor: float = 1) -> float:
     """Core-minutes. A record's own time had the ledger's help, so any tokens count too."""
     recorded = record.provenance["seconds"]
     if not {"usage", "seconds_by_part"} <= record.results.keys():
         return recorded / 60
-    tokens = record.results["usage"].get("prompt_tokens", 0)
+    tokens = token_factor * record.results["usage"].get("prompt_tokens", 0)
     return max(recorded, Result([record]).local_seconds + tokens / _CLOUD_TOKENS_A_SECOND) / 60
 
 

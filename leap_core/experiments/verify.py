@@ -4,7 +4,7 @@ import random
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -70,9 +70,7 @@ def _minutes(record: Record) -> float:
         return (Result([record]).local_seconds + writing) / 60
     if record.experiment == "dialogue":
         # Its records count the tokens of the test alone.
-        calls = 1 + results["paid_calls"] / results["test_calls"]
-        tokens = {"prompt_tokens": calls * results["usage"]["prompt_tokens"]}
-        record = replace(record, results=results | {"usage": tokens})
+        return cold_minutes(record, token_factor=1 + results["paid_calls"] / results["test_calls"])
     return cold_minutes(record)
 
 
