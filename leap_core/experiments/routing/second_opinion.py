@@ -9,12 +9,15 @@ from leap_core.tasks.task import Row, Task
 def nearest_options(embed: Embedder, task: Task, rows: Sequence[Row]) -> list[str | None]:
     """The option that is most like the rest of its row. None if the task offers no options."""
 
-    def nearest(row: Row, names: Sequence[str]) -> str:
+    if not (names := task.option_fields):
+        return [None] * len(rows)
+
+    def nearest(row: Row) -> str:
         question = " ".join(text for name, text in row.fields.items() if name not in names)
         options = task.options(row)
         return options[int((embed(options) @ embed([question])[0]).argmax())]
 
-    return [nearest(row, task.option_fields) if task.option_fields else None for row in rows]
+    return [nearest(row) for row in rows]
 
 
 def dissents(seconds: Sequence[str | None], answers: Sequence[str | None]) -> list[bool]:
