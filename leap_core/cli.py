@@ -121,7 +121,7 @@ def reproduce(
     ] = None,
 ) -> None:
     """Recompute the book's records into runs/. The same command resumes after a stop."""
-    from leap_core.experiments.notebooks import reproduce
+    from leap_paper.harness.notebooks import reproduce
 
     reproduce(notebooks or [], scale, scheduler)
 
@@ -137,7 +137,7 @@ def verify(
     ] = None,
 ) -> None:
     """Recompute committed records, drawn at random, with no ledger, and report the differences."""
-    from leap_core.experiments.verify import book_jobs, verify
+    from leap_paper.records.verify import book_jobs, verify
 
     checks = verify(book_jobs(), sample, minutes, seed)
     if not any(check.recomputed for check in checks):
@@ -155,7 +155,7 @@ def bench(
     ] = "laptop",
 ) -> None:
     """Measure speed and memory, each against its yardstick. Takes some minutes."""
-    from leap_core.bench import suite
+    from leap_paper.chapters.speed import suite
 
     figures = suite.bench(scale, device)
     print(json.dumps(figures, indent=2) if as_json else suite.summary(figures))
@@ -164,8 +164,8 @@ def bench(
 @app.command()
 def results() -> None:
     """Print the committed records as CSV."""
-    from leap_core.experiments.export import write_csv
-    from leap_core.experiments.store import committed_dir, records_in
+    from leap_paper.records.export import write_csv
+    from leap_paper.records.store import committed_dir, records_in
 
     write_csv(records_in(committed_dir()), sys.stdout)
 
@@ -173,7 +173,7 @@ def results() -> None:
 @app.command()
 def promote(experiment: Annotated[str, typer.Argument(help="A folder in runs/.")]) -> None:
     """Copy an experiment's new records to data/results/, where the book reads them."""
-    from leap_core.experiments.store import promote
+    from leap_paper.records.store import promote
 
     print(*promote(experiment), sep="\n")
 

@@ -9,9 +9,9 @@ import torch
 from IPython.display import HTML
 
 from leap_core.errors import LeapError, check_choice
-from leap_core.experiments import display
-from leap_core.experiments.parameters import SCALES, recompute_mode
-from leap_core.experiments.plots import PALETTE
+from leap_paper.harness.parameters import SCALES, recompute_mode
+from leap_paper.report import display
+from leap_paper.report.plots import PALETTE
 from proofs import report
 from proofs.finding import VERDICTS, Finding
 from proofs.parameters import RANGES, Parameters

@@ -16,14 +16,14 @@ from leap_core.agent.sandwich import Sandwich
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.local import LocalCloud
 from leap_core.cloud.meter import Meter
-from leap_core.experiments.smoke import tiny_model
 from leap_core.models.loading import model_folder, model_revision
 from leap_core.optim.estimators import sphere
 from leap_core.seeds import derive_seed
 from leap_core.storage import digest
-from leap_core.tasks.invented import reviews
-from leap_core.tasks.sst2 import TASK
 from leap_core.tasks.task import Row, Splits
+from leap_paper.datasets.invented import reviews
+from leap_paper.datasets.sst2 import TASK
+from leap_paper.harness.smoke import tiny_model
 from proofs.curvature import measure_curvature
 
 _CPU = torch.device("cpu")

@@ -10,10 +10,10 @@ from scipy import stats
 
 from leap_core.agent.recipe import Recipe
 from leap_core.errors import check_choice
-from leap_core.experiments.parameters import SCALES
-from leap_core.experiments.records import Record
-from leap_core.experiments.store import Job, obtain
 from leap_core.models.names import DEFAULT_EDGE
+from leap_paper.harness.parameters import SCALES
+from leap_paper.records.record import Record
+from leap_paper.records.store import Job, obtain
 from proofs import printed
 from proofs.curvature import Curvature
 

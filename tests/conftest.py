@@ -18,6 +18,6 @@ def private_folders(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny(private_folders):
-    from leap_core.experiments.smoke import tiny_model
+    from leap_paper.harness.smoke import tiny_model
 
     return tiny_model

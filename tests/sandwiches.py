@@ -11,7 +11,7 @@ from leap_core.agent.sandwich import Sandwich
 from leap_core.cloud.interface import Reply
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
-from leap_core.tasks import invented, sst2
+from leap_paper.datasets import invented, sst2
 
 CPU = torch.device("cpu")
 SPLITS = invented.reviews(0, 64, 24, 24)

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 from fake_endpoint import FakeEndpoint
 
-from leap_core.experiments.methods import METHODS
-from leap_core.tasks.tickets import tickets
+from leap_paper.baselines.methods import METHODS
+from leap_paper.datasets.tickets import tickets
 
 ROOT = Path(__file__).parents[1]
 ROWS = pd.DataFrame(tickets(60))

@@ -11,13 +11,13 @@ from sandwiches import CPU, SMALL, SPLITS, build
 from leap_core.agent.hint_writer import HintWriter
 from leap_core.agent.problem import Batch, SandwichProblem
 from leap_core.agent.training import Trainer
-from leap_core.bench import suite
-from leap_core.bench.subjects import shaped_model
-from leap_core.experiments.notebooks import book_notebooks
-from leap_core.experiments.store import records_in
 from leap_core.models.language_model import frozen_precision
 from leap_core.optim.estimators import sphere, two_point
-from leap_core.tasks import sst2
+from leap_paper.chapters.speed import suite
+from leap_paper.chapters.speed.subjects import shaped_model
+from leap_paper.datasets import sst2
+from leap_paper.harness.notebooks import book_notebooks
+from leap_paper.records.store import records_in
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 GPU = pytest.param("cuda", marks=[pytest.mark.cuda, NO_GPU])

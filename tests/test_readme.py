@@ -1,8 +1,8 @@
 import re
 from pathlib import Path
 
-from leap_core.experiments.standings import sets
-from leap_core.experiments.store import committed_dir, records_in
+from leap_paper.records.store import committed_dir, records_in
+from leap_paper.report.standings import sets
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text()

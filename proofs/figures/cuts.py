@@ -5,7 +5,7 @@ import numpy as np
 import sympy as sp
 import torch
 
-from leap_core.experiments.plots import PALETTE
+from leap_paper.report.plots import PALETTE
 from proofs.appendix import eq18_19_polytope as polytope
 from proofs.appendix import eq41_44_rate as rate
 from proofs.figures.marks import doubling_axis, formula, mean_points

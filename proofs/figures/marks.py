@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from scipy import stats
 from torch import Tensor
 
-from leap_core.experiments.plots import MARKERS, PALETTE
+from leap_paper.report.plots import MARKERS, PALETTE
 
 
 def mean_points(

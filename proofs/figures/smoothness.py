@@ -9,8 +9,8 @@ import sympy as sp
 import torch
 from scipy import stats
 
-from leap_core.experiments.plots import MARKERS, PALETTE
-from leap_core.experiments.records import Record
+from leap_paper.records.record import Record
+from leap_paper.report.plots import MARKERS, PALETTE
 from proofs import printed
 from proofs.curvature import measure_curvature
 from proofs.figures.marks import doubling_axis, formula, mean_points

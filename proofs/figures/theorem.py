@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import matplotlib.pyplot as plt
 import pandas as pd
 
-from leap_core.experiments.plots import PALETTE
+from leap_paper.report.plots import PALETTE
 from proofs.figures.marks import formula
 from proofs.ours.theorem import testbeds
 from proofs.parameters import Parameters

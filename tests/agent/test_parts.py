@@ -8,8 +8,8 @@ from leap_core.agent.adapter import Adapter, Opinion
 from leap_core.agent.blend import Blend, fit_blend
 from leap_core.agent.hint_writer import HintWriter
 from leap_core.optim.estimators import sphere
-from leap_core.tasks import float_comparison, sst2
 from leap_core.tasks.task import Row
+from leap_paper.datasets import float_comparison, sst2
 
 ROWS = SPLITS.upper[:12]
 

@@ -16,7 +16,7 @@ from leap_core.cloud.local import LocalCloud
 from leap_core.cloud.meter import Meter
 from leap_core.models.loading import model_folder
 from leap_core.models.names import DEFAULT_CLOUD, DEFAULT_EDGE
-from leap_core.tasks import float_comparison, sst2
+from leap_paper.datasets import float_comparison, sst2
 
 pytestmark = pytest.mark.real_model
 

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import torch
 from sandwiches import CPU, SPLITS, RuleCloud, build
 
-from leap_core.bench.gauges import median_ratio, peak_bytes
-from leap_core.bench.suite import TARGETS, summary
-from leap_core.experiments.call_savings import savings
-from leap_core.experiments.mezo import cloud_scores, mezo_steps
 from leap_core.tasks.task import Row
+from leap_paper.baselines.mezo import cloud_scores, mezo_steps
+from leap_paper.chapters.speed.call_savings import savings
+from leap_paper.chapters.speed.gauges import median_ratio, peak_bytes
+from leap_paper.chapters.speed.suite import TARGETS, summary
 
 
 def test_the_peak_counts_what_is_held_at_once_and_nothing_older():

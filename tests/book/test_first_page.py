@@ -1,8 +1,8 @@
 from dataclasses import replace
 
-from leap_core.experiments.appendix_map import experiment_lines
-from leap_core.experiments.records import Record
-from leap_core.experiments.results import cold_minutes
+from leap_paper.chapters.appendix_map import experiment_lines
+from leap_paper.records.record import Record
+from leap_paper.report.results import cold_minutes
 from proofs.overview import equation_lines, spans
 
 

@@ -6,8 +6,8 @@ import nbformat
 import papermill
 import pytest
 
-from leap_core.experiments.notebooks import book_notebooks
-from leap_core.experiments.store import committed_dir, records_in
+from leap_paper.harness.notebooks import book_notebooks
+from leap_paper.records.store import committed_dir, records_in
 
 NOTEBOOKS = book_notebooks()
 

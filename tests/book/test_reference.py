@@ -9,7 +9,7 @@ import typer
 
 import leap_core
 from leap_core.cli import app
-from leap_core.experiments.notebooks import book_notebooks
+from leap_paper.harness.notebooks import book_notebooks
 
 REFERENCE = (Path(__file__).parents[2] / "book" / "reference.md").read_text()
 COMMANDS = typer.main.get_command(app).commands

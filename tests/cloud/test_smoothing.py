@@ -3,7 +3,7 @@ import torch
 from transformers import T5Config, T5ForConditionalGeneration
 
 from leap_core.cloud.smoothing import smooth
-from leap_core.experiments.smoke import tiny_tokenizer
+from leap_paper.harness.smoke import tiny_tokenizer
 
 
 @pytest.mark.parametrize("activation", ["relu", "gated-gelu"])

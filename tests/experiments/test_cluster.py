@@ -12,9 +12,9 @@ import pytest
 from distributed import LocalCluster
 
 from leap_core import InputError
-from leap_core.experiments import cluster
-from leap_core.experiments.grid import plan, run_all
-from leap_core.experiments.store import records_in
+from leap_paper.harness.grid import plan, run_all
+from leap_paper.records import cluster
+from leap_paper.records.store import records_in
 
 
 @pytest.fixture(scope="module")

@@ -14,13 +14,13 @@ from sandwiches import SMALL, SPLITS, RuleCloud, build
 
 from leap_core.agent import recipe
 from leap_core.agent.training import Trainer
-from leap_core.experiments import convergence
-from leap_core.experiments.decomposition import runs as decomposition
-from leap_core.experiments.dialogue import runs as dialogue
-from leap_core.experiments.routing import runs as routing
-from leap_core.experiments.runs import Run
-from leap_core.experiments.study import Setup
-from leap_core.tasks import float_comparison
+from leap_paper.chapters.decomposition import runs as decomposition
+from leap_paper.chapters.dialogue import runs as dialogue
+from leap_paper.chapters.routing import runs as routing
+from leap_paper.chapters.zocp import convergence
+from leap_paper.datasets import float_comparison
+from leap_paper.harness.run import Run
+from leap_paper.harness.study import Setup
 
 GOLDEN = json.loads(Path(__file__).with_name("golden.json").read_text())
 

@@ -7,13 +7,13 @@ import pytest
 
 from leap_core import InputError
 from leap_core.errors import Unavailable
-from leap_core.experiments import store
-from leap_core.experiments.datasets import DATASETS, IN_DEPTH
-from leap_core.experiments.export import write_csv
-from leap_core.experiments.grid import plan
-from leap_core.experiments.records import read_record
-from leap_core.experiments.runs import Run
 from leap_core.tasks.templates import fill
+from leap_paper.datasets.catalogue import DATASETS, IN_DEPTH
+from leap_paper.harness.grid import plan
+from leap_paper.harness.run import Run
+from leap_paper.records import store
+from leap_paper.records.export import write_csv
+from leap_paper.records.record import read_record
 
 
 @pytest.fixture

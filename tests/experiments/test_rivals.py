@@ -12,15 +12,15 @@ from leap_core.agent.sandwich import Sandwich
 from leap_core.cloud.interface import Reply
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
-from leap_core.experiments import scoring
-from leap_core.experiments.grid import plan
-from leap_core.experiments.rivals import prompting
-from leap_core.experiments.rivals.gepa_peer import gepa
-from leap_core.experiments.rivals.opro import opro
-from leap_core.experiments.rivals.search import Search
-from leap_core.tasks import invented, multiple_choice, yes_no
-from leap_core.tasks.sst2 import TASK
 from leap_core.tasks.task import Row
+from leap_paper.baselines import prompting
+from leap_paper.baselines.gepa_peer import gepa
+from leap_paper.baselines.opro import opro
+from leap_paper.baselines.search import Search
+from leap_paper.datasets import invented, multiple_choice, yes_no
+from leap_paper.datasets.sst2 import TASK
+from leap_paper.harness import scoring
+from leap_paper.harness.grid import plan
 
 
 def truthful(prompt):

@@ -6,12 +6,13 @@ from sklearn.metrics import f1_score
 
 from leap_core.agent.adapter import Opinion
 from leap_core.agent.blend import fit_blend
-from leap_core.experiments import signals, standings, tables
-from leap_core.experiments.records import Record
-from leap_core.experiments.results import Result
 from leap_core.tasks.metrics import overall
 from leap_core.tasks.task import Row
-from leap_core.tasks.yes_no import TWEETS_HATE
+from leap_paper.chapters.variants import signals
+from leap_paper.datasets.yes_no import TWEETS_HATE
+from leap_paper.records.record import Record
+from leap_paper.report import standings, tables
+from leap_paper.report.results import Result
 
 TASK = TWEETS_HATE.task
 

@@ -9,26 +9,26 @@ import torch
 from fake_endpoint import FakeEndpoint
 from sandwiches import CPU, RuleCloud
 
-from leap_core.agent.example_selector import ExampleSelector, SelectionProblem
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
-from leap_core.experiments.decomposition import runs as decomposition
-from leap_core.experiments.decomposition.tables import gains_table
-from leap_core.experiments.dialogue import judges
-from leap_core.experiments.dialogue import runs as dialogue
-from leap_core.experiments.dialogue.desk import Desk, Protocol
-from leap_core.experiments.dialogue.tables import companies_table, pooled_table
-from leap_core.experiments.questions.runs import longest_copy, words_reaching
-from leap_core.experiments.records import Record
-from leap_core.experiments.routing.second_opinion import dissents, nearest_options
-from leap_core.experiments.routing.sweep import Sweep
-from leap_core.experiments.store import make_record
-from leap_core.experiments.study import Setup
 from leap_core.models.embeddings import Embedder
 from leap_core.optim.solver import Settings, Solver
-from leap_core.tasks.dialogue import invented_dialogues
-from leap_core.tasks.multiple_choice import COPA
 from leap_core.tasks.task import Row
+from leap_paper.chapters.decomposition import runs as decomposition
+from leap_paper.chapters.decomposition.tables import gains_table
+from leap_paper.chapters.dialogue import judges
+from leap_paper.chapters.dialogue import runs as dialogue
+from leap_paper.chapters.dialogue.desk import Desk, Protocol
+from leap_paper.chapters.dialogue.example_selector import ExampleSelector, SelectionProblem
+from leap_paper.chapters.dialogue.tables import companies_table, pooled_table
+from leap_paper.chapters.questions.runs import longest_copy, words_reaching
+from leap_paper.chapters.routing.second_opinion import dissents, nearest_options
+from leap_paper.chapters.routing.sweep import Sweep
+from leap_paper.datasets.dialogue import invented_dialogues
+from leap_paper.datasets.multiple_choice import COPA
+from leap_paper.harness.study import Setup
+from leap_paper.records.record import Record
+from leap_paper.records.store import make_record
 
 
 def record(results, **settings):

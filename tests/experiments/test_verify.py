@@ -5,14 +5,14 @@ import pytest
 
 from leap_core import InputError
 from leap_core.cloud.ledger import Ledger
-from leap_core.experiments import store
-from leap_core.experiments.decomposition import runs as decomposition
-from leap_core.experiments.dialogue import runs as dialogue
-from leap_core.experiments.records import write_record
-from leap_core.experiments.routing import runs as routing
-from leap_core.experiments.runs import Run
-from leap_core.experiments.study import Setup
-from leap_core.experiments.verify import book_jobs, verify
+from leap_paper.chapters.decomposition import runs as decomposition
+from leap_paper.chapters.dialogue import runs as dialogue
+from leap_paper.chapters.routing import runs as routing
+from leap_paper.harness.run import Run
+from leap_paper.harness.study import Setup
+from leap_paper.records import store
+from leap_paper.records.record import write_record
+from leap_paper.records.verify import book_jobs, verify
 
 JOB = Run("sst2", "hint-only", scale="smoke").job()
 SMOKE = Setup("smoke")

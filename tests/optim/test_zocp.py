@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from leap_core import InputError, LeapError, zocp
-from leap_core.experiments.convergence import solve
-from leap_core.experiments.families import FAMILIES, family
+from leap_paper.chapters.zocp.convergence import solve
+from leap_paper.chapters.zocp.families import FAMILIES, family
 
 ZERO = torch.zeros(1, dtype=torch.float64)
 

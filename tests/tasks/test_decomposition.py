@@ -1,7 +1,7 @@
 import pytest
 
 from leap_core import InputError
-from leap_core.tasks.decomposition import SETS, matched_f1, rows_in, steps
+from leap_paper.datasets.decomposition import SETS, matched_f1, rows_in, steps
 
 
 @pytest.mark.parametrize(

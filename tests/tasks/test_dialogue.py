@@ -2,7 +2,7 @@ import pytest
 
 from leap_core import InputError
 from leap_core.errors import Unavailable
-from leap_core.tasks.dialogue import folds, invented_dialogues, read_dialogues
+from leap_paper.datasets.dialogue import folds, invented_dialogues, read_dialogues
 
 HEADER = "tweet_id,author_id,inbound,text,in_response_to_tweet_id"
 

@@ -4,9 +4,9 @@ from collections import Counter
 import pytest
 
 from leap_core.agent.tools import run_call
-from leap_core.tasks import character_counting, float_arithmetic, float_comparison
 from leap_core.tasks.metrics import score
-from leap_core.tasks.tickets import tickets
+from leap_paper.datasets import character_counting, float_arithmetic, float_comparison
+from leap_paper.datasets.tickets import tickets
 
 
 @pytest.mark.parametrize("module", [float_comparison, float_arithmetic, character_counting])

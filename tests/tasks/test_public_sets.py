@@ -8,10 +8,10 @@ import pytest
 from leap_core import InputError
 from leap_core.agent.tools import run_call
 from leap_core.errors import Unavailable
-from leap_core.experiments.datasets import DATASETS
-from leap_core.experiments.row_lists import listed
-from leap_core.experiments.store import committed_dir, records_in
 from leap_core.tasks.metrics import score
+from leap_paper.datasets.catalogue import DATASETS
+from leap_paper.datasets.row_lists import listed
+from leap_paper.records.store import committed_dir, records_in
 
 PUBLIC = {name: data.public for name, data in DATASETS.items() if data.public}
 

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leap_core.tasks import float_comparison, sst2
 from leap_core.tasks.intervals import interval, paired_interval
 from leap_core.tasks.metrics import score, token_f1
 from leap_core.tasks.readers import read_reply
 from leap_core.tasks.task import Row
 from leap_core.tasks.templates import Filler, fill
+from leap_paper.datasets import float_comparison, sst2
 
 ROW = Row({"a": "The sun rose.", "b": "The grass was cut."})
 

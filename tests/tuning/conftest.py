@@ -3,7 +3,7 @@ import pytest
 from fake_endpoint import FakeEndpoint
 from sandwiches import by_parity
 
-from leap_core.tasks import invented
+from leap_paper.datasets import invented
 
 
 @pytest.fixture(scope="session")

@@ -5,13 +5,13 @@ import pytest
 
 from leap_core import InputError
 from leap_core.tasks.templates import fill
-from leap_core.tasks.tickets import tickets
 from leap_core.tuning.estimate import estimate
 from leap_core.tuning.few_shot import few_shot
 from leap_core.tuning.plan import make_plan
 from leap_core.tuning.report import EDGE, FEW_SHOT, PLAIN, SANDWICH, TFIDF, compare, verdicts
 from leap_core.tuning.splitting import identity
 from leap_core.tuning.tfidf import tfidf_answers
+from leap_paper.datasets.tickets import tickets
 
 ROWS = tickets(600)
 

@@ -15,10 +15,10 @@ from leap_core import InputError, LeapError
 from leap_core.agent.hint_writer import HintWriter
 from leap_core.models.loading import model_folder
 from leap_core.models.names import DEFAULT_EDGE
-from leap_core.tasks import sst2
 from leap_core.tuning import defaults
 from leap_core.tuning.plan import make_plan
 from leap_core.tuning.weights import load_lora, save_lora
+from leap_paper.datasets import sst2
 
 KEY = "sk-do-not-store-0123456789"
 TEXTS = [f"row {i} is dull" for i in range(10)]

@@ -1,0 +1,56 @@
+"""What the rivals that search for one instruction have in common."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from leap_core.agent.sandwich import Trace
+from leap_core.cloud.interface import Request
+from leap_core.cloud.meter import Meter
+from leap_core.tasks.metrics import overall
+from leap_core.tasks.task import Row, Splits, Task
+from leap_paper.baselines.prompting import Instructed
+
+# A local cloud is too small to follow a request for an instruction, so this model writes them.
+PROPOSER = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+# Decoding is greedy, so these are what varies the proposals.
+OPENINGS = (
+    "Think", "Consider", "Focus", "Look", "Read", "Check",
+    "Choose", "Remember", "Decide", "Identify", "Pay", "Use",
+)  # fmt: skip
+
+
+@dataclass
+class Search:
+    """What both searches need. `start` is the note that the hint writer also starts from."""
+
+    task: Task
+    splits: Splits
+    meter: Meter
+    proposer: Meter
+    as_note: bool
+    start: str
+    seed: int
+    proposals: int = field(default=0, init=False)
+
+    def instructed(self, instruction: str) -> Instructed:
+        return Instructed(self.task, self.meter, instruction, self.as_note)
+
+    def traces(self, instruction: str, rows: Sequence[Row]) -> list[Trace]:
+        sandwich = self.instructed(instruction)
+        return sandwich.run(rows, sandwich.untuned())
+
+    def merit(self, instruction: str, rows: Sequence[Row]) -> float:
+        return overall(self.task, rows, [t.answer for t in self.traces(instruction, rows)])
+
+    def propose(self, prompts: Sequence[str], tokens: int) -> list[str]:
+        replies = self.proposer.ask([Request(prompt, tokens) for prompt in prompts])
+        self.proposals += len(prompts)
+        return [reply.text for reply in replies]
+
+
+def first_sentence(text: str) -> str:
+    lines = (line.strip(" \"'`") for line in text.splitlines())
+    line = next((line for line in lines if line and line[0] != "#" and line[-1] != ":"), "")
+    return re.split(r"(?<=[.!?])\"?\s", line)[0]

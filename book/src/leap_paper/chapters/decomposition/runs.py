@@ -1,0 +1,155 @@
+"""An edge model learns to split a problem into steps as the cloud does."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from leap_core.agent.recipe import Recipe
+from leap_core.agent.sandwich import Sandwich
+from leap_core.errors import InputError, check_choice
+from leap_core.models.embeddings import DEFAULT_EMBEDDER
+from leap_core.models.loading import model_folder
+from leap_core.seeds import derive_seed
+from leap_core.tasks.task import Splits, Task
+from leap_paper.chapters.decomposition.learning import Attempt, attempt, decomposed, student
+from leap_paper.chapters.decomposition.scoring import scored
+from leap_paper.datasets import invented
+from leap_paper.datasets.decomposition import EVERYDAY, SETS, rows_in
+from leap_paper.datasets.row_lists import listed
+from leap_paper.harness.parameters import as_list, choices
+from leap_paper.harness.stopwatch import watch
+from leap_paper.harness.study import Setup
+from leap_paper.records.store import Job
+
+METHOD_VERSION = 1
+CLOUD = "HuggingFaceTB/SmolLM2-360M-Instruct"  # flan-t5 answers the question, and writes no steps
+METHODS = ("copy", "untuned", "distillation", "sandwich")
+_TRAINED, _HINTED = ("distillation", "sandwich"), ("untuned", "sandwich")
+_DATASETS = {"smoke": "gsm8k", "laptop": "gsm8k,proscript", "paper": "orca_math"}
+_EDGES = {
+    "smoke": "tiny",
+    "laptop": "openai-community/gpt2,distilbert/distilgpt2,google/flan-t5-small",
+    "paper": "openai-community/gpt2,Qwen/Qwen2-7B-Instruct,meta-llama/Meta-Llama-3-8B-Instruct",
+}
+_SIZES = {"smoke": (16, 4, 6), "laptop": (128, 12, 48), "paper": (1000, 100, 200)}
+_LAPTOP = Recipe(
+    rounds=4, steps=4, pairs=4, cut_rows=1, batch=4, y_batch=2, adapter_rate=3e-4, damping=2e-2,
+    y_rate=1e-4,
+)  # fmt: skip
+_RECIPES = {
+    "smoke": replace(_LAPTOP, rounds=1, steps=2, lower_steps=2),
+    "laptop": _LAPTOP,
+    "paper": replace(_LAPTOP, rounds=10, steps=6, pairs=16, cut_rows=4, lower_steps=6, batch=8),
+}
+
+
+@dataclass(frozen=True)
+class Study:
+    setup: Setup
+    dataset: str  # a name in SETS, or a JSON Lines file
+    method: str
+    edge: str | None
+    seed: int
+
+    @property
+    def task(self) -> Task:
+        task = SETS[self.dataset].task if self.dataset in SETS else EVERYDAY
+        if self.setup.scale == "smoke":
+            task = replace(task, reply_tokens=8, answer_tokens=8)
+        # Without a hint there is no note, and the edge model gets the cloud's own prompt.
+        plain = self.method == "distillation"
+        return replace(task, adapter_template=task.manual_template) if plain else task
+
+    @cached_property
+    def splits(self) -> Splits:
+        """Every seed deals out the same rows, so the cloud decomposes each only once."""
+        training, selection, test = sizes = _SIZES[self.setup.scale]
+        if self.dataset not in SETS:
+            rows = rows_in(Path(self.dataset))
+            if len(rows) < sum(sizes):
+                raise InputError(f"{self.dataset} has {len(rows)} questions, not {sum(sizes)}.")
+            pool, test_rows = rows[test : sum(sizes)], rows[:test]
+        else:
+            if self.setup.scale == "smoke":
+                drawn = invented.shaped(self.task, ["question"], 0, *sizes)
+            else:
+                known = listed(self.dataset) if self.setup.scale == "laptop" else None
+                drawn = SETS[self.dataset].splits(0, *sizes, listed=known)
+            pool, test_rows = drawn.upper + drawn.lower + drawn.selection, drawn.test
+        random.Random(derive_seed(self.seed, "decomposition")).shuffle(pool)
+        return Splits(pool[:training:2], pool[1:training:2], pool[-selection:], test_rows)
+
+    @property
+    def recipe(self) -> Recipe | None:
+        if self.method not in _TRAINED:
+            return None
+        recipe = _RECIPES[self.setup.scale]
+        if self.method == "sandwich":
+            return recipe
+        # The rows that the sandwich's y sees in upper steps, distillation gets in lower ones.
+        steps = recipe.lower_steps + recipe.steps * recipe.y_batch // recipe.batch
+        return replace(recipe, train_hints=False, coupling="alternating", lower_steps=steps)
+
+    def job(self) -> Job:
+        settings = {
+            "dataset": Path(self.dataset).stem,
+            "method": self.method,
+            "seed": self.seed,
+            "edge": self.edge,
+            "rows": dict(
+                zip(("training", "selection", "test"), _SIZES[self.setup.scale], strict=True)
+            ),
+            "template": "note" if self.method in _HINTED else "none",
+            "task": asdict(self.task) | {"metric": "step_f1"},
+            "recipe": self.recipe and asdict(self.recipe),
+        }
+        models = {"embedder": DEFAULT_EMBEDDER} | ({"edge": self.edge} if self.edge else {})
+        job = self.setup.job(
+            "decomposition", METHOD_VERSION, settings, self._compute,
+            lambda: self.splits.fingerprint, models,
+        )  # fmt: skip
+        return replace(job, name=f"{Path(self.edge).name}-{job.name}") if self.edge else job
+
+    def _compute(self) -> dict[str, Any]:
+        print(f"{self.dataset}, {self.method}, {self.edge}, seed {self.seed}", flush=True)
+        setup, test, meter = self.setup, self.splits.test, self.setup.meter()
+        teacher = Sandwich(self.task, None, meter, None)
+        seconds = watch(teacher)
+        if self.edge:
+            folder, hints = model_folder(setup.model(self.edge)), self.method in _HINTED
+            model = student(folder, self.task, setup.place, Recipe.rank, hints)
+            tried = attempt(model, teacher, self.splits, self.recipe, self.seed)
+        else:
+            tried = Attempt([[row.fields["question"]] for row in test])
+        paid = meter.paid_calls
+        results = scored(tried, decomposed(teacher, test), test, setup.embedder(), self.seed)
+        spent = {"paid_calls": paid, "usage": dict(meter.usage), "seconds_by_part": seconds}
+        return results | tried.notes | spent
+
+
+def jobs(setup: Setup, dataset: object, edge: object, methods: object, seeds: object) -> list[Job]:
+    """A method that trains nothing gets one seed."""
+    names = as_list(dataset or _DATASETS[setup.scale])
+    for name in names:
+        if not name.endswith(".jsonl"):
+            check_choice("dataset", name, SETS)
+        elif not Path(name).is_file():
+            raise InputError(f"{name} does not exist.")
+    edges, wanted = as_list(edge or _EDGES[setup.scale]), choices("method", methods, METHODS)
+    return [
+        Study(setup, name, method, model, seed).job()
+        for place, seed in enumerate(setup.seeds(seeds))
+        for name in names
+        for method in wanted
+        if place == 0 or method in _TRAINED
+        for model in ([None] if method == "copy" else edges)
+    ]
+
+
+def most_calls(jobs: Sequence[Job]) -> int:
+    return sum(
+        {job.settings["dataset"]: sum(job.settings["rows"].values()) for job in jobs}.values()
+    )

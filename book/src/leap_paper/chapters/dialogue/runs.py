@@ -1,0 +1,154 @@
+"""One way of choosing examples, cross-validated by thread."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+from torch import Tensor
+
+from leap_core.errors import InputError
+from leap_core.models.embeddings import DEFAULT_EMBEDDER
+from leap_core.seeds import derive_seed
+from leap_core.storage import digest
+from leap_paper.chapters.dialogue import judges
+from leap_paper.chapters.dialogue.desk import PROTOCOLS, TEMPLATE, Desk, Protocol, tune
+from leap_paper.chapters.dialogue.example_selector import SHOWN, Examples, ExampleSelector
+from leap_paper.datasets.dialogue import (
+    COMPANIES,
+    Dialogue,
+    folds,
+    invented_dialogues,
+    read_dialogues,
+)
+from leap_paper.harness.parameters import choices, integer
+from leap_paper.harness.stopwatch import time_method
+from leap_paper.harness.study import Setup
+from leap_paper.records.store import Job
+
+METHOD_VERSION = 1
+METHODS = ("random", "icl", "retrieved", "edge-only", "sandwich")
+_ICL_POOL = 5
+
+
+def jobs(setup: Setup, methods: object, seeds: object, budget: object = None) -> list[Job]:
+    protocol, departures = PROTOCOLS[setup.scale], {}
+    if budget is not None and integer("budget", budget, 3 * protocol.selection) != protocol.budget:
+        protocol, departures = replace(protocol, budget=int(str(budget))), {"budget": budget}
+
+    def job(method: str, seed: int) -> Job:
+        settings = {"dataset": "twcs", "method": method, "seed": seed, "protocol": asdict(protocol)}
+        settings |= {
+            "task": {"metric": "win_rate", "template": TEMPLATE},
+            "edge": DEFAULT_EMBEDDER,
+        }
+        settings |= {"judge": "an LLM" if setup.base_url else "embedding similarity"}
+        return setup.job(
+            "dialogue",
+            METHOD_VERSION,
+            settings | {"template": "examples", "recipe": None},
+            partial(_compute, setup, protocol, method, seed),
+            lambda: digest([dialogue.hash for dialogue in _dialogues(setup, protocol)]),
+            {"embedder": DEFAULT_EMBEDDER},
+            departures if method == "sandwich" else {},
+        )
+
+    names = choices("method", methods, METHODS)
+    return [job(method, seed) for seed in setup.seeds(seeds) for method in names]
+
+
+def most_calls(jobs: Sequence[Job]) -> int:
+    return sum(map(_most_calls, jobs))
+
+
+def _most_calls(job: Job) -> int:
+    """If every company has its fill of threads. Each also needs the reply with no examples."""
+    protocol = Protocol(**job.settings["protocol"])
+    each = 2 + 2 * bool(job.settings["base_url"])
+    tuning = protocol.folds * protocol.budget * (job.settings["method"] == "sandwich")
+    return tuning + each * protocol.threads * len(COMPANIES)
+
+
+def _dialogues(setup: Setup, protocol: Protocol) -> list[Dialogue]:
+    found = invented_dialogues() if setup.scale == "smoke" else read_dialogues()
+    kept = [
+        d for name in COMPANIES for d in [d for d in found if d.company == name][: protocol.threads]
+    ]
+    if len(kept) < (least := 3 * protocol.selection):
+        raise InputError(f"This scale needs {least} threads of the six companies, not {len(kept)}.")
+    return kept
+
+
+def _compute(setup: Setup, protocol: Protocol, method: str, seed: int) -> dict[str, Any]:
+    print(f"dialogue, {method}, seed {seed}", flush=True)
+    dialogues, embed = _dialogues(setup, protocol), setup.embedder()
+    seconds: dict[str, float] = {}
+
+    def desk(budget: int | None = None) -> Desk:
+        meter = setup.meter(budget)
+        time_method(meter, "ask", seconds, "cloud")
+        return Desk(meter, embed, protocol)
+
+    shown: dict[Dialogue, Examples] = {}
+    tunings = []
+    for number, held_out in enumerate(folds(dialogues, protocol.folds, seed)):
+        selector = ExampleSelector([d for d in dialogues if d not in held_out], embed)
+        x = selector.start()
+        if method == "sandwich":
+            x, tuning = tune(selector, desk(protocol.budget), derive_seed(seed, "fold", number))
+            tunings.append(tuning)
+        choose = _chooser(method, selector, x, random.Random(derive_seed(seed, method, number)))
+        shown |= {dialogue: choose(dialogue) for dialogue in held_out}
+
+    testing, examples = desk(), [shown[dialogue] for dialogue in dialogues]
+    if method == "edge-only":
+        ours = [own[0].reply if own else "" for own in examples]
+    else:
+        ours = testing.replies(dialogues, examples)
+    return _scored(testing, dialogues, ours, by_llm=bool(setup.base_url)) | {
+        "paid_calls": sum(tuning["paid_calls"] for tuning in tunings),
+        "test_calls": testing.meter.paid_calls,
+        "usage": dict(testing.meter.usage),
+        "shortened": {"cloud": testing.fill.shortened},
+        "folds": tunings,
+        "seconds_by_part": seconds,
+    }
+
+
+def _chooser(
+    method: str, selector: ExampleSelector, x: Tensor, generator: random.Random
+) -> Callable[[Dialogue], Examples]:
+    def drawn(pool: list[Dialogue]) -> Examples:
+        return tuple(generator.sample(pool, min(SHOWN, len(pool))))
+
+    if method == "random":
+        return lambda dialogue: drawn(selector.others(dialogue))
+    if method == "icl":
+        return lambda dialogue: drawn(selector.retrieved(dialogue, _ICL_POOL))
+    return partial(selector.choose, x=x)
+
+
+def _scored(desk: Desk, dialogues: list[Dialogue], ours: list[str], by_llm: bool) -> dict[str, Any]:
+    """Against the cloud with no examples."""
+    truths = [dialogue.reply for dialogue in dialogues]
+    plain = desk.replies(dialogues, [()] * len(dialogues))
+    near = [desk.embed.similarities(replies, truths) for replies in (ours, plain)]
+    overlap = [judges.chrf(replies, truths) for replies in (ours, plain)]
+    wins = judges.by_llm(desk.meter, truths, ours, plain) if by_llm else judges.by_scores(*near)
+    chrf_wins = judges.by_scores(*overlap)
+    scores = {
+        "win_rate": wins,
+        "chrf_win_rate": chrf_wins,
+        "similarity": near[0],
+        "chrf": overlap[0],
+    }
+    scores |= {"plain_similarity": near[1], "plain_chrf": overlap[1]}
+    return {
+        "metrics": {name: fmean(values) for name, values in scores.items()},
+        "test_hashes": [dialogue.hash for dialogue in dialogues],
+        "companies": [COMPANIES.index(dialogue.company) for dialogue in dialogues],
+        "test_scores": wins,
+        "controls": {"chrf": {"test_scores": chrf_wins}},
+    }

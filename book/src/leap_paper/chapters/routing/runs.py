@@ -1,0 +1,166 @@
+"""A router between the untuned edge model and the cloud, on a mix of data sets."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from leap_core.agent.adapter import Adapter
+from leap_core.agent.router import Router, fit_router, neediest, quota
+from leap_core.agent.sandwich import Sandwich, Trace
+from leap_core.cloud.interface import Request
+from leap_core.models.embeddings import DEFAULT_EMBEDDER
+from leap_core.models.loading import model_folder
+from leap_core.models.names import DEFAULT_EDGE
+from leap_core.storage import digest
+from leap_core.tasks.metrics import exact_match
+from leap_core.tasks.task import Row, Splits
+from leap_paper.chapters.routing.second_opinion import dissents, nearest_options
+from leap_paper.datasets.catalogue import DATASETS
+from leap_paper.harness.stopwatch import time_method
+from leap_paper.harness.study import Setup
+from leap_paper.records.store import Job
+
+METHOD_VERSION = 2
+# The cloud must lead by 10 points on the selection rows. On those of SST-2 the edge is better.
+MIX = ("copa", "swag", "squad")
+TARGET_SHARE = 0.6
+_SIZES = {"smoke": (8, 4, 6), "laptop": (100, 50, 100), "paper": (250, 100, 100)}  # of each set
+_TIMED = {"smoke": 2, "laptop": 25, "paper": 100}
+
+
+def jobs(setup: Setup, edge: str | None, seeds: object) -> list[Job]:
+    return [
+        _job(setup, edge, "router", seed, partial(_route, setup, edge, seed))
+        for seed in setup.seeds(seeds)
+    ]
+
+
+def latency_job(setup: Setup, edge: str | None) -> Job:
+    return _job(setup, edge, "latency", 0, partial(_time, setup, edge))
+
+
+def most_calls(jobs: Sequence[Job]) -> int:
+    return len(MIX) * sum(
+        settings["timed"] + 1 if settings["method"] == "latency" else sum(settings["rows"].values())
+        for settings in (job.settings for job in jobs)
+    )
+
+
+def _job(setup: Setup, edge: str | None, method: str, seed: int, compute: Any) -> Job:
+    tasks = [DATASETS[name].task for name in MIX]
+    settings = {
+        "dataset": "mix",
+        "method": method,
+        "seed": seed,
+        "sets": MIX,
+        "edge": edge or DEFAULT_EDGE,
+        "rows": dict(zip(("training", "selection", "test"), _SIZES[setup.scale], strict=True)),
+        "timed": _TIMED[setup.scale],
+        "template": "manual",
+        "task": {"metric": "accuracy", "templates": digest([vars(task) for task in tasks])},
+        "recipe": None,
+    }
+
+    def rows() -> str:
+        return digest([_splits(setup, name, seed).fingerprint for name in MIX])
+
+    models = {"edge": edge or DEFAULT_EDGE, "embedder": DEFAULT_EMBEDDER}
+    departures = {"edge": edge} if edge else {}
+    return setup.job("routing", METHOD_VERSION, settings, compute, rows, models, departures)
+
+
+def _splits(setup: Setup, name: str, seed: int) -> Splits:
+    return DATASETS[name].splitter(setup.scale)(seed, *_SIZES[setup.scale])
+
+
+def _edge(setup: Setup, edge: str | None, name: str) -> Sandwich:
+    task, folder = DATASETS[name].task, model_folder(edge or setup.model(DEFAULT_EDGE))
+    return Sandwich(task, None, None, Adapter(folder, task, setup.place))
+
+
+def _right(traces: Sequence[Trace]) -> np.ndarray:
+    return np.array([exact_match(trace.row, trace.answer) for trace in traces])
+
+
+def _route(setup: Setup, edge: str | None, seed: int) -> dict[str, Any]:
+    """Each set gets weights of its own. Their guesses, all gains in accuracy, compete as one."""
+    print(f"routing, seed {seed}", flush=True)
+    meter, leads, seconds = setup.meter(), [], dict[str, float]()
+    time_method(meter, "ask", seconds, "cloud")
+    embed, columns = setup.embedder(), dict[str, list[Any]]()
+    for number, name in enumerate(MIX):
+        local, splits = _edge(setup, edge, name), _splits(setup, name, seed)
+        models = (local, Sandwich(local.task, None, meter, None))
+
+        def answered(rows: list[Row], models: Any = models) -> list[list[Trace]]:
+            return [model.run(rows, model.untuned()) for model in models]
+
+        kept, sent = answered(training := splits.upper + splits.lower)
+        gains = (_right(sent) - _right(kept)).tolist()
+        opinions = [trace.opinion for trace in kept if trace.opinion]
+        dissent = dissents(nearest_options(embed, local.task, training), [t.answer for t in kept])
+        router = fit_router(training, opinions, gains)
+        advised = fit_router(training, opinions, gains, dissent)
+        kept, sent = answered(splits.selection)
+        leads.append(float((_right(sent) - _right(kept)).mean()))
+        kept, sent = answered(splits.test)
+        opinions = [trace.opinion for trace in kept if trace.opinion]
+        nearest = nearest_options(embed, local.task, splits.test)
+        dissent = dissents(nearest, [trace.answer for trace in kept])
+        found = {
+            "test_hashes": [row.hash for row in splits.test],
+            "set": [number] * len(kept),
+            "edge": _right(kept).astype(int).tolist(),
+            "cloud": _right(sent).astype(int).tolist(),
+            "embedder": [
+                None if option is None else int(exact_match(row, option))
+                for row, option in zip(splits.test, nearest, strict=True)
+            ],
+            "advised": advised.needs(splits.test, opinions, dissent).round(5).tolist(),
+            "learned": router.needs(splits.test, opinions).round(5).tolist(),
+            "doubt": Router().needs(splits.test, opinions).round(5).tolist(),
+            "by_set": [fmean(gains)] * len(kept),
+        }
+        for key, values in found.items():
+            columns.setdefault(key, []).extend(values)
+    tested = len(columns["set"])
+    goes = neediest(np.array(columns["advised"]), quota(TARGET_SHARE, tested))
+    scores = np.where(goes, columns["cloud"], columns["edge"]).tolist()
+    means = {
+        "accuracy": scores,
+        "edge_accuracy": columns["edge"],
+        "cloud_accuracy": columns["cloud"],
+    }
+    return columns | {
+        "metrics": {name: fmean(values) for name, values in means.items()},
+        "selection_leads": leads,
+        "paid_calls": meter.paid_calls - tested,
+        "test_scores": scores,
+        "seconds_by_part": seconds,
+    }
+
+
+def _time(setup: Setup, edge: str | None) -> dict[str, Any]:
+    """One question at a time, past the ledger. The first of each set only warms the models up."""
+    cloud, embed = setup.connect(), setup.embedder()
+    found = {part: list[float]() for part in ("edge", "embedder", "cloud")}
+    for name in MIX:
+        local, seconds = _edge(setup, edge, name), dict[str, float]()
+        rows = _splits(setup, name, 0).test[: _TIMED[setup.scale] + 1]
+        for place, row in enumerate(rows):
+            request = Request(local.prompt(row, ""), local.task.reply_tokens)
+            clock = [time.perf_counter()]
+            local.run([row], local.untuned())
+            clock.append(time.perf_counter())
+            nearest_options(embed, local.task, [row])
+            clock.append(time.perf_counter())
+            list(cloud.complete([request]))
+            spent = dict(zip(found, np.diff([*clock, time.perf_counter()]).tolist(), strict=True))
+            seconds = {part: seconds.get(part, 0) + spent[part] * (place > 0) for part in spent}
+        for part, total in seconds.items():
+            found[part].append(total / (len(rows) - 1))
+    return {"seconds": found}

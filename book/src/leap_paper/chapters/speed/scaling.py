@@ -1,0 +1,56 @@
+"""How time and memory grow with the rows, the prompts' length and the edge model's size."""
+
+import shutil
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+import torch
+
+from leap_core.agent.hint_writer import HintWriter
+from leap_core.tasks.task import Row
+from leap_paper.chapters.speed.gauges import Work, side_by_side
+from leap_paper.chapters.speed.hints import cold_peak, fixed_length_writer, two_point_step
+from leap_paper.chapters.speed.subjects import SHAPES, reviews, shaped_model
+from leap_paper.harness.smoke import tiny_model
+
+_ROWS, _SENTENCES = 200, 3
+
+
+def scaling(scale: str, device: torch.device, scratch: Path, repeats: int) -> list[dict[str, Any]]:
+    """One line for each case. Each changes one thing in the first."""
+    smoke = scale == "smoke"
+    rows = 32 if smoke else _ROWS
+    cases = [(rows, _SENTENCES), (10 * rows, _SENTENCES), (rows, 10), (rows, 24)]
+    lines: list[dict[str, Any]] = []
+    for size in ["tiny"] if smoke else SHAPES:
+        folder = Path(tiny_model()) if smoke else shaped_model(size, scratch)
+        writer = fixed_length_writer(folder, reviews(rows, _SENTENCES), device)
+        for case in cases[:1] if lines else cases:
+            lines.append({"edge": size} | _line(writer, reviews(*case), scratch, repeats))
+        del writer
+        shutil.rmtree(scratch / size, ignore_errors=True)
+    return lines
+
+
+def _line(writer: HintWriter, rows: list[Row], scratch: Path, repeats: int) -> dict[str, Any]:
+    def cold(work: Work) -> Work:
+        def run() -> object:
+            writer.model.forget()
+            return work()
+
+        return run
+
+    works = {
+        "step": cold(two_point_step(writer, rows, scratch)),
+        "pass": cold(lambda: writer.write(rows, writer.lora.zeros())),
+    }
+    peaks = {name: cold_peak(writer, work) for name, work in works.items()}
+    seconds = side_by_side(works, repeats, writer.model.device)
+    return {
+        "weight_bytes": sum(weight.nbytes for weight in writer.model.module.parameters()),
+        "rows": len(rows),
+        "prompt_tokens": round(fmean(map(len, writer.prompts(rows)))),
+        "seconds": {name: median(times) for name, times in seconds.items()},
+        "bytes": peaks,
+    }

@@ -1,0 +1,122 @@
+"""`leap bench`, and the jobs that make the speed chapter's records."""
+
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+
+from leap_core.errors import InputError, check_choice
+from leap_core.models.loading import model_folder, resolve_device
+from leap_paper.chapters.speed import call_savings, hints
+from leap_paper.chapters.speed.cloud import cloud_speed
+from leap_paper.chapters.speed.scaling import scaling
+from leap_paper.chapters.speed.subjects import subjects
+from leap_paper.harness.parameters import SCALES
+from leap_paper.records.record import Record
+from leap_paper.records.store import Job, committed_record, make_record
+
+METHOD_VERSION = 1
+TARGETS = {
+    "perturbation_speedup": "none",
+    "perturbation_overhead": "1.15 or less",
+    "step_memory": "1.3 or less",
+    "cloud_speedup": "2.5 or more",
+    "call_savings": "10 or more",
+}
+
+Measure = Callable[[str, torch.device, Path, int], dict[str, Any]]
+
+
+def bench(scale: str, device: str) -> dict[str, Any]:
+    """Measures afresh, but for `call_savings`: that is a count, and the same on any machine."""
+    record = make_record(ratios_job(scale, device))
+    try:
+        found = [committed_record(job) for job in call_savings.jobs("laptop")]
+    except InputError:  # installed without the book
+        found = []
+    counted = [each for each in found if each] if all(found) else []
+    return headline(record, counted) | {
+        "details": record.results,
+        "device": record.inputs["device"],
+        "hardware": record.provenance["hardware"],
+    }
+
+
+def headline(ratios: Record, counted: Sequence[Record]) -> dict[str, Any]:
+    results = ratios.results
+    return {
+        "perturbation_speedup": results["perturbation"]["speedup"],
+        "perturbation_overhead": results["perturbation"]["overhead"],
+        "step_memory": results["memory"]["ratios"]["two_point_step"],
+        "cloud_speedup": results["cloud"]["speedup"],
+        "call_savings": call_savings.savings(counted)["two_point"]["savings"] if counted else None,
+    }
+
+
+def summary(figures: dict[str, Any]) -> str:
+    details, hardware = figures["details"], figures["hardware"]
+    written, cloud = details["perturbation"], details["cloud"]
+    ours, theirs = cloud["accuracy"].values()
+    lines = [
+        f"{key:23}{figures[key] or '-':>8}   target: {target}" for key, target in TARGETS.items()
+    ]
+    where = hardware["gpu"] if figures["device"] == "cuda" else hardware["cpu"]
+    lines += [
+        "",
+        f"{written['identical_hints']} of {written['hints']} hints are the same batched as alone.",
+        f"Back-propagation to the LoRA takes {details['memory']['ratios']['lora_backpropagation']} "
+        "times the memory of inference.",
+        f"The cloud ({cloud['backend']}) scores {ours:.1%}, and float32 {theirs:.1%}, on "
+        f"{cloud['rows']} {details['rows']} rows.",
+        "call_savings is read from the committed records, which are in a clone of LEAP.",
+        f"{'Pretrained' if details['pretrained'] else 'Untrained'} models, on {where}, with "
+        f"{hardware['threads']} threads.",
+    ]
+    return "\n".join(lines)
+
+
+def ratios_job(scale: str, device: str) -> Job:
+    return _job("ratios", scale, device, _ratios)
+
+
+def scaling_job(scale: str, device: str) -> Job:
+    return _job("scaling", scale, device, lambda *given: {"lines": scaling(*given)})
+
+
+def _job(name: str, scale: str, device: str, measure: Measure) -> Job:
+    scale = "smoke" if check_choice("scale", scale, SCALES) == "smoke" else "laptop"
+    where, repeats = resolve_device(device), 1 if scale == "smoke" else 3
+
+    def compute() -> dict[str, Any]:
+        with TemporaryDirectory() as scratch:
+            return measure(scale, where, Path(scratch), repeats)
+
+    settings = {"scale": scale, "measure": name, "repeats": repeats}
+    return Job(
+        "bench",
+        f"{name}-{scale}",
+        METHOD_VERSION,
+        settings,
+        compute,
+        "leap reproduce speed",
+        lambda: {"device": where.type},
+    )
+
+
+def _ratios(scale: str, device: torch.device, scratch: Path, repeats: int) -> dict[str, Any]:
+    chosen = subjects(scale, device, scratch)
+    folder, rows = model_folder(chosen.edge), chosen.rows
+    writer = hints.fixed_length_writer(folder, rows, device)
+    results: dict[str, Any] = {"pretrained": chosen.pretrained, "rows": chosen.source}
+    parts: dict[str, Callable[[], object]] = {
+        "perturbation": lambda: hints.perturbation(writer, rows, repeats),
+        "memory": lambda: hints.memory(writer, folder, rows, scratch, repeats),
+        "cloud": lambda: cloud_speed(chosen.cloud, rows, device, repeats),
+    }
+    for name, measure in parts.items():
+        print(f"Measuring: {name}", file=sys.stderr, flush=True)
+        results[name] = measure()
+    return results

@@ -1,0 +1,133 @@
+"""The speed chapter's tables."""
+
+from collections.abc import Mapping, Sequence
+from statistics import median
+from typing import Any
+
+import pandas as pd
+
+from leap_paper.chapters.speed.call_savings import LOOP_NAMES, MEZO, savings
+from leap_paper.chapters.speed.suite import TARGETS, headline
+from leap_paper.records.record import Record
+from leap_paper.report.results import label
+
+_MEANINGS = {
+    "perturbation_speedup": "time of perturbed hints one at a time / in one batch",
+    "perturbation_overhead": "time of that batch / of plain generation",
+    "step_memory": "memory of a two-point step / of inference",
+    "cloud_speedup": "time of float32 generate / of the local cloud",
+    "call_savings": "calls of a MeZO-style loop / ours, to the same score",
+}
+_NAMES = {
+    "batch": "perturbed, in one batch",
+    "plain": "unperturbed, in one batch",
+    "one_at_a_time": "perturbed, one at a time",
+    "ours": "the local cloud",
+    "generate": "float32 generate",
+    "generate_sorted": "float32 generate, sorted by length",
+    "two_point_step": "a two-point step",
+    "lora_backpropagation": "back-propagation to the LoRA",
+    "adapter_gradient": "back-propagation to all weights, as for the adapter",
+}
+
+
+def headline_table(ratios: Record, counted: Sequence[Record]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "key": key,
+            "ratio": _MEANINGS[key],
+            "measured": "not reached" if value is None else f"{value:.3g}",
+            "target": TARGETS[key],
+        }
+        for key, value in headline(ratios, counted).items()
+    )
+
+
+def figures_for_prose(ratios: Record, counted: Sequence[Record]) -> dict[str, object]:
+    written, cloud = ratios.results["perturbation"], ratios.results["cloud"]
+    hardware, found = ratios.provenance["hardware"], savings(counted)
+    mezo, ours = found[MEZO]["reached"], found["two_point"]["reached"]
+    fewer_hints = f"{mezo['hints'] / ours['hints']:.1f}" if ours and ours["hints"] else "–"
+    counts = ("equal_replies", "timed_prompts", "changed_by_the_batch")
+    return {
+        "repeats": ratios.settings["repeats"],
+        "hardware": hardware["gpu"] or f"{hardware['threads']} threads of an {hardware['cpu']}",
+        "hints": written["hints"],
+        "identical_hints": written["identical_hints"],
+        "cloud_rows": cloud["rows"],
+        "prompt_tokens": "{} to {}".format(*cloud["prompt_tokens"]),
+        "speedup_over_sorted": f"{cloud['speedup_over_sorted']:.1f}",
+        "mezo_distinct": mezo["distinct_calls"],
+        "hint_savings": fewer_hints,
+        **{name: cloud[name] for name in counts},
+        **{f"{name}_accuracy": f"{100 * value:.1f}" for name, value in cloud["accuracy"].items()},
+    }
+
+
+def seconds_table(measured: Mapping[str, Any]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "work": _NAMES[name],
+            "median seconds": f"{median(times):.2f}",
+            "range": f"{min(times):.2f} to {max(times):.2f}",
+            "repeats": len(times),
+        }
+        for name, times in measured["seconds"].items()
+    )
+
+
+def memory_table(ratios: Record) -> pd.DataFrame:
+    memory = ratios.results["memory"]
+    return pd.DataFrame(
+        {
+            "work": _NAMES.get(name, name),
+            "peak MB": round(peak / 1e6),
+            "against inference": f"{memory['ratios'][name]:.2f}",
+        }
+        for name, peak in memory["bytes"].items()
+    )
+
+
+def savings_table(counted: Sequence[Record]) -> pd.DataFrame:
+    def line(loop: str, found: Mapping[str, Any]) -> dict[str, object]:
+        scores, reached = [100 * point["selection"] for point in found["curve"]], found["reached"]
+        return {
+            "loop": LOOP_NAMES[loop],
+            "rate": f"{found['rate']:g}",
+            "start, %": f"{scores[0]:.1f}",
+            "best, %": f"{max(scores):.1f}",
+            "calls to the MeZO-style best": reached["paid_calls"] if reached else "not reached",
+            "hints written by then": reached["hints"] if reached else "–",
+        }
+
+    return pd.DataFrame(line(*each) for each in savings(counted).items())
+
+
+def profile_table(records: Sequence[Record]) -> pd.DataFrame:
+    def line(record: Record) -> dict[str, object]:
+        parts, whole = record.results["seconds_by_part"], record.provenance["seconds"]
+        names = ("hints", "cloud", "adapter gradients", "adapter scoring")
+        return {
+            "method": label(record),
+            **{name: round(parts.get(name, 0)) for name in names},
+            "loading, optimiser, cuts": round(whole - sum(parts.values())),
+            "whole run": round(whole),
+        }
+
+    return pd.DataFrame(map(line, records))
+
+
+def scaling_table(scaling: Record) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "edge": line["edge"],
+            "weights, MB": round(line["weight_bytes"] / 1e6),
+            "rows": line["rows"],
+            "prompt tokens": line["prompt_tokens"],
+            "step, s": f"{line['seconds']['step']:.2f}",
+            "step, MB": round(line["bytes"]["step"] / 1e6),
+            "pass, s": f"{line['seconds']['pass']:.1f}",
+            "pass, MB": round(line["bytes"]["pass"] / 1e6),
+        }
+        for line in scaling.results["lines"]
+    )

@@ -1,0 +1,91 @@
+"""`leap tune` on generated support tickets: the trials behind its defaults, and one whole case."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from leap_core.agent.recipe import METHOD_VERSION, Recipe
+from leap_core.agent.training import Trainer, describe
+from leap_core.cloud.ledger import Ledger
+from leap_core.errors import check_choice
+from leap_core.models.loading import model_revision, resolve_device
+from leap_core.storage import digest
+from leap_core.tuning.api import assemble, carry_out
+from leap_core.tuning.defaults import DEFAULT_BUDGET, RECIPE
+from leap_core.tuning.plan import Plan, make_plan
+from leap_paper.datasets.tickets import tickets
+from leap_paper.harness.parameters import SCALES
+from leap_paper.harness.smoke import tiny_model
+from leap_paper.records.record import Record
+from leap_paper.records.store import Job
+
+_COMMAND = "leap reproduce tickets"
+_TRIAL_CALLS = 700
+
+
+def jobs(scale: str) -> list[Job]:
+    """The trials, then the case."""
+    check_choice("scale", scale, SCALES)
+    return [trial_job("two_point", scale), trial_job("sampled", scale), case_job(scale)]
+
+
+def case_job(scale: str) -> Job:
+    def compute() -> dict[str, Any]:
+        with TemporaryDirectory() as out:
+            return carry_out(_plan(scale), Path(out), None, "auto").report
+
+    return _job("case", scale, Recipe(**RECIPE), DEFAULT_BUDGET, compute)
+
+
+def trial_job(estimator: str, scale: str) -> Job:
+    """The hint writer alone, for as many calls with either estimator. No test row is read."""
+    rate = {"two_point": 0.05, "sampled": 0.03}[estimator]
+    changes: dict[str, Any] = {"estimator": estimator, "hint_rate": rate, "steps": 8}
+    changes |= {"rounds": 1} if scale == "smoke" else {}
+    recipe = Recipe(**RECIPE | changes)
+
+    def compute() -> dict[str, Any]:
+        plan = _plan(scale)
+        sandwich = assemble(plan, Ledger(), resolve_device())
+        assert sandwich.meter
+        sandwich.adapter, sandwich.meter.budget = None, _TRIAL_CALLS
+        trainer = Trainer(sandwich, plan.splits, recipe, plan.seed)
+        trainer.train(lambda trainer: print(f"  {describe(trainer.curve[-1])}", flush=True))
+        return {"rows": len(plan.splits.selection), "curve": [asdict(p) for p in trainer.curve]}
+
+    return _job(f"trial-{estimator}", scale, recipe, _TRIAL_CALLS, compute)
+
+
+def case_curves(case: Record) -> dict[str, list[dict[str, Any]]]:
+    curve = case.results["curve"]
+    replies = [point | {"selection": point["cloud_selection"]} for point in curve]
+    return {"sandwich": curve, "its cloud's replies alone": replies}
+
+
+def _plan(scale: str) -> Plan:
+    smoke = scale == "smoke"
+    cloud, edge = (tiny_model("cloud"), tiny_model("edge")) if smoke else (None, None)
+    rows, budget = (tickets(45), 120) if smoke else (tickets(600), DEFAULT_BUDGET)
+    return make_plan(rows, "text", "topic", None, cloud, None, edge, budget, 0, None)
+
+
+def _job(
+    name: str, scale: str, recipe: Recipe, budget: int, compute: Callable[[], dict[str, Any]]
+) -> Job:
+    scale = "smoke" if scale == "smoke" else "laptop"  # the paper has no such experiment
+    plan = _plan(scale)
+    settings = {
+        "scale": scale,
+        "rows": plan.splits.fingerprint,
+        "task": digest(asdict(plan.task)),
+        "recipe": asdict(recipe),
+        "budget": budget,
+    }
+
+    def inputs() -> dict[str, Any]:
+        revisions = {"cloud": model_revision(plan.cloud), "edge": model_revision(plan.edge)}
+        return revisions | {"device": resolve_device().type}
+
+    return Job("tickets", f"{name}-{scale}", METHOD_VERSION, settings, compute, _COMMAND, inputs)

@@ -1,0 +1,51 @@
+"""The labelled variants of the language-understanding runs."""
+
+from leap_paper.datasets.catalogue import IN_DEPTH
+from leap_paper.harness.grid import plan
+from leap_paper.harness.run import Run
+
+_CAUSAL_EDGE = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def everything(scale: str, seeds: object, device: str) -> list[Run]:
+    return [
+        run for part in (signals, open_prompt, causal_edge) for run in part(scale, seeds, device)
+    ]
+
+
+def signals(scale: str, seeds: object, device: str) -> list[Run]:
+    def runs(methods: str, **changes: str) -> list[Run]:
+        return _plan(IN_DEPTH, methods, scale, seeds, device=device, **changes)
+
+    return [
+        *runs("manual,manual-calibrated,edge-only,sandwich"),
+        *runs("sandwich", signal="logprobs"),
+        *runs("sandwich", estimator="sampled"),
+    ]
+
+
+def open_prompt(scale: str, seeds: object, device: str) -> list[Run]:
+    def runs(methods: str, **changes: str) -> list[Run]:
+        return _plan("sst2", methods, scale, seeds, device=device, edge_prompt="open", **changes)
+
+    return [
+        *runs("untuned,hint-only"),
+        *runs("hint-only", signal="logprobs"),
+        *runs("hint-only", estimator="sampled"),
+    ]
+
+
+def causal_edge(scale: str, seeds: object, device: str) -> list[Run]:
+    edge = _CAUSAL_EDGE
+    if scale == "smoke":
+        from leap_paper.harness.smoke import tiny_model
+
+        edge = tiny_model(causal=True)
+    changes = {"edge": edge, "edge_prompt": "chat", "budget": 600, "rounds": 2, "device": device}
+    return _plan("sst2", "untuned,hint-only", scale, seeds, **changes)
+
+
+def _plan(dataset: object, methods: str, scale: str, seeds: object, **changes: object) -> list[Run]:
+    """One seed, except at paper scale."""
+    single = seeds is None and scale != "paper"
+    return plan("nlu", dataset, methods, scale, 0 if single else seeds, **changes)

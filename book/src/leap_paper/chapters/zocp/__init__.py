@@ -1,0 +1,1 @@
+"""ZoCP on problems with known answers."""

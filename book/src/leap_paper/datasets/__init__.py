@@ -1,0 +1,1 @@
+"""The book's data sets: loaders, templates and sizes."""

@@ -1,0 +1,43 @@
+"""APE-210K: primary-school word problems in Chinese, each with its equation."""
+
+import re
+from dataclasses import replace
+from fractions import Fraction
+
+from leap_core.tasks.task import Row
+from leap_paper.datasets import float_arithmetic
+from leap_paper.datasets.public import PublicSet, Record, plain
+from leap_paper.datasets.sources import Source, converted
+
+TASK = replace(float_arithmetic.TASK, hint_tokens=8, reply_tokens=16, answer_tokens=24)
+_MIXED = re.compile(r"(\d*)\((\d+/[1-9]\d*)\)")
+
+
+def _row(record: Record) -> Row | None:
+    """Leaves out the few rows whose answer is an expression."""
+    text = plain(record["ans"]).replace("_", "")
+    if mixed := _MIXED.fullmatch(text):
+        value = int(mixed[1] or 0) + Fraction(mixed[2])
+    elif re.fullmatch(r"-?\d+(\.\d+|/[1-9]\d*)?%?", text):
+        value = Fraction(text.rstrip("%")) / (100 if text.endswith("%") else 1)
+    else:
+        return None
+    equation = _MIXED.sub(
+        lambda part: f"({part[1]}+{part[2]})" if part[1] else part[0], plain(record["equation"])
+    )
+    answer = f"{float(value):.6f}".rstrip("0").rstrip(".")
+    call = f"Calculate({equation.removeprefix('x=')})"
+    return Row({"question": plain(record["original_text"])}, answer, call)
+
+
+APE210K = PublicSet(
+    Source(
+        "ape210k",
+        "MU-NLPC/Calc-ape210k",
+        converted("original-splits", test="test"),
+        ("original_text", "ans", "equation"),
+        hub_columns=("question_chinese", "result", "equation"),
+    ),
+    TASK,
+    _row,
+)

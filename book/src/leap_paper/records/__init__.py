@@ -1,0 +1,1 @@
+"""Run records: their keys, their store, and checking them again."""

@@ -1,0 +1,44 @@
+"""Run records as rows of a CSV file."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from typing import Any, TextIO
+
+from leap_paper.records.record import Record
+
+COLUMNS = (
+    "experiment", "dataset", "method", "variant", "estimator", "signal", "template", "seed",
+    "metric", "headline", "value", "rows", "paid_calls", "seconds", "cpu_seconds", "cloud", "edge",
+    "key",
+)  # fmt: skip
+
+
+def write_csv(records: Iterable[Record], file: TextIO) -> None:
+    """One line for each metric of each scored run. Studies of the theory have no such scores."""
+    writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
+    writer.writeheader()
+    for record in records:
+        if "test_scores" in record.results:
+            writer.writerows(_lines(record))
+
+
+def _lines(record: Record) -> Iterator[dict[str, Any]]:
+    settings, results = record.settings, record.results
+    recipe = settings["recipe"] or {}
+    tunes_hints = recipe.get("train_hints")
+    for metric, value in results["metrics"].items():
+        yield {
+            "experiment": record.experiment,
+            **{k: settings[k] for k in ("dataset", "method", "variant", "seed", "cloud", "edge")},
+            "estimator": recipe["estimator"] if tunes_hints else "none",
+            "signal": recipe["signal"] if tunes_hints else "text",
+            "template": settings["template"],
+            "metric": metric,
+            "headline": settings["task"]["metric"],
+            "value": round(value, 6),
+            "rows": len(results["test_scores"]),
+            "paid_calls": results["paid_calls"],
+            "seconds": record.provenance["seconds"],
+            "cpu_seconds": record.provenance["cpu_seconds"],
+            "key": record.key,
+        }

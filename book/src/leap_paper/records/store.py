@@ -1,0 +1,159 @@
+"""Finding a run's record or making it.
+
+New records go to `runs/`, which git ignores. `promote` copies them to `data/results/`.
+"""
+
+import os
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from leap_core.errors import InputError, LeapError, Unavailable
+from leap_paper.harness.parameters import recompute_mode
+from leap_paper.records import cluster
+from leap_paper.records.record import Record, read_record, record_key, write_record
+
+
+class MissingRecordError(LeapError):
+    pass
+
+
+@dataclass(frozen=True)
+class Job:
+    experiment: str  # the folder of its records
+    name: str  # the readable start of its file name
+    method_version: int  # raise it whenever a change to the code would alter the results
+    settings: dict[str, Any]  # with "scale"; smoke records are never promoted
+    compute: Callable[[], dict[str, Any]]
+    command: str  # what a reader types to make this record
+    inputs: Callable[[], dict[str, Any]] = dict  # may load rows and look up models
+
+
+def project_root() -> Path:
+    for folder in (Path(__file__).resolve().parents[4], Path.cwd(), *Path.cwd().parents):
+        if (folder / "book" / "_toc.yml").exists():
+            return folder
+    raise InputError("The notebooks and records are in a clone of LEAP: run this from inside one.")
+
+
+def committed_dir() -> Path:
+    return project_root() / "data" / "results"
+
+
+def runs_dir() -> Path:
+    return Path(os.environ.get("LEAP_RUNS_DIR") or project_root() / "runs").resolve()
+
+
+def building_book() -> bool:
+    """A build shows records and never makes one."""
+    return os.environ.get("LEAP_BUILDING_BOOK") == "1"
+
+
+def find(job: Job, recompute: object = False) -> Record | None:
+    """The record that `obtain` would return without running anything."""
+    mode = recompute_mode(recompute)
+    if building_book():
+        fresh = os.environ.get("LEAP_BOOK_RUNS")
+        return _newest(job, None, [Path(fresh), committed_dir()] if fresh else [committed_dir()])
+    if mode == "yes":
+        return None
+    if mode == "resume":
+        return _newest(job, _inputs(job), [runs_dir()])
+    try:
+        return _newest(job, _inputs(job), [runs_dir(), committed_dir()])
+    except Unavailable as error:
+        if record := committed_record(job):
+            print(f"{job.name}: showing the committed record unchecked. {error}")
+            return record
+        raise
+
+
+def committed_record(job: Job) -> Record | None:
+    """By the settings alone, so that it needs no rows or models."""
+    return _newest(job, None, [committed_dir()])
+
+
+def obtain(job: Job, recompute: object = False) -> Record:
+    return obtain_all([job], recompute)[0]
+
+
+def obtain_all(
+    jobs: Sequence[Job],
+    recompute: object = False,
+    announce: Callable[[list[int]], None] = lambda missing: None,
+) -> list[Record]:
+    """`announce` gets the positions of the jobs that must run, before any of them does."""
+    records = {i: record for i, job in enumerate(jobs) if (record := find(job, recompute))}
+    missing = [i for i in range(len(jobs)) if i not in records]
+    if not building_book():
+        announce(missing)
+    elif missing:
+        job = jobs[missing[0]]
+        raise MissingRecordError(
+            f"No committed record for {job.experiment}/{job.name}. Make it with\n"
+            f"    {job.command}\n    leap promote {job.experiment}"
+        )
+    for place, record in cluster.finishing([partial(make_record, jobs[i]) for i in missing]):
+        job = jobs[missing[place]]
+        path = runs_dir() / job.experiment / f"{job.name}-{record.key}.json"
+        write_record(record, path)
+        records[missing[place]] = read_record(path)
+        if cluster.address():
+            print(f"{job.name} is done", flush=True)
+    return [records[i] for i in range(len(jobs))]
+
+
+def records_in(folder: Path) -> list[Record]:
+    return [read_record(path) for path in sorted(folder.glob("*/*.json"))]
+
+
+def promote(experiment: str) -> list[Path]:
+    """Copy an experiment's new records to `data/results/`, replacing those that they outdate."""
+    made = sorted((runs_dir() / experiment).glob("*.json"), key=lambda path: path.stat().st_mtime)
+    made = [path for path in made if read_record(path).settings.get("scale") != "smoke"]
+    if not made:
+        raise InputError(f"{runs_dir() / experiment} holds no record above smoke scale.")
+    folder = committed_dir() / experiment
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, path in {_name(path): path for path in made}.items():
+        outdated = [old for old in folder.glob("*.json") if _name(old) == name]
+        shutil.copyfile(path, folder / path.name)
+        for old in outdated:
+            if old.name != path.name:
+                old.unlink()
+    return [folder / path.name for path in made if (folder / path.name).exists()]
+
+
+def make_record(job: Job) -> Record:
+    """Run the job here, and write nothing."""
+    from leap_paper.records.provenance import provenance
+
+    inputs, origin = job.inputs(), provenance()
+    started, cpu_started = time.perf_counter(), time.process_time()
+    results = job.compute()
+    origin["seconds"] = round(time.perf_counter() - started, 1)
+    origin["cpu_seconds"] = round(time.process_time() - cpu_started, 1)
+    return Record(job.experiment, job.method_version, job.settings, inputs, results, origin)
+
+
+def _inputs(job: Job) -> dict[str, Any]:
+    """As the machine that would run the job sees them: it may have another device than this one."""
+    return dict(cluster.finishing([job.inputs]))[0]
+
+
+def _name(path: Path) -> str:
+    return path.name.rsplit("-", 2)[0]
+
+
+def _newest(job: Job, inputs: object, folders: list[Path]) -> Record | None:
+    """With `inputs` of None, any record of these settings will do."""
+    key = record_key(job.experiment, job.method_version, job.settings, inputs)
+    pattern = f"*-{key.split('-')[0]}-*.json" if inputs is None else f"*-{key}.json"
+    for folder in folders:
+        if paths := list((folder / job.experiment).glob(pattern)):
+            return read_record(max(paths, key=lambda path: path.stat().st_mtime))
+    return None

@@ -1,0 +1,113 @@
+"""`leap verify`: make some committed records again, and say how they differ."""
+
+import random
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from leap_core.cloud import ledger
+from leap_core.errors import InputError, Unavailable
+from leap_paper.chapters.decomposition import runs as decomposition
+from leap_paper.chapters.dialogue import runs as dialogue
+from leap_paper.chapters.routing import runs as routing
+from leap_paper.chapters.variants import runs as variants
+from leap_paper.harness import grid
+from leap_paper.harness.study import Setup
+from leap_paper.records.record import Record
+from leap_paper.records.store import Job, committed_record, make_record
+from leap_paper.report.results import Result, cold_minutes
+
+_STEP_TOKENS_A_SECOND = 30  # what the cloud of the decompositions writes on one core
+
+
+@dataclass(frozen=True)
+class Check:
+    job: Job
+    line: str
+    recomputed: bool = False
+    agrees: bool = True
+
+
+def book_jobs() -> list[Job]:
+    """Those whose records score test rows. A timing cannot be made again."""
+    runs = [*grid.plan("nlu"), *grid.plan("tools"), *variants.everything("laptop", None, "auto")]
+    jobs = [run.job() for run in runs]
+    jobs += dialogue.jobs(Setup(), "all", None) + routing.jobs(Setup(), None, None)
+    jobs += decomposition.jobs(Setup(usual_cloud=decomposition.CLOUD), None, None, "all", None)
+    return list({job.name: job for job in jobs}.values())
+
+
+def verify(jobs: Sequence[Job], sample: int, minutes: float, seed: int | None) -> list[Check]:
+    """Draw records until `sample` are recomputed. Those whose rows are not at hand do not count."""
+    pairs = [(job, record) for job in jobs if (record := committed_record(job))]
+    short = [(job, old) for job, old in pairs if _is_telling(old) and _minutes(old) <= minutes]
+    if not short:
+        raise InputError(f"No committed record can be made in {minutes:g} minutes.")
+    random.Random(seed).shuffle(short)
+    checks: list[Check] = []
+    for job, record in short:
+        if sum(check.recomputed for check in checks) == sample:
+            break
+        missing = {check.job.settings["dataset"] for check in checks if not check.recomputed}
+        if job.settings["dataset"] not in missing:
+            checks.append(_check(job, record))
+            print(checks[-1].line, flush=True)
+    return checks
+
+
+def _is_telling(record: Record) -> bool:
+    """`majority` runs no model, and broken code would reproduce a score of 0 too."""
+    return record.settings["method"] != "majority" and any(record.results["test_scores"])
+
+
+def _minutes(record: Record) -> float:
+    results = record.results
+    if record.experiment == "decomposition":
+        # Its runs share the cloud's long replies, which a run on its own must wait for.
+        writing = results["usage"]["reply_tokens"] / _STEP_TOKENS_A_SECOND
+        return (Result([record]).local_seconds + writing) / 60
+    if record.experiment == "dialogue":
+        # Its records count the tokens of the test alone.
+        return cold_minutes(record, token_factor=1 + results["paid_calls"] / results["test_calls"])
+    return cold_minutes(record)
+
+
+def _check(job: Job, old: Record) -> Check:
+    try:
+        if job.inputs()["rows"] != old.inputs["rows"]:
+            return Check(job, f"{job.name}: skipped. The rows at hand are different rows.")
+    except (Unavailable, InputError) as error:
+        return Check(job, f"{job.name}: skipped. {error}")
+    print(f"{job.name}: about {_minutes(old):.0f} core-minutes", file=sys.stderr, flush=True)
+    with TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
+        token = ledger.default_path.set(Path(folder) / "ledger.sqlite")
+        try:
+            new = make_record(job)
+        finally:
+            ledger.default_path.reset(token)
+    return Check(job, *_compared(job.name, old, new))
+
+
+def _compared(name: str, old: Record, new: Record) -> tuple[str, bool, bool]:
+    """Another CPU rounds otherwise, so only a difference beyond chance counts against a record."""
+    then, now = Result([old]), Result([new])
+    pairs = list(zip(old.results["test_scores"], new.results["test_scores"], strict=True))
+    changed = sum(abs(before - after) > 1e-9 for before, after in pairs)
+    low, high = then.interval
+    agrees = low - 1e-9 <= now.score <= high + 1e-9
+    same = not changed and then.paid_calls == now.paid_calls
+    verdict = "identical" if same else "close" if agrees else "DIFFERENT"
+    others = [part for part, value in old.inputs.items() if new.inputs.get(part) != value]
+    line = (
+        f"{name}: {verdict}. {then.metric} {then.score:.1f} recorded ({low:.1f} to {high:.1f}), "
+        f"{now.score:.1f} now; {changed} of {len(pairs)} test rows differ; "
+        f"{then.paid_calls} paid calls recorded, {now.paid_calls} now."
+    )
+    return (
+        line + "".join(f" The {part} differs in revision or back end." for part in others),
+        True,
+        agrees,
+    )

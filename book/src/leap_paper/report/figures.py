@@ -1,0 +1,127 @@
+"""Figures of run records, for the notebooks."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.patches import FancyBboxPatch
+
+from leap_paper.chapters.speed.call_savings import LOOP_NAMES
+from leap_paper.records.record import Record
+from leap_paper.report.plots import MARKERS, PALETTE
+from leap_paper.report.results import Result, best_of
+
+Curve = Sequence[Mapping[str, Any]]
+
+
+def learning_curves(curves: Mapping[str, Curve]) -> None:
+    """The selection score against steps, and against paid calls."""
+    figure, axes = plt.subplots(1, 2, sharey=True, figsize=(7.5, 3.2 + 0.1 * len(curves)))
+    for number, (name, curve) in enumerate(curves.items()):
+        style = {"color": PALETTE[number % len(PALETTE)], "marker": MARKERS[number % len(MARKERS)]}
+        scores = [100 * point["selection"] for point in curve]
+        axes[0].plot([point["steps"] for point in curve], scores, label=name, **style)
+        axes[1].plot([point["paid_calls"] for point in curve], scores, **style)
+    axes[0].set(xlabel="Steps", ylabel="Selection score, %")
+    axes[1].set(xlabel="Paid calls")
+    columns = 2 if max(map(len, curves), default=0) > 16 else 4
+    figure.legend(loc="outside lower center", ncols=columns, fontsize="small")
+    plt.show()
+
+
+def at_a_glance(sets: Mapping[str, Mapping[str, Result]], prompts: Sequence[str]) -> None:
+    """For each data set, four scores with their 95% intervals."""
+    series = {
+        "sandwich": ["sandwich"],
+        "edge-only": ["edge-only"],
+        "best prompt": prompts,
+        "majority": ["majority"],
+    }
+    figure, axis = plt.subplots(figsize=(7, 1.3 + 0.5 * len(sets)))
+    for number, (name, methods) in enumerate(series.items()):
+        found = {line: best_of(own.values(), methods) for line, own in enumerate(sets.values())}
+        shown = {line + 0.18 * (number - 1.5): result for line, result in found.items() if result}
+        dots_with_intervals(axis, shown, number, name)
+    for line in range(0, len(sets), 2):
+        axis.axhspan(line - 0.5, line + 0.5, color="0.96", zorder=0)
+    axis.set_yticks(range(len(sets)), list(sets))
+    axis.set(xlabel="Main metric on the test rows, %", xlim=(-2, 102), ylim=(len(sets) - 0.5, -0.5))
+    axis.grid(False, axis="y")
+    figure.legend(loc="outside upper center", ncols=len(series))
+    plt.show()
+
+
+def dots_with_intervals(
+    axis: Axes, results: Mapping[float, Result], series: int, name: str
+) -> None:
+    """One of up to four series, each result at its own height."""
+    color, heights = (*PALETTE[:3], "0.45")[series], list(results)
+    bounds = [result.interval for result in results.values()]
+    axis.hlines(heights, [low for low, _ in bounds], [high for _, high in bounds], color)
+    scores = [result.score for result in results.values()]
+    axis.plot(scores, heights, MARKERS[series], color=color, ms=5, label=name)
+
+
+def score_against_calls(loops: Mapping[str, Mapping[str, Any]]) -> None:
+    """The loops that `call_savings.savings` describes. The dotted line is the first one's best."""
+    _, axis = plt.subplots()
+    for (loop, found), marker in zip(loops.items(), MARKERS, strict=False):
+        calls, scores = zip(
+            *((p["paid_calls"], p["selection"]) for p in found["curve"]), strict=True
+        )
+        axis.plot(calls, [100 * score for score in scores], marker=marker, label=LOOP_NAMES[loop])
+    axis.axhline(100 * next(iter(loops.values()))["reached"]["selection"], color="0.4", ls=":")
+    axis.set_xscale("symlog", linthresh=10)
+    axis.set(xlabel="Paid calls", ylabel="Selection score, %", xlim=(0, None))
+    axis.legend()
+    plt.show()
+
+
+def convergence_curves(records: Sequence[Record]) -> None:
+    """One panel for each family at the largest n, with a line for each solver and seed."""
+    largest = max(record.settings["n"] for record in records)
+    shown = [record for record in records if record.settings["n"] == largest]
+    figure, axes = plt.subplots(1, len(shown), sharey=True, squeeze=False, figsize=(8, 3.3))
+    for axis, record in zip(axes[0], shown, strict=True):
+        lines = {}
+        for (solver, runs), color, dash in zip(
+            record.results.items(), PALETTE, ("-", ":", "--"), strict=False
+        ):
+            for run in runs:
+                (lines[solver],) = axis.loglog(run["evaluations"], run["errors"], dash, color=color)
+        axis.set(title=f"{record.settings['family']}, n = {largest}", xlabel="Evaluations")
+    axes[0, 0].set(ylabel="Relative error")
+    figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=3)
+    plt.show()
+
+
+def sandwich_diagram() -> None:
+    _, axis = plt.subplots(figsize=(7.5, 2.7))
+    boxes = {
+        "Hint writer\nLoRA weights x": (2.5, 0.6, PALETTE[0]),
+        "Cloud LLM\nblack box": (5.0, 2.4, PALETTE[1]),
+        "Adapter, tool\nall weights y": (7.5, 0.6, PALETTE[0]),
+    }
+    for text, (x, y, color) in boxes.items():
+        box = FancyBboxPatch(
+            (x - 0.9, y - 0.35), 1.8, 0.7, "round,pad=0.08", fc="white", ec=color, lw=2
+        )
+        axis.add_patch(box)
+        axis.text(x, y, text, ha="center", va="center")
+    arrows = [
+        ((0.2, 0.6), (1.5, 0.6), "question", (0.8, 0.75)),
+        ((2.7, 1.05), (4.0, 2.3), "hint, in a template", (2.4, 1.8)),
+        ((6.0, 2.3), (7.3, 1.05), "reply", (7.0, 1.8)),
+        ((3.5, 0.6), (6.5, 0.6), "question", (5.0, 0.75)),
+        ((8.5, 0.6), (9.8, 0.6), "answer", (9.15, 0.75)),
+    ]
+    for start, end, text, place in arrows:
+        axis.annotate("", end, start, arrowprops={"arrowstyle": "-|>", "color": "0.2"})
+        axis.text(*place, text, ha="center", size="small")
+    axis.axhline(1.5, color="0.5", linestyle=":")
+    axis.text(9.9, 1.58, "cloud", ha="right", color="0.35", style="italic")
+    axis.text(9.9, 1.27, "your machine", ha="right", color="0.35", style="italic")
+    axis.set(xlim=(0, 10), ylim=(0, 3))
+    axis.axis("off")
+    plt.show()

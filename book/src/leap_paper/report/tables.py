@@ -1,0 +1,190 @@
+"""Tables of run records, for the notebooks."""
+
+from collections.abc import Sequence
+from statistics import median
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leap_paper.baselines.methods import RIVALS
+from leap_paper.datasets.catalogue import DATASETS
+from leap_paper.records.record import Record
+from leap_paper.records.store import committed_dir
+from leap_paper.report.results import Result, best_of, by_method, label, results_of
+from leap_paper.report.standings import METRIC_NAMES
+
+_BESIDE = {"macro_f1": "accuracy", "token_f1": "exact_match"}
+
+
+def curves(records: Sequence[Record]) -> dict[str, list[dict[str, Any]]]:
+    """The first seed's learning curves, and the points of two untuned methods."""
+    firsts = {result.name: result.records[0] for result in results_of(records)}
+    return {
+        name: record.results["curve"]
+        for name, record in firsts.items()
+        if len(record.results["curve"]) > 1 or record.settings["method"] in ("manual", "untuned")
+    }
+
+
+def figures_for_prose(records: Sequence[Record]) -> dict[str, object]:
+    """The sizes, and each method's score under its own name."""
+    settings = records[0].settings
+    found: dict[str, object] = {f"{part}_rows": count for part, count in settings["rows"].items()}
+    found["budget"] = f"{settings['budget']:,}"
+    for method, result in by_method(records).items():
+        name = method.replace("-", "_").replace("+", "_")
+        found[name], found[f"{name}_calls"] = f"{result.score:.1f}", result.paid_calls
+        found[f"{name}_cloud"] = result.percent(f"cloud_{result.metric}")
+    return found
+
+
+def scores_table(records: Sequence[Record]) -> pd.DataFrame:
+    """The records of one data set. The best rival is the best method without a hint writer."""
+    results = results_of(records)
+    rival = best_of(results, RIVALS)
+
+    def line(result: Result) -> dict[str, object]:
+        metric = result.metric
+        cells: dict[str, object] = {
+            "method": result.name,
+            f"{METRIC_NAMES[metric]}, %": f"{result.score:.1f}",
+            "95% interval": "{:.1f} to {:.1f}".format(*result.interval),
+        }
+        if beside := _BESIDE.get(metric):
+            cells[f"{beside.replace('_', ' ')}, %"] = result.percent(beside)
+        if rival:
+            cells["less the best rival"] = "the rival" if result is rival else result.minus(rival)
+        return cells | {
+            "cloud alone, %": result.percent(f"cloud_{metric}"),
+            "unreadable, %": result.percent("unreadable"),
+            "paid calls": result.paid_calls,
+            "local seconds": result.local_seconds,
+            "seeds": len(result.records),
+        }
+
+    return pd.DataFrame(map(line, results))
+
+
+def caption(records: Sequence[Record]) -> str:
+    """What a data set's table was measured on, and what the models could not read."""
+    settings = records[0].settings
+    data, rows = DATASETS[settings["dataset"]], settings["rows"]
+    mark = "Same rows obtainable" if data.same_rows else "Same distribution only"
+    shortened = max(sum(record.results["shortened"].values()) for record in records)
+    usages = [record.results["usage"] for record in records if record.results["usage"]]
+    unknown = max((u["unknown_tokens"] / (u["prompt_tokens"] or 1) for u in usages), default=0)
+    return (
+        f"{data.title}, {data.template_of(data.task)} template: {rows['training']} training, "
+        f"{rows['selection']} selection and {rows['test']} test rows. {mark}. In any one run, at "
+        f"most {shortened} prompts were shortened and {unknown:.1%} of the cloud's tokens unknown."
+    )
+
+
+def differences_table(records: Sequence[Record], pairs: Sequence[tuple[str, str]]) -> pd.DataFrame:
+    """A paired bootstrap for each pair of methods that were both run."""
+    ran = by_method(records)
+    gaps = {f"{a} − {b}": ran[a].minus(ran[b]) for a, b in pairs if a in ran and b in ran}
+    return pd.DataFrame(
+        {"difference": name, "points (95% interval)": gap, "reading": gap.reading}
+        for name, gap in gaps.items()
+    )
+
+
+def trace_table(records: Sequence[Record]) -> pd.DataFrame:
+    """The invented examples before and after tuning, from the last record that tuned hints."""
+    traced = [record.results for record in records if "before" in record.results]
+    lines = [
+        {
+            "question": f"{trace['question']} [{trace['truth']}]" if when == "before" else "",
+            "tuning": when,
+            **{part: trace[part] or "–" for part in ("hint", "reply", "adapter", "answer")},
+        }
+        for results in traced[-1:]
+        for pair in zip(results["before"], results["after"], strict=True)
+        for when, trace in zip(("before", "after"), pair, strict=True)
+    ]
+    return pd.DataFrame(lines)
+
+
+def cuts_table(records: Sequence[Record]) -> pd.DataFrame:
+    sandwiches = [record for record in records if record.settings["method"] == "sandwich"]
+    return pd.DataFrame(
+        {
+            "round": point["round"],
+            "‖y − φ‖": f"{point['distance']:.4f}",
+            "c": ", ".join(f"{value:.4f}" for value in point["cut_values"]) or "no cut",
+            "λ": ", ".join(f"{value:.2f}" for value in point["multipliers"]) or "–",
+            "radius ν": f"{point['radius']:.2f}",
+        }
+        for record in sandwiches[:1]
+        for point in record.results["curve"]
+        if point["distance"] is not None
+    )
+
+
+def origins_table(records: Sequence[Record]) -> pd.DataFrame:
+    """Runs on the same hardware and back end share a line."""
+
+    def line(record: Record) -> dict[str, object]:
+        origin, hardware = record.provenance, record.provenance["hardware"]
+        cloud = record.inputs.get("cloud", {})
+        return {
+            "record": "committed"
+            if record.path and committed_dir() in record.path.parents
+            else "fresh",
+            "hardware": hardware["gpu"] or f"{hardware['threads']} × {hardware['cpu']} thread",
+            "cloud": f"{cloud.get('backend', '–')} {cloud.get('precision', '')}",
+            "dates": origin["date"],
+            "commits": (origin["commit"] or "–")[:7]
+            + (" (modified)" if origin["modified"] else ""),
+            "runs": label(record) if "method" in record.settings else record.experiment,
+            "minutes": origin["seconds"] / 60,
+        }
+
+    def span(dates: pd.Series) -> str:
+        return " to ".join(sorted({dates.min(), dates.max()}))
+
+    def commits(names: pd.Series) -> str:
+        if names.nunique() < 4:
+            return ", ".join(names.unique())
+        modified = names.str.endswith("(modified)").any()
+        return f"{names.nunique()}, named in the records" + (" (some modified)" if modified else "")
+
+    def named(runs: pd.Series) -> str | int:
+        return ", ".join(runs) if runs.is_unique and len(runs) < 4 else len(runs)
+
+    lines = pd.DataFrame(map(line, records))
+    grouped = lines.groupby(["record", "hardware", "cloud"], as_index=False)
+    summary = {"dates": span, "commits": commits, "runs": named, "minutes": "sum"}
+    return grouped.agg(summary).round(1)
+
+
+def convergence_table(records: Sequence[Record]) -> pd.DataFrame:
+    def cell(runs: list[dict[str, Any]]) -> str:
+        worst = max(run["errors"][-1] for run in runs)
+        return f"{worst:.1e} ({median(run['evaluations'][-1] for run in runs) / 1000:.0f})"
+
+    return pd.DataFrame(
+        {
+            "family": record.settings["family"],
+            "n": record.settings["n"],
+            **{solver: cell(runs) for solver, runs in record.results.items()},
+        }
+        for record in records
+    )
+
+
+def cut_check_table(records: Sequence[Record]) -> pd.DataFrame:
+    def line(record: Record) -> dict[str, object]:
+        predicted, measured = record.results["predicted"], record.results["measured"]
+        size = np.linalg.norm(measured) / np.linalg.norm(predicted)
+        return {
+            "AdamW's ϵ": f"{record.settings['recipe']['damping']:g}",
+            "error of v(2δ) = 2v(δ)": f"{record.results['nonlinearity']:.0%}",
+            "correlation of foretold and measured": f"{np.corrcoef(predicted, measured)[0, 1]:.2f}",
+            "size, measured / foretold": f"{size:.2g}",
+            "trials": len(measured),
+        }
+
+    return pd.DataFrame(map(line, records))

@@ -1,1 +1,0 @@
-"""Baselines, run records, tables and plots."""
