@@ -10,6 +10,7 @@ from torch import Tensor
 from leap_core.agent.tools import ToolError, run_call
 from leap_core.models.batching import Batcher, by_length
 from leap_core.models.language_model import Ids, LanguageModel
+from leap_core.stopwatch import Stopwatch
 from leap_core.tasks.readers import read_reply
 from leap_core.tasks.task import Row, Task
 from leap_core.tasks.templates import Filler
@@ -32,7 +33,7 @@ class Adapter:
     def __init__(self, folder: Path, task: Task, device: torch.device) -> None:
         self.task = task
         self.model = LanguageModel(folder, device)
-        self.fill = Filler(self.model.tokens.fits)
+        self.fill, self.stopwatch = Filler(self.model.tokens.fits), Stopwatch()
         self._scoring = Batcher(_BATCH_TOKENS, device)
         self._writing = Batcher(_WRITING_TOKENS, device)
         # A dense gradient of the embeddings is a fifth of all weights, and nearly all zeros.
@@ -53,7 +54,10 @@ class Adapter:
         """The negative log-likelihood of each row's answer, or of its tool call."""
         self.bind(y)
         prompts = self._prompts(examples)
-        losses = self._scoring.map(prompts, lambda b: self._losses(examples, prompts, b).tolist())
+        with self.stopwatch.timing("adapter scoring"):
+            losses = self._scoring.map(
+                prompts, lambda b: self._losses(examples, prompts, b).tolist()
+            )
         return torch.tensor(losses, dtype=torch.float64)
 
     @torch.enable_grad()
@@ -70,13 +74,18 @@ class Adapter:
             return gradient
 
         try:
-            return self._scoring.fitting(accumulate)
+            with self.stopwatch.timing("adapter gradients"):
+                return self._scoring.fitting(accumulate)
         finally:
             self.model.module.requires_grad_(False).zero_grad()
 
     @torch.no_grad()
     def opinions(self, examples: Sequence[Example], y: Tensor) -> list[Opinion]:
         self.bind(y)
+        with self.stopwatch.timing("adapter scoring"):
+            return self._opinions(examples)
+
+    def _opinions(self, examples: Sequence[Example]) -> list[Opinion]:
         prompts = self._prompts(examples)
         if self.task.kind != "choice":
             return self._writing.map(prompts, lambda b: list(self._write([prompts[i] for i in b])))

@@ -9,6 +9,7 @@ from torch import Tensor
 from leap_core.agent.lora import RowLora
 from leap_core.models.batching import Batcher, by_length
 from leap_core.models.language_model import Ids, LanguageModel, frozen_precision
+from leap_core.stopwatch import Stopwatch
 from leap_core.tasks.task import Row, Task
 from leap_core.tasks.templates import Filler
 
@@ -29,7 +30,7 @@ class HintWriter:
         self.model = LanguageModel(folder, device, dtype or frozen_precision(device), True)
         tokens = self.model.tokens
         self.lora = RowLora(self.model.module, tokens.causal, rank)
-        self.fill = Filler(tokens.fits)
+        self.fill, self.stopwatch = Filler(tokens.fits), Stopwatch()
 
     def calibrate(self, rows: Sequence[Row]) -> None:
         prompts = self.prompts(rows)
@@ -58,7 +59,8 @@ class HintWriter:
             with self.lora.applied(x if x.dim() == 1 else x[batch]):
                 return self.model.write([prompts[i] for i in batch], most, generator)
 
-        return self.batcher.map(prompts, write)
+        with self.stopwatch.timing("hints"):
+            return self.batcher.map(prompts, write)
 
     def log_likelihood(self, rows: Sequence[Row], hints: Sequence[Ids], x: Tensor) -> Tensor:
         """log p(hint | row), differentiable in x. Only the edge model is involved."""

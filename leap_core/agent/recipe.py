@@ -1,7 +1,7 @@
 """The settings of a tuning run."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from leap_core.optim.solver import Coupling, Settings
 
@@ -38,6 +38,32 @@ class Recipe:
     max_cuts: int = 1
     cut_rows: int = 8  # lower rows on which a step measures G
     pull: float = 0.5  # ηy·ρ·p: how much of the gap y − φ a step closes
+
+    def stored(self) -> dict[str, Any]:
+        """As records' keys hold it. A later setting is left out at its default."""
+        return {
+            "rounds": self.rounds,
+            "steps": self.steps,
+            "estimator": self.estimator,
+            "signal": self.signal,
+            "coupling": self.coupling,
+            "train_hints": self.train_hints,
+            "rank": self.rank,
+            "pairs": self.pairs,
+            "samples": self.samples,
+            "radius": self.radius,
+            "differing": self.differing,
+            "hint_rate": self.hint_rate,
+            "lower_steps": self.lower_steps,
+            "batch": self.batch,
+            "y_batch": self.y_batch,
+            "adapter_rate": self.adapter_rate,
+            "damping": self.damping,
+            "y_rate": self.y_rate,
+            "max_cuts": self.max_cuts,
+            "cut_rows": self.cut_rows,
+            "pull": self.pull,
+        }
 
     def solver_settings(self, has_writer: bool, has_adapter: bool) -> Settings:
         return Settings(

@@ -107,6 +107,11 @@ class Sandwich:
         if self.writer:
             self.writer.model.forget()
 
+    def seconds(self) -> dict[str, float]:
+        """The time that each part has taken so far."""
+        watches = [part.stopwatch for part in (self.writer, self.meter, self.adapter) if part]
+        return {name: round(spent, 3) for each in watches for name, spent in each.seconds.items()}
+
     def shortened(self) -> dict[str, int]:
         """How many distinct prompts each model was given in a shortened form."""
         parts = {"hint_writer": self.writer, "cloud": self, "adapter": self.adapter}

@@ -1,8 +1,8 @@
 """All that crosses the boundary to the cloud: text, and log-probabilities where offered."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from leap_core.errors import LeapError
 
@@ -12,6 +12,7 @@ class Request:
     prompt: str
     max_tokens: int
     options: tuple[str, ...] = ()  # openings of a reply whose log-probabilities are wanted
+    choices: tuple[str, ...] = ()  # the only replies allowed, where a server can enforce that
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,15 @@ class Reply:
     reply_tokens: int = 0
     unknown_tokens: int = 0  # in the prompt, where the tokeniser is ours to see
     shortened: bool = False  # the prompt was too long for the model
+
+
+@dataclass(frozen=True)
+class CloudOptions:
+    """What a user may set besides the model. None leaves the usual value."""
+
+    concurrency: int | None = None  # calls in flight
+    reply_tokens: int | None = None  # in place of each request's own limit
+    extra_body: Mapping[str, Any] | None = None  # further fields of each request
 
 
 class Cloud(Protocol):

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from leap_core.cloud.interface import Cloud, Reply, Request
 from leap_core.cloud.ledger import Ledger, request_key
 from leap_core.errors import LeapError
+from leap_core.stopwatch import Stopwatch
 
 
 class BudgetExhausted(LeapError):
@@ -21,25 +22,35 @@ class Meter:
     """
 
     def __init__(self, cloud: Cloud, ledger: Ledger, budget: int | None = None) -> None:
-        self.cloud, self.ledger, self.budget = cloud, ledger, budget
+        self.cloud, self.ledger, self._budget = cloud, ledger, budget
         self.asked: set[str] = set()
         self.usage: Counter[str] = Counter()  # tokens and outcomes of the distinct requests
         self.sent = 0
+        self.stopwatch = Stopwatch()
         self.most_sent: int | None = None  # a limit on spending, where no result depends on it
+
+    @property
+    def budget(self) -> int | None:
+        """The most calls. Only `within` and `reserving` change it, and only for a block."""
+        return self._budget
 
     @property
     def paid_calls(self) -> int:
         return len(self.asked)
 
     @contextmanager
-    def reserving(self, calls: int) -> Iterator[None]:
-        """Keep `calls` of the budget back for what follows the block."""
-        whole = self.budget
-        self.budget = None if whole is None else whole - calls
+    def within(self, calls: int | None) -> Iterator[None]:
+        """In the block, the run's calls may come to `calls`, if the budget allows so many."""
+        whole = self._budget
+        self._budget = min((each for each in (whole, calls) if each is not None), default=None)
         try:
             yield
         finally:
-            self.budget = whole
+            self._budget = whole
+
+    def reserving(self, calls: int) -> AbstractContextManager[None]:
+        """Keep `calls` of the budget back for what follows the block."""
+        return self.within(None if self.budget is None else self.budget - calls)
 
     def ask(self, requests: Sequence[Request]) -> list[Reply]:
         keys = [request_key(self.cloud.identity, request) for request in requests]
@@ -52,7 +63,8 @@ class Meter:
             )
         replies = self.ledger.look_up(distinct)
         if missing := {key: request for key, request in distinct.items() if key not in replies}:
-            self._send(missing)
+            with self.stopwatch.timing("cloud"):
+                self._send(missing)
             replies |= self.ledger.look_up(missing)
         for key in new:
             self._count(key, replies[key])

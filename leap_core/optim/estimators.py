@@ -18,6 +18,12 @@ def sphere(count: int, like: Tensor, generator: torch.Generator) -> Tensor:
     return normal * (math.sqrt(n) / normal.norm(dim=1, keepdim=True))
 
 
+def gaussian(count: int, like: Tensor, generator: torch.Generator) -> Tensor:
+    """`count` standard normal directions. Only these smooth a step loss, which text gives."""
+    shape = (count, like.numel())
+    return torch.randn(shape, generator=generator, dtype=like.dtype, device=like.device)
+
+
 def slopes(pairs: Tensor, radius: float) -> Tensor:
     """(f(x + νz) − f(x − νz)) / 2ν, from `pairs` of shape (..., 2)."""
     return (pairs[..., 0] - pairs[..., 1]) / (2 * radius)

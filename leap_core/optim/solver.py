@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from leap_core.optim.cuts import Cut, ascend, dot, norm, revise
-from leap_core.optim.estimators import slopes, sphere, two_point, variance_factor
+from leap_core.optim.estimators import gaussian, slopes, sphere, two_point, variance_factor
 from leap_core.optim.problem import Problem, require_finite
 from leap_core.seeds import derive_seed
 
@@ -30,6 +30,7 @@ class Settings:
     tilt: float  # δ
     tolerance: float = 1e-8  # ε
     max_cuts: int = 3
+    gaussian: bool = False  # directions from the normal distribution, and not from the sphere
     coupling: Coupling = "cuts"
     smoothness: float = 1.0  # L of F
     x_rate: float | None = None
@@ -145,7 +146,8 @@ class Solver:
         self, batch: Any, x: Tensor, y: Tensor, cuts: Sequence[Cut], generator: torch.Generator
     ) -> Tensor:
         radius = self.problem.radius
-        directions = sphere(self.settings.directions, x, generator)
+        draw = gaussian if self.settings.gaussian else sphere
+        directions = draw(self.settings.directions, x, generator)
         pairs = self.problem.paired_losses(batch, x, radius * directions, y, cuts)
         mean_squares = slopes(pairs[1:], radius).square().mean(dim=1)
         self.steepness = max([self.steepness, *mean_squares.tolist()])

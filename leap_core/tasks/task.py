@@ -1,7 +1,7 @@
 """A task is data: its templates, its answers and how they are scored."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from leap_core.storage import digest
 
@@ -29,7 +29,17 @@ class Splits:
 
     @property
     def fingerprint(self) -> str:
-        return digest({name: [row.hash for row in rows] for name, rows in vars(self).items()})
+        return digest({name: [row.hash for row in rows] for name, rows in self.parts.items()})
+
+    @property
+    def parts(self) -> dict[str, list[Row]]:
+        """By the names that folders and records hold."""
+        return {
+            "upper": self.upper,
+            "lower": self.lower,
+            "selection": self.selection,
+            "test": self.test,
+        }
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,40 @@ class Task:
     labels: list[str] = field(default_factory=list)
     cloud_labels: list[str] = field(default_factory=list)  # what the template calls each label
     option_fields: list[str] = field(default_factory=list)  # the text of each option, if per row
+
+    def stored(self) -> dict[str, Any]:
+        """As folders and records' keys hold it. A later setting is left out at its default."""
+        return {
+            "kind": self.kind,
+            "metric": self.metric,
+            "cloud_template": self.cloud_template,
+            "manual_template": self.manual_template,
+            "hint_template": self.hint_template,
+            "adapter_template": self.adapter_template,
+            "hint_tokens": self.hint_tokens,
+            "reply_tokens": self.reply_tokens,
+            "answer_tokens": self.answer_tokens,
+            "labels": self.labels,
+            "cloud_labels": self.cloud_labels,
+            "option_fields": self.option_fields,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "Task":
+        return cls(
+            kind=stored["kind"],
+            metric=stored["metric"],
+            cloud_template=stored["cloud_template"],
+            manual_template=stored["manual_template"],
+            hint_template=stored["hint_template"],
+            adapter_template=stored["adapter_template"],
+            hint_tokens=stored["hint_tokens"],
+            reply_tokens=stored["reply_tokens"],
+            answer_tokens=stored["answer_tokens"],
+            labels=stored["labels"],
+            cloud_labels=stored["cloud_labels"],
+            option_fields=stored["option_fields"],
+        )
 
     def options(self, row: Row) -> list[str]:
         """The answers that a choice allows: its labels, or else the options' own texts."""

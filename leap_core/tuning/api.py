@@ -74,8 +74,7 @@ def carry_out(plan: Plan, out: Path, ledger: str | os.PathLike[str] | None, devi
 
 
 def assemble(plan: Plan, ledger: Ledger, device: torch.device) -> Sandwich:
-    """An untuned sandwich that may spend what the final comparison leaves."""
-    meter = Meter(connect(plan.cloud, plan.base_url, device), ledger, plan.budget - plan.reserved)
+    meter = Meter(connect(plan.cloud, plan.base_url, device), ledger, plan.budget)
     base = model_folder(plan.edge)
     writer = HintWriter(base, plan.task, device, Recipe(**RECIPE).rank)
     return Sandwich(plan.task, writer, meter, Adapter(base, plan.task, device))
@@ -104,7 +103,7 @@ def _tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) 
     alone = Sandwich(plan.task, None, None, Adapter(out / layout.EDGE_ONLY, plan.task, device))
     manifest = header | {
         "inputs": plan.inputs,
-        "task": asdict(plan.task),
+        "task": plan.task.stored(),
         "blend": asdict(trainer.best.blend),
         "report": _held_out_report(plan, trainer, alone),
         "router": asdict(_router(plan, trainer, alone)),
@@ -139,7 +138,9 @@ def _train_sandwich(plan: Plan, out: Path, sandwich: Sandwich, header: dict[str,
         sandwich.forget()  # so that a resumed run and an unbroken one start the round alike
         _say(f"  {describe(trainer.curve[-1])}")
 
-    trainer.train(after_round)
+    assert sandwich.meter
+    with sandwich.meter.reserving(plan.reserved):
+        trainer.train(after_round)
     return trainer
 
 
@@ -171,7 +172,6 @@ def _held_out_report(plan: Plan, trainer: Trainer, alone: Sandwich) -> dict[str,
     task, splits, sandwich = plan.task, plan.splits, trainer.sandwich
     meter = sandwich.meter
     assert meter and sandwich.adapter
-    meter.budget = plan.budget
 
     def answers(model: Sandwich, rows: list[Row], state: State | None = None) -> list[str | None]:
         return [trace.answer for trace in model.run(rows, state or model.untuned())]

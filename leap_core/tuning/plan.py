@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +42,7 @@ class Plan:
         return {
             "inputs": self.inputs,
             "rows": self.splits.fingerprint,
-            "template": digest(asdict(self.task)),
+            "template": digest(self.task.stored()),
             "cloud": self.cloud,
             "endpoint": bool(self.base_url),
             "edge": self.edge,

@@ -39,10 +39,10 @@ class Tuned:
         self._folder, self._base_url, self._ledger = folder.resolve(), base_url, ledger
         self._manifest, self._device = layout.read_manifest(folder), resolve_device(device)
         try:
-            self._task = Task(**self._manifest["task"])
+            self._task = Task.from_stored(self._manifest["task"])
             self._blend = Blend(**self._manifest["blend"])
             self._router = Router(**self._manifest.get("router", {}))
-        except TypeError as error:
+        except (KeyError, TypeError) as error:
             raise InputError(f"{folder / layout.MANIFEST} is damaged: {error}.") from error
 
     @property

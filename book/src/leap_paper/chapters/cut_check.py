@@ -5,7 +5,7 @@ replies change. Both are measured here for the real adapter, with replies change
 """
 
 import random
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -37,7 +37,7 @@ def jobs(scale: str) -> list[Job]:
 def _job(damping: float, scale: str) -> Job:
     recipe = replace(DATASETS["sst2"].recipe, batch=6, damping=damping)
     trials = 4 if scale == "smoke" else 12
-    settings = {"recipe": asdict(recipe), "trials": trials, "scale": scale}
+    settings = {"recipe": recipe.stored(), "trials": trials, "scale": scale}
 
     def edge() -> str:
         return tiny_model() if scale == "smoke" else DEFAULT_EDGE

@@ -50,9 +50,10 @@ def trial_job(estimator: str, scale: str) -> Job:
         plan = _plan(scale)
         sandwich = assemble(plan, Ledger(), resolve_device())
         assert sandwich.meter
-        sandwich.adapter, sandwich.meter.budget = None, _TRIAL_CALLS
+        sandwich.adapter = None
         trainer = Trainer(sandwich, plan.splits, recipe, plan.seed)
-        trainer.train(lambda trainer: print(f"  {describe(trainer.curve[-1])}", flush=True))
+        with sandwich.meter.within(_TRIAL_CALLS):
+            trainer.train(lambda trainer: print(f"  {describe(trainer.curve[-1])}", flush=True))
         return {"rows": len(plan.splits.selection), "curve": [asdict(p) for p in trainer.curve]}
 
     return _job(f"trial-{estimator}", scale, recipe, _TRIAL_CALLS, compute)
@@ -79,8 +80,8 @@ def _job(
     settings = {
         "scale": scale,
         "rows": plan.splits.fingerprint,
-        "task": digest(asdict(plan.task)),
-        "recipe": asdict(recipe),
+        "task": digest(plan.task.stored()),
+        "recipe": recipe.stored(),
         "budget": budget,
     }
 

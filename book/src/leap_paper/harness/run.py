@@ -1,7 +1,7 @@
 """One method on one data set with one seed: its settings, and the job that makes its record."""
 
 import shlex
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import PurePath
 from typing import Any
@@ -145,8 +145,8 @@ class Run:
             else "manual"
             if parts.cloud
             else "none",
-            "task": asdict(self.task),
-            "recipe": asdict(self.recipe) if parts.writer or parts.adapter else None,
+            "task": self.task.stored(),
+            "recipe": self.recipe.stored() if parts.writer or parts.adapter else None,
         }
         settings |= self._own_settings()
         given = {"dataset": self.dataset, "methods": self.method, "seeds": self.seed}
@@ -168,7 +168,7 @@ class Run:
         if parts.writer:
             writer = HintWriter(model_folder(self._model("edge")), task, device, recipe.rank)
         if parts.cloud:
-            meter = Meter(self._connect(), Ledger(), self.most_calls)
+            meter = Meter(self._connect(), Ledger())
         if parts.adapter:
             adapter = Adapter(model_folder(self._model("edge")), task, device)
         return Sandwich(task, writer, meter, adapter, logprobs=recipe.signal == "logprobs")

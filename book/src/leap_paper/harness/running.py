@@ -1,5 +1,6 @@
 """Carrying a run out: tune by its method, then score the test rows."""
 
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -34,8 +35,6 @@ def carry_out(run: "Run") -> dict[str, Any]:
     outcome = tuned(run, assembled, seconds)
     sandwich, state, meter = outcome.sandwich, outcome.state, outcome.sandwich.meter
     paid, sent = (meter.paid_calls, meter.sent) if meter else (0, 0)
-    if meter:
-        meter.budget = None
     traces = sandwich.run(run.splits.test, state)
     results = {
         "metrics": scoring.metrics(sandwich, traces),
@@ -63,6 +62,11 @@ def carry_out(run: "Run") -> dict[str, Any]:
 
 def tuned(run: "Run", assembled: Sandwich, seconds: dict[str, float]) -> Outcome:
     """No test row is read."""
+    with assembled.meter.within(run.most_calls) if assembled.meter else nullcontext():
+        return _tuned(run, assembled, seconds)
+
+
+def _tuned(run: "Run", assembled: Sandwich, seconds: dict[str, float]) -> Outcome:
     if run.parts.writer or run.parts.trains:
         trainer = Trainer(assembled, run.splits, run.recipe, run.seed)
         state = trainer.train(lambda t: print(f"  {describe(t.curve[-1])}", flush=True))

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -103,8 +103,8 @@ class Study:
                 zip(("training", "selection", "test"), _SIZES[self.setup.scale], strict=True)
             ),
             "template": "note" if self.method in _HINTED else "none",
-            "task": asdict(self.task) | {"metric": "step_f1"},
-            "recipe": self.recipe and asdict(self.recipe),
+            "task": self.task.stored() | {"metric": "step_f1"},
+            "recipe": self.recipe and self.recipe.stored(),
         }
         models = {"embedder": DEFAULT_EMBEDDER} | ({"edge": self.edge} if self.edge else {})
         job = self.setup.job(

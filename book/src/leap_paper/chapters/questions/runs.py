@@ -94,7 +94,9 @@ def _sensitivity(run: Run, radius: float, directions: int, steered: bool) -> dic
     recipe = replace(run.recipe, rounds=1, steps=steps, radius=radius, pairs=directions)
     trainer = Trainer(run.assemble(), run.splits, recipe, run.seed)
     trainer.problem.steered = steered
-    trainer.train()
+    assert trainer.sandwich.meter
+    with trainer.sandwich.meter.within(run.most_calls):
+        trainer.train()
     first, last = trainer.curve[0], trainer.curve[-1]
     found = {"before": first.selection, "after": last.selection, "rows": len(run.splits.selection)}
     return found | {"paid_calls": last.paid_calls, "last_radius": last.radius}
@@ -129,7 +131,7 @@ def _traffic(run: Run) -> dict[str, Any]:
     outcome, rows = tuned(run, run.assemble(), {}), run.splits.test[:_TEST_ROWS]
     sandwich = outcome.sandwich
     assert sandwich.meter
-    tuning_calls, sandwich.meter.budget = sandwich.meter.paid_calls, None
+    tuning_calls = sandwich.meter.paid_calls
     traces = sandwich.run(rows, outcome.state)
     prompts = [sandwich.prompt(trace.row, trace.hint) for trace in traces]
     texts = [row.fields["sentence"] for row in rows]

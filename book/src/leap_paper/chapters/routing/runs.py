@@ -61,7 +61,7 @@ def _job(setup: Setup, edge: str | None, method: str, seed: int, compute: Any) -
         "rows": dict(zip(("training", "selection", "test"), _SIZES[setup.scale], strict=True)),
         "timed": _TIMED[setup.scale],
         "template": "manual",
-        "task": {"metric": "accuracy", "templates": digest([vars(task) for task in tasks])},
+        "task": {"metric": "accuracy", "templates": digest([task.stored() for task in tasks])},
         "recipe": None,
     }
 

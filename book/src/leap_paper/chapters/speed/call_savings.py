@@ -91,9 +91,9 @@ def _ours(estimator: Any, run: Run, rate: float) -> Curve:
     recipe = replace(run.recipe, estimator=estimator, hint_rate=rate, rounds=looks, steps=steps)
     sandwich = run.assemble()
     assert sandwich.meter
-    sandwich.meter.budget = budget
     trainer = Trainer(sandwich, run.splits, recipe, run.seed)
-    trainer.train()
+    with sandwich.meter.within(budget):
+        trainer.train()
     kept = ("steps", "paid_calls", "selection")
     curve = [{name: asdict(point)[name] for name in kept} for point in trainer.curve]
     return [point | {"hints": 2 * recipe.pairs * point["steps"]} for point in curve]
@@ -105,7 +105,6 @@ def _mezo(run: Run, rate: float) -> Curve:
     sandwich, splits = run.assemble(), run.splits
     meter = sandwich.meter
     assert meter and sandwich.writer
-    meter.budget = None
     # Only for the calibration, so that both loops start from the same LoRA.
     start = Trainer(sandwich, splits, run.recipe, run.seed).best.x
     rows, last = splits.upper + splits.lower, calls // (2 * _MEZO_BATCH)
