@@ -12,9 +12,10 @@ from leap_core.cloud.ledger import Ledger
 from leap_core.errors import check_choice
 from leap_core.models.loading import model_revision, resolve_device
 from leap_core.storage import digest
-from leap_core.tuning.api import assemble, carry_out
+from leap_core.tuning.api import carry_out
 from leap_core.tuning.defaults import DEFAULT_BUDGET, RECIPE
 from leap_core.tuning.plan import Plan, make_plan
+from leap_core.tuning.written import assemble
 from leap_paper.datasets.tickets import tickets
 from leap_paper.harness.parameters import SCALES
 from leap_paper.harness.smoke import tiny_model
