@@ -6,6 +6,7 @@ that it never trained on.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
@@ -31,6 +32,18 @@ class Blend:
     cloud: float = 1.0
     threshold: float | None = None
     bias: Sequence[float] = ()
+
+    def stored(self) -> dict[str, Any]:
+        return {
+            "adapter": self.adapter,
+            "cloud": self.cloud,
+            "threshold": self.threshold,
+            "bias": list(self.bias),
+        }
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "Blend":
+        return cls(stored["adapter"], stored["cloud"], stored["threshold"], stored["bias"])
 
     def answer(self, task: Task, row: Row, read: str | None, opinion: Opinion | None) -> str | None:
         if opinion is None or self.adapter == 0 or opinion.answer is None:

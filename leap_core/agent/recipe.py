@@ -13,7 +13,7 @@ METHOD_VERSION = 1
 class Recipe:
     rounds: int = 6
     steps: int = 6  # k, in each round
-    estimator: Literal["two_point", "sampled"] = "two_point"
+    estimator: str = "two_point"  # or "sampled", or the name of one that `Trainer` is given
     signal: Literal["text", "logprobs"] = "text"
     coupling: Coupling = "cuts"
     train_hints: bool = True
@@ -22,6 +22,7 @@ class Recipe:
     rank: int = 4
     pairs: int = 32  # upper rows in a step, each with its own direction
     samples: int = 4  # hints for each row when they are sampled; a step then has 2·pairs hints
+    gaussian: bool = False  # directions; the book's records drew them from the sphere
     radius: float = 0.3  # ν at the start
     differing: float = 0.7  # the share of pairs with unequal hints that ν is steered to
     hint_rate: float = 0.05  # AdamW
@@ -35,7 +36,7 @@ class Recipe:
     # so v is not linear in δ and G means nothing.
     damping: float = 1e-3
     y_rate: float = 3e-4  # plain gradient steps on F and the cuts
-    max_cuts: int = 1
+    max_cuts: int = 1  # as in the book's records; it takes two to converge
     cut_rows: int = 8  # lower rows on which a step measures G
     pull: float = 0.5  # ηy·ρ·p: how much of the gap y − φ a step closes
 
@@ -63,6 +64,7 @@ class Recipe:
             "max_cuts": self.max_cuts,
             "cut_rows": self.cut_rows,
             "pull": self.pull,
+            **({"gaussian": True} if self.gaussian else {}),
         }
 
     def solver_settings(self, has_writer: bool, has_adapter: bool) -> Settings:
@@ -72,6 +74,7 @@ class Recipe:
             # So that v has length 0.1 at most. Much less, and it is float32 rounding.
             tilt=0.1 * self.damping / (self.lower_steps * self.adapter_rate),
             max_cuts=self.max_cuts,
+            gaussian=self.gaussian,
             coupling=self.coupling,
             x_rate=self.hint_rate,
             y_rate=self.y_rate,

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,13 @@ _SIGN_RIDGE = 1.0
 class Router:
     # Of 1, the edge model's doubt, the row's log length, and any `signs` that it was fitted with.
     weights: Sequence[float] = _PRIOR
+
+    def stored(self) -> dict[str, Any]:
+        return {"weights": list(self.weights)}
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "Router":
+        return cls(stored["weights"])
 
     def needs(
         self, rows: Sequence[Row], opinions: Sequence[Opinion], *signs: Sequence[bool]

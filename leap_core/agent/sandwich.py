@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from leap_core.agent.adapter import Adapter, Opinion
 from leap_core.agent.blend import Blend
 from leap_core.agent.hint_writer import HintWriter
+from leap_core.agent.recipe import Recipe
 from leap_core.cloud.interface import Reply, Request
 from leap_core.cloud.meter import Meter
+from leap_core.models.loading import model_folder
 from leap_core.tasks.readers import read_reply
 from leap_core.tasks.task import Row, Task
 from leap_core.tasks.templates import Filler, fill
@@ -116,3 +119,23 @@ class Sandwich:
         """How many distinct prompts each model was given in a shortened form."""
         parts = {"hint_writer": self.writer, "cloud": self, "adapter": self.adapter}
         return {name: part.fill.shortened for name, part in parts.items() if part}
+
+
+def assemble(
+    task: Task,
+    edge: str,
+    meter: Meter | None,
+    device: torch.device,
+    recipe: Recipe,
+    *,
+    writer: bool = True,
+    adapter: bool = True,
+) -> Sandwich:
+    """An untuned sandwich whose hint writer and adapter both start from the model `edge`."""
+    return Sandwich(
+        task,
+        HintWriter(model_folder(edge), task, device, recipe.rank) if writer else None,
+        meter,
+        Adapter(model_folder(edge), task, device) if adapter else None,
+        logprobs=recipe.signal == "logprobs",
+    )

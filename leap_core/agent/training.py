@@ -1,21 +1,28 @@
 """Rounds of ZoCP within a budget, keeping the best state on the selection rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
+
+from torch import Generator, Tensor
 
 from leap_core.agent.blend import Blend, fit_blend
-from leap_core.agent.problem import SandwichProblem
+from leap_core.agent.problem import Batch, SandwichProblem
 from leap_core.agent.recipe import Recipe
 from leap_core.agent.sampled_hints import sampled_hints
 from leap_core.agent.sandwich import Sandwich, State
 from leap_core.cloud.meter import BudgetExhausted
-from leap_core.errors import InputError
+from leap_core.errors import InputError, check_choice
+from leap_core.optim.cuts import Cut
 from leap_core.optim.solver import Solver
 from leap_core.tasks.metrics import overall, score
 from leap_core.tasks.task import Splits
 
+# (problem, batch, x, y, cuts, generator) -> the gradients in x of F and each G: (1 + cuts, n).
+HintEstimator = Callable[[SandwichProblem, Batch, Tensor, Tensor, Sequence[Cut], Generator], Tensor]
+_ESTIMATORS = {"two_point": None, "sampled": sampled_hints}  # the first is the solver's own
 _CALIBRATION_ROWS = 64
 
 
@@ -33,6 +40,33 @@ class Point:
     cut_values: list[float] = field(default_factory=list)
     multipliers: list[float] = field(default_factory=list)
 
+    def stored(self) -> dict[str, Any]:
+        return {
+            "round": self.round,
+            "steps": self.steps,
+            "paid_calls": self.paid_calls,
+            "selection": self.selection,
+            "cloud_selection": self.cloud_selection,
+            "radius": self.radius,
+            "distance": self.distance,
+            "cut_values": self.cut_values,
+            "multipliers": self.multipliers,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "Point":
+        return cls(
+            round=stored["round"],
+            steps=stored["steps"],
+            paid_calls=stored["paid_calls"],
+            selection=stored["selection"],
+            cloud_selection=stored["cloud_selection"],
+            radius=stored["radius"],
+            distance=stored["distance"],
+            cut_values=stored["cut_values"],
+            multipliers=stored["multipliers"],
+        )
+
 
 def describe(point: Point) -> str:
     cloud = "" if point.cloud_selection is None else f" (cloud alone {point.cloud_selection:.1%})"
@@ -45,7 +79,17 @@ def describe(point: Point) -> str:
 class Trainer:
     """Never reads the test rows. The budget only decides where the run stops, not its course."""
 
-    def __init__(self, sandwich: Sandwich, splits: Splits, recipe: Recipe, seed: int) -> None:
+    def __init__(
+        self,
+        sandwich: Sandwich,
+        splits: Splits,
+        recipe: Recipe,
+        seed: int,
+        estimator: HintEstimator | None = None,
+    ) -> None:
+        """`estimator` takes the place of the one that the recipe names."""
+        if estimator is None:
+            estimator = _ESTIMATORS[check_choice("estimator", recipe.estimator, _ESTIMATORS)]
         self.sandwich, self.selection, self.recipe = sandwich, splits.selection, recipe
         if sandwich.writer:
             sandwich.writer.calibrate(splits.upper[:_CALIBRATION_ROWS])
@@ -57,7 +101,7 @@ class Trainer:
             self.best.y,
             recipe.solver_settings(bool(sandwich.writer), bool(sandwich.adapter)),
             seed,
-            partial(sampled_hints, self.problem) if recipe.estimator == "sampled" else None,
+            partial(estimator, self.problem) if estimator else None,
         )
         self.curve: list[Point] = []
         self.best_round = 0

@@ -5,7 +5,6 @@ Every round draws from streams of its own, so this state is all that the later r
 
 import json
 from collections import Counter
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -40,10 +39,10 @@ def save_checkpoint(folder: Path, trainer: Trainer, header: dict[str, Any]) -> N
             "cuts": [[cut.multiplier, cut.idle_rounds] for cut in solver.cuts],
         },
         "trainer": {
-            "curve": [asdict(point) for point in trainer.curve],
+            "curve": [point.stored() for point in trainer.curve],
             "best_round": trainer.best_round,
             "best_scores": trainer.best_scores,
-            "blend": asdict(trainer.best.blend),
+            "blend": trainer.best.blend.stored(),
         },
         "meter": {"asked": sorted(meter.asked), "usage": meter.usage},
     }
@@ -75,9 +74,10 @@ def restore_checkpoint(folder: Path, trainer: Trainer) -> None:
         solver.x_optimizer.load_state_dict(
             solver.x_optimizer.state_dict() | {"state": {0: moments}}
         )
-    trainer.curve = [Point(**point) for point in header["trainer"]["curve"]]
+    trainer.curve = [Point.from_stored(point) for point in header["trainer"]["curve"]]
     trainer.best_round = header["trainer"]["best_round"]
     trainer.best_scores = header["trainer"].get("best_scores", [])
-    trainer.best = State(tensors["best_x"], tensors["best_y"], Blend(**header["trainer"]["blend"]))
+    blend = Blend.from_stored(header["trainer"]["blend"])
+    trainer.best = State(tensors["best_x"], tensors["best_y"], blend)
     trainer.problem.radius = trainer.curve[-1].radius
     meter.asked, meter.usage = set(header["meter"]["asked"]), Counter(header["meter"]["usage"])

@@ -3,23 +3,22 @@
 import json
 import shutil
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from leap_core.agent.adapter import Adapter
-from leap_core.agent.hint_writer import HintWriter
 from leap_core.agent.recipe import METHOD_VERSION, Recipe
 from leap_core.agent.router import Router, fit_router
 from leap_core.agent.sandwich import Sandwich, State
+from leap_core.agent.sandwich import assemble as assemble_parts
 from leap_core.agent.training import Trainer, describe
 from leap_core.cloud.connect import connect
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
-from leap_core.models.loading import model_folder, model_revision
+from leap_core.models.loading import model_revision
 from leap_core.storage import flush_to_disk, write_atomically
 from leap_core.tasks.metrics import score
 from leap_core.tasks.task import Row
@@ -35,9 +34,7 @@ from leap_core.tuning.weights import save_adapter, save_lora
 
 def assemble(plan: Plan, ledger: Ledger, device: torch.device) -> Sandwich:
     meter = Meter(connect(plan.cloud, plan.base_url, device), ledger, plan.budget)
-    base = model_folder(plan.edge)
-    writer = HintWriter(base, plan.task, device, Recipe(**RECIPE).rank)
-    return Sandwich(plan.task, writer, meter, Adapter(base, plan.task, device))
+    return assemble_parts(plan.task, plan.edge, meter, device, Recipe(**RECIPE))
 
 
 def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -> None:
@@ -57,9 +54,9 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
     manifest = header | {
         "inputs": plan.inputs,
         "task": plan.task.stored(),
-        "blend": asdict(trainer.best.blend),
+        "blend": trainer.best.blend.stored(),
         "report": _held_out_report(plan, trainer, alone),
-        "router": asdict(_router(plan, trainer, alone)),
+        "router": _router(plan, trainer, alone).stored(),
     }
     assert sandwich.writer and sandwich.adapter
     save_lora(out / layout.SCRATCH / layout.HINT_WRITER, sandwich.writer, trainer.best.x, plan.edge)
@@ -142,12 +139,12 @@ def _held_out_report(plan: Plan, trainer: Trainer, alone: Sandwich) -> dict[str,
         },
     )
     rows, tokens = (
-        [row for part in vars(splits).values() for row in part],
+        [row for part in splits.parts.values() for row in part],
         sandwich.adapter.model.tokens,
     )
     return {
         "metric": task.metric,
-        "splits": {name: len(part) for name, part in vars(splits).items()},
+        "splits": {name: len(part) for name, part in splits.parts.items()},
         "methods": methods,
         "verdicts": report.verdicts(methods, len(splits.test)),
         "budget": plan.budget,
@@ -161,7 +158,7 @@ def _held_out_report(plan: Plan, trainer: Trainer, alone: Sandwich) -> dict[str,
         ),
         "out_of_budget": trainer.out_of_budget,
         "best_round": trainer.best_round,
-        "curve": [asdict(point) for point in trainer.curve],
+        "curve": [point.stored() for point in trainer.curve],
     }
 
 

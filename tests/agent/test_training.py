@@ -6,7 +6,7 @@ from sandwiches import SMALL, SPLITS, RuleCloud, build
 
 from leap_core import InputError
 from leap_core.agent.training import Trainer
-from leap_core.optim.estimators import sphere
+from leap_core.optim.estimators import gaussian, sphere, two_point
 from leap_core.tasks.task import Row
 
 
@@ -86,3 +86,21 @@ def test_missing_log_probabilities_stop_the_run_at_once(tiny, ledger):
     sandwich.options = ("Terrible", "Great")
     with pytest.raises(InputError, match="no log-probabilities"):
         trained(sandwich, replace(SMALL, signal="logprobs"))
+
+
+def test_ones_own_estimator_takes_the_place_of_ours(tiny, ledger):
+    def rewritten(problem, batch, x, y, cuts, generator):
+        directions, radius = gaussian(problem.recipe.pairs, x, generator), problem.radius
+        pairs = problem.paired_losses(batch, x, radius * directions, y, cuts)
+        return two_point(directions, pairs, radius)
+
+    recipe = replace(SMALL, rounds=1, estimator="mine")
+    with pytest.raises(InputError, match="Unknown estimator 'mine'"):
+        Trainer(build(tiny(), ledger), SPLITS, recipe, 0)
+    own = Trainer(build(tiny(), ledger), SPLITS, recipe, 0, rewritten)
+    own.train()
+    ours = replace(recipe, estimator="two_point")
+    assert torch.equal(
+        own.solver.x, trained(build(tiny(), ledger), replace(ours, gaussian=True)).solver.x
+    )
+    assert not torch.equal(own.solver.x, trained(build(tiny(), ledger), ours).solver.x)
