@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from leap_paper.chapters.appendix_map import experiment_lines
 from leap_paper.records.record import Record
-from leap_paper.report.results import cold_minutes
+from leap_paper.records.spending import core_minutes
 from proofs.overview import equation_lines, spans
 
 
@@ -24,7 +24,7 @@ def test_a_run_that_the_ledger_served_is_not_shown_as_free():
     served = replace(
         record("sst2", 0), results=results, provenance={"seconds": 0, "cpu_seconds": 0}
     )
-    assert cold_minutes(served) == 5
+    assert core_minutes(served) == 5
 
 
 def test_every_equation_is_on_the_map_once_under_its_worst_verdict():

@@ -14,13 +14,13 @@ from sandwiches import SMALL, SPLITS, RuleCloud, build
 
 from leap_core.agent import recipe
 from leap_core.agent.training import Trainer
-from leap_paper.chapters.decomposition import runs as decomposition
-from leap_paper.chapters.dialogue import runs as dialogue
-from leap_paper.chapters.routing import runs as routing
+from leap_paper.chapters.decomposition import experiment as decomposition
+from leap_paper.chapters.dialogue import experiment as dialogue
+from leap_paper.chapters.routing import experiment as routing
 from leap_paper.chapters.zocp import convergence
 from leap_paper.datasets import float_comparison
 from leap_paper.harness.run import Run
-from leap_paper.harness.study import Setup
+from leap_paper.harness.setup import Setup
 
 GOLDEN = json.loads(Path(__file__).with_name("golden.json").read_text())
 
@@ -78,7 +78,7 @@ def test_a_routing_run():
 
 
 def test_the_generated_rows():
-    splits = float_comparison.splits(0, *Run("float_comparison", "sandwich").sizes)
+    splits = float_comparison.splits(0, *Run.named("float_comparison", "sandwich").sizes)
     check("float_comparison", recipe.METHOD_VERSION, list(bytes.fromhex(splits.fingerprint)))
 
 

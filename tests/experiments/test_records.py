@@ -11,6 +11,7 @@ from leap_core.tasks.templates import fill
 from leap_paper.datasets.catalogue import DATASETS, IN_DEPTH
 from leap_paper.harness.grid import plan
 from leap_paper.harness.run import Run
+from leap_paper.harness.setup import Setup
 from leap_paper.records import store
 from leap_paper.records.export import write_csv
 from leap_paper.records.record import read_record
@@ -79,7 +80,7 @@ def test_a_newer_or_broken_record_is_refused(job):
 
 
 def test_a_runs_record_holds_no_row_and_exports_its_scores(job):
-    run = Run("sst2", "sandwich", scale="smoke")
+    run = Run.named("sst2", "sandwich", 0, Setup("smoke"))
     record = store.obtain(run.job())
     text = record.path.read_text()
     assert not any(r.fields["sentence"] in text for rows in vars(run.splits).values() for r in rows)
@@ -93,7 +94,7 @@ def test_a_runs_record_holds_no_row_and_exports_its_scores(job):
 
 @pytest.mark.parametrize("name", [n for n, d in DATASETS.items() if d.public and n not in IN_DEPTH])
 def test_every_other_public_sets_templates_carry_a_whole_run(name):
-    run = Run(name, "sandwich", scale="smoke", rounds=1)
+    run = Run.named(name, "sandwich", 0, Setup("smoke"), rounds=1)
     sandwich, row = run.assemble(), run.data.examples[0]
     prompts = [sandwich.prompt(row, "a hint"), fill(run.task.manual_template, row.fields)]
     prompts += [fill(run.task.hint_template, row.fields), sandwich.adapter._prompt(row, "yes")]
@@ -116,10 +117,10 @@ def test_a_parameter_labels_only_the_methods_that_it_affects():
     runs = plan(
         "nlu", "sst2", "manual,hint-only", "laptop", "0,1", estimator="sampled", budget=1500
     )
-    assert [(run.seed, run.variant) for run in runs] == [
+    assert [(run.seed, run.job().settings["variant"]) for run in runs] == [
         (0, "main"), (0, "sampled"), (1, "main"), (1, "sampled"),
     ]  # fmt: skip
-    assert runs[0].job().settings == Run("sst2", "manual").job().settings
+    assert runs[0].job().settings == Run.named("sst2", "manual").job().settings
 
 
 @pytest.mark.parametrize(

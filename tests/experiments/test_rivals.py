@@ -12,14 +12,15 @@ from leap_core.agent.sandwich import Sandwich
 from leap_core.cloud.interface import Reply
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
-from leap_core.tasks.task import Row
+from leap_core.tasks.task import Row, Splits
 from leap_paper.baselines import prompting
-from leap_paper.baselines.gepa_peer import gepa
+from leap_paper.baselines.gepa import gepa
 from leap_paper.baselines.opro import opro
-from leap_paper.baselines.search import Search
-from leap_paper.datasets import invented, multiple_choice, yes_no
+from leap_paper.baselines.trial import Outcome, Trial
+from leap_paper.datasets import invented
+from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.datasets.sst2 import TASK
-from leap_paper.harness import scoring
+from leap_paper.harness import measures
 from leap_paper.harness.grid import plan
 
 
@@ -33,29 +34,36 @@ def metered(tmp_path):
     return lambda cloud, budget=None: Meter(cloud, Ledger(tmp_path / str(next(names))), budget)
 
 
-def accuracy(sandwich, state=None):
-    traces = sandwich.run(SPLITS.test, state or prompting.fitted(sandwich, SPLITS.selection))
-    return scoring.metrics(sandwich, traces)["accuracy"]
+def trial(meter, proposer=None, task=TASK, splits=SPLITS):
+    data = replace(DATASETS["sst2"], first_note="Begin.")
+    sandwich = Sandwich(task, None, meter, None)
+    return Trial(data, replace(splits, test=[]), sandwich, data.recipe, 0, lambda: proposer)
+
+
+def accuracy(outcome):
+    traces = outcome.sandwich.run(SPLITS.test, outcome.state)
+    return measures.metrics(outcome.sandwich, traces)["accuracy"]
 
 
 def test_majority_takes_the_commonest_place_among_a_rows_own_options():
     rows = [Row({"choice1": f"a{i}", "choice2": f"b{i}"}, f"{'abb'[i]}{i}") for i in range(3)]
-    majority = prompting.Majority(multiple_choice.COPA.task, rows)
-    traces = majority.run(rows, prompting.fitted(majority, rows))
+    copa = trial(None, task=DATASETS["copa"].task, splits=Splits(rows, [], rows, []))
+    majority = prompting.majority(copa)
+    traces = majority.sandwich.run(rows, majority.state)
     assert [trace.answer for trace in traces] == ["b0", "b1", "b2"]
 
 
 def test_cot_asks_for_steps_and_is_read_at_its_conclusion(metered):
     cloud = RuleCloud(lambda p: f"Terrible or Great? So the answer is {truthful(p)}.")
-    assert accuracy(prompting.step_by_step(TASK, metered(cloud))) == 1
+    assert accuracy(prompting.step_by_step(trial(metered(cloud)))) == 1
     assert all(prompt.endswith("Let's think step-by-step.") for prompt in cloud.prompts)
 
 
 def test_examples_give_way_before_the_question_does(metered):
     cloud, row = RuleCloud(), Row({"sentence": "kept {hint} whole"})
-    roomy = prompting.FewShot(TASK, metered(cloud), SPLITS, 4, 0).prompt(row, "")
+    roomy = prompting.few_shot(trial(metered(cloud))).sandwich.prompt(row, "")
     cloud.fits = lambda prompt: len(prompt) < len(roomy)
-    tight = prompting.FewShot(TASK, metered(cloud), SPLITS, 4, 0).prompt(row, "")
+    tight = prompting.few_shot(trial(metered(cloud))).sandwich.prompt(row, "")
     assert (roomy.count("Answer:"), tight.count("Answer:")) == (4, 3)
     assert roomy.endswith(tight) and "kept {hint} whole" in tight
 
@@ -67,10 +75,10 @@ def test_calibration_undoes_a_cloud_that_leans_one_way(metered):
             yield {i: Reply("Terrible", (0.0, each)) for i, each in enumerate(odds)}
 
     meter = metered(Leaning())
-    assert accuracy(prompting.Calibrated(TASK, meter)) == 1
-    assert accuracy(Sandwich(TASK, None, meter, None)) < 0.8
+    assert accuracy(prompting.calibrated(trial(meter))) == 1
+    assert accuracy(prompting.manual(trial(meter))) < 0.8
     with pytest.raises(InputError, match="no log-probabilities"):
-        accuracy(prompting.Calibrated(TASK, metered(RuleCloud())))
+        prompting.calibrated(trial(metered(RuleCloud())))
 
 
 @pytest.mark.parametrize("find", [opro, gepa])
@@ -80,8 +88,7 @@ def test_calibration_undoes_a_cloud_that_leans_one_way(metered):
 def test_a_search_keeps_a_proposal_only_if_it_helps(metered, find, proposal, kept):
     cloud = RuleCloud(lambda p: truthful(p) if "Read {sentence} well" in p else "Terrible")
     meter, proposer = metered(cloud, 400), metered(RuleCloud(lambda _: proposal))
-    search = Search(TASK, SPLITS, meter, proposer, False, "Begin.", 0)
-    assert find(search) == kept
+    assert find(trial(meter, proposer)).sandwich.instruction == kept
     assert not any(row.fields["sentence"] in p for row in SPLITS.test for p in cloud.prompts)
 
 
@@ -90,9 +97,7 @@ def test_a_search_ends_within_a_small_budget(metered, find):
     meter = metered(RuleCloud(), 6 * 24)
     numbers = iter(range(1000))
     proposer = metered(RuleCloud(lambda _: f"Try {next(numbers)}"))
-    search = Search(TASK, SPLITS, meter, proposer, False, "Begin.", 0)
-    search.merit(find(search), SPLITS.selection)
-    assert search.proposals and meter.paid_calls <= 6 * 24
+    assert find(trial(meter, proposer)).notes["proposals"] and meter.paid_calls <= 6 * 24
 
 
 class Hinting(Sandwich):
@@ -110,8 +115,8 @@ def test_shuffled_hints_cost_only_a_cloud_that_uses_them(metered, echoes):
     cloud = RuleCloud(lambda p: p.split("|")[1] if echoes else truthful(p))
     sandwich = Hinting(TASK, None, metered(cloud), None)
     state = sandwich.untuned()
-    found, _ = scoring.controls(sandwich, state, sandwich.run(SPLITS.test, state), seed=0)
-    assert accuracy(sandwich, state) == 1 and found["label_hints"] == 1
+    found, _ = measures.controls(sandwich, state, sandwich.run(SPLITS.test, state), seed=0)
+    assert accuracy(Outcome(sandwich, state, [])) == 1 and found["label_hints"] == 1
     assert (found["shuffled_hints_accuracy"] < 0.8) == echoes
     assert found["shuffled_replies_accuracy"] < 0.8
 
@@ -122,12 +127,15 @@ def test_no_row_keeps_its_own_reply(metered):
     sandwich = Sandwich(task, None, metered(RuleCloud(lambda prompt: prompt)), None)
     traces = sandwich.run(rows, sandwich.untuned())
     for seed in range(10):
-        found, _ = scoring.controls(sandwich, sandwich.untuned(), traces, seed)
+        found, _ = measures.controls(sandwich, sandwich.untuned(), traces, seed)
         assert found["shuffled_replies_token_f1"] == 0
 
 
 def test_a_yes_or_no_adapter_sees_the_answer_and_not_the_rambling(tiny):
-    adapter, row = Adapter(Path(tiny()), yes_no.TWEETS_HATE.task, CPU), Row({"text": "a"}, "no")
+    adapter, row = (
+        Adapter(Path(tiny()), DATASETS["tweets_hate"].task, CPU),
+        Row({"text": "a"}, "no"),
+    )
     replies = ["Yes", "yes, because it is", "", "It is a long story", "No"]
     losses = adapter.losses([(row, reply) for reply in replies], adapter.start).tolist()
     assert losses[0] == pytest.approx(losses[1]) and losses[2] == pytest.approx(losses[3])
@@ -136,7 +144,7 @@ def test_a_yes_or_no_adapter_sees_the_answer_and_not_the_rambling(tiny):
 
 def test_each_set_gets_the_methods_that_suit_it():
     def methods(experiment, dataset):
-        return {run.method for run in plan(experiment, dataset)}
+        return {run.method.name for run in plan(experiment, dataset)}
 
     everywhere = {"majority", "manual", "cot", "icl", "edge-only", "sandwich"}
     assert methods("nlu", "wic") == everywhere | {"opro"}

@@ -14,20 +14,22 @@ from leap_core.cloud.meter import Meter
 from leap_core.models.embeddings import Embedder
 from leap_core.optim.solver import Settings, Solver
 from leap_core.tasks.task import Row
-from leap_paper.chapters.decomposition import runs as decomposition
+from leap_paper.chapters.decomposition import experiment as decomposition
 from leap_paper.chapters.decomposition.tables import gains_table
+from leap_paper.chapters.dialogue import experiment as dialogue
 from leap_paper.chapters.dialogue import judges
-from leap_paper.chapters.dialogue import runs as dialogue
 from leap_paper.chapters.dialogue.desk import Desk, Protocol
 from leap_paper.chapters.dialogue.example_selector import ExampleSelector, SelectionProblem
 from leap_paper.chapters.dialogue.tables import companies_table, pooled_table
-from leap_paper.chapters.questions.runs import longest_copy, words_reaching
+from leap_paper.chapters.questions.experiment import longest_copy, words_reaching
 from leap_paper.chapters.routing.second_opinion import dissents, nearest_options
 from leap_paper.chapters.routing.sweep import Sweep
 from leap_paper.datasets.dialogue import invented_dialogues
 from leap_paper.datasets.multiple_choice import COPA
-from leap_paper.harness.study import Setup
+from leap_paper.harness.setup import Setup
+from leap_paper.records.announcement import most_calls
 from leap_paper.records.record import Record
+from leap_paper.records.spending import spent
 from leap_paper.records.store import make_record
 
 
@@ -127,7 +129,10 @@ def test_dialogue_runs_against_an_endpoint_within_its_stated_cost():
         jobs = dialogue.jobs(Setup("smoke", server.model, server.url), "icl,sandwich", 0, budget=20)
         icl, tuned = records = list(map(make_record, jobs))
         assert any("Reply B" in prompt for prompt in server.prompts)
-        assert len(server.prompts) <= dialogue.most_calls(jobs)
+        most = most_calls(jobs)
+        assert len(server.prompts) <= most.tuning + most.testing
+    assert spent(tuned).calls == tuned.results["paid_calls"] + tuned.results["test_calls"]
+    assert spent(tuned).prompt_tokens > tuned.results["usage"]["prompt_tokens"]
     assert icl.results["paid_calls"] == 0 < tuned.results["paid_calls"] <= 2 * 20
     assert list(pooled_table(records)["won, tied, lost"]) == ["0–32–0"] * 2
 

@@ -5,17 +5,17 @@ import pytest
 
 from leap_core import InputError
 from leap_core.cloud.ledger import Ledger
-from leap_paper.chapters.decomposition import runs as decomposition
-from leap_paper.chapters.dialogue import runs as dialogue
-from leap_paper.chapters.routing import runs as routing
+from leap_paper.chapters.decomposition import experiment as decomposition
+from leap_paper.chapters.dialogue import experiment as dialogue
+from leap_paper.chapters.routing import experiment as routing
 from leap_paper.harness.run import Run
-from leap_paper.harness.study import Setup
+from leap_paper.harness.setup import Setup
 from leap_paper.records import store
 from leap_paper.records.record import write_record
 from leap_paper.records.verify import book_jobs, verify
 
-JOB = Run("sst2", "hint-only", scale="smoke").job()
 SMOKE = Setup("smoke")
+JOB = Run.named("sst2", "hint-only", 0, SMOKE).job()
 
 
 @pytest.fixture(scope="module")
@@ -70,14 +70,13 @@ def test_a_flattered_record_of_a_further_study_is_caught(job, check):
     assert f"{100 * fmean(true.results['test_scores']):.1f} now" in found.line
 
 
-def test_every_record_of_the_appendix_that_scores_rows_has_a_job():
-    chapters = ("nlu", "tools", "dialogue", "decomposition", "routing")
-    scored = {
-        record.path
-        for record in store.records_in(store.committed_dir())
-        if record.experiment in chapters and "test_scores" in record.results
-    }
-    assert {store.committed_record(job).path for job in book_jobs()} == scored
+def test_every_job_of_the_book_finds_its_committed_record_and_every_record_has_a_job():
+    found = {f"{job.experiment}/{job.name}": store.committed_record(job) for job in book_jobs()}
+    assert [name for name, record in found.items() if not record] == []
+    committed = store.records_in(store.committed_dir())
+    # The jobs of `smoothness` belong to the proofs, which leap_paper does not import.
+    ours = {record.path for record in committed if record.experiment != "smoothness"}
+    assert {record.path for record in found.values()} == ours
 
 
 def test_no_time_is_refused():

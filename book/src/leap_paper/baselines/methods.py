@@ -1,23 +1,37 @@
 """The methods of the tables: the sandwich, the sandwich with parts taken out, and its rivals."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from leap_core.optim.solver import Coupling
-from leap_paper.datasets.catalogue import DATASETS, IN_DEPTH
+from leap_core.tasks.task import Task
+from leap_paper.baselines import prompting
+from leap_paper.baselines.gepa import GEPA_PROMPT, gepa
+from leap_paper.baselines.opro import OPRO_PROMPT, opro
+from leap_paper.baselines.trained import trained
+from leap_paper.baselines.trial import Outcome, Trial
+from leap_paper.datasets.catalogue import DATASETS, IN_DEPTH, Dataset
 
 
 @dataclass(frozen=True)
 class Method:
+    name: str
+    tune: Callable[[Trial], Outcome] = trained
     writer: bool = True
     cloud: bool = True
     adapter: bool = True
     train_hints: bool = True
     coupling: Coupling = "cuts"
     train_adapter: bool = True
+    searches: bool = False  # it may spend the budget, though it trains no weights
     proposes: bool = False  # a language model proposes instructions, which are tried on the cloud
+    controls: bool = False  # it is also tested with other rows' hints and replies
+    task: Callable[[Dataset], Task] = lambda data: data.task
+    settings: Callable[[Dataset], dict[str, Any]] = lambda data: {}  # its own, for a record's key
     needs: Literal["tool", "choice"] | None = None  # the kind of task
+    package: str | None = None  # one that it needs, from the extra of the same name
     shown_on: Literal["all", "nlu", "tools", "in depth", "variants"] = "all"
     seedless: bool = False  # a seed would change next to nothing
 
@@ -39,27 +53,46 @@ class Method:
         return self.shown_on in ("all", DATASETS[dataset].experiment)
 
 
-_prompting = partial(Method, writer=False, adapter=False, train_hints=False)
+def _search_settings(meta_prompt: str, data: Dataset) -> dict[str, Any]:
+    return {"first_note": data.first_note, "meta_prompt": meta_prompt}
+
+
+_prompt = partial(Method, writer=False, adapter=False, train_hints=False)
+_search = partial(_prompt, searches=True, proposes=True)
 _ablation = partial(Method, shown_on="in depth")
 
-METHODS = {
-    "majority": _prompting(cloud=False, seedless=True),
-    "manual": _prompting(seedless=True),
-    "manual-calibrated": _prompting(needs="choice", shown_on="variants"),
-    "manual+tool": _prompting(
-        adapter=True, train_adapter=False, needs="tool", shown_on="tools", seedless=True
+_ALL = (
+    _prompt("majority", prompting.majority, cloud=False, seedless=True),
+    _prompt("manual", prompting.manual, seedless=True),
+    _prompt("manual-calibrated", prompting.calibrated, needs="choice", shown_on="variants"),
+    _prompt(
+        "manual+tool",
+        prompting.untuned_caller,
+        adapter=True,
+        train_adapter=False,
+        task=lambda data: replace(data.task, adapter_template=data.caller, answer_tokens=32),
+        needs="tool",
+        shown_on="tools",
+        seedless=True,
     ),
-    "cot": _prompting(seedless=True),
-    "icl": _prompting(),
-    "opro": _prompting(proposes=True, shown_on="nlu"),
-    "gepa": _prompting(proposes=True, shown_on="in depth"),
-    "edge-only": Method(writer=False, cloud=False, train_hints=False),
-    "untuned": _ablation(adapter=False, train_hints=False),
-    "hint-only": _ablation(adapter=False),
-    "adapter-only": _ablation(train_hints=False),
-    "alternating": _ablation(coupling="alternating"),
-    "sandwich": Method(),
-}
+    _prompt("cot", prompting.step_by_step, seedless=True),
+    _prompt("icl", prompting.few_shot, settings=lambda data: {"shots": data.shots}),
+    _search("opro", opro, settings=partial(_search_settings, OPRO_PROMPT), shown_on="nlu"),
+    _search(
+        "gepa",
+        gepa,
+        settings=partial(_search_settings, GEPA_PROMPT),
+        package="gepa",
+        shown_on="in depth",
+    ),
+    Method("edge-only", writer=False, cloud=False, train_hints=False),
+    _ablation("untuned", adapter=False, train_hints=False),
+    _ablation("hint-only", adapter=False),
+    _ablation("adapter-only", train_hints=False),
+    _ablation("alternating", coupling="alternating"),
+    Method("sandwich", controls=True),
+)
+METHODS = {method.name: method for method in _ALL}
 PROMPTS = ("manual", "cot", "icl", "opro")  # the paper's baselines
 # Every method that has no hint writer.
 RIVALS = tuple(name for name, method in METHODS.items() if not method.writer)

@@ -4,12 +4,13 @@ import random
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from leap_core.agent.few_shot import shown
 from leap_core.cloud.meter import BudgetExhausted
 from leap_core.seeds import derive_seed
 from leap_core.tasks.task import Row, Task
 from leap_core.tasks.templates import fill
-from leap_paper.baselines.prompting import shown
 from leap_paper.baselines.search import OPENINGS, Search, first_sentence
+from leap_paper.baselines.trial import Outcome, Trial
 
 _ROWS = 40  # training rows on which each proposal is scored
 _PROPOSALS = 4  # in a step
@@ -27,7 +28,15 @@ Write a better tip. It is one short, general sentence, and starts with "{opening
 _EXEMPLARS = 3
 
 
-def opro(search: Search) -> str:
+def opro(trial: Trial) -> Outcome:
+    search = Search.of(trial)
+    found = _best_instruction(search)
+    # A proposer that was shown rows may quote them, and a record holds no such text.
+    quotable = {} if search.proposer is search.meter else {"instruction": found}
+    return search.outcome(trial, found, **quotable)
+
+
+def _best_instruction(search: Search) -> str:
     """The best of the finalists on the selection rows. No instruction at all is always one."""
     generator = random.Random(derive_seed(search.seed, "opro"))
     training, selection = search.splits.upper + search.splits.lower, search.splits.selection

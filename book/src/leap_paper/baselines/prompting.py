@@ -1,6 +1,5 @@
 """The rivals that train no weights: a fixed answer, fixed prompts, an untuned caller."""
 
-import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,26 +7,55 @@ from dataclasses import replace
 import numpy as np
 
 from leap_core.agent.blend import Blend, fit_bias, fit_blend
+from leap_core.agent.few_shot import FewShot, drawn
 from leap_core.agent.sandwich import Sandwich, State, Trace
 from leap_core.cloud.interface import Reply
 from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
-from leap_core.seeds import derive_seed
-from leap_core.tasks.task import Row, Splits, Task
+from leap_core.tasks.task import Row, Task
+from leap_paper.baselines.trial import Outcome, Trial, untrained
 
 _STEP_BY_STEP = "Let's think step-by-step."  # the appendix's wording, after Kojima et al. 2022
 _THINKING_TOKENS = 64
 
 
-class Majority(Sandwich):
+def majority(trial: Trial) -> Outcome:
     """The commonest training answer or, where rows have their own options, the commonest place."""
+    commonest = Counter(map(trial.task.spoken, trial.training)).most_common(1)[0][0]
+    sandwich = _Constant(trial.task, commonest)
+    return untrained(trial, sandwich, replace(sandwich.untuned(), blend=Blend()))
 
-    def __init__(self, task: Task, training: Sequence[Row]) -> None:
-        super().__init__(task, None, None, None)
-        self.commonest = Counter(map(task.spoken, training)).most_common(1)[0][0]
 
-    def replies(self, rows: Sequence[Row], hints: Sequence[str]) -> list[Reply]:
-        return [Reply(self.commonest)] * len(rows)
+def manual(trial: Trial) -> Outcome:
+    return untrained(trial, trial.sandwich)
+
+
+def step_by_step(trial: Trial) -> Outcome:
+    roomy = replace(trial.task, reply_tokens=max(trial.task.reply_tokens, _THINKING_TOKENS))
+    return untrained(trial, Instructed(roomy, trial.meter, _STEP_BY_STEP, as_note=False))
+
+
+def few_shot(trial: Trial) -> Outcome:
+    solved = drawn(trial.training, trial.data.shots, trial.seed)
+    return untrained(trial, FewShot(trial.task, trial.meter, solved))
+
+
+def calibrated(trial: Trial) -> Outcome:
+    """The manual prompt, read from the labels' log-probabilities with a fitted offset for each."""
+    sandwich, rows = _Calibrated(trial.task, trial.meter), trial.splits.selection
+    scores = _logprobs(sandwich.replies(rows, [""] * len(rows)))
+    blend = Blend(bias=fit_bias(trial.task, rows, scores))
+    return untrained(trial, sandwich, replace(sandwich.untuned(), blend=blend))
+
+
+def untuned_caller(trial: Trial) -> Outcome:
+    """The edge model calls the tool. The selection rows decide how far it is trusted."""
+    sandwich, rows = trial.sandwich, trial.splits.selection
+    start = sandwich.untuned()
+    traces = sandwich.run(rows, replace(start, blend=Blend(adapter=1.0)))
+    reads, opinions = [t.read for t in traces], [t.opinion for t in traces if t.opinion]
+    blend = fit_blend(trial.task, rows, reads, opinions)
+    return untrained(trial, sandwich, replace(start, blend=blend))
 
 
 class Instructed(Sandwich):
@@ -45,30 +73,16 @@ class Instructed(Sandwich):
         return self.fill(template, {**row.fields, "hint": self.instruction})
 
 
-def step_by_step(task: Task, meter: Meter) -> Sandwich:
-    roomy = replace(task, reply_tokens=max(task.reply_tokens, _THINKING_TOKENS))
-    return Instructed(roomy, meter, _STEP_BY_STEP, as_note=False)
+class _Constant(Sandwich):
+    def __init__(self, task: Task, reply: str) -> None:
+        super().__init__(task, None, None, None)
+        self.reply = reply
+
+    def replies(self, rows: Sequence[Row], hints: Sequence[str]) -> list[Reply]:
+        return [Reply(self.reply)] * len(rows)
 
 
-class FewShot(Sandwich):
-    """Solved rows, drawn at random, before the manual prompt. Any that do not fit are dropped."""
-
-    def __init__(self, task: Task, meter: Meter, splits: Splits, shots: int, seed: int) -> None:
-        super().__init__(task, None, meter, None)
-        drawn = random.Random(derive_seed(seed, "icl")).sample(splits.upper + splits.lower, shots)
-        self.examples = [f"{shown(row)}\nAnswer: {task.spoken(row)}\n\n" for row in drawn]
-
-    def prompt(self, row: Row, hint: str) -> str:
-        question = super().prompt(row, hint)
-        prompts = (
-            "".join(self.examples[skipped:]) + question for skipped in range(len(self.examples))
-        )
-        return next(filter(self.fill.fits, prompts), question)
-
-
-class Calibrated(Sandwich):
-    """The manual prompt, read from the labels' log-probabilities with a fitted offset for each."""
-
+class _Calibrated(Sandwich):
     def __init__(self, task: Task, meter: Meter) -> None:
         super().__init__(task, None, meter, None, logprobs=True)
 
@@ -81,23 +95,6 @@ class Calibrated(Sandwich):
             replace(trace, answer=self.task.options(trace.row)[place])
             for trace, place in zip(traces, places, strict=True)
         ]
-
-
-def fitted(sandwich: Sandwich, selection: Sequence[Row]) -> State:
-    """The offsets of `Calibrated`, or how far an untuned caller is trusted over the cloud."""
-    start, task = sandwich.untuned(), sandwich.task
-    if not (sandwich.adapter or sandwich.options):
-        return replace(start, blend=Blend())
-    traces = sandwich.run(selection, replace(start, blend=Blend(adapter=1.0)))
-    if sandwich.options:
-        scores = _logprobs([trace.reply for trace in traces])
-        return replace(start, blend=Blend(bias=fit_bias(task, selection, scores)))
-    reads, opinions = [t.read for t in traces], [t.opinion for t in traces if t.opinion]
-    return replace(start, blend=fit_blend(task, selection, reads, opinions))
-
-
-def shown(row: Row) -> str:
-    return "\n".join(f"{name}: {text}" for name, text in row.fields.items())
 
 
 def _logprobs(replies: Sequence[Reply]) -> np.ndarray:

@@ -10,6 +10,7 @@ from leap_core.cloud.meter import Meter
 from leap_core.tasks.metrics import overall
 from leap_core.tasks.task import Row, Splits, Task
 from leap_paper.baselines.prompting import Instructed
+from leap_paper.baselines.trial import Outcome, Trial, untrained
 
 # A local cloud is too small to follow a request for an instruction, so this model writes them.
 PROPOSER = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -33,6 +34,18 @@ class Search:
     start: str
     seed: int
     proposals: int = field(default=0, init=False)
+
+    @classmethod
+    def of(cls, trial: Trial) -> "Search":
+        data, task = trial.data, trial.task
+        as_note = data.template_of(task) == "note"
+        proposer = trial.proposer()
+        return cls(task, trial.splits, trial.meter, proposer, as_note, data.first_note, trial.seed)
+
+    def outcome(self, trial: Trial, found: str, **notes: str) -> Outcome:
+        kind = {"": "none", self.start: "first"}.get(found, "proposed")
+        sandwich = self.instructed(found)
+        return untrained(trial, sandwich, None, proposals=self.proposals, kept=kind, **notes)
 
     def instructed(self, instruction: str) -> Instructed:
         return Instructed(self.task, self.meter, instruction, self.as_note)

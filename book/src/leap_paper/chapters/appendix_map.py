@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from leap_paper.baselines.methods import METHODS
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.record import Record
-from leap_paper.report.results import by_dataset, cold_minutes
+from leap_paper.records.spending import core_minutes
+from leap_paper.report.scores import by_dataset
 
 Line = tuple[str, str, str, str, str]
 _HEAD: Line = ("In the appendix", "Notebook", "Command", "Run time", "Status")
@@ -44,7 +45,7 @@ def experiment_lines(records: Sequence[Record]) -> list[Line]:
 
 
 def core_time(records: Sequence[Record]) -> str:
-    minutes = sum(map(cold_minutes, records))
+    minutes = sum(map(core_minutes, records))
     return f"{minutes / 60:.1f} h" if minutes >= 60 else f"{minutes:.0f} min"
 
 

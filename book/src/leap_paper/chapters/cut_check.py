@@ -22,7 +22,7 @@ from leap_paper.datasets import invented, sst2
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.harness.parameters import SCALES
 from leap_paper.harness.smoke import tiny_model
-from leap_paper.records.store import Job
+from leap_paper.records.job import Job
 
 _FLIPPED = 3  # replies in each trial
 _WRONG = 0.25  # the share of wrong replies at the start

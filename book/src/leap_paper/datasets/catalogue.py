@@ -37,6 +37,7 @@ _CALLING = Recipe(
 
 @dataclass(frozen=True)
 class Dataset:
+    name: str
     title: str
     task: Task
     laptop: Sizes
@@ -82,7 +83,7 @@ class Dataset:
 def _public(title: str, public: PublicSet, laptop: Sizes, **others: Any) -> Dataset:
     others.setdefault("paper", (500, laptop[1], 50))
     others.setdefault("examples", invented.SAMPLES.get(public.source.name))
-    return Dataset(title, public.task, laptop, public=public, **others)
+    return Dataset(public.source.name, title, public.task, laptop, public=public, **others)
 
 
 _yes_no_note = partial(_public, first_note=yes_no.FIRST_NOTE)
@@ -93,7 +94,7 @@ _long_yes_no = partial(_long_text, first_note=yes_no.FIRST_NOTE)
 def _generated(title: str, module: Any, examples: list[Row], **others: Any) -> Dataset:
     sizes = (400, 60, 100)
     return Dataset(
-        title, module.TASK, sizes, sizes, examples,
+        title.lower().replace("-", "_"), title, module.TASK, sizes, sizes, examples,
         generated=module.splits, caller=module.CALLER, **others,
     )  # fmt: skip
 

@@ -5,8 +5,9 @@ as a non-empty string.
 """
 
 import ast
-from collections.abc import Iterable
-from typing import Literal
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
 from leap_core.errors import InputError, check_choice
 
@@ -51,6 +52,17 @@ def integer(name: str, value: object, least: int = 0) -> int:
 
 def integers(name: str, value: object, least: int = 0) -> list[int]:
     return [integer(name, item, least) for item in as_list(value) or [""]]
+
+
+def json_object(name: str, value: object) -> dict[str, Any]:
+    """A mapping, or its JSON."""
+    try:
+        found = json.loads(value) if isinstance(value, str) else value
+    except ValueError:
+        found = None
+    if not isinstance(found, Mapping):
+        raise InputError(f"`{name}` must be a JSON object, not {value!r}.")
+    return dict(found)
 
 
 def recompute_mode(value: object) -> Recompute:

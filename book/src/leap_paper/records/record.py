@@ -18,7 +18,7 @@ class Record:
     settings: dict[str, Any]  # known without data or models
     inputs: dict[str, Any]  # a fingerprint of the rows, the models' revisions, the back end
     results: dict[str, Any]
-    provenance: dict[str, Any]  # commit, hardware, versions, seconds
+    provenance: dict[str, Any]  # commit, hardware, versions, seconds, calls and tokens
     path: Path | None = field(default=None, compare=False)
 
     @property

@@ -6,8 +6,8 @@ New records go to `runs/`, which git ignores. `promote` copies them to `data/res
 import os
 import shutil
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,22 +15,14 @@ from typing import Any
 from leap_core.errors import InputError, LeapError, Unavailable
 from leap_paper.harness.parameters import recompute_mode
 from leap_paper.records import cluster
+from leap_paper.records.announcement import announce
+from leap_paper.records.job import Job
 from leap_paper.records.record import Record, read_record, record_key, write_record
+from leap_paper.records.spending import counting
 
 
 class MissingRecordError(LeapError):
     pass
-
-
-@dataclass(frozen=True)
-class Job:
-    experiment: str  # the folder of its records
-    name: str  # the readable start of its file name
-    method_version: int  # raise it whenever a change to the code would alter the results
-    settings: dict[str, Any]  # with "scale"; smoke records are never promoted
-    compute: Callable[[], dict[str, Any]]
-    command: str  # what a reader types to make this record
-    inputs: Callable[[], dict[str, Any]] = dict  # may load rows and look up models
 
 
 def project_root() -> Path:
@@ -81,16 +73,12 @@ def obtain(job: Job, recompute: object = False) -> Record:
     return obtain_all([job], recompute)[0]
 
 
-def obtain_all(
-    jobs: Sequence[Job],
-    recompute: object = False,
-    announce: Callable[[list[int]], None] = lambda missing: None,
-) -> list[Record]:
-    """`announce` gets the positions of the jobs that must run, before any of them does."""
+def obtain_all(jobs: Sequence[Job], recompute: object = False) -> list[Record]:
+    """The calls of the jobs that must run are announced before any of them does."""
     records = {i: record for i, job in enumerate(jobs) if (record := find(job, recompute))}
     missing = [i for i in range(len(jobs)) if i not in records]
     if not building_book():
-        announce(missing)
+        announce(jobs, [jobs[i] for i in missing])
     elif missing:
         job = jobs[missing[0]]
         raise MissingRecordError(
@@ -134,7 +122,9 @@ def make_record(job: Job) -> Record:
 
     inputs, origin = job.inputs(), provenance()
     started, cpu_started = time.perf_counter(), time.process_time()
-    results = job.compute()
+    with counting() as total:
+        results = job.compute()
+    origin["spent"] = asdict(total())
     origin["seconds"] = round(time.perf_counter() - started, 1)
     origin["cpu_seconds"] = round(time.process_time() - cpu_started, 1)
     return Record(job.experiment, job.method_version, job.settings, inputs, results, origin)

@@ -10,17 +10,14 @@ from tempfile import TemporaryDirectory
 
 from leap_core.cloud import ledger
 from leap_core.errors import InputError, Unavailable
-from leap_paper.chapters.decomposition import runs as decomposition
-from leap_paper.chapters.dialogue import runs as dialogue
-from leap_paper.chapters.routing import runs as routing
-from leap_paper.chapters.variants import runs as variants
-from leap_paper.harness import grid
-from leap_paper.harness.study import Setup
+from leap_paper.chapters.catalogue import book_jobs
+from leap_paper.records.job import Job
 from leap_paper.records.record import Record
-from leap_paper.records.store import Job, committed_record, make_record
-from leap_paper.report.results import Result, cold_minutes
+from leap_paper.records.spending import core_minutes
+from leap_paper.records.store import committed_record, make_record
+from leap_paper.report.scores import Result
 
-_STEP_TOKENS_A_SECOND = 30  # what the cloud of the decompositions writes on one core
+__all__ = ["Check", "book_jobs", "verify"]
 
 
 @dataclass(frozen=True)
@@ -31,19 +28,11 @@ class Check:
     agrees: bool = True
 
 
-def book_jobs() -> list[Job]:
-    """Those whose records score test rows. A timing cannot be made again."""
-    runs = [*grid.plan("nlu"), *grid.plan("tools"), *variants.everything("laptop", None, "auto")]
-    jobs = [run.job() for run in runs]
-    jobs += dialogue.jobs(Setup(), "all", None) + routing.jobs(Setup(), None, None)
-    jobs += decomposition.jobs(Setup(usual_cloud=decomposition.CLOUD), None, None, "all", None)
-    return list({job.name: job for job in jobs}.values())
-
-
 def verify(jobs: Sequence[Job], sample: int, minutes: float, seed: int | None) -> list[Check]:
     """Draw records until `sample` are recomputed. Those whose rows are not at hand do not count."""
     pairs = [(job, record) for job in jobs if (record := committed_record(job))]
-    short = [(job, old) for job, old in pairs if _is_telling(old) and _minutes(old) <= minutes]
+    telling = [(job, old) for job, old in pairs if _is_telling(old)]
+    short = [(job, old) for job, old in telling if core_minutes(old, alone=True) <= minutes]
     if not short:
         raise InputError(f"No committed record can be made in {minutes:g} minutes.")
     random.Random(seed).shuffle(short)
@@ -59,20 +48,8 @@ def verify(jobs: Sequence[Job], sample: int, minutes: float, seed: int | None) -
 
 
 def _is_telling(record: Record) -> bool:
-    """`majority` runs no model, and broken code would reproduce a score of 0 too."""
-    return record.settings["method"] != "majority" and any(record.results["test_scores"])
-
-
-def _minutes(record: Record) -> float:
-    results = record.results
-    if record.experiment == "decomposition":
-        # Its runs share the cloud's long replies, which a run on its own must wait for.
-        writing = results["usage"]["reply_tokens"] / _STEP_TOKENS_A_SECOND
-        return (Result([record]).local_seconds + writing) / 60
-    if record.experiment == "dialogue":
-        # Its records count the tokens of the test alone.
-        return cold_minutes(record, token_factor=1 + results["paid_calls"] / results["test_calls"])
-    return cold_minutes(record)
+    """It scores rows. `majority` runs no model, and broken code would reproduce zeros too."""
+    return any(record.results.get("test_scores", [])) and record.settings["method"] != "majority"
 
 
 def _check(job: Job, old: Record) -> Check:
@@ -81,7 +58,8 @@ def _check(job: Job, old: Record) -> Check:
             return Check(job, f"{job.name}: skipped. The rows at hand are different rows.")
     except (Unavailable, InputError) as error:
         return Check(job, f"{job.name}: skipped. {error}")
-    print(f"{job.name}: about {_minutes(old):.0f} core-minutes", file=sys.stderr, flush=True)
+    minutes = core_minutes(old, alone=True)
+    print(f"{job.name}: about {minutes:.0f} core-minutes", file=sys.stderr, flush=True)
     with TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
         token = ledger.default_path.set(Path(folder) / "ledger.sqlite")
         try:

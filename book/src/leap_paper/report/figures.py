@@ -10,7 +10,7 @@ from matplotlib.patches import FancyBboxPatch
 from leap_paper.chapters.speed.call_savings import LOOP_NAMES
 from leap_paper.records.record import Record
 from leap_paper.report.plots import MARKERS, PALETTE
-from leap_paper.report.results import Result, best_of
+from leap_paper.report.scores import Result, best_of
 
 Curve = Sequence[Mapping[str, Any]]
 

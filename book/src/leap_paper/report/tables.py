@@ -11,8 +11,8 @@ from leap_paper.baselines.methods import RIVALS
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.record import Record
 from leap_paper.records.store import committed_dir
-from leap_paper.report.results import Result, best_of, by_method, label, results_of
-from leap_paper.report.standings import METRIC_NAMES
+from leap_paper.report.across_sets import METRIC_NAMES
+from leap_paper.report.scores import Result, best_of, by_method, label, results_of
 
 _BESIDE = {"macro_f1": "accuracy", "token_f1": "exact_match"}
 

@@ -16,7 +16,7 @@ from leap_core.cloud.interface import Reply
 from leap_core.tasks.task import Row, Splits, Task
 from leap_paper.datasets import invented
 from leap_paper.datasets.decomposition import steps
-from leap_paper.harness.scoring import deranged
+from leap_paper.harness.measures import deranged
 
 Steps = list[str]
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from leap_paper.records.record import Record
 from leap_paper.report.figures import dots_with_intervals
-from leap_paper.report.results import Result, by_dataset, by_method
+from leap_paper.report.scores import Result, by_dataset, by_method
 
 _MEASURES = {"step F1": "", "cosine": "_cosine"}
 _TITLES = {"gsm8k": "GSM8K", "proscript": "proScript", "orca_math": "Orca-Math"}

@@ -10,7 +10,7 @@ import pandas as pd
 from leap_paper.chapters.dialogue.example_selector import FEATURES
 from leap_paper.datasets.dialogue import COMPANIES
 from leap_paper.records.record import Record
-from leap_paper.report.results import Result, by_method
+from leap_paper.report.scores import Result, by_method
 
 FEWEST_FOR_A_RATE = 20
 

@@ -10,7 +10,7 @@ import pandas as pd
 from leap_core.tasks.intervals import interval, paired_interval
 from leap_paper.records.record import Record
 from leap_paper.report.plots import MARKERS, PALETTE
-from leap_paper.report.results import Difference
+from leap_paper.report.scores import Difference
 
 
 def sensitivity_figure(records: Sequence[Record]) -> None:

@@ -8,11 +8,11 @@ import pandas as pd
 
 from leap_core.agent.router import neediest, quota
 from leap_core.tasks.intervals import interval, paired_interval
-from leap_paper.chapters.routing.runs import MIX, TARGET_SHARE
+from leap_paper.chapters.routing.experiment import MIX, TARGET_SHARE
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.record import Record
 from leap_paper.report.plots import MARKERS, PALETTE
-from leap_paper.report.results import Difference
+from leap_paper.report.scores import Difference
 
 ROUTERS = {
     "advised": "with a second opinion",

@@ -15,8 +15,9 @@ from leap_core.errors import check_choice
 from leap_paper.baselines.mezo import cloud_scores, mezo_steps
 from leap_paper.harness.parameters import SCALES
 from leap_paper.harness.run import Run
+from leap_paper.harness.setup import Setup
+from leap_paper.records.job import Job
 from leap_paper.records.record import Record
-from leap_paper.records.store import Job
 
 MEZO = "mezo"
 LOOP_NAMES = {MEZO: "MeZO-style", "two_point": "two-point", "sampled": "sampled hints"}
@@ -32,7 +33,7 @@ Curve = list[dict[str, Any]]
 def jobs(scale: str, edge_prompt: str = "default", device: str = "auto") -> list[Job]:
     """One for each loop. The paper has no such experiment, so its scale is the laptop's."""
     scale = "smoke" if check_choice("scale", scale, SCALES) == "smoke" else "laptop"
-    run = Run("sst2", "hint-only", 0, scale, edge_prompt=edge_prompt, device=device)
+    run = Run.named("sst2", "hint-only", 0, Setup(scale, device=device), edge_prompt=edge_prompt)
     return [_job(run, loop) for loop in RATES]
 
 
@@ -63,10 +64,10 @@ def _rank(curve: Curve, target: float) -> tuple[float, float]:
 
 
 def _job(run: Run, loop: str) -> Job:
-    mezo_calls, budget, looks = _SIZES[run.scale]
+    mezo_calls, budget, looks = _SIZES[run.setup.scale]
     base = run.job()
     settings = {
-        "scale": run.scale,
+        "scale": run.setup.scale,
         "loop": loop,
         "edge_prompt": run.edge_prompt,
         "rates": RATES[loop],
@@ -80,13 +81,13 @@ def _job(run: Run, loop: str) -> Job:
         tune = _mezo if loop == MEZO else partial(_ours, loop)
         return {"curves": {str(rate): tune(run, rate) for rate in RATES[loop]}}
 
-    name = f"{run.edge_prompt}-{loop}-{run.scale}"
+    name = f"{run.edge_prompt}-{loop}-{run.setup.scale}"
     command = "leap reproduce speed"
     return Job("call_savings", name, METHOD_VERSION, settings, compute, command, base.inputs)
 
 
 def _ours(estimator: Any, run: Run, rate: float) -> Curve:
-    _, budget, looks = _SIZES[run.scale]
+    _, budget, looks = _SIZES[run.setup.scale]
     steps = min(run.recipe.steps, _STEPS_BETWEEN_LOOKS)
     recipe = replace(run.recipe, estimator=estimator, hint_rate=rate, rounds=looks, steps=steps)
     sandwich = run.assemble()
@@ -101,7 +102,7 @@ def _ours(estimator: Any, run: Run, rate: float) -> Curve:
 
 def _mezo(run: Run, rate: float) -> Curve:
     """Its looks at the selection rows are free, where ours are paid for."""
-    calls, _, looks = _SIZES[run.scale]
+    calls, _, looks = _SIZES[run.setup.scale]
     sandwich, splits = run.assemble(), run.splits
     meter = sandwich.meter
     assert meter and sandwich.writer

@@ -15,8 +15,10 @@ from leap_paper.chapters.speed.cloud import cloud_speed
 from leap_paper.chapters.speed.scaling import scaling
 from leap_paper.chapters.speed.subjects import subjects
 from leap_paper.harness.parameters import SCALES
+from leap_paper.harness.setup import Setup
+from leap_paper.records.job import Job
 from leap_paper.records.record import Record
-from leap_paper.records.store import Job, committed_record, make_record
+from leap_paper.records.store import committed_record, make_record
 
 METHOD_VERSION = 1
 TARGETS = {
@@ -76,6 +78,11 @@ def summary(figures: dict[str, Any]) -> str:
         f"{hardware['threads']} threads.",
     ]
     return "\n".join(lines)
+
+
+def book_jobs(setup: Setup) -> list[Job]:
+    timed = [job(setup.scale, setup.device) for job in (ratios_job, scaling_job)]
+    return [*call_savings.jobs(setup.scale, device=setup.device), *timed]
 
 
 def ratios_job(scale: str, device: str) -> Job:

@@ -9,7 +9,7 @@ import pandas as pd
 from leap_paper.chapters.speed.call_savings import LOOP_NAMES, MEZO, savings
 from leap_paper.chapters.speed.suite import TARGETS, headline
 from leap_paper.records.record import Record
-from leap_paper.report.results import label
+from leap_paper.report.scores import label
 
 _MEANINGS = {
     "perturbation_speedup": "time of perturbed hints one at a time / in one batch",

@@ -6,8 +6,8 @@ import pandas as pd
 
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.record import Record
-from leap_paper.report.results import Difference, Result, by_dataset, results_of
-from leap_paper.report.standings import readings
+from leap_paper.report.across_sets import readings
+from leap_paper.report.scores import Difference, Result, by_dataset, results_of
 
 _COMPARED = {
     "calibration": ("manual-calibrated", "manual"),

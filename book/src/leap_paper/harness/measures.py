@@ -2,15 +2,48 @@
 
 import random
 from collections.abc import Sequence
+from dataclasses import asdict
 from statistics import fmean
 from typing import Any, TypeVar
 
 from leap_core.agent.sandwich import Sandwich, State, Trace
 from leap_core.seeds import derive_seed
 from leap_core.tasks.metrics import exact_match, label_numbers, overall, score, words
-from leap_core.tasks.task import Task
+from leap_core.tasks.task import Row, Task
+from leap_paper.baselines.trial import Outcome
 
 T = TypeVar("T")
+
+
+def results(
+    outcome: Outcome, test: Sequence[Row], invented: Sequence[Row], controlled: bool, seed: int
+) -> dict[str, Any]:
+    """The `invented` rows are traced before and after tuning."""
+    sandwich, state, meter = outcome.sandwich, outcome.state, outcome.sandwich.meter
+    paid, sent = (meter.paid_calls, meter.sent) if meter else (0, 0)
+    traces = sandwich.run(test, state)
+    found = {
+        "metrics": metrics(sandwich, traces),
+        "paid_calls": paid,
+        "sent_before_testing": sent,
+        "test_calls": meter.paid_calls - paid if meter else 0,
+        "usage": dict(meter.usage) if meter else {},
+        "shortened": sandwich.shortened(),
+        "best_round": outcome.best_round,
+        "out_of_budget": outcome.out_of_budget,
+        "blend": asdict(state.blend),
+        "curve": [asdict(point) for point in outcome.curve],
+        **outcome.notes,
+        "test_hashes": [row.hash for row in test],
+        **by_row(sandwich.task, traces),
+    }
+    if controlled:
+        shuffled, found["controls"] = controls(sandwich, state, traces, seed)
+        found["metrics"] |= shuffled
+    if invented:
+        for when, shown in (("before", sandwich.untuned()), ("after", state)):
+            found[when] = [shown_trace(trace) for trace in sandwich.run(invented, shown)]
+    return found | {"sent": meter.sent if meter else 0, "seconds_by_part": sandwich.seconds()}
 
 
 def metrics(sandwich: Sandwich, traces: Sequence[Trace]) -> dict[str, float]:

@@ -20,9 +20,9 @@ from leap_core.tasks.metrics import exact_match
 from leap_core.tasks.task import Row, Splits
 from leap_paper.chapters.routing.second_opinion import dissents, nearest_options
 from leap_paper.datasets.catalogue import DATASETS
-from leap_paper.harness.stopwatch import time_method
-from leap_paper.harness.study import Setup
-from leap_paper.records.store import Job
+from leap_paper.harness.setup import Setup
+from leap_paper.records.job import Calls, Job
+from leap_paper.records.spending import Spent, count
 
 METHOD_VERSION = 2
 # The cloud must lead by 10 points on the selection rows. On those of SST-2 the edge is better.
@@ -32,22 +32,15 @@ _SIZES = {"smoke": (8, 4, 6), "laptop": (100, 50, 100), "paper": (250, 100, 100)
 _TIMED = {"smoke": 2, "laptop": 25, "paper": 100}
 
 
-def jobs(setup: Setup, edge: str | None, seeds: object) -> list[Job]:
+def jobs(setup: Setup, edge: str | None = None, seeds: object = None) -> list[Job]:
     return [
         _job(setup, edge, "router", seed, partial(_route, setup, edge, seed))
         for seed in setup.seeds(seeds)
     ]
 
 
-def latency_job(setup: Setup, edge: str | None) -> Job:
+def latency_job(setup: Setup, edge: str | None = None) -> Job:
     return _job(setup, edge, "latency", 0, partial(_time, setup, edge))
-
-
-def most_calls(jobs: Sequence[Job]) -> int:
-    return len(MIX) * sum(
-        settings["timed"] + 1 if settings["method"] == "latency" else sum(settings["rows"].values())
-        for settings in (job.settings for job in jobs)
-    )
 
 
 def _job(setup: Setup, edge: str | None, method: str, seed: int, compute: Any) -> Job:
@@ -68,9 +61,12 @@ def _job(setup: Setup, edge: str | None, method: str, seed: int, compute: Any) -
     def rows() -> str:
         return digest([_splits(setup, name, seed).fingerprint for name in MIX])
 
-    models = {"edge": edge or DEFAULT_EDGE, "embedder": DEFAULT_EMBEDDER}
+    inputs = setup.inputs(rows, edge=edge or DEFAULT_EDGE, embedder=DEFAULT_EMBEDDER)
+    training, selection, test = (len(MIX) * size for size in _SIZES[setup.scale])
+    timed = len(MIX) * (_TIMED[setup.scale] + 1)
+    calls = Calls(0, timed) if method == "latency" else Calls(training + selection, test)
     departures = {"edge": edge} if edge else {}
-    return setup.job("routing", METHOD_VERSION, settings, compute, rows, models, departures)
+    return setup.job("routing", METHOD_VERSION, settings, compute, inputs, calls, departures)
 
 
 def _splits(setup: Setup, name: str, seed: int) -> Splits:
@@ -89,8 +85,7 @@ def _right(traces: Sequence[Trace]) -> np.ndarray:
 def _route(setup: Setup, edge: str | None, seed: int) -> dict[str, Any]:
     """Each set gets weights of its own. Their guesses, all gains in accuracy, compete as one."""
     print(f"routing, seed {seed}", flush=True)
-    meter, leads, seconds = setup.meter(), [], dict[str, float]()
-    time_method(meter, "ask", seconds, "cloud")
+    meter, leads = setup.meter(), []
     embed, columns = setup.embedder(), dict[str, list[Any]]()
     for number, name in enumerate(MIX):
         local, splits = _edge(setup, edge, name), _splits(setup, name, seed)
@@ -140,7 +135,6 @@ def _route(setup: Setup, edge: str | None, seed: int) -> dict[str, Any]:
         "selection_leads": leads,
         "paid_calls": meter.paid_calls - tested,
         "test_scores": scores,
-        "seconds_by_part": seconds,
     }
 
 
@@ -158,8 +152,9 @@ def _time(setup: Setup, edge: str | None) -> dict[str, Any]:
             clock.append(time.perf_counter())
             nearest_options(embed, local.task, [row])
             clock.append(time.perf_counter())
-            list(cloud.complete([request]))
+            (arrived,) = cloud.complete([request])
             spent = dict(zip(found, np.diff([*clock, time.perf_counter()]).tolist(), strict=True))
+            count(Spent(1, arrived[0].prompt_tokens, arrived[0].reply_tokens, spent["cloud"]))
             seconds = {part: seconds.get(part, 0) + spent[part] * (place > 0) for part in spent}
         for part, total in seconds.items():
             found[part].append(total / (len(rows) - 1))

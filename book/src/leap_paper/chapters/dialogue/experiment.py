@@ -1,7 +1,7 @@
 """One way of choosing examples, cross-validated by thread."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from statistics import fmean
@@ -24,19 +24,23 @@ from leap_paper.datasets.dialogue import (
     read_dialogues,
 )
 from leap_paper.harness.parameters import choices, integer
-from leap_paper.harness.stopwatch import time_method
-from leap_paper.harness.study import Setup
-from leap_paper.records.store import Job
+from leap_paper.harness.setup import Setup
+from leap_paper.records.job import Calls, Job
 
 METHOD_VERSION = 1
 METHODS = ("random", "icl", "retrieved", "edge-only", "sandwich")
 _ICL_POOL = 5
 
 
-def jobs(setup: Setup, methods: object, seeds: object, budget: object = None) -> list[Job]:
+def jobs(
+    setup: Setup, methods: object = "all", seeds: object = None, budget: object = None
+) -> list[Job]:
     protocol, departures = PROTOCOLS[setup.scale], {}
     if budget is not None and integer("budget", budget, 3 * protocol.selection) != protocol.budget:
         protocol, departures = replace(protocol, budget=int(str(budget))), {"budget": budget}
+
+    def rows() -> str:
+        return digest([dialogue.hash for dialogue in _dialogues(setup, protocol)])
 
     def job(method: str, seed: int) -> Job:
         settings = {"dataset": "twcs", "method": method, "seed": seed, "protocol": asdict(protocol)}
@@ -50,8 +54,8 @@ def jobs(setup: Setup, methods: object, seeds: object, budget: object = None) ->
             METHOD_VERSION,
             settings | {"template": "examples", "recipe": None},
             partial(_compute, setup, protocol, method, seed),
-            lambda: digest([dialogue.hash for dialogue in _dialogues(setup, protocol)]),
-            {"embedder": DEFAULT_EMBEDDER},
+            setup.inputs(rows, embedder=DEFAULT_EMBEDDER),
+            _most_calls(setup, protocol, method),
             departures if method == "sandwich" else {},
         )
 
@@ -59,16 +63,11 @@ def jobs(setup: Setup, methods: object, seeds: object, budget: object = None) ->
     return [job(method, seed) for seed in setup.seeds(seeds) for method in names]
 
 
-def most_calls(jobs: Sequence[Job]) -> int:
-    return sum(map(_most_calls, jobs))
-
-
-def _most_calls(job: Job) -> int:
+def _most_calls(setup: Setup, protocol: Protocol, method: str) -> Calls:
     """If every company has its fill of threads. Each also needs the reply with no examples."""
-    protocol = Protocol(**job.settings["protocol"])
-    each = 2 + 2 * bool(job.settings["base_url"])
-    tuning = protocol.folds * protocol.budget * (job.settings["method"] == "sandwich")
-    return tuning + each * protocol.threads * len(COMPANIES)
+    each = 2 + 2 * bool(setup.base_url)
+    tuning = protocol.folds * protocol.budget * (method == "sandwich")
+    return Calls(tuning, each * protocol.threads * len(COMPANIES))
 
 
 def _dialogues(setup: Setup, protocol: Protocol) -> list[Dialogue]:
@@ -84,12 +83,9 @@ def _dialogues(setup: Setup, protocol: Protocol) -> list[Dialogue]:
 def _compute(setup: Setup, protocol: Protocol, method: str, seed: int) -> dict[str, Any]:
     print(f"dialogue, {method}, seed {seed}", flush=True)
     dialogues, embed = _dialogues(setup, protocol), setup.embedder()
-    seconds: dict[str, float] = {}
 
     def desk(budget: int | None = None) -> Desk:
-        meter = setup.meter(budget)
-        time_method(meter, "ask", seconds, "cloud")
-        return Desk(meter, embed, protocol)
+        return Desk(setup.meter(budget), embed, protocol)
 
     shown: dict[Dialogue, Examples] = {}
     tunings = []
@@ -113,7 +109,6 @@ def _compute(setup: Setup, protocol: Protocol, method: str, seed: int) -> dict[s
         "usage": dict(testing.meter.usage),
         "shortened": {"cloud": testing.fill.shortened},
         "folds": tunings,
-        "seconds_by_part": seconds,
     }
 
 

@@ -4,11 +4,12 @@ import random
 from dataclasses import dataclass
 from typing import Any
 
+from leap_core.agent.few_shot import shown
 from leap_core.seeds import derive_seed
 from leap_core.tasks.metrics import score
 from leap_core.tasks.task import Row
-from leap_paper.baselines.prompting import shown
 from leap_paper.baselines.search import OPENINGS, Search, first_sentence
+from leap_paper.baselines.trial import Outcome, Trial
 
 # Under GEPA's own prompt, which an endpoint gets, the small proposer only copies the examples.
 GEPA_PROMPT = """\
@@ -22,7 +23,12 @@ _REFLECTED_ROWS = 3
 _SHOWN_CHARACTERS = 160  # of each, so that a proposer of 512 tokens reads its whole prompt
 
 
-def gepa(search: Search) -> str:
+def gepa(trial: Trial) -> Outcome:
+    search = Search.of(trial)
+    return search.outcome(trial, _best_instruction(search))
+
+
+def _best_instruction(search: Search) -> str:
     """GEPA reflects on training rows, and keeps its Pareto front on the selection rows."""
     import gepa as package
 

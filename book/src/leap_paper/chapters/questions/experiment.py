@@ -1,33 +1,29 @@
 """Each question is asked of SST-2, with one seed."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import partial
 from statistics import fmean
 from typing import Any
 
-from leap_core.agent.recipe import METHOD_VERSION
 from leap_core.agent.sandwich import Sandwich, State
 from leap_core.agent.training import Trainer
-from leap_core.cloud.connect import connect
-from leap_core.cloud.ledger import Ledger
-from leap_core.cloud.meter import Meter
 from leap_core.models.loading import model_revision
 from leap_core.tasks.metrics import score
+from leap_paper.harness.measures import metrics
 from leap_paper.harness.parameters import as_list
 from leap_paper.harness.run import Run
-from leap_paper.harness.running import tuned
-from leap_paper.harness.scoring import metrics
-from leap_paper.harness.study import Setup
-from leap_paper.records.store import Job
+from leap_paper.harness.setup import Setup
+from leap_paper.records.job import Calls, Job
 
 RADII = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 DIRECTIONS = (2, 4, 8, 16, 32, 64)
 OTHER_CLOUDS = "google/flan-t5-large,HuggingFaceTB/SmolLM2-360M-Instruct"
 _ROUNDS, _STEPS = 3, 6
 _TEST_ROWS = 200
+_OWN_CLOUD = "the cloud it was tuned on"
 
 
 def sensitivity_jobs(setup: Setup, seed: int) -> list[Job]:
@@ -70,27 +66,32 @@ def traffic_jobs(setup: Setup, seed: int) -> list[Job]:
     ]
 
 
-def most_calls(jobs: Sequence[Job]) -> int:
-    """The other clouds are local models, which cost nothing."""
-    return sum(job.settings["run"]["budget"] + 3 * _TEST_ROWS for job in jobs)
+def book_jobs(setup: Setup) -> list[Job]:
+    return [transfer_job(setup, 0, None), *sensitivity_jobs(setup, 0), *traffic_jobs(setup, 0)]
 
 
 def _run(setup: Setup, method: str, seed: int) -> Run:
-    return Run("sst2", method, seed, setup.scale, setup.cloud, setup.base_url, device=setup.device)
+    return Run.named("sst2", method, seed, setup)
 
 
 def _job(run: Run, name: str, settings: dict[str, Any], compute: Callable[[], Any]) -> Job:
+    """The other clouds are local models, whose calls cost nothing."""
     base = run.job()
-    settings = settings | {"scale": run.scale, "run": base.settings}
-    name = f"{name}-{run.variant}-seed{run.seed}".replace(":", "_")
-    command = "leap reproduce questions"
-    return Job("questions", name, METHOD_VERSION, settings, compute, command, base.inputs)
+    return replace(
+        base,
+        experiment="questions",
+        name=f"{name}-{base.settings['variant']}-seed{run.seed}".replace(":", "_"),
+        settings=settings | {"scale": run.setup.scale, "run": base.settings},
+        compute=compute,
+        command="leap reproduce questions",
+        calls=Calls(run.most_calls, 3 * _TEST_ROWS),
+    )
 
 
 def _sensitivity(run: Run, radius: float, directions: int, steered: bool) -> dict[str, Any]:
     """Scored on the selection rows after the last step, so that nothing is chosen."""
     print(f"radius {radius}{', steered' * steered}, {directions} directions", flush=True)
-    steps = 1 if run.scale == "smoke" else _ROUNDS * _STEPS
+    steps = 1 if run.setup.scale == "smoke" else _ROUNDS * _STEPS
     recipe = replace(run.recipe, rounds=1, steps=steps, radius=radius, pairs=directions)
     trainer = Trainer(run.assemble(), run.splits, recipe, run.seed)
     trainer.problem.steered = steered
@@ -103,15 +104,12 @@ def _sensitivity(run: Run, radius: float, directions: int, steered: bool) -> dic
 
 
 def _transfer(setup: Setup, run: Run, names: list[str]) -> dict[str, Any]:
-    outcome, rows = tuned(run, run.assemble(), {}), run.splits.test[:_TEST_ROWS]
+    outcome, rows = run.tune(), run.splits.test[:_TEST_ROWS]
     sandwich, task = outcome.sandwich, run.task
-    assert sandwich.meter
-    clouds = {"the cloud it was tuned on": sandwich.meter.cloud}
-    clouds |= {name: connect(setup.model(name, name[-5:]), None, setup.place) for name in names}
     found = {}
-    while clouds:  # one large model in memory at a time
-        name = next(iter(clouds))
-        meter = Meter(clouds.pop(name), Ledger())
+    for name in [_OWN_CLOUD, *names]:
+        local = None if name == _OWN_CLOUD else setup.model(name, name[-5:])
+        meter = setup.meter(local=local)
         moved = Sandwich(task, sandwich.writer, meter, sandwich.adapter)
         manual, start = Sandwich(task, None, meter, None), moved.untuned()
         ways: dict[str, tuple[Sandwich, State]] = {
@@ -128,7 +126,7 @@ def _transfer(setup: Setup, run: Run, names: list[str]) -> dict[str, Any]:
 
 
 def _traffic(run: Run) -> dict[str, Any]:
-    outcome, rows = tuned(run, run.assemble(), {}), run.splits.test[:_TEST_ROWS]
+    outcome, rows = run.tune(), run.splits.test[:_TEST_ROWS]
     sandwich = outcome.sandwich
     assert sandwich.meter
     tuning_calls = sandwich.meter.paid_calls

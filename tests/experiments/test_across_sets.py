@@ -11,8 +11,8 @@ from leap_core.tasks.task import Row
 from leap_paper.chapters.variants import signals
 from leap_paper.datasets.yes_no import TWEETS_HATE
 from leap_paper.records.record import Record
-from leap_paper.report import standings, tables
-from leap_paper.report.results import Result
+from leap_paper.report import across_sets, tables
+from leap_paper.report.scores import Result
 
 TASK = TWEETS_HATE.task
 
@@ -64,10 +64,10 @@ def test_a_blend_names_a_rare_label_that_is_never_the_likelier():
 
 def test_the_rival_is_chosen_on_selection_rows_and_the_target_on_test_rows():
     records = [sandwich(70, 70, 70), made("manual", 50, selection=0.9), made("icl", 90)]
-    (line,) = standings.verdict_table(records).to_dict("records")
+    (line,) = across_sets.verdict_table(records).to_dict("records")
     assert line["sandwich − best prompt"].startswith("▲ +20.0")
     assert line["sandwich − best prompt"].endswith("manual")
-    assert list(standings.targets_table(records)["reached"]) == ["0 of 1"] * 3
+    assert list(across_sets.targets_table(records)["reached"]) == ["0 of 1"] * 3
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_the_rival_is_chosen_on_selection_rows_and_the_target_on_test_rows():
     [(80, 80, "neither"), (79, 50, "cloud"), (50, 50, "hint and cloud"), (95, 95, "neither")],
 )
 def test_a_part_is_credited_only_if_its_control_loses(hints, replies, credit):
-    assert standings.controls_table([sandwich(80, hints, replies)])["credit to"][0] == credit
+    assert across_sets.controls_table([sandwich(80, hints, replies)])["credit to"][0] == credit
 
 
 def test_results_meet_on_the_seeds_that_both_have():

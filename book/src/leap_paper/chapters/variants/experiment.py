@@ -3,14 +3,15 @@
 from leap_paper.datasets.catalogue import IN_DEPTH
 from leap_paper.harness.grid import plan
 from leap_paper.harness.run import Run
+from leap_paper.harness.setup import Setup
+from leap_paper.records.job import Job
 
 _CAUSAL_EDGE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def everything(scale: str, seeds: object, device: str) -> list[Run]:
-    return [
-        run for part in (signals, open_prompt, causal_edge) for run in part(scale, seeds, device)
-    ]
+def book_jobs(setup: Setup) -> list[Job]:
+    parts = (signals, open_prompt, causal_edge)
+    return [run.job() for part in parts for run in part(setup.scale, None, setup.device)]
 
 
 def signals(scale: str, seeds: object, device: str) -> list[Run]:

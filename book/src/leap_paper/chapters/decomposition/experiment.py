@@ -1,7 +1,6 @@
 """An edge model learns to split a problem into steps as the cloud does."""
 
 import random
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,14 +14,13 @@ from leap_core.models.loading import model_folder
 from leap_core.seeds import derive_seed
 from leap_core.tasks.task import Splits, Task
 from leap_paper.chapters.decomposition.learning import Attempt, attempt, decomposed, student
-from leap_paper.chapters.decomposition.scoring import scored
+from leap_paper.chapters.decomposition.measures import scored
 from leap_paper.datasets import invented
 from leap_paper.datasets.decomposition import EVERYDAY, SETS, rows_in
 from leap_paper.datasets.row_lists import listed
 from leap_paper.harness.parameters import as_list, choices
-from leap_paper.harness.stopwatch import watch
-from leap_paper.harness.study import Setup
-from leap_paper.records.store import Job
+from leap_paper.harness.setup import Setup
+from leap_paper.records.job import Calls, Job
 
 METHOD_VERSION = 1
 CLOUD = "HuggingFaceTB/SmolLM2-360M-Instruct"  # flan-t5 answers the question, and writes no steps
@@ -107,17 +105,18 @@ class Study:
             "recipe": self.recipe and self.recipe.stored(),
         }
         models = {"embedder": DEFAULT_EMBEDDER} | ({"edge": self.edge} if self.edge else {})
+        inputs = self.setup.inputs(lambda: self.splits.fingerprint, **models)
+        training, selection, test = _SIZES[self.setup.scale]
+        calls = Calls(training + selection, test, shared_as=self.dataset)
         job = self.setup.job(
-            "decomposition", METHOD_VERSION, settings, self._compute,
-            lambda: self.splits.fingerprint, models,
-        )  # fmt: skip
+            "decomposition", METHOD_VERSION, settings, self._compute, inputs, calls
+        )
         return replace(job, name=f"{Path(self.edge).name}-{job.name}") if self.edge else job
 
     def _compute(self) -> dict[str, Any]:
         print(f"{self.dataset}, {self.method}, {self.edge}, seed {self.seed}", flush=True)
         setup, test, meter = self.setup, self.splits.test, self.setup.meter()
         teacher = Sandwich(self.task, None, meter, None)
-        seconds = watch(teacher)
         if self.edge:
             folder, hints = model_folder(setup.model(self.edge)), self.method in _HINTED
             model = student(folder, self.task, setup.place, Recipe.rank, hints)
@@ -126,12 +125,18 @@ class Study:
             tried = Attempt([[row.fields["question"]] for row in test])
         paid = meter.paid_calls
         results = scored(tried, decomposed(teacher, test), test, setup.embedder(), self.seed)
-        spent = {"paid_calls": paid, "usage": dict(meter.usage), "seconds_by_part": seconds}
-        return results | tried.notes | spent
+        return results | tried.notes | {"paid_calls": paid, "usage": dict(meter.usage)}
 
 
-def jobs(setup: Setup, dataset: object, edge: object, methods: object, seeds: object) -> list[Job]:
+def jobs(
+    setup: Setup,
+    dataset: object = None,
+    edge: object = None,
+    methods: object = "all",
+    seeds: object = None,
+) -> list[Job]:
     """A method that trains nothing gets one seed."""
+    setup = replace(setup, usual_cloud=CLOUD)
     names = as_list(dataset or _DATASETS[setup.scale])
     for name in names:
         if not name.endswith(".jsonl"):
@@ -147,9 +152,3 @@ def jobs(setup: Setup, dataset: object, edge: object, methods: object, seeds: ob
         if place == 0 or method in _TRAINED
         for model in ([None] if method == "copy" else edges)
     ]
-
-
-def most_calls(jobs: Sequence[Job]) -> int:
-    return sum(
-        {job.settings["dataset"]: sum(job.settings["rows"].values()) for job in jobs}.values()
-    )

@@ -1,0 +1,34 @@
+"""The jobs behind every committed record, which `leap verify` draws from. A chapter is one line."""
+
+from collections.abc import Callable
+
+from leap_paper.chapters import cut_check, ticket_case
+from leap_paper.chapters.decomposition import experiment as decomposition
+from leap_paper.chapters.dialogue import experiment as dialogue
+from leap_paper.chapters.questions import experiment as questions
+from leap_paper.chapters.routing import experiment as routing
+from leap_paper.chapters.speed import suite
+from leap_paper.chapters.variants import experiment as variants
+from leap_paper.chapters.zocp import convergence
+from leap_paper.harness import grid
+from leap_paper.harness.setup import Setup
+from leap_paper.records.job import Job
+
+CHAPTERS: dict[str, Callable[[Setup], list[Job]]] = {
+    "nlu": lambda setup: [run.job() for run in grid.plan("nlu", device=setup.device)],
+    "tools": lambda setup: [run.job() for run in grid.plan("tools", device=setup.device)],
+    "variants": variants.book_jobs,
+    "dialogue": dialogue.jobs,
+    "decomposition": decomposition.jobs,
+    "routing": lambda setup: [*routing.jobs(setup), routing.latency_job(setup)],
+    "questions": questions.book_jobs,
+    "speed": suite.book_jobs,
+    "method": lambda setup: cut_check.jobs(setup.scale),
+    "tickets": lambda setup: ticket_case.jobs(setup.scale),
+    "zocp": lambda setup: convergence.jobs("all", None, None, setup.scale),
+}
+
+
+def book_jobs(device: str = "auto") -> list[Job]:
+    jobs = [job for chapter in CHAPTERS.values() for job in chapter(Setup(device=device))]
+    return list({(job.experiment, job.name): job for job in jobs}.values())

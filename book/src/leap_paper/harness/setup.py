@@ -1,0 +1,146 @@
+"""What every experiment is run with: a scale, a cloud and a device."""
+
+import json
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import torch
+
+from leap_core.cloud.connect import connect
+from leap_core.cloud.interface import Cloud, CloudOptions
+from leap_core.cloud.ledger import Ledger
+from leap_core.cloud.meter import Meter
+from leap_core.errors import check_choice
+from leap_core.models.embeddings import DEFAULT_EMBEDDER, Embedder
+from leap_core.models.loading import model_folder, model_revision, resolve_device
+from leap_core.models.names import DEFAULT_CLOUD, cloud_name
+from leap_core.storage import digest
+from leap_paper.harness.parameters import SCALES, integer, json_object, seed_list
+from leap_paper.records.job import Calls, Job
+from leap_paper.records.spending import counted
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Takes a notebook's parameters as papermill passes them."""
+
+    scale: str = "laptop"
+    cloud: str | None = None
+    base_url: str | None = None
+    device: str = "auto"
+    concurrency: object = None
+    reply_tokens: object = None
+    extra_body: object = None
+    usual_cloud: str = DEFAULT_CLOUD  # that of the committed records
+
+    def __post_init__(self) -> None:
+        check_choice("scale", self.scale, SCALES)
+        cloud_name(self.cloud, self.base_url)
+        resolve_device(self.device)
+        _ = self.options
+
+    @property
+    def options(self) -> CloudOptions:
+        def number(name: str) -> int | None:
+            value = getattr(self, name)
+            return None if value in (None, "") else integer(name, value, least=1)
+
+        body = json_object("extra_body", self.extra_body) if self.extra_body else None
+        return CloudOptions(number("concurrency"), number("reply_tokens"), body or None)
+
+    @property
+    def place(self) -> torch.device:
+        return resolve_device(self.device)
+
+    def seeds(self, given: object) -> list[int]:
+        return seed_list(given, self.scale, laptop=3)
+
+    def model(self, name: str, role: str = "edge") -> str:
+        """At smoke scale, a tiny model in its place."""
+        if self.scale != "smoke":
+            return name
+        from leap_paper.harness.smoke import tiny_model
+
+        return tiny_model(role)
+
+    def connect(self) -> Cloud:
+        name = self.cloud or self.model(self.usual_cloud, "cloud")
+        return connect(name, self.base_url, self.place, self.options)
+
+    def meter(self, budget: int | None = None, local: str | None = None) -> Meter:
+        """Of the cloud, or of another `local` model. The job's record gets its calls and tokens."""
+        cloud = connect(local, None, self.place) if local else self.connect()
+        return counted(Meter(cloud, Ledger(), budget))
+
+    def embedder(self) -> Embedder:
+        return Embedder(model_folder(self.model(DEFAULT_EMBEDDER)), self.place)
+
+    def inputs(self, rows: Callable[[], str], **models: str) -> Callable[[], dict[str, Any]]:
+        """A job's usual inputs. `rows` gives their fingerprint, and `models` are named by role."""
+
+        def inputs() -> dict[str, Any]:
+            # The rows come first: where they are missing, no model is fetched.
+            found = {"rows": rows(), "cloud": self.connect().identity, "device": self.place.type}
+            return found | {role: model_revision(self.model(name)) for role, name in models.items()}
+
+        return inputs
+
+    def job(
+        self,
+        experiment: str,
+        version: int,
+        settings: dict[str, Any],
+        compute: Callable[[], dict[str, Any]],
+        inputs: Callable[[], dict[str, Any]],
+        calls: Calls,
+        departures: Mapping[str, object] | None = None,
+        selectors: Mapping[str, object] | None = None,
+    ) -> Job:
+        """`settings` name the `dataset`, `method` and `seed`.
+
+        `departures` are the notebook's other parameters that are not at their defaults. They label
+        the variant. `selectors` are those that pick this job out from its neighbours.
+        """
+        changed = self._departures | dict(departures or {})
+        labels = [_label(name, value) for name, value in changed.items() if name != "base_url"]
+        variant = "+".join(labels) or "main"
+        shared = {
+            "variant": variant,
+            "scale": self.scale,
+            "cloud": self.cloud or self.usual_cloud,
+            "base_url": self.base_url,
+        }
+        settings = shared | self._options_that_change_replies | settings
+        name = f"{settings['dataset']}-{settings['method']}-{variant}-seed{settings['seed']}"
+        given = {**(selectors or {}), "seeds": settings["seed"], **changed}
+        flags = " ".join(_flag(parameter, value) for parameter, value in given.items())
+        command = f"papermill book/{experiment}.ipynb out.ipynb {flags}"
+        name = name.replace(":", "_")
+        return Job(experiment, name, version, settings, compute, command, inputs, calls)
+
+    @property
+    def _options_that_change_replies(self) -> dict[str, object]:
+        options = self.options
+        given = {"reply_tokens": options.reply_tokens, "extra_body": options.extra_body}
+        return {name: value for name, value in given.items() if value}
+
+    @property
+    def _departures(self) -> dict[str, object]:
+        given = {"scale": self.scale, "cloud": self.cloud, "base_url": self.base_url}
+        usual = (None, "", "laptop", None if self.base_url else self.usual_cloud)
+        changed = {name: value for name, value in given.items() if value not in usual}
+        return {**changed, **self._options_that_change_replies}
+
+
+def _label(name: str, value: object) -> str:
+    if isinstance(value, Mapping):
+        return f"{name}={digest(value, 6)}"
+    return f"{name}={value}" if isinstance(value, int | float) else PurePath(str(value)).name
+
+
+def _flag(name: str, value: object) -> str:
+    text = json.dumps(value) if isinstance(value, Mapping) else str(value)
+    return f"-p {name} {shlex.quote(text)}"

@@ -1,0 +1,26 @@
+"""What a chapter declares: one record, and how to make it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Calls:
+    """The most that a job may ask of the cloud."""
+
+    tuning: int = 0
+    testing: int = 0
+    shared_as: str = ""  # jobs that give the same name ask the same, so only the first pays
+
+
+@dataclass(frozen=True)
+class Job:
+    experiment: str  # the folder of its records
+    name: str  # the readable start of its file name
+    method_version: int  # raise it whenever a change to the code would alter the results
+    settings: dict[str, Any]  # with "scale"; smoke records are never promoted
+    compute: Callable[[], dict[str, Any]]
+    command: str  # what a reader types to make this record
+    inputs: Callable[[], dict[str, Any]] = dict  # may load rows and look up models
+    calls: Calls | None = None  # if given, they are announced before any is made
