@@ -5,6 +5,9 @@ import pytest
 # Set before torch loads. One thread each lets two test processes share two cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# The tests expect a CPU's rounding, so "auto" must not find a GPU. `make gpu` lifts this.
+if os.environ.get("LEAP_TEST_GPU") != "1":
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 for name in ("LEAP_DATA_DIR", "LEAP_API_KEY", "OPENAI_API_KEY", "LEAP_BOOK_RUNS"):
     os.environ.pop(name, None)
 

@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import asdict
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -31,8 +30,8 @@ def results(
         "shortened": sandwich.shortened(),
         "best_round": outcome.best_round,
         "out_of_budget": outcome.out_of_budget,
-        "blend": asdict(state.blend),
-        "curve": [asdict(point) for point in outcome.curve],
+        "blend": state.blend.stored(),
+        "curve": [point.stored() for point in outcome.curve],
         **outcome.notes,
         "test_hashes": [row.hash for row in test],
         **by_row(sandwich.task, traces),

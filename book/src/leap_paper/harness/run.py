@@ -5,14 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
-from leap_core.agent.adapter import Adapter
-from leap_core.agent.hint_writer import HintWriter
 from leap_core.agent.recipe import METHOD_VERSION, Recipe
-from leap_core.agent.sandwich import Sandwich
+from leap_core.agent.sandwich import Sandwich, assemble
 from leap_core.cloud.meter import Meter
 from leap_core.errors import check_choice
 from leap_core.models.language_model import frozen_precision, precision_name
-from leap_core.models.loading import model_folder, model_revision
+from leap_core.models.loading import model_revision
 from leap_core.tasks.task import Splits, Task
 from leap_paper.baselines.methods import METHODS, Method
 from leap_paper.baselines.search import PROPOSER
@@ -100,15 +98,16 @@ class Run:
         )
 
     def assemble(self) -> Sandwich:
-        method, task, recipe, device = self.method, self.task, self.recipe, self.setup.place
-        writer = meter = adapter = None
-        if method.writer:
-            writer = HintWriter(model_folder(self._edge()), task, device, recipe.rank)
-        if method.cloud:
-            meter = self._setup.meter()
-        if method.adapter:
-            adapter = Adapter(model_folder(self._edge()), task, device)
-        return Sandwich(task, writer, meter, adapter, logprobs=recipe.signal == "logprobs")
+        method = self.method
+        return assemble(
+            self.task,
+            self._edge() if self._has_edge else "",
+            self._setup.meter() if method.cloud else None,
+            self.setup.place,
+            self.recipe,
+            writer=method.writer,
+            adapter=method.adapter,
+        )
 
     def tune(self) -> Outcome:
         sandwich, splits = self.assemble(), replace(self.splits, test=[])

@@ -1,7 +1,7 @@
 """The cloud as a teacher of steps, and the edge model as its student."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +59,7 @@ def attempt(
         trainer = Trainer(model, Splits(upper, lower, selection, []), recipe, seed)
         best = trainer.train(lambda t: print(f"  {describe(t.curve[-1])}", flush=True))
         state = replace(best, blend=state.blend)
-        notes = {"curve": [asdict(p) for p in trainer.curve], "best_round": trainer.best_round}
+        notes = {"curve": [p.stored() for p in trainer.curve], "best_round": trainer.best_round}
     traces, shuffled = model.run(splits.test, state), None
     if recipe and model.writer:
         moved = deranged([trace.hint for trace in traces], seed)
