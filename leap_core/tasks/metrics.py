@@ -1,15 +1,23 @@
 """The score of a row, and of many, from 0 to 1."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from statistics import fmean
 
 import numpy as np
+import regex
 
 from leap_core.tasks.task import Row, Task
 
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+_WORD = regex.compile(
+    rf"(?V1)[\w&&[{UNSPACED}]]\p{{M}}*|(?:(?<![\w--[{UNSPACED}]])-?\.?)?\d+(?:[.,]\d+)*"
+    rf"|\p{{L}}[\w--[_{UNSPACED}]]*"
+)
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _ARTICLES = {"a", "an", "the"}
 _TOLERANCE = Decimal("0.00005")  # a third may be written 0.3333
 
@@ -18,7 +26,8 @@ def score(task: Task, row: Row, answer: str | None) -> float:
     if answer is None:
         return 0.0
     if task.metric == "token_f1":
-        return max(token_f1(answer, truth) for truth in (row.answer, *row.also))
+        split = words_of_any_script if task.wording == "any_script" else words
+        return max(token_f1(answer, truth, split) for truth in (row.answer, *row.also))
     return float(_same_number(answer, row.answer) if task.kind == "tool" else answer == row.answer)
 
 
@@ -55,16 +64,28 @@ def exact_match(row: Row, answer: str | None) -> float:
     return float(bool(answer) and words(answer or "") in map(words, (row.answer, *row.also)))
 
 
-def token_f1(answer: str, truth: str) -> float:
+def words(text: str) -> list[str]:
+    return [w for w in re.findall(r"[^\W_]+", text.casefold()) if w not in _ARTICLES]
+
+
+def words_of_any_script(text: str) -> list[str]:
+    """Numbers stay whole and signed, and a script without spaces goes by characters."""
+    found = _WORD.findall(unicodedata.normalize("NFKC", text).casefold().replace("−", "-"))
+    return [_number(word) for word in found if word not in _ARTICLES]
+
+
+def token_f1(answer: str, truth: str, split: Callable[[str], list[str]] = words) -> float:
     """Word overlap, ignoring case, punctuation and articles."""
-    ours, theirs = Counter(words(answer)), Counter(words(truth))
+    ours, theirs = Counter(split(answer)), Counter(split(truth))
     if not ours or not theirs:
         return float(answer.strip().casefold() == truth.strip().casefold())
     return 2 * (ours & theirs).total() / (ours.total() + theirs.total())
 
 
-def words(text: str) -> list[str]:
-    return [w for w in re.findall(r"[^\W_]+", text.casefold()) if w not in _ARTICLES]
+def _number(word: str) -> str:
+    """1,000 and 1000.0 are 1000, and .5 is 0.5. 1.10 may be a version, and stays."""
+    word = word.replace(",", "") if _THOUSANDS.fullmatch(word) else word
+    return re.sub(r"^(-?\d+)\.00?$", r"\1", re.sub(r"^(-?)\.", r"\g<1>0.", word))
 
 
 def _same_number(answer: str, truth: str) -> bool:

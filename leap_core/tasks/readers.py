@@ -3,26 +3,51 @@
 import re
 from collections.abc import Sequence
 
+from leap_core.tasks.conclusions import REFUSAL, read_choice
 from leap_core.tasks.metrics import token_f1
+from leap_core.tasks.replies import unwrapped, without_reasoning
 from leap_core.tasks.task import Row, Task
+
+__all__ = ["read_choice", "read_reply", "without_reasoning"]
 
 _ANSWER = re.compile(r"\banswer(?:\s+is\b|\s*[:\[])[\s:\[]*", re.IGNORECASE)
 _EXPLANATION = re.compile(r"\bexplanation\s*:|\n", re.IGNORECASE)
 _NUMBER = re.compile(r"(?<![\d.])-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?")
-
 _FRACTION = re.compile(r"(-?\d{1,9})/([1-9]\d{0,8})(?!\.?\d)")
+_STATED = re.compile(r"(?i)\banswer(?:\s*:| is\b(?! (?:based|not|found|taken|supported)\b))[\s:]*")
+_PREAMBLE = re.compile(
+    r"(?i)(?:(?:sure|certainly|of course|okay)[!,.]\s+)?here(?:'s| is| are)\b.*?:\s+"
+    r"|(?:(?:sure|certainly|of course)[!.]\s*\n|.*[:：]\**\n\s*)+"
+)
+_EMPHASIS = re.compile(r"(\*\*|[`\"])((?:(?!\1).)+)\1\.?")
 
 
 def read_reply(task: Task, row: Row, reply: str) -> str | None:
     """The answer that a reply gives, or None if it gives none."""
+    if task.reading == "conclusion" and task.kind == "choice":
+        return read_choice(reply, dict(reversed(_names(task, row))))
+    if task.reading == "conclusion" and task.kind == "text":
+        return _read_text(unwrapped(reply))
+    reply = without_reasoning(reply)
     marked = _ANSWER.split(reply, maxsplit=1)[-1].strip()
     if task.kind == "choice":
-        return _read_choice(task, row, marked) or _read_choice(task, row, reply)
+        names = _names(task, row)
+        return _opening_choice(marked, names) or _opening_choice(reply, names)
     if task.kind == "tool":
         # A calculation that shows its working ends with the result.
         result = marked.rpartition("=")[2] if row.call.startswith("Calculate") else marked
         return _read_number(result) or _read_number(marked) or _read_number(reply)
     return _EXPLANATION.split(marked, maxsplit=1)[0].strip(" ;]") or None
+
+
+def _read_text(text: str) -> str | None:
+    *lead, text = _STATED.split(text.replace(":**", ":"))
+    if not lead and REFUSAL.search(text.replace("’", "'").partition("\n")[0]):
+        return None
+    if preamble := _PREAMBLE.match(text + "\n"):
+        text = text[preamble.end() :]
+    line = _EXPLANATION.split(text.strip(), maxsplit=1)[0].strip(" ;")
+    return (marked[2] if (marked := _EMPHASIS.fullmatch(line)) else line) or None
 
 
 def _read_number(text: str) -> str | None:
@@ -32,14 +57,17 @@ def _read_number(text: str) -> str | None:
     return number[0].replace(",", "") if number else None
 
 
-def _read_choice(task: Task, row: Row, reply: str) -> str | None:
+def _names(task: Task, row: Row) -> list[tuple[str, str]]:
     options = task.options(row)
     texts = [row.fields[name] for name in task.option_fields]
-    names = [
+    return [
         (name, option)
         for spellings in (options, task.cloud_labels, texts)
         for name, option in zip(spellings, options, strict=False)
     ]
+
+
+def _opening_choice(reply: str, names: Sequence[tuple[str, str]]) -> str | None:
     return _exact(reply, names) or _first_named(reply, names) or _nearest(reply, names)
 
 

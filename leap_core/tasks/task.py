@@ -58,9 +58,14 @@ class Task:
     labels: list[str] = field(default_factory=list)
     cloud_labels: list[str] = field(default_factory=list)  # what the template calls each label
     option_fields: list[str] = field(default_factory=list)  # the text of each option, if per row
+    # The paper's templates ask for the answer first; users' models may put it anywhere.
+    reading: Literal["opening", "conclusion"] = "opening"
+    wording: Literal["plain", "any_script"] = "plain"  # what token F1 takes for a word
+    structured: bool = False  # have the cloud keep to the options, where it can
 
     def stored(self) -> dict[str, Any]:
         """As folders and records' keys hold it. A later setting is left out at its default."""
+        later = {"reading": self.reading, "wording": self.wording, "structured": self.structured}
         return {
             "kind": self.kind,
             "metric": self.metric,
@@ -74,7 +79,7 @@ class Task:
             "labels": self.labels,
             "cloud_labels": self.cloud_labels,
             "option_fields": self.option_fields,
-        }
+        } | {name: value for name, value in later.items() if value != getattr(Task, name)}
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Task":
@@ -91,11 +96,18 @@ class Task:
             labels=stored["labels"],
             cloud_labels=stored["cloud_labels"],
             option_fields=stored["option_fields"],
+            reading=stored.get("reading", "opening"),
+            wording=stored.get("wording", "plain"),
+            structured=stored.get("structured", False),
         )
 
     def options(self, row: Row) -> list[str]:
         """The answers that a choice allows: its labels, or else the options' own texts."""
         return self.labels or [row.fields[name] for name in self.option_fields]
+
+    def choices(self, row: Row) -> tuple[str, ...]:
+        """The only replies to allow the cloud; none if it may write freely."""
+        return tuple(self.cloud_labels or self.options(row)) if self.structured else ()
 
     def spoken(self, row: Row) -> str:
         """The row's answer as the cloud's template asks for it."""
