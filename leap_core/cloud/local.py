@@ -6,6 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 
 from leap_core.cloud.interface import Reply, Request
@@ -24,6 +25,9 @@ class Engine(Protocol):
     def write(self, prompts: Sequence[Ids], most: int) -> list[Ids]: ...
 
     def log_likelihood(self, prompts: Sequence[Ids], targets: Sequence[Ids]) -> torch.Tensor: ...
+
+    def opening(self, prompts: Sequence[Ids]) -> torch.Tensor:
+        """The log-probability of every token as the first of each reply."""
 
 
 class LocalCloud:
@@ -46,8 +50,9 @@ class LocalCloud:
         return self.tokens.fits(prompt)
 
     def complete(self, requests: Sequence[Request]) -> Iterator[dict[int, Reply]]:
-        order = sorted(range(len(requests)), key=lambda i: requests[i].max_tokens)
-        for _, group in groupby(order, key=lambda i: requests[i].max_tokens):
+        kinds = [(request.max_tokens, self._is_one_token(request)) for request in requests]
+        order = sorted(range(len(requests)), key=kinds.__getitem__)
+        for _, group in groupby(order, key=kinds.__getitem__):
             positions = list(group)
             prompts = [self.tokens.prompt(requests[i].prompt) for i in positions]
             for batch in by_length(prompts, self.batcher.most_tokens):
@@ -70,6 +75,8 @@ class LocalCloud:
 
     @torch.no_grad()
     def _answer(self, requests: list[Request], prompts: list[Ids]) -> list[Reply]:
+        if all(map(self._is_one_token, requests)):
+            return self._chosen(requests, prompts)
         written = self._engine.write(prompts, requests[0].max_tokens)
         pairs = [
             (prompt, self.tokens.target(option, closed=False))
@@ -79,17 +86,36 @@ class LocalCloud:
         asked, openings = [prompt for prompt, _ in pairs], [opening for _, opening in pairs]
         scores = iter(self._engine.log_likelihood(asked, openings).tolist() if pairs else [])
         return [
-            Reply(
-                text=self.tokens.text(ids),
-                logprobs=tuple(next(scores) for _ in request.options) or None,
-                outcome="complete" if ids[-1:] == [self.tokens.end] else "truncated",
-                prompt_tokens=len(prompt),
-                reply_tokens=len(ids),
-                unknown_tokens=self.tokens.unknown(prompt),
-                shortened=not self.tokens.fits(request.prompt),
-            )
+            self._reply(request, prompt, ids, [next(scores) for _ in request.options])
             for request, prompt, ids in zip(requests, prompts, written, strict=True)
         ]
+
+    def _is_one_token(self, request: Request) -> bool:
+        """Whether the reply must be one of the options, each of which is a single token."""
+        is_forced = bool(request.choices) and request.choices == request.options
+        return is_forced and all(len(self.tokens.target(each)) == 2 for each in request.choices)
+
+    def _chosen(self, requests: list[Request], prompts: list[Ids]) -> list[Reply]:
+        """One pass gives the reply and all its log-probabilities; scoring takes one an option."""
+        replies = []
+        openings = self._engine.opening(prompts)
+        for request, prompt, opening in zip(requests, prompts, openings, strict=True):
+            allowed = [self.tokens.target(choice) for choice in request.choices]
+            scores = opening[[ids[0] for ids in allowed]]
+            best = allowed[int(scores.argmax())]
+            replies.append(self._reply(request, prompt, best, scores.tolist()))
+        return replies
+
+    def _reply(self, request: Request, prompt: Ids, ids: Ids, logprobs: list[float]) -> Reply:
+        return Reply(
+            text=self.tokens.text(ids),
+            logprobs=tuple(logprobs) or None,
+            outcome="complete" if ids[-1:] == [self.tokens.end] else "truncated",
+            prompt_tokens=len(prompt),
+            reply_tokens=len(ids),
+            unknown_tokens=self.tokens.unknown(prompt),
+            shortened=not self.tokens.fits(request.prompt),
+        )
 
 
 class QuantisedT5:
@@ -119,6 +145,12 @@ class QuantisedT5:
         results = self.translator.score_batch(self._spelt(prompts), self._spelt(targets))
         # CTranslate2 appends an end token to every target, and scores that too.
         return torch.tensor([sum(result.log_probs[:-1]) for result in results])
+
+    def opening(self, prompts: Sequence[Ids]) -> torch.Tensor:
+        results = self.translator.translate_batch(
+            self._spelt(prompts), beam_size=1, max_decoding_length=1, return_logits_vocab=True
+        )
+        return torch.from_numpy(np.array([each.logits[0][0] for each in results])).log_softmax(-1)
 
     def _convert(self, source: Path, target: Path) -> None:
         from ctranslate2.converters import TransformersConverter
