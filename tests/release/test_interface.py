@@ -118,8 +118,8 @@ def test_data_sets_and_methods(chapter):
     unsuited = "manual+tool" if chapter == "nlu" else "manual-calibrated"
     datasets, methods = DATA_SETS[chapter].split(), set(METHODS.split()) - {unsuited}
     runs = plan(chapter, ",".join(datasets), ",".join(methods), "paper", "0,1")
-    assert {run.dataset for run in runs} == set(datasets)
-    assert {run.method for run in runs} == methods
+    assert {run.job().settings["dataset"] for run in runs} == set(datasets)
+    assert {run.job().settings["method"] for run in runs} == methods
 
 
 @pytest.mark.parametrize(
