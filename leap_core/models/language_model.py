@@ -59,6 +59,11 @@ class LanguageModel:
         written, rows = self._ended(tokens), torch.cat(scores, dim=1).tolist()
         return written, [sum(row[: len(ids)]) for ids, row in zip(written, rows, strict=True)]
 
+    def opening(self, prompts: Sequence[Ids]) -> Tensor:
+        """The log-probability of every token as the first of each reply."""
+        _, logits = next(self._decode(prompts, 1, None))
+        return logits.log_softmax(-1)
+
     @torch.no_grad()
     def _decode(
         self, prompts: Sequence[Ids], most: int, generator: torch.Generator | None
