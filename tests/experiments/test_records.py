@@ -59,6 +59,19 @@ def test_without_the_data_a_committed_record_is_shown_as_unchecked(job, capsys):
     assert number(replace(job, inputs=absent)) == 0 and "unchecked" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("recompute", ["false", "resume", "true"])
+def test_jobs_without_data_are_skipped_in_one_line_unless_all_are(job, capsys, recompute):
+    def absent():
+        raise Unavailable("Get the rows.")
+
+    lacking = [replace(job, settings={"seed": seed}, inputs=absent) for seed in range(2)]
+    (record,) = store.obtain_available([*lacking, job], recompute)
+    assert record.settings == job.settings
+    assert capsys.readouterr().out == "Skipped: Get the rows.\n"
+    with pytest.raises(Unavailable, match="Get the rows"):
+        store.obtain_available(lacking, recompute)
+
+
 def test_promotion_replaces_what_it_outdates_and_skips_smoke(job):
     store.obtain(replace(job, name="toy", settings={"scale": "smoke"}))
     with pytest.raises(InputError, match="above smoke"):
@@ -123,6 +136,12 @@ def test_a_parameter_labels_only_the_methods_that_it_affects():
     assert runs[0].job().settings == Run.named("sst2", "manual").job().settings
 
 
+def test_a_rate_that_yaml_reads_as_text_is_the_same_rate():
+    as_text, as_number = (plan("nlu", "sst2", "sandwich", learning_rate=r) for r in ("1e-4", 1e-4))
+    assert as_text[0].job().settings == as_number[0].job().settings
+    assert as_text[0].recipe.hint_rate == 1e-4
+
+
 @pytest.mark.parametrize(
     ("given", "message"),
     [
@@ -134,6 +153,9 @@ def test_a_parameter_labels_only_the_methods_that_it_affects():
         ({"dataset": "copa", "signal": "logits"}, "text, logprobs"),
         ({"dataset": "drop", "signal": "logprobs"}, "Valid choices: text."),
         ({"learning_rate": "fast"}, "positive number"),
+        ({"learning_rate": "nan"}, "positive number"),
+        ({"extra_body": "[1]"}, "JSON object"),
+        ({"concurrency": 0}, "1 or more"),
         ({"base_url": "http://127.0.0.1:1/v1"}, "model's name"),
     ],
 )

@@ -12,7 +12,8 @@ from leap_paper.baselines.gepa import GEPA_PROMPT, gepa
 from leap_paper.baselines.opro import OPRO_PROMPT, opro
 from leap_paper.baselines.trained import trained
 from leap_paper.baselines.trial import Outcome, Trial
-from leap_paper.datasets.catalogue import DATASETS, IN_DEPTH, Dataset
+from leap_paper.datasets.catalogue import DATASETS, IN_DEPTH
+from leap_paper.datasets.dataset import Dataset
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def few_shot(trial: Trial) -> Outcome:
 
 def calibrated(trial: Trial) -> Outcome:
     """The manual prompt, read from the labels' log-probabilities with a fitted offset for each."""
-    sandwich, rows = _Calibrated(trial.task, trial.meter), trial.splits.selection
+    sandwich, rows = _Calibrated(trial.task, trial.meter), trial.selection
     scores = _logprobs(sandwich.replies(rows, [""] * len(rows)))
     blend = Blend(bias=fit_bias(trial.task, rows, scores))
     return untrained(trial, sandwich, replace(sandwich.untuned(), blend=blend))
@@ -50,7 +50,7 @@ def calibrated(trial: Trial) -> Outcome:
 
 def untuned_caller(trial: Trial) -> Outcome:
     """The edge model calls the tool. The selection rows decide how far it is trusted."""
-    sandwich, rows = trial.sandwich, trial.splits.selection
+    sandwich, rows = trial.sandwich, trial.selection
     start = sandwich.untuned()
     traces = sandwich.run(rows, replace(start, blend=Blend(adapter=1.0)))
     reads, opinions = [t.read for t in traces], [t.opinion for t in traces if t.opinion]

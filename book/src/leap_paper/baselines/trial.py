@@ -1,16 +1,17 @@
 """What a method is given, and what it hands back. Each method is a function between the two."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from leap_core.agent.recipe import Recipe
 from leap_core.agent.sandwich import Sandwich, State
-from leap_core.agent.training import Point, describe
+from leap_core.agent.training import HintEstimator, Point, describe
+from leap_core.cloud.interface import Request
 from leap_core.cloud.meter import Meter
 from leap_core.tasks.metrics import overall
 from leap_core.tasks.task import Row, Splits, Task
-from leap_paper.datasets.catalogue import Dataset
+from leap_paper.datasets.dataset import Dataset
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Trial:
     recipe: Recipe
     seed: int
     proposer: Callable[[], Meter]  # the model that writes instructions
+    estimator: HintEstimator | None = None  # in place of the recipe's
 
     @property
     def task(self) -> Task:
@@ -34,6 +36,14 @@ class Trial:
     @property
     def training(self) -> list[Row]:
         return self.splits.upper + self.splits.lower
+
+    @property
+    def selection(self) -> list[Row]:
+        return self.splits.selection
+
+    def ask(self, prompts: Sequence[str]) -> list[str]:
+        requests = [Request(prompt, self.task.reply_tokens) for prompt in prompts]
+        return [reply.text for reply in self.meter.ask(requests)]
 
 
 @dataclass(frozen=True)
@@ -50,7 +60,7 @@ def untrained(
     trial: Trial, sandwich: Sandwich, state: State | None = None, **notes: Any
 ) -> Outcome:
     """For a method with no learning curve: its one point on the selection rows."""
-    task, rows, meter = sandwich.task, trial.splits.selection, sandwich.meter
+    task, rows, meter = sandwich.task, trial.selection, sandwich.meter
     state = state or sandwich.untuned()
     traces = sandwich.run(rows, state)
     point = Point(

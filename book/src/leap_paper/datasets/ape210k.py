@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from leap_core.tasks.task import Row
 from leap_paper.datasets import float_arithmetic
+from leap_paper.datasets.dataset import CALLING, long_text_set
 from leap_paper.datasets.public import PublicSet, Record, plain
 from leap_paper.datasets.sources import Source, converted
 
@@ -30,7 +31,7 @@ def _row(record: Record) -> Row | None:
     return Row({"question": plain(record["original_text"])}, answer, call)
 
 
-APE210K = PublicSet(
+_PUBLIC = PublicSet(
     Source(
         "ape210k",
         "MU-NLPC/Calc-ape210k",
@@ -40,4 +41,20 @@ APE210K = PublicSet(
     ),
     TASK,
     _row,
+)
+
+DATASET = long_text_set(
+    "APE-210K",
+    _PUBLIC,
+    (300, 40, 200),
+    paper=(1000, 100, 200),
+    experiment="tools",
+    same_rows=False,
+    longest=36,
+    recipe=replace(CALLING, rounds=5, pairs=4, cut_rows=1, lower_steps=4, batch=6, y_batch=2),
+    caller=float_arithmetic.CALLER,
+    # T5's tokeniser has no Chinese. These two work on bytes.
+    cloud="HuggingFaceTB/SmolLM2-135M-Instruct",
+    edge="distilbert/distilgpt2",
+    examples=[Row({"question": "一支笔3元，买4支要多少元？"}, "12", "Calculate(3*4)")],
 )

@@ -2,11 +2,13 @@
 
 import random
 import string
+from dataclasses import replace
 from functools import partial
 
 from leap_core.tasks.task import Row, Task
 from leap_core.tasks.templates import fill
 from leap_paper.datasets import float_comparison
+from leap_paper.datasets.dataset import CALLING, tool_set
 from leap_paper.datasets.generated import generated_splits
 
 # The paper's Tables 9 and 10. The adapter's template keeps only the call form of Table 11.
@@ -116,3 +118,16 @@ def _draw(part: str, generator: random.Random) -> tuple[tuple[str, str], Row]:
 
 
 splits = partial(generated_splits, "character_counting", _draw)
+
+DATASET = tool_set(
+    "character_counting",
+    "Character-Counting",
+    TASK,
+    splits,
+    recipe=replace(CALLING, pairs=8, cut_rows=2, y_batch=4),
+    caller=CALLER,
+    examples=[
+        Row({"question": "How often is 's' found in 'sassafras'?"}, "4"),
+        Row({"question": "Count 'e' in 'beekeeper'."}, "5"),
+    ],
+)

@@ -15,7 +15,7 @@ from leap_core.errors import InputError, Unavailable
 from leap_core.seeds import derive_seed
 from leap_core.storage import digest
 from leap_paper.datasets.invented import SUBJECTS, VERDICTS
-from leap_paper.datasets.sources import data_dir
+from leap_paper.datasets.sources import own_folder
 
 COMPANIES = ("hulu_support", "sainsburys", "comcastcares", "sprintcare", "UPSHelp", "XboxSupport")
 _COLUMNS = ["tweet_id", "author_id", "text", "in_response_to_tweet_id"]
@@ -83,12 +83,12 @@ def invented_dialogues() -> list[Dialogue]:
 
 
 def _default_path() -> Path:
-    if not (folder := data_dir()):
+    if not (folder := own_folder("twcs")):
         raise Unavailable(
             "The Twitter support data has no official copy on the Hub. Get twcs.csv from Kaggle's "
             "thoughtvector/customer-support-on-twitter, and put it in LEAP_DATA_DIR/twcs/."
         )
-    return folder / "twcs" / "twcs.csv"
+    return folder / "twcs.csv"
 
 
 def _tweets(path: Path) -> dict[str, _Tweet]:

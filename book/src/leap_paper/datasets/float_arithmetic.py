@@ -2,12 +2,13 @@
 
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial
 
 from leap_core.tasks.task import Row, Task
 from leap_core.tasks.templates import fill
+from leap_paper.datasets.dataset import CALLING, tool_set
 from leap_paper.datasets.generated import generated_splits
 
 # The paper's Tables 9 and 10. The adapter's template keeps only the call form of Table 11.
@@ -141,3 +142,24 @@ def _draw(part: str, generator: random.Random) -> tuple[str, Row]:
 
 
 splits = partial(generated_splits, "float_arithmetic", _draw)
+
+DATASET = tool_set(
+    "float_arithmetic",
+    "Float-Arithmetic",
+    TASK,
+    splits,
+    recipe=replace(CALLING, pairs=8, cut_rows=2, y_batch=4),
+    caller=CALLER,
+    examples=[
+        Row(
+            {"question": "Soup is 4.35 dollars and bread is 1.80 dollars. What do both cost?"},
+            "6.15",
+            "Calculate(4.35 + 1.80)",
+        ),
+        Row(
+            {"question": "A tile covers 12.25 square feet. What area do 8 tiles cover?"},
+            "98",
+            "Calculate(12.25 * 8)",
+        ),
+    ],
+)

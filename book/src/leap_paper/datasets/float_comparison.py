@@ -6,6 +6,7 @@ from functools import partial
 
 from leap_core.tasks.task import Row, Task
 from leap_core.tasks.templates import fill
+from leap_paper.datasets.dataset import CALLING, tool_set
 from leap_paper.datasets.generated import generated_splits
 
 # The cloud's template is the paper's Table 10 and the hint's its Table 9. The adapter's keeps the
@@ -117,3 +118,19 @@ def _draw(part: str, generator: random.Random) -> tuple[frozenset[str], Row] | N
 
 
 splits = partial(generated_splits, "float_comparison", _draw)
+
+DATASET = tool_set(
+    "float_comparison",
+    "Float-Comparison",
+    TASK,
+    splits,
+    recipe=CALLING,
+    caller=CALLER,
+    examples=[
+        Row({"question": "Which is more, 9.11 or 9.9?"}, "9.9"),
+        Row(
+            {"question": "My score is 72.5 and yours is 72.48. What is the winning score?"}, "72.5"
+        ),
+        Row({"question": "Choose the greater: 0.305 or 0.31."}, "0.31"),
+    ],
+)

@@ -7,92 +7,10 @@ from itertools import product
 from leap_core.seeds import derive_seed
 from leap_core.tasks.task import Row, Splits, Task
 
-REVIEWS = [
-    Row({"sentence": sentence}, label)
-    for sentence, label in [
-        ("a warm , funny story that earns every one of its tears .", "positive"),
-        ("two hours of noise in search of a single idea .", "negative"),
-        ("the young lead carries the picture with astonishing ease .", "positive"),
-        ("even the stunts look tired of being there .", "negative"),
-        ("quiet and patient , it stays with you for days .", "positive"),
-        ("handsome to look at , but nobody is home .", "negative"),
-    ]
-]
-
-COMPARISONS = [
-    Row({"question": "Which is more, 9.11 or 9.9?"}, "9.9"),
-    Row({"question": "My score is 72.5 and yours is 72.48. What is the winning score?"}, "72.5"),
-    Row({"question": "Choose the greater: 0.305 or 0.31."}, "0.31"),
-]
-
-SUMS = [
-    Row(
-        {"question": "Soup is 4.35 dollars and bread is 1.80 dollars. What do both cost?"},
-        "6.15",
-        "Calculate(4.35 + 1.80)",
-    ),
-    Row(
-        {"question": "A tile covers 12.25 square feet. What area do 8 tiles cover?"},
-        "98",
-        "Calculate(12.25 * 8)",
-    ),
-]
-COUNTS = [
-    Row({"question": "How often is 's' found in 'sassafras'?"}, "4"),
-    Row({"question": "Count 'e' in 'beekeeper'."}, "5"),
-]
 PROBLEMS = [
     Row({"question": "Plant a row of tulips"}),
     Row({"question": "Ana has 3 boxes of 12 eggs and breaks 5. How many whole eggs are left?"}),
 ]
-
-# A row or two for each public set, which also name its fields.
-SAMPLES = {
-    "mrpc": [
-        Row({"sentence1": "The mill shut in May.", "sentence2": "In May the mill closed."}, "yes"),
-        Row({"sentence1": "Sales rose by a tenth.", "sentence2": "Sales staff went home."}, "no"),
-    ],
-    "tweets_hate": [Row({"text": "sunny morning at the lake #weekend"}, "no")],
-    "wiki_toxic": [Row({"text": "Thanks, I have added a source for that date."}, "no")],
-    "felm": [Row({"question": "How many legs has a spider?", "response": "It has six."}, "no")],
-    "boolq": [
-        Row({"question": "is the ferry free", "passage": "The ferry charges no fare."}, "yes")
-    ],
-    "wic": [
-        Row(
-            {"word": "bank", "sentence1": "The bank lent money.", "sentence2": "A river bank."},
-            "no",
-        )
-    ],
-    "copa": [
-        Row(
-            {
-                "premise": "The pavement was wet.",
-                "question": "cause",
-                "choice1": "The sun was out.",
-                "choice2": "It had rained.",
-            },
-            "It had rained.",
-        )
-    ],
-    "swag": [
-        Row(
-            {
-                "startphrase": "A cook cracks an egg over a pan. She",
-                "ending0": "paints the fence.",
-                "ending1": "fries it.",
-                "ending2": "dives into the pool.",
-                "ending3": "tunes a violin.",
-            },
-            "fries it.",
-        )
-    ],
-    "squad": [
-        Row({"passage": "The dam was built in 1931.", "question": "When was it built?"}, "1931")
-    ],
-    "drop": [Row({"passage": "Ash won 7 games, Elm 4.", "question": "Who won more games?"}, "Ash")],
-    "ape210k": [Row({"question": "一支笔3元，买4支要多少元？"}, "12", "Calculate(3*4)")],
-}
 
 SUBJECTS = ("the film", "the acting", "the script", "the ending", "the music", "the story")
 VERDICTS = {

@@ -9,7 +9,7 @@ from typing import Any
 from leap_core.errors import InputError
 from leap_core.seeds import derive_seed
 from leap_core.tasks.task import Row, Splits, Task
-from leap_paper.datasets.sources import Source, data_dir
+from leap_paper.datasets.sources import Source, own_folder
 
 Record = dict[str, Any]
 Pools = dict[str, list[Row]]  # "train" and "test", each in the order of its hashes
@@ -26,7 +26,7 @@ class PublicSet:
     def pools(self, listed: Mapping[str, Sequence[str]] | None = None) -> Pools:
         """If the Hub has every row whose hash is `listed`, those rows; otherwise all."""
         pools = {split: self._rows(split) for split in ("train", "test")}
-        if data_dir():
+        if own_folder(self.source.name):
             return pools
         known = {row.hash: row for rows in pools.values() for row in rows}
         if listed and all(h in known for own in listed.values() for h in own):

@@ -1,4 +1,4 @@
-"""Public data sets: from the folder in LEAP_DATA_DIR, or else from the Hugging Face Hub."""
+"""Public data sets: each from its folder in LEAP_DATA_DIR, or else from the Hugging Face Hub."""
 
 import json
 import os
@@ -11,7 +11,15 @@ from leap_core.errors import InputError, Unavailable
 
 def data_dir() -> Path | None:
     folder = os.environ.get("LEAP_DATA_DIR")
+    if folder and not Path(folder).is_dir():
+        raise InputError(f"LEAP_DATA_DIR is {folder}, which is no folder.")
     return Path(folder) if folder else None
+
+
+def own_folder(name: str) -> Path | None:
+    """The set's folder in LEAP_DATA_DIR, if it has one."""
+    root = data_dir()
+    return root / name if root and (root / name).is_dir() else None
 
 
 def converted(config: str, train: str = "train", test: str = "validation") -> dict[str, list[str]]:
@@ -30,7 +38,7 @@ class Source:
     hub_columns: tuple[str, ...] = ()  # if the Hub names them otherwise
 
     def read(self, split: str) -> list[dict[str, Any]]:
-        if folder := data_dir():
+        if folder := own_folder(self.name):
             return self._from_folder(folder, split)
         if not self.hub_id:
             raise Unavailable(
@@ -40,9 +48,9 @@ class Source:
         return [record for file in self.hub_files[split] for record in self._from_hub(file, split)]
 
     def _from_folder(self, folder: Path, split: str) -> list[dict[str, Any]]:
-        path = folder / self.name / f"{split}.jsonl"
+        path = folder / f"{split}.jsonl"
         if not path.is_file():
-            raise InputError(f"LEAP_DATA_DIR is set, but {path} does not exist.")
+            raise InputError(f"{folder} has no {path.name}.")
         records = []
         for number, line in enumerate(path.read_bytes().splitlines(), start=1):
             try:

@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 
+from leap_core.agent.recipe import Recipe
 from leap_core.tasks.task import Row, Task
+from leap_paper.datasets import invented
+from leap_paper.datasets.dataset import public_set
 from leap_paper.datasets.public import PublicSet, Record, labelled, plain
 from leap_paper.datasets.sources import Source
 
@@ -66,4 +69,24 @@ SST2 = PublicSet(
     TASK,
     _row,
     rank=_unlikeness_to_a_sentence,
+)
+
+DATASET = public_set(
+    "SST-2",
+    SST2,
+    (500, 200, 500),
+    smoke=invented.reviews,
+    recipe=Recipe(steps=8, adapter_rate=2e-4),
+    edge_prompts=OTHER_EDGE_PROMPTS,
+    examples=[
+        Row({"sentence": sentence}, label)
+        for sentence, label in [
+            ("a warm , funny story that earns every one of its tears .", "positive"),
+            ("two hours of noise in search of a single idea .", "negative"),
+            ("the young lead carries the picture with astonishing ease .", "positive"),
+            ("even the stunts look tired of being there .", "negative"),
+            ("quiet and patient , it stays with you for days .", "positive"),
+            ("handsome to look at , but nobody is home .", "negative"),
+        ]
+    ],
 )

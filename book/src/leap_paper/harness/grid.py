@@ -2,18 +2,22 @@
 
 import importlib.util
 import math
-from dataclasses import fields
+from collections.abc import Sequence
 from typing import Any
 
 from leap_core.errors import InputError, LeapError, check_choice
 from leap_paper.baselines.methods import METHODS, Method
-from leap_paper.datasets.catalogue import DATASETS, Dataset
+from leap_paper.datasets.catalogue import DATASETS
+from leap_paper.datasets.dataset import Dataset
 from leap_paper.harness.parameters import choices, integer, seed_list
 from leap_paper.harness.run import Run
 from leap_paper.harness.setup import Setup
 from leap_paper.records.record import Record
-from leap_paper.records.store import find, obtain_all
+from leap_paper.records.store import find, obtain_available
 
+ESTIMATORS = ("two_point", "sampled")
+_OF_A_SETUP = ("cloud", "base_url", "device", "concurrency", "reply_tokens", "extra_body")
+_OF_A_RUN = ("edge", "budget", "rounds", "learning_rate", "estimator", "signal", "edge_prompt")
 _LEAST_BUDGET = 60
 
 
@@ -53,32 +57,33 @@ def plan(
 
 
 def run_all(runs: list[Run], recompute: object = False) -> list[Record]:
-    """Say what the runs will cost, then load or make the record of each."""
+    """Say what the runs will cost, then load or make the record of each that can be had."""
     for run in runs:
         package = run.method.package
         if package and not importlib.util.find_spec(package) and not find(run.job(), recompute):
             raise LeapError(
                 f'The method {run.method.name} needs its package: pip install ".[{package}]"'
             )
-    return obtain_all([run.job() for run in runs], recompute)
+    return obtain_available([run.job() for run in runs], recompute)
 
 
 def checked(
     scale: str, shared: dict[str, Any], data: list[Dataset]
 ) -> tuple[Setup, dict[str, Any]]:
     """The setup, and the other fields of a `Run`."""
+    for name in shared:
+        check_choice("parameter", name, _OF_A_SETUP + _OF_A_RUN)
     given = {name: value for name, value in shared.items() if value not in (None, "")}
     given |= {name: str(given[name]) for name in ("cloud", "edge", "base_url") if name in given}
-    names = [each.name for each in fields(Setup)]
-    setup = Setup(scale, **{name: given.pop(name) for name in names if name in given})
+    setup = Setup(scale, **{name: given.pop(name) for name in _OF_A_SETUP if name in given})
     if "budget" in given:
         given["budget"] = integer("budget", given["budget"], least=_LEAST_BUDGET)
     if "rounds" in given:
         given["rounds"] = integer("rounds", given["rounds"], least=1)
     if "learning_rate" in given:
         given["learning_rate"] = _rate(given["learning_rate"])
-    valid = {
-        "estimator": ["two_point", "sampled"],
+    valid: dict[str, Sequence[str]] = {
+        "estimator": ESTIMATORS,
         "signal": ["text", "logprobs"] if all(d.task.cloud_labels for d in data) else ["text"],
         "edge_prompt": ["default", *set.intersection(*(set(d.edge_prompts) for d in data))],
     }

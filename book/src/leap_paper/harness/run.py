@@ -7,6 +7,7 @@ from typing import Any
 
 from leap_core.agent.recipe import METHOD_VERSION, Recipe
 from leap_core.agent.sandwich import Sandwich, assemble
+from leap_core.agent.training import HintEstimator
 from leap_core.cloud.meter import Meter
 from leap_core.errors import check_choice
 from leap_core.models.language_model import frozen_precision, precision_name
@@ -15,10 +16,12 @@ from leap_core.tasks.task import Splits, Task
 from leap_paper.baselines.methods import METHODS, Method
 from leap_paper.baselines.search import PROPOSER
 from leap_paper.baselines.trial import Outcome, Trial
-from leap_paper.datasets.catalogue import DATASETS, Dataset
+from leap_paper.datasets.catalogue import DATASETS
+from leap_paper.datasets.dataset import Dataset
 from leap_paper.harness import measures
 from leap_paper.harness.setup import Setup
 from leap_paper.records.job import Calls, Job
+from leap_paper.records.source import code_digest
 
 _SMOKE_RECIPE = {
     "rounds": 2,
@@ -47,6 +50,7 @@ class Run:
     signal: str = "text"
     edge_prompt: str = "default"
     learning_rate: float | None = None
+    own_estimator: HintEstimator | None = None  # the function that `estimator` names
 
     @classmethod
     def named(cls, dataset: str, method: str, *others: Any, **changes: Any) -> "Run":
@@ -60,7 +64,8 @@ class Run:
     @property
     def sizes(self) -> tuple[int, int, int]:
         """Training, selection and test rows. A small budget is not all spent on selection."""
-        by_scale = {"smoke": _SMOKE_ROWS, "laptop": self.data.laptop, "paper": self.data.paper}
+        smoke = tuple(map(min, _SMOKE_ROWS, self.data.laptop))
+        by_scale = {"smoke": smoke, "laptop": self.data.laptop, "paper": self.data.paper}
         training, selection, test = by_scale[self.setup.scale]
         return training, min(selection, self.most_calls // 6), test
 
@@ -112,7 +117,8 @@ class Run:
     def tune(self) -> Outcome:
         sandwich, splits = self.assemble(), replace(self.splits, test=[])
         proposer = partial(self._proposer, sandwich)
-        trial = Trial(self.data, splits, sandwich, self.recipe, self.seed, proposer)
+        own = self.own_estimator if self.method.train_hints else None
+        trial = Trial(self.data, splits, sandwich, self.recipe, self.seed, proposer, own)
         with sandwich.meter.within(self.most_calls) if sandwich.meter else nullcontext():
             return self.method.tune(trial)
 
@@ -170,6 +176,8 @@ class Run:
         }
         if method.proposes:
             settings["proposer"] = PROPOSER if self._proposes_locally else settings["cloud"]
+        if method.train_hints and self.own_estimator:
+            settings["estimator_code"] = code_digest(self.own_estimator)
         if method.controls:
             settings["controls"] = True
         return settings | method.settings(data)

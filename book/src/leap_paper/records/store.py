@@ -26,10 +26,11 @@ class MissingRecordError(LeapError):
 
 
 def project_root() -> Path:
-    for folder in (Path(__file__).resolve().parents[4], Path.cwd(), *Path.cwd().parents):
-        if (folder / "book" / "_toc.yml").exists():
-            return folder
-    raise InputError("The notebooks and records are in a clone of LEAP: run this from inside one.")
+    if not (root := _clone()):
+        raise InputError(
+            "The notebooks and records are in a clone of LEAP: run this from inside one."
+        )
+    return root
 
 
 def committed_dir() -> Path:
@@ -37,7 +38,7 @@ def committed_dir() -> Path:
 
 
 def runs_dir() -> Path:
-    return Path(os.environ.get("LEAP_RUNS_DIR") or project_root() / "runs").resolve()
+    return Path(os.environ.get("LEAP_RUNS_DIR") or (_clone() or Path.cwd()) / "runs").resolve()
 
 
 def building_book() -> bool:
@@ -56,7 +57,9 @@ def find(job: Job, recompute: object = False) -> Record | None:
     if mode == "resume":
         return _newest(job, _inputs(job), [runs_dir()])
     try:
-        return _newest(job, _inputs(job), [runs_dir(), committed_dir()])
+        return _newest(
+            job, _inputs(job), [runs_dir(), committed_dir()] if _clone() else [runs_dir()]
+        )
     except Unavailable as error:
         if record := committed_record(job):
             print(f"{job.name}: showing the committed record unchecked. {error}")
@@ -66,7 +69,7 @@ def find(job: Job, recompute: object = False) -> Record | None:
 
 def committed_record(job: Job) -> Record | None:
     """By the settings alone, so that it needs no rows or models."""
-    return _newest(job, None, [committed_dir()])
+    return _newest(job, None, [committed_dir()]) if _clone() else None
 
 
 def obtain(job: Job, recompute: object = False) -> Record:
@@ -75,24 +78,27 @@ def obtain(job: Job, recompute: object = False) -> Record:
 
 def obtain_all(jobs: Sequence[Job], recompute: object = False) -> list[Record]:
     """The calls of the jobs that must run are announced before any of them does."""
-    records = {i: record for i, job in enumerate(jobs) if (record := find(job, recompute))}
-    missing = [i for i in range(len(jobs)) if i not in records]
-    if not building_book():
-        announce(jobs, [jobs[i] for i in missing])
-    elif missing:
-        job = jobs[missing[0]]
-        raise MissingRecordError(
-            f"No committed record for {job.experiment}/{job.name}. Make it with\n"
-            f"    {job.command}\n    leap promote {job.experiment}"
-        )
-    for place, record in cluster.finishing([partial(make_record, jobs[i]) for i in missing]):
-        job = jobs[missing[place]]
-        path = runs_dir() / job.experiment / f"{job.name}-{record.key}.json"
-        write_record(record, path)
-        records[missing[place]] = read_record(path)
-        if cluster.address():
-            print(f"{job.name} is done", flush=True)
-    return [records[i] for i in range(len(jobs))]
+    return _completed(jobs, [find(job, recompute) for job in jobs])
+
+
+def obtain_available(jobs: Sequence[Job], recompute: object = False) -> list[Record]:
+    """Leaves out the jobs whose rows or models cannot be had, unless that is all of them."""
+    kept, found, reasons = [], [], dict[str, Unavailable]()
+    for job in jobs:
+        try:
+            record = find(job, recompute)
+            if recompute_mode(recompute) == "yes" and not building_book():
+                _inputs(job)  # `find` has not looked at them
+        except Unavailable as error:
+            reasons.setdefault(str(error), error)
+        else:
+            kept.append(job)
+            found.append(record)
+    if reasons and not kept:
+        raise next(iter(reasons.values()))
+    for reason in reasons:
+        print(f"Skipped: {reason}", flush=True)
+    return _completed(kept, found)
 
 
 def records_in(folder: Path) -> list[Record]:
@@ -128,6 +134,33 @@ def make_record(job: Job) -> Record:
     origin["seconds"] = round(time.perf_counter() - started, 1)
     origin["cpu_seconds"] = round(time.process_time() - cpu_started, 1)
     return Record(job.experiment, job.method_version, job.settings, inputs, results, origin)
+
+
+def _clone() -> Path | None:
+    """The one that this file lies in or, where LEAP is installed, the one that it is run from."""
+    folders = (Path(__file__).resolve().parents[4], Path.cwd(), *Path.cwd().parents)
+    return next((folder for folder in folders if (folder / "book" / "_toc.yml").exists()), None)
+
+
+def _completed(jobs: Sequence[Job], found: Sequence[Record | None]) -> list[Record]:
+    records = {i: record for i, record in enumerate(found) if record}
+    missing = [i for i in range(len(jobs)) if i not in records]
+    if not building_book():
+        announce(jobs, [jobs[i] for i in missing])
+    elif missing:
+        job = jobs[missing[0]]
+        raise MissingRecordError(
+            f"No committed record for {job.experiment}/{job.name}. Make it with\n"
+            f"    {job.command}\n    leap promote {job.experiment}"
+        )
+    for place, record in cluster.finishing([partial(make_record, jobs[i]) for i in missing]):
+        job = jobs[missing[place]]
+        path = runs_dir() / job.experiment / f"{job.name}-{record.key}.json"
+        write_record(record, path)
+        records[missing[place]] = read_record(path)
+        if cluster.address():
+            print(f"{job.name} is done", flush=True)
+    return [records[i] for i in range(len(jobs))]
 
 
 def _inputs(job: Job) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from leap_paper.chapters.catalogue import book_jobs
 from leap_paper.records.job import Job
 from leap_paper.records.record import Record
 from leap_paper.records.spending import core_minutes
-from leap_paper.records.store import committed_record, make_record
+from leap_paper.records.store import committed_record, make_record, project_root
 from leap_paper.report.scores import Result
 
 __all__ = ["Check", "book_jobs", "verify"]
@@ -30,6 +30,7 @@ class Check:
 
 def verify(jobs: Sequence[Job], sample: int, minutes: float, seed: int | None) -> list[Check]:
     """Draw records until `sample` are recomputed. Those whose rows are not at hand do not count."""
+    project_root()  # outside a clone, say that there are no records
     pairs = [(job, record) for job in jobs if (record := committed_record(job))]
     telling = [(job, old) for job, old in pairs if _is_telling(old)]
     short = [(job, old) for job, old in telling if core_minutes(old, alone=True) <= minutes]

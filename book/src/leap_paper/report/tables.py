@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leap_paper.baselines.methods import RIVALS
+from leap_paper.baselines.methods import METHODS, RIVALS
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.record import Record
 from leap_paper.records.store import committed_dir
@@ -42,7 +42,7 @@ def figures_for_prose(records: Sequence[Record]) -> dict[str, object]:
 def scores_table(records: Sequence[Record]) -> pd.DataFrame:
     """The records of one data set. The best rival is the best method without a hint writer."""
     results = results_of(records)
-    rival = best_of(results, RIVALS)
+    rival = best_of(results, [*RIVALS, *(r.method for r in results if r.method not in METHODS)])
 
     def line(result: Result) -> dict[str, object]:
         metric = result.metric

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from leap_core.errors import InputError, check_choice
+from leap_core.errors import check_choice
 from leap_core.models.loading import model_folder, resolve_device
 from leap_paper.chapters.speed import call_savings, hints
 from leap_paper.chapters.speed.cloud import cloud_speed
@@ -35,10 +35,7 @@ Measure = Callable[[str, torch.device, Path, int], dict[str, Any]]
 def bench(scale: str, device: str) -> dict[str, Any]:
     """Measures afresh, but for `call_savings`: that is a count, and the same on any machine."""
     record = make_record(ratios_job(scale, device))
-    try:
-        found = [committed_record(job) for job in call_savings.jobs("laptop")]
-    except InputError:  # installed without the book
-        found = []
+    found = [committed_record(job) for job in call_savings.jobs("laptop")]
     counted = [each for each in found if each] if all(found) else []
     return headline(record, counted) | {
         "details": record.results,

@@ -24,8 +24,8 @@ from leap_paper.chapters.dialogue.tables import companies_table, pooled_table
 from leap_paper.chapters.questions.experiment import longest_copy, words_reaching
 from leap_paper.chapters.routing.second_opinion import dissents, nearest_options
 from leap_paper.chapters.routing.sweep import Sweep
+from leap_paper.datasets.copa import DATASET as COPA
 from leap_paper.datasets.dialogue import invented_dialogues
-from leap_paper.datasets.multiple_choice import COPA
 from leap_paper.harness.setup import Setup
 from leap_paper.records.announcement import most_calls
 from leap_paper.records.record import Record

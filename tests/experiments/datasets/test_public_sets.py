@@ -1,6 +1,7 @@
 """Every public set's loader, on invented records in the published layout."""
 
 import json
+import shutil
 
 import pandas as pd
 import pytest
@@ -55,7 +56,7 @@ def folder(tmp_path, monkeypatch):
 def use_a_hub(name, folder, monkeypatch):
     """It has the folder's rows in another order, among others, and further columns."""
     source = PUBLIC[name].source
-    monkeypatch.delenv("LEAP_DATA_DIR")
+    shutil.rmtree(folder / name)  # the other sets stay in the folder
 
     def download(repository, file, repo_type, revision):
         assert (repository, repo_type, revision) == (source.hub_id, "dataset", source.revision)
@@ -140,6 +141,12 @@ def test_an_ape_answer_is_what_its_call_gives(answer, equation, value):
     public = PUBLIC["ape210k"]
     row = public.row({"original_text": "题", "ans": answer, "equation": equation})
     assert row.answer == value and score(public.task, row, run_call(row.call)) == 1
+
+
+def test_a_data_folder_that_is_not_there_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("LEAP_DATA_DIR", str(tmp_path / "typo"))
+    with pytest.raises(InputError, match="typo, which is no folder"):
+        PUBLIC["copa"].splits(0, 24, 10, 5)
 
 
 def test_no_hub_says_what_to_set(monkeypatch):

@@ -1,10 +1,9 @@
-"""SQuAD and DROP: a question about a passage, answered in a few words."""
+"""A question about a passage, answered in a few words."""
 
 from collections.abc import Sequence
 
 from leap_core.tasks.task import Row, Task
-from leap_paper.datasets.public import PublicSet, plain
-from leap_paper.datasets.sources import Source, converted
+from leap_paper.datasets.public import plain
 
 # The paper's Table 7: the hint replaces the passage. The edge model's templates are ours.
 _CLOUD = (
@@ -24,20 +23,7 @@ TASK = Task(
 )
 
 
-def _row(passage: str, question: str, answers: Sequence[str]) -> Row | None:
+def row(passage: str, question: str, answers: Sequence[str]) -> Row | None:
     distinct = list(dict.fromkeys(filter(None, map(plain, answers))))
     fields = {"passage": plain(passage), "question": plain(question)}
     return Row(fields, distinct[0], also=tuple(distinct[1:])) if distinct else None
-
-
-SQUAD = PublicSet(
-    Source("squad", "rajpurkar/squad", converted("plain_text"), ("context", "question", "answers")),
-    TASK,
-    lambda record: _row(record["context"], record["question"], record["answers"]["text"]),
-)
-
-DROP = PublicSet(
-    Source("drop", "ucinlp/drop", converted("default"), ("passage", "question", "answers_spans")),
-    TASK,
-    lambda record: _row(record["passage"], record["question"], record["answers_spans"]["spans"]),
-)

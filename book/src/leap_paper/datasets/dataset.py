@@ -1,0 +1,82 @@
+"""What the harness needs to know of a data set. Each set's file ends with one."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from leap_core.agent.recipe import Recipe
+from leap_core.models.names import DEFAULT_CLOUD, DEFAULT_EDGE
+from leap_core.tasks.task import Row, Splits, Task
+from leap_paper.datasets import invented
+from leap_paper.datasets.public import PublicSet
+from leap_paper.datasets.row_lists import listed
+
+Splitter = Callable[[int, int, int, int], Splits]  # seed, then training, selection and test rows
+Sizes = tuple[int, int, int]
+
+# The least training that counts as a run of the sandwich: 5 rounds and 30 steps.
+LEAN = Recipe(rounds=5, pairs=12, batch=8, y_batch=4, cut_rows=2, adapter_rate=2e-4)
+CALLING = Recipe(
+    rounds=6, pairs=16, cut_rows=4, lower_steps=6, batch=12, adapter_rate=6e-4, damping=2e-2
+)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    title: str
+    task: Task
+    laptop: Sizes
+    paper: Sizes
+    examples: list[Row]  # invented, so that a record may hold their traces
+    public: PublicSet | None = None
+    generated: Splitter | None = None
+    smoke: Splitter | None = None  # invented rows of its own, in place of the usual ones
+    experiment: str = "nlu"  # the notebook that shows it, and the folder of its records
+    same_rows: bool = True  # whether a reader can get the very rows of the committed records
+    longest: int | None = None  # at laptop scale, longer rows are only tested on
+    seeds: int = 3  # at laptop scale
+    recipe: Recipe = LEAN
+    budget: int = 1500
+    shots: int = 4  # examples in the prompt of `icl`
+    first_note: str = "Let's solve the problem."  # where `opro` and `gepa` start
+    caller: str = ""  # the few-shot prompt of `manual+tool`
+    cloud: str = DEFAULT_CLOUD
+    edge: str = DEFAULT_EDGE
+    edge_prompts: dict[str, Task] = field(default_factory=dict)  # besides the task's "default"
+
+    def template_of(self, task: Task) -> str:
+        """The hint stands beside the question in a "note", and replaces text in a "rewrite"."""
+        sent = slots(task.manual_template) <= slots(task.cloud_template)
+        return "note" if sent else "rewrite"
+
+    def splitter(self, scale: str) -> Splitter:
+        if self.generated:
+            return self.generated
+        assert self.public
+        if scale == "smoke":
+            return self.smoke or partial(invented.shaped, self.task, list(self.examples[0].fields))
+        if scale == "paper":
+            return self.public.splits
+        return partial(self.public.splits, listed=listed(self.name), longest=self.longest)
+
+
+def slots(template: str) -> set[str]:
+    return set(re.findall(r"\{(\w+)\}", template))
+
+
+def public_set(title: str, public: PublicSet, laptop: Sizes, **others: Any) -> Dataset:
+    """At paper scale it has the appendix's 500 training and 50 test rows."""
+    others.setdefault("paper", (500, laptop[1], 50))
+    return Dataset(public.source.name, title, public.task, laptop, public=public, **others)
+
+
+# Each of their runs takes too long to repeat on two cores.
+long_text_set = partial(public_set, seeds=1, shots=2)
+
+
+def tool_set(name: str, title: str, task: Task, splits: Splitter, **others: Any) -> Dataset:
+    sizes = (400, 60, 100)
+    return Dataset(name, title, task, sizes, sizes, generated=splits, experiment="tools", **others)

@@ -1,0 +1,1 @@
+"""Templates that several data sets share."""

@@ -1,0 +1,67 @@
+"""All that a researcher needs to run a data set, a baseline or an estimator of their own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from leap_core.agent.training import HintEstimator
+from leap_core.errors import InputError, check_choice
+from leap_core.tasks.task import Row, Task
+from leap_paper.baselines.methods import METHODS, Method
+from leap_paper.baselines.own import Baseline, own_method
+from leap_paper.datasets.catalogue import DATASETS
+from leap_paper.datasets.dataset import Dataset
+from leap_paper.datasets.own import dataset
+from leap_paper.harness import grid
+from leap_paper.harness.parameters import as_list, seed_list
+from leap_paper.harness.run import Run
+from leap_paper.records.record import Record
+from leap_paper.records.source import code_digest
+from leap_paper.report.tables import scores_table
+
+__all__ = ["Row", "Task", "compare", "dataset", "scores_table"]
+
+
+def compare(
+    data: Dataset | str,
+    methods: Sequence[str | Baseline],
+    *,
+    scale: str = "laptop",
+    seeds: object = None,
+    recompute: object = False,
+    estimator: HintEstimator | str = "two_point",
+    **parameters: Any,
+) -> list[Record]:
+    """Load or make a record for each method and seed. `parameters` are those of `nlu.ipynb`."""
+    if not isinstance(data, Dataset):
+        data = DATASETS[check_choice("dataset", data, DATASETS)]
+    listed = as_list(methods) if isinstance(methods, str) else methods
+    chosen = [_method(method, data) for method in listed]
+    if len({method.name for method in chosen}) < len(chosen):
+        raise InputError("Two methods have the same name, so a table could not tell them apart.")
+    if isinstance(estimator, str):
+        setup, changes = grid.checked(scale, parameters | {"estimator": estimator}, [data])
+    else:
+        setup, changes = grid.checked(scale, parameters, [data])
+        changes |= {"estimator": _name(estimator), "own_estimator": estimator}
+    runs = [
+        Run(data, method, seed, setup, **changes)
+        for method in chosen
+        for seed in seed_list(seeds, scale, data.seeds if method.is_repeated else 1)
+    ]
+    return grid.run_all(runs, recompute)
+
+
+def _method(given: str | Baseline, data: Dataset) -> Method:
+    if callable(given):
+        return own_method(given)
+    method = METHODS[check_choice("method", given, METHODS)]
+    if method.needs not in (None, data.task.kind) or (method.needs == "tool" and not data.caller):
+        raise InputError(f"The method {method.name} does not suit {data.name}.")
+    return method
+
+
+def _name(estimator: HintEstimator) -> str:
+    code_digest(estimator)  # refuses all but a named function
+    if estimator.__name__ in grid.ESTIMATORS:
+        raise InputError(f"The book has an estimator {estimator.__name__}. Rename yours.")
+    return estimator.__name__
