@@ -5,10 +5,11 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from filelock import FileLock
+from safetensors import SafetensorError, safe_open
 
 
 def cache_dir() -> Path:
@@ -32,6 +33,24 @@ def build_once(folder: Path, build: Callable[[Path], None]) -> None:
 def digest(value: object, length: int = 16) -> str:
     """A stable hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def file_checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def first_unreadable(folder: Path, needed: Sequence[str] = ()) -> Path | None:
+    """A JSON or safetensors file of `folder` that does not open, or a needed one that is absent."""
+    for path in [*(folder / name for name in needed), *sorted(folder.glob("*"))]:
+        try:
+            if path.suffix == ".json":
+                json.loads(path.read_bytes())
+            elif path.suffix == ".safetensors":
+                safe_open(path, framework="numpy")
+        except (OSError, ValueError, SafetensorError):
+            return path
+    return None
 
 
 def flush_to_disk(path: Path) -> None:

@@ -68,8 +68,12 @@ class Sandwich:
     def replies(self, rows: Sequence[Row], hints: Sequence[str]) -> list[Reply]:
         if self.meter is None:
             return [Reply("")] * len(rows)
-        prompts = [self.prompt(row, hint) for row, hint in zip(rows, hints, strict=True)]
-        return self.meter.ask([Request(p, self.task.reply_tokens, self.options) for p in prompts])
+        task = self.task
+        requests = [
+            Request(self.prompt(row, hint), task.reply_tokens, self.options, task.choices(row))
+            for row, hint in zip(rows, hints, strict=True)
+        ]
+        return self.meter.ask(requests)
 
     def read(self, row: Row, reply: Reply) -> str | None:
         return read_reply(self.task, row, reply.text)

@@ -3,19 +3,21 @@
 Every round draws from streams of its own, so this state is all that the later rounds depend on.
 """
 
+import hashlib
 import json
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 
 from leap_core.agent.blend import Blend
 from leap_core.agent.sandwich import State
 from leap_core.agent.training import Point, Trainer
 from leap_core.optim.cuts import Cut
 from leap_core.storage import flush_to_disk
-from leap_core.tuning.folder import CHECKPOINT, SCRATCH, read_checkpoint_header
+from leap_core.tuning.folder import CHECKPOINT, SCRATCH, damaged, read_checkpoint_header, sealed
 
 _MOMENT = "moment."
 
@@ -33,6 +35,7 @@ def save_checkpoint(folder: Path, trainer: Trainer, header: dict[str, Any]) -> N
         tensors.setdefault(stored_as[name], tensor)
     header = header | {
         "stored_as": stored_as,
+        "tensors": _checksums(tensors),
         "solver": {
             "rounds": solver.rounds,
             "steps": solver.steps,
@@ -48,17 +51,29 @@ def save_checkpoint(folder: Path, trainer: Trainer, header: dict[str, Any]) -> N
     }
     partial = folder / SCRATCH / CHECKPOINT
     partial.parent.mkdir(exist_ok=True)
-    save_file(tensors, partial, {"leap": json.dumps(header)})
+    save_file(tensors, partial, {"leap": json.dumps(sealed(header))})
     flush_to_disk(partial)
     partial.replace(folder / CHECKPOINT)
 
 
 def restore_checkpoint(folder: Path, trainer: Trainer) -> None:
+    header, path = read_checkpoint_header(folder), folder / CHECKPOINT
+    # Copied, because rounding depends on how a tensor is aligned in memory.
+    tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
+    if "tensors" in header and header["tensors"] != _checksums(tensors):
+        raise damaged(path, "its weights differ from their checksums")
+    # The first release wrote no checksums, so only these two tell of damage there.
+    if not all(tensor.sum().isfinite() for tensor in tensors.values()):
+        raise damaged(path, "its weights are not finite")
+    try:
+        _restore(header, tensors, trainer)
+    except (LookupError, TypeError) as error:
+        raise damaged(path, f"it lacks a part ({error})") from error
+
+
+def _restore(header: dict[str, Any], tensors: dict[str, Tensor], trainer: Trainer) -> None:
     solver, writer, meter = trainer.solver, trainer.sandwich.writer, trainer.sandwich.meter
     assert writer and meter
-    header = read_checkpoint_header(folder)
-    # Copied, because rounding depends on how a tensor is aligned in memory.
-    tensors = {name: tensor.clone() for name, tensor in load_file(folder / CHECKPOINT).items()}
     moments = {k.removeprefix(_MOMENT): v for k, v in tensors.items() if k.startswith(_MOMENT)}
     tensors = {name: tensor.to(solver.x.device) for name, tensor in tensors.items()}
     tensors |= {name: tensors[key] for name, key in header["stored_as"].items()}
@@ -81,3 +96,10 @@ def restore_checkpoint(folder: Path, trainer: Trainer) -> None:
     trainer.best = State(tensors["best_x"], tensors["best_y"], blend)
     trainer.problem.radius = trainer.curve[-1].radius
     meter.asked, meter.usage = set(header["meter"]["asked"]), Counter(header["meter"]["usage"])
+
+
+def _checksums(tensors: dict[str, Tensor]) -> dict[str, str]:
+    return {
+        name: hashlib.sha256(tensor.cpu().contiguous().numpy().data).hexdigest()
+        for name, tensor in tensors.items()
+    }

@@ -1,8 +1,6 @@
 """Tuning with written hints, the paper's form, into a folder."""
 
-import json
 import shutil
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +9,7 @@ import torch
 from leap_core.agent.adapter import Adapter
 from leap_core.agent.recipe import METHOD_VERSION, Recipe
 from leap_core.agent.router import Router, fit_router
-from leap_core.agent.sandwich import Sandwich, State
+from leap_core.agent.sandwich import Sandwich, State, Trace
 from leap_core.agent.sandwich import assemble as assemble_parts
 from leap_core.agent.training import Trainer, describe
 from leap_core.cloud.connect import connect
@@ -19,22 +17,22 @@ from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
 from leap_core.models.loading import model_revision
-from leap_core.storage import flush_to_disk, write_atomically
-from leap_core.tasks.metrics import score
+from leap_core.storage import flush_to_disk
+from leap_core.tasks.metrics import overall, score
 from leap_core.tasks.task import Row
 from leap_core.tuning import folder as layout
 from leap_core.tuning import report
 from leap_core.tuning.checkpoint import restore_checkpoint, save_checkpoint
-from leap_core.tuning.defaults import RECIPE
 from leap_core.tuning.few_shot import few_shot
 from leap_core.tuning.plan import Plan
+from leap_core.tuning.progress import progress, say
 from leap_core.tuning.tfidf import tfidf_answers
 from leap_core.tuning.weights import save_adapter, save_lora
 
 
 def assemble(plan: Plan, ledger: Ledger, device: torch.device) -> Sandwich:
     meter = Meter(connect(plan.cloud, plan.base_url, device), ledger, plan.budget)
-    return assemble_parts(plan.task, plan.edge, meter, device, Recipe(**RECIPE))
+    return assemble_parts(plan.task, plan.edge, meter, device, _recipe(plan))
 
 
 def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -> None:
@@ -48,15 +46,24 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
         "revisions": {"edge": model_revision(plan.edge)},
     }
     trainer = _train_sandwich(plan, out, sandwich, header)
-    if not (out / layout.EDGE_ONLY).exists():
+    # Before the edge model's turn, so that no failure of the cloud can make it train twice.
+    answers = _held_out_answers(plan, trainer)
+    if not layout.is_whole(out, layout.EDGE_ONLY):
         _train_edge_only(plan, out, sandwich)
     alone = Sandwich(plan.task, None, None, Adapter(out / layout.EDGE_ONLY, plan.task, device))
+    answers[report.EDGE] = _answers(alone, plan.splits.test)
+    answers[report.TFIDF] = tfidf_answers(plan.task, plan.splits)
+    selected = alone.run(plan.splits.selection, alone.untuned())
+    ours = trainer.curve[trainer.best_round].selection
+    theirs = overall(plan.task, plan.splits.selection, [trace.answer for trace in selected])
     manifest = header | {
         "inputs": plan.inputs,
         "task": plan.task.stored(),
         "blend": trainer.best.blend.stored(),
-        "report": _held_out_report(plan, trainer, alone),
-        "router": _router(plan, trainer, alone).stored(),
+        "report": _report(plan, trainer, answers),
+        "router": _router(plan, trainer, selected).stored(),
+        "selection": {report.SANDWICH: ours, report.EDGE: theirs},
+        "winner": "edge" if theirs >= ours else "sandwich",
     }
     assert sandwich.writer and sandwich.adapter
     save_lora(out / layout.SCRATCH / layout.HINT_WRITER, sandwich.writer, trainer.best.x, plan.edge)
@@ -65,51 +72,54 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
     (out / layout.MANIFEST).unlink(missing_ok=True)
     _move_into_place(out, layout.HINT_WRITER)
     _move_into_place(out, layout.ADAPTER)
-    write_atomically(out / layout.MANIFEST, json.dumps(manifest, indent=1).encode())
+    layout.write_manifest(out, manifest, layout.WRITTEN_PARTS)
     if not trainer.out_of_budget:
         (out / layout.CHECKPOINT).unlink()
 
 
 def _train_sandwich(plan: Plan, out: Path, sandwich: Sandwich, header: dict[str, Any]) -> Trainer:
-    trainer = Trainer(sandwich, plan.splits, Recipe(**RECIPE), plan.seed)
-    _say(f"Tuning with at most {plan.budget - plan.reserved} calls; {plan.reserved} are kept back.")
+    trainer = Trainer(sandwich, plan.splits, _recipe(plan), plan.seed)
+    most_calls = plan.budget - plan.reserved
+    say(f"Tuning with at most {most_calls} calls; {plan.reserved} are kept back.")
     if (out / layout.CHECKPOINT).exists():
         saved = layout.read_checkpoint_header(out)
         if any(saved.get(key) != header[key] for key in ("revisions", "method_version")):
-            raise InputError(f"The edge model or the method has changed since {out} was begun.")
+            raise InputError(
+                f"The edge model or the method has changed since {out} was begun. "
+                "Choose another folder; the ledger still saves every call that recurs."
+            )
         restore_checkpoint(out, trainer)
         sandwich.forget()
-        _say(f"  resuming after {describe(trainer.curve[-1])}")
+        say(f"  resuming after {describe(trainer.curve[-1])}")
 
     def after_round(trainer: Trainer) -> None:
         # A round that the budget cut short is redone whole when the budget grows.
         if not trainer.out_of_budget:
             save_checkpoint(out, trainer, header)
         sandwich.forget()  # so that a resumed run and an unbroken one start the round alike
-        _say(f"  {describe(trainer.curve[-1])}")
+        say(f"  {describe(trainer.curve[-1])}")
 
     assert sandwich.meter
-    with sandwich.meter.reserving(plan.reserved):
+    with sandwich.meter.reserving(plan.reserved), progress(sandwich.meter, most_calls, "Tuning"):
         trainer.train(after_round)
     return trainer
 
 
 def _train_edge_only(plan: Plan, out: Path, sandwich: Sandwich) -> None:
-    _say("Tuning the edge model alone, with no calls.")
+    say("Tuning the edge model alone, with no calls.")
     assert sandwich.adapter
     alone = Sandwich(plan.task, None, None, sandwich.adapter)
-    trainer = Trainer(alone, plan.splits, Recipe(**RECIPE), plan.seed)
-    best = trainer.train(lambda trainer: _say(f"  {describe(trainer.curve[-1])}"))
+    trainer = Trainer(alone, plan.splits, _recipe(plan), plan.seed)
+    best = trainer.train(lambda trainer: say(f"  {describe(trainer.curve[-1])}"))
     save_adapter(out / layout.SCRATCH / layout.EDGE_ONLY, sandwich.adapter, best.y)
     _move_into_place(out, layout.EDGE_ONLY)
 
 
-def _router(plan: Plan, trainer: Trainer, alone: Sandwich) -> Router:
+def _router(plan: Plan, trainer: Trainer, edge: list[Trace]) -> Router:
     """Fitted on the selection rows, whose scores are known already, so it costs no call."""
     if not trainer.best_scores:
         return Router()
     rows, task = plan.splits.selection, plan.task
-    edge = alone.run(rows, alone.untuned())
     gains = [
         whole - score(task, trace.row, trace.answer)
         for whole, trace in zip(trainer.best_scores, edge, strict=True)
@@ -117,27 +127,29 @@ def _router(plan: Plan, trainer: Trainer, alone: Sandwich) -> Router:
     return fit_router(rows, [trace.opinion for trace in edge if trace.opinion], gains)
 
 
-def _held_out_report(plan: Plan, trainer: Trainer, alone: Sandwich) -> dict[str, Any]:
-    _say(f"Comparing on {len(plan.splits.test)} held-out rows.")
+def _held_out_answers(plan: Plan, trainer: Trainer) -> dict[str, list[str | None]]:
+    """Of the methods that make calls."""
+    say(f"Comparing on {len(plan.splits.test)} held-out rows.")
+    task, rows, meter = plan.task, plan.splits.test, trainer.sandwich.meter
+    assert meter
+    shots, shot_rows = few_shot(task, plan.splits)
+    with progress(meter, meter.paid_calls + plan.reserved, "Comparing"):
+        return {
+            report.SANDWICH: _answers(trainer.sandwich, rows, trainer.best),
+            report.PLAIN: _answers(Sandwich(task, None, meter, None), rows),
+            report.FEW_SHOT: _answers(Sandwich(shots, None, meter, None), shot_rows),
+        }
+
+
+def _answers(model: Sandwich, rows: list[Row], state: State | None = None) -> list[str | None]:
+    return [trace.answer for trace in model.run(rows, state or model.untuned())]
+
+
+def _report(plan: Plan, trainer: Trainer, answers: dict[str, list[str | None]]) -> dict[str, Any]:
     task, splits, sandwich = plan.task, plan.splits, trainer.sandwich
     meter = sandwich.meter
     assert meter and sandwich.adapter
-
-    def answers(model: Sandwich, rows: list[Row], state: State | None = None) -> list[str | None]:
-        return [trace.answer for trace in model.run(rows, state or model.untuned())]
-
-    shots, shot_rows = few_shot(task, splits)
-    methods = report.compare(
-        task,
-        splits.test,
-        {
-            report.SANDWICH: answers(sandwich, splits.test, trainer.best),
-            report.PLAIN: answers(Sandwich(task, None, meter, None), splits.test),
-            report.FEW_SHOT: answers(Sandwich(shots, None, meter, None), shot_rows),
-            report.EDGE: answers(alone, splits.test),
-            report.TFIDF: tfidf_answers(task, splits),
-        },
-    )
+    methods = report.compare(task, splits.test, answers)
     rows, tokens = (
         [row for part in splits.parts.values() for row in part],
         sandwich.adapter.model.tokens,
@@ -169,5 +181,5 @@ def _move_into_place(out: Path, part: str) -> None:
     (out / layout.SCRATCH / part).rename(out / part)
 
 
-def _say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
+def _recipe(plan: Plan) -> Recipe:
+    return Recipe(**plan.settings["recipe"])

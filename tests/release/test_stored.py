@@ -64,6 +64,13 @@ def test_a_run_goes_on_as_it_was_begun(samples, server, name, changes):
     assert set(tuned.predict(NEW_ROWS)) <= {"negative", "positive"}
 
 
+def test_a_checkpoint_that_lacks_a_tensor_is_named(samples, server):
+    path = samples / "stopped" / "checkpoint.safetensors"
+    path.write_bytes(path.read_bytes().replace(b"lora_a", b"lora_b"))
+    with pytest.raises(leap_core.InputError, match=r"checkpoint\.safetensors is damaged"):
+        tune(samples, "stopped")
+
+
 def test_a_run_that_named_a_local_model_by_its_full_path_goes_on(samples, server, monkeypatch):
     """The release stored a full path for a relative one."""
     (snapshot,) = samples.glob("hub/*small/snapshots/*")
