@@ -1,6 +1,6 @@
 """A chat server on loopback that answers and fails to order.
 
-with FakeEndpoint(str.upper, faults=[rate_limit(), None, outage()]) as server:
+with FakeEndpoint(str.upper, faults=[rate_limit(), None, hiccup()]) as server:
     Endpoint(server.model, server.url)
 """
 
@@ -58,11 +58,17 @@ def rate_limit(retry_after=0.001):
 
 
 def no_quota():
-    return error(429, "Allocated quota exceeded.", "insufficient_quota", SOON)
+    message = "You exceeded your current quota, please check your plan and billing details."
+    return error(429, message, "insufficient_quota", SOON)
 
 
-def outage(status=503):
+def hiccup(status=503):
     return error(status, "The server is overloaded.", headers=SOON)
+
+
+def outage():
+    """One that is announced to last longer than any run waits."""
+    return error(503, "Down for maintenance.", headers={"Retry-After": "3600"})
 
 
 def time_out():
@@ -138,7 +144,7 @@ class FakeEndpoint:
 
     def _usual_response(self, request):
         key = request.headers.get("authorization", "").removeprefix("Bearer ")
-        if request.path != "/v1/chat/completions":
+        if request.path.partition("?")[0] != "/v1/chat/completions":
             return Response(404, {"detail": "Not Found"})
         if self.key not in (None, key):
             return error(401, f"Incorrect API key provided: {key}.", "invalid_api_key")

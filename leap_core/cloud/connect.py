@@ -1,18 +1,38 @@
 """The cloud that a user has named."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
 import torch
 
-from leap_core.cloud.interface import Cloud, CloudOptions
+from leap_core.cloud.interface import Cloud, CloudOptions, Reply, Request
+from leap_core.errors import InputError
 
 
 def connect(
     model: str, base_url: str | None, device: torch.device, options: CloudOptions | None = None
 ) -> Cloud:
     """A local model, unless `base_url` names an endpoint."""
+    options = options or CloudOptions()
     if base_url:
         from leap_core.cloud.endpoint import Endpoint
 
-        return Endpoint(model, base_url)
+        return Endpoint(model, base_url, options)
+    if options.extra_body:
+        raise InputError("`extra_body` (--extra-body) is for an endpoint: name its base URL too.")
     from leap_core.cloud.local import LocalCloud
 
-    return LocalCloud(model, device)
+    cloud = LocalCloud(model, device)
+    return _OwnLimit(cloud, options.reply_tokens) if options.reply_tokens else cloud
+
+
+class _OwnLimit:
+    def __init__(self, cloud: Cloud, reply_tokens: int) -> None:
+        self._cloud, self._tokens, self.remote = cloud, reply_tokens, cloud.remote
+        self.identity = cloud.identity | {"reply_tokens": str(reply_tokens)}
+
+    def fits(self, prompt: str) -> bool:
+        return self._cloud.fits(prompt)
+
+    def complete(self, requests: Sequence[Request]) -> Iterator[dict[int, Reply]]:
+        return self._cloud.complete([replace(each, max_tokens=self._tokens) for each in requests])

@@ -3,6 +3,7 @@
 import json
 import math
 import queue
+import sys
 import threading
 from collections import deque
 from collections.abc import Generator, Sequence
@@ -14,10 +15,9 @@ import openai
 
 from leap_core.cloud.endpoint_access import Key, normalise_url
 from leap_core.cloud.endpoint_fields import DECODING, Fields
-from leap_core.cloud.endpoint_http import RETRIES_PER_CALL, Exchange, MeteredHttp
-from leap_core.cloud.endpoint_refusals import Refusal
+from leap_core.cloud.endpoint_http import Exchange, MeteredHttp, is_unreachable
 from leap_core.cloud.endpoint_replies import encodable, read_reply
-from leap_core.cloud.interface import CloudError, Reply, Request
+from leap_core.cloud.interface import CloudError, CloudOptions, Reply, Request
 from leap_core.errors import InputError
 
 CONCURRENCY = 4
@@ -25,8 +25,14 @@ TIMEOUT_SECONDS = 120.0
 CONNECT_SECONDS = 10.0
 LONGEST_PROMPT = 12_000  # characters, about 3,000 tokens: one stray cell cannot run up a bill
 SHORTEST_PROMPT = 400  # characters; with fewer, the instruction would go too
+SPEECHLESS_REPLIES = 3  # so many stop a run, if they are more than a third of its replies
 OMISSION = "\n[…]\n"
 
+_REMEDY = (
+    "spends its reply limit on reasoning, and gives no answer. Turn reasoning down with "
+    """`extra_body`, as in --extra-body '{"reasoning_effort": "none"}' or """
+    """'{"enable_thinking": false}', or raise `reply_tokens`, as in --reply-tokens 4000."""
+)
 _Result = Reply | BaseException | None  # None: stopped because another call failed
 
 
@@ -36,10 +42,10 @@ class Endpoint:
     Args:
         model: the model's name on that server.
         base_url: the address that `/chat/completions` is added to.
-        concurrency: the most calls that are in flight or not yet handed over.
+        options: its concurrency is the most calls that are in flight or not yet handed over.
         timeout: seconds of silence after which an attempt has failed.
-        retry_allowance: the most retries in this object's life; by default 20, and one more
-            for every 10 replies.
+        retry_allowance: the most retries of attempts that may be billed, in this object's life;
+            by default 6 for each place in flight, and one more for every 10 replies.
     """
 
     remote = True
@@ -48,36 +54,44 @@ class Endpoint:
         self,
         model: str,
         base_url: str,
+        options: CloudOptions | None = None,
         *,
-        concurrency: int = CONCURRENCY,
         timeout: float = TIMEOUT_SECONDS,
         retry_allowance: int | None = None,
     ) -> None:
-        _check_settings(model, concurrency, timeout, retry_allowance)
+        _check_settings(model, timeout, retry_allowance)
+        options = options or CloudOptions()
         self.model, self.base_url = model.strip(), normalise_url(base_url)
-        self.concurrency, self.timeout = concurrency, timeout
+        self.concurrency, self.timeout = options.concurrency or CONCURRENCY, timeout
         self.identity = {
             "backend": "endpoint",
             "url": self.base_url,
             "model": self.model,
             "decoding": json.dumps(DECODING, sort_keys=True),
         }
+        if options.reply_tokens:
+            self.identity["reply_tokens"] = str(options.reply_tokens)
+        if options.extra_body:
+            self.identity["extra_body"] = json.dumps({**options.extra_body}, sort_keys=True)
         self._key = Key()
-        self._fields = Fields(self.model)
-        self._http = MeteredHttp(self.base_url, retry_allowance)
+        self._fields = Fields(self.model, options)
+        self._http = MeteredHttp(self.base_url, self._key, self.concurrency, retry_allowance)
+        address, _, version = self.base_url.partition("?api-version=")
+        # Stated outright, so that no other variable that the client reads can replace it.
+        headers = {"Authorization": f"Bearer {self._key.reveal()}"}
         self._client = openai.OpenAI(
             api_key=self._key.reveal(),
-            # Stated outright, so that no other variable that the client reads can replace it.
-            default_headers={"Authorization": f"Bearer {self._key.reveal()}"},
-            base_url=self.base_url,
+            default_headers=headers | ({"api-key": self._key.reveal()} if version else {}),
+            default_query={"api-version": version} if version else None,
+            base_url=address,
             timeout=openai.Timeout(timeout, connect=min(timeout, CONNECT_SECONDS)),
-            max_retries=RETRIES_PER_CALL,
+            max_retries=sys.maxsize,  # the HTTP layer ends them
             http_client=self._http,
         )
         # Calls that an earlier `complete` abandoned hold their place until they end.
-        self._places = threading.Semaphore(concurrency)
+        self._places = threading.Semaphore(self.concurrency)
         self._failure_lock = threading.Lock()
-        self._has_replied = False
+        self._spoken = self._speechless = 0  # replies; the latter were cut before any answer
 
     @property
     def attempts(self) -> int:
@@ -102,11 +116,12 @@ class Endpoint:
         finished: queue.SimpleQueue[tuple[int, _Result]] = queue.SimpleQueue()
         stop = threading.Event()
         failure: BaseException | None = None
+        held: dict[int, Reply] = {}  # speechless replies, until the model shows that it can answer
         unyielded = 0
         try:
             while True:
                 # The first call goes alone: a wrong key or a refused field then costs one attempt.
-                width = self.concurrency if self._has_replied else 1
+                width = int(self._http.places) if self._spoken else 1
                 while waiting and unyielded < width and not stop.is_set():
                     # Daemons, unlike a pool's threads, do not hold up the exit after Ctrl-C.
                     call = (*waiting.popleft(), stop, finished)
@@ -118,13 +133,29 @@ class Endpoint:
                 unyielded -= len(results)
                 errors = (error for error in results.values() if isinstance(error, BaseException))
                 failure = failure or next(errors, None)
-                if replies := {i: r for i, r in results.items() if isinstance(r, Reply)}:
-                    self._has_replied = True
-                    yield replies
+                replies = {i: r for i, r in results.items() if isinstance(r, Reply)}
+                speechless = {
+                    i: r for i, r in replies.items() if r.outcome == "truncated" and not r.text
+                }
+                spoken = {i: reply for i, reply in replies.items() if i not in speechless}
+                held |= speechless
+                self._spoken += len(spoken)
+                self._speechless += len(speechless)
+                if speechless and self._speechless >= max(
+                    SPEECHLESS_REPLIES, self._spoken // 2 + 1
+                ):
+                    failure = failure or CloudError(f"{self.model} {_REMEDY}")
+                    stop.set()
+                elif spoken and not failure:
+                    spoken, held = spoken | held, {}
+                if spoken:
+                    yield spoken
         finally:
             stop.set()
-        if failure:
-            raise failure
+        if failure or (held and not self._spoken):
+            raise failure or CloudError(f"{self.model} {_REMEDY}")
+        if held:
+            yield held
 
     def close(self) -> None:
         self._client.close()
@@ -161,16 +192,14 @@ class Endpoint:
         prompt = whole = encodable(request.prompt)
         while True:
             body = self._fields.body(request, prompt)
-            exchange = self._post(body, stop)
-            if not exchange.attempts:
+            exchange = self._post(body, prompt, stop)
+            refusal, shortened = exchange.failure, prompt != whole
+            if refusal is None:
                 return None
-            if exchange.response is None:
-                raise self._failure(self._explain_silence(exchange.error), exchange)
-            status, content = exchange.response.status_code, _parse(exchange.response.text)
-            shortened = prompt != whole
-            if 200 <= status < 300 and (reply := read_reply(content, request.options)):
+            if isinstance(refusal, Exception):
+                raise self._failure(self._explain_silence(refusal), exchange)
+            if refusal.status < 300 and (reply := read_reply(exchange.content, request)):
                 return replace(reply, text=self._key.hide(reply.text), shortened=shortened)
-            refusal = Refusal.read(status, content, self._key, prompt)
             if refusal.is_filter:
                 return Reply("", outcome="filtered", shortened=shortened)
             if refusal.is_truncation:
@@ -181,21 +210,21 @@ class Endpoint:
             elif refusal.is_too_long or not self._fields.give_way(body, refusal):
                 raise self._failure(refusal.explain(self.base_url, self.model, self._key), exchange)
 
-    def _post(self, body: dict[str, object], stop: threading.Event) -> Exchange:
-        exchange = self._http.begin(stop)
+    def _post(self, body: dict[str, object], prompt: str, stop: threading.Event) -> Exchange:
+        exchange = self._http.begin(stop, prompt)
         # The exchange holds what happened. The client's errors quote the server, which may
         # quote the key, so none of them may become the context of ours.
         try:
             self._client.post("/chat/completions", body=body, cast_to=bytes)
         except Exception:
-            if not exchange.attempts and not stop.is_set():
+            if exchange.failure is None and not stop.is_set():
                 raise
         return exchange
 
-    def _explain_silence(self, error: Exception | None) -> str:
+    def _explain_silence(self, error: Exception) -> str:
         kind = type(error).__name__
         detail = " ".join(self._key.hide(str(error)).split())[:200] or kind
-        if kind.startswith(("Connect", "Proxy")):
+        if is_unreachable(error):
             return f"Cannot connect to {self.base_url} ({detail}). Check the URL and the server."
         if "Timeout" in kind:
             return f"{self.base_url} timed out: it sent nothing for {self.timeout:g} s."
@@ -218,18 +247,9 @@ def _take_all(finished: "queue.SimpleQueue[tuple[int, _Result]]") -> dict[int, _
     return dict(results)
 
 
-def _parse(text: str) -> object:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
-
-
-def _check_settings(model: str, concurrency: int, timeout: float, allowance: int | None) -> None:
+def _check_settings(model: str, timeout: float, allowance: int | None) -> None:
     if not isinstance(model, str) or not model.strip():
         raise InputError("Name the endpoint's model.")
-    if not isinstance(concurrency, int) or concurrency < 1:
-        raise InputError(f"concurrency must be a whole number from 1 up, not {concurrency!r}.")
     if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
         raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}.")
     if allowance is not None and (not isinstance(allowance, int) or allowance < 0):

@@ -30,16 +30,20 @@ def normalise_url(base_url: str) -> str:
         raise wrong from None
     if parts.scheme not in ("http", "https") or not host:
         raise wrong
-    if "@" in parts.netloc or parts.query or parts.fragment:
+    if (
+        "@" in parts.netloc
+        or parts.fragment
+        or not re.fullmatch(r"(api-version=[\w.-]+)?", parts.query)
+    ):
         raise InputError(
-            "The base URL must hold no user name, password, query or fragment. "
-            "Put the key in LEAP_API_KEY."
+            "The base URL must hold no user name, password, fragment or query, but for "
+            "Azure's api-version. Put the key in LEAP_API_KEY."
         )
     address = f"[{host}]" if ":" in host else host
     if port not in (None, 443 if parts.scheme == "https" else 80):
         address += f":{port}"
     path = parts.path.rstrip("/").removesuffix("/chat/completions")
-    return f"{parts.scheme}://{address}{path}"
+    return f"{parts.scheme}://{address}{path}?{parts.query}".removesuffix("?")
 
 
 class Key:

@@ -1,15 +1,25 @@
-"""The HTTP layer under the `openai` client: it counts each attempt and may forbid a retry."""
+"""The HTTP layer under the `openai` client. The client waits and retries; this says how long."""
 
+import json
+import logging
 import threading
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from typing import Any
 
 import openai
 
-RETRIES_PER_CALL = 6  # about 20 s of the client's back-off
+from leap_core.cloud.endpoint_access import Key
+from leap_core.cloud.endpoint_refusals import Refusal
+
+PATIENCE_SECONDS = 300  # without any reply, for failures that cost nothing
+RETRIES_PER_CALL = 6  # of attempts that may be billed; they span more than a minute
 RETRIES_BEFORE_FIRST_CONTACT = 2  # a mistyped address should fail in seconds
-RETRY_ALLOWANCE = 20
 REPLIES_PER_EXTRA_RETRY = 10
+REPLIES_PER_PLACE_REGAINED = 4
+
+_NOT_BILLED = (408, 409, 429, 503, 529)  # the server turned the call away
+_log = logging.getLogger(__name__)
 
 
 class NoMoreAttemptsError(openai.OpenAIError):
@@ -21,20 +31,25 @@ class Exchange:
     """The attempts to deliver one body."""
 
     stop: threading.Event
+    prompt: str
+    began: float = field(default_factory=lambda: time.monotonic())
     attempts: int = 0
-    response: Any = None  # of the last attempt, if it got one
-    error: Exception | None = None  # of the last attempt, if it got none
+    lost: int = 0  # attempts that failed and may be billed
+    pause: float = 0.0  # before the next attempt, besides the client's back-off
+    content: object = None  # of the last response
+    failure: Refusal | Exception | None = None  # of the last attempt
     out_of_allowance: bool = False
 
 
 class MeteredHttp(openai.DefaultHttpxClient):
-    def __init__(self, url: str, retry_allowance: int | None) -> None:
+    def __init__(self, url: str, key: Key, concurrency: int, retry_allowance: int | None) -> None:
         # A proxy from the environment only tunnels https, but would read all of plain http.
         super().__init__(follow_redirects=False, trust_env=url.startswith("https:"))
-        self.attempts = self.retries = 0
-        self._replies = 0
-        self._contacted = False
-        self._fixed_allowance = retry_allowance
+        self.attempts = self.retries = self._replies = self._lost = 0
+        self.places = float(concurrency)  # fewer while the server turns calls away
+        self._key, self._concurrency, self._fixed_allowance = key, concurrency, retry_allowance
+        self._contacted = self._warned = False
+        self._last_reply = time.monotonic()
         self._meter_lock = threading.Lock()
         self._this_thread = threading.local()
 
@@ -42,36 +57,69 @@ class MeteredHttp(openai.DefaultHttpxClient):
     def retry_allowance(self) -> int:
         if self._fixed_allowance is not None:
             return self._fixed_allowance
-        return RETRY_ALLOWANCE + self._replies // REPLIES_PER_EXTRA_RETRY
+        return RETRIES_PER_CALL * self._concurrency + self._replies // REPLIES_PER_EXTRA_RETRY
 
-    def begin(self, stop: threading.Event) -> Exchange:
+    def begin(self, stop: threading.Event, prompt: str) -> Exchange:
         """Treat what this thread sends from now on as attempts at one body."""
-        exchange = self._this_thread.exchange = Exchange(stop)
+        exchange = self._this_thread.exchange = Exchange(stop, prompt)
         return exchange
 
     def send(self, request: Any, **options: Any) -> Any:
         exchange: Exchange = self._this_thread.exchange
-        self._admit(exchange)
+        if exchange.pause:
+            time.sleep(exchange.pause)
+        with self._meter_lock:
+            if exchange.stop.is_set():
+                raise NoMoreAttemptsError
+            self.retries += bool(exchange.attempts)
+            exchange.attempts += 1
+            self.attempts += 1
         try:
             response = super().send(request, **options)
         except Exception as error:
-            exchange.response, exchange.error = None, error
+            exchange.failure = error
+            self._allow_retry(exchange, is_free=is_unreachable(error))
             raise
-        exchange.response, exchange.error = response, None
+        self._contacted, exchange.content = True, _parse(response.text)
+        refusal = Refusal.read(response.status_code, exchange.content, self._key, exchange.prompt)
+        exchange.failure = refusal
+        if refusal.status >= 300:
+            if not refusal.may_pass:
+                raise NoMoreAttemptsError
+            self._allow_retry(exchange, is_free=refusal.status in _NOT_BILLED)
+            response.status_code = refusal.status  # it may have come as HTTP 200
+            return response
         with self._meter_lock:
-            self._contacted = True
-            self._replies += response.is_success
+            self._replies, self._last_reply = self._replies + 1, time.monotonic()
+            self.places = min(self.places + 1 / REPLIES_PER_PLACE_REGAINED, self._concurrency)
         return response
 
-    def _admit(self, exchange: Exchange) -> None:
+    def _allow_retry(self, exchange: Exchange, is_free: bool) -> None:
         with self._meter_lock:
-            hopeless = not self._contacted and exchange.attempts > RETRIES_BEFORE_FIRST_CONTACT
-            if exchange.stop.is_set() or hopeless:
+            exchange.lost += not is_free
+            exchange.pause = 0 if is_free else 2**exchange.lost - 2
+            exchange.out_of_allowance = not is_free and self._lost >= self.retry_allowance
+            waited = time.monotonic() - max(exchange.began, self._last_reply)
+            if (
+                exchange.out_of_allowance
+                or exchange.lost > RETRIES_PER_CALL
+                or (is_free and waited > PATIENCE_SECONDS)
+                or (not self._contacted and exchange.attempts > RETRIES_BEFORE_FIRST_CONTACT)
+            ):
                 raise NoMoreAttemptsError
-            if exchange.attempts:
-                if self.retries >= self.retry_allowance:
-                    exchange.out_of_allowance = True
-                    raise NoMoreAttemptsError
-                self.retries += 1
-            exchange.attempts += 1
-            self.attempts += 1
+            self._lost += not is_free
+            self.places = max(self.places - is_free, 1)
+            if exchange.attempts > RETRIES_BEFORE_FIRST_CONTACT and not self._warned:
+                self._warned = True
+                _log.warning("The endpoint is busy or down. Slowing down and trying again.")
+
+
+def is_unreachable(error: Exception) -> bool:
+    return type(error).__name__.startswith(("Connect", "Proxy"))
+
+
+def _parse(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

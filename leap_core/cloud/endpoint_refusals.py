@@ -4,10 +4,12 @@ import re
 from dataclasses import dataclass
 
 from leap_core.cloud.endpoint_access import KEY_VARIABLES, Key
+from leap_core.cloud.endpoint_replies import at
 
 _FILTERED = re.compile(
     r"data_?inspection_?failed|content[_ ]filter|content_policy_violation"
-    r"|content management policy|inappropriate content|violating our usage policy",
+    r"|content management policy|inappropriate content|violating our usage policy"
+    r"|content exists risk|requires moderation|input was flagged|prohibited_content",
     re.IGNORECASE,
 )
 _TOO_LONG = re.compile(
@@ -17,13 +19,20 @@ _TOO_LONG = re.compile(
 )
 _LIMIT_REACHED = re.compile(r"output limit was reached", re.IGNORECASE)
 _UNKNOWN_MODEL = re.compile(
-    r"model_?not_?found|(unknown|invalid|no such) model|is pinned to|not a valid model"
+    r"(model|deployment)_?not_?found|(unknown|invalid|no such) model|is pinned to|not a valid model"
     r"|model\b.{0,200}(not found|not exist)",
     re.IGNORECASE,
 )
 _WRONG_KEY = re.compile(r"(invalid|incorrect)[_ ]?api[_ ]?key|api key not valid", re.IGNORECASE)
 _NO_QUOTA = re.compile(r"quota|arrearage|credit|billing|balance", re.IGNORECASE)
-_RATE_LIMIT = re.compile(r"rate[_ ]?limit", re.IGNORECASE)
+# DashScope and Gemini throttle in the very words of OpenAI's spent balance, and add one of these.
+_THROTTLED = re.compile(
+    r"rate[_ -]?limit|token-limit|throttl|(?<!free )allocated quota|resource.{1,10}exhausted"
+    r"|(retry|try again) (in|after|later)|per[_ ]?(second|minute)",
+    re.IGNORECASE,
+)
+# The server gave up part-way. That is an outage, whatever text came with it.
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 _QUOTED_CHARACTERS = 240
 
 
@@ -34,15 +43,30 @@ class Refusal:
 
     @classmethod
     def read(cls, status: int, body: object, key: Key, prompt: str = "") -> "Refusal":
-        words = key.hide(_words(body))
+        error = at(body, "error") or at(body, "choices", 0, "error")
+        words = key.hide(_words(body) or _words(error))
         # An echoed prompt must not pass for the server's verdict. A word or two may be chance.
         if len(prompt) > 20:
             words = words.replace(key.hide(prompt), "[prompt]")
+        if status < 300 and (error or at(body, "choices", 0, "finish_reason") in _BROKEN_OFF):
+            code = str(at(error, "code"))
+            status = int(code) if re.fullmatch(r"[45]\d\d", code) else 502
         return cls(status, " ".join("".join(c if c.isprintable() else " " for c in words).split()))
 
     @property
     def is_filter(self) -> bool:
-        return self.status in (400, 403, 422, 451) and bool(_FILTERED.search(self.words))
+        return self.status in (400, 403, 422, 451, 502) and bool(_FILTERED.search(self.words))
+
+    @property
+    def is_spent(self) -> bool:
+        no_quota = _NO_QUOTA.search(self.words) and not _THROTTLED.search(self.words)
+        return self.status == 402 or (400 <= self.status < 500 and bool(no_quota))
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether the same body may fare better later."""
+        is_busy = self.status in (408, 409, 429) or (self.status >= 500 and self.status != 501)
+        return is_busy and not (self.is_spent or self.is_filter)
 
     @property
     def is_too_long(self) -> bool:
@@ -74,16 +98,16 @@ class Refusal:
             return "redirects elsewhere, and redirects are not followed; name the final address"
         if _UNKNOWN_MODEL.search(self.words):
             return f"does not know the model {model!r}"
-        # A rate limit's message may well link to a billing page.
-        no_quota = _NO_QUOTA.search(self.words) and not _RATE_LIMIT.search(self.words)
-        if self.status == 402 or (400 <= self.status < 500 and no_quota):
+        if self.names("enable_thinking") and "stream" in self.words:
+            return """only streams while it thinks; add --extra-body '{"enable_thinking": false}'"""
+        if self.is_spent:
             return "reports that the quota or credit is used up"
         if self.status == 429:
             return "is limiting the rate of calls; try again later"
         if self.status >= 500 or self.status == 408:
             return "has an outage; try again later"
         if self.status in (404, 405):
-            return "has no chat completions there; a base URL usually ends in /v1"
+            return "has no chat completions there; it usually ends in /v1, or Azure's ?api-version="
         if self.status == 403:
             return f"denies this key access to {model!r}"
         if self.is_too_long:
@@ -98,7 +122,18 @@ def _words(body: object, depth: int = 0) -> str:
     if depth > 6:
         return ""
     if isinstance(body, dict):
-        parts = ("error", "code", "param", "loc", "message", "msg", "detail")
+        parts = (
+            "error",
+            "code",
+            "status",
+            "param",
+            "loc",
+            "message",
+            "msg",
+            "detail",
+            "metadata",
+            "raw",
+        )
         body = [body.get(part) for part in parts]
     if isinstance(body, list):
         return " ".join(filter(None, (_words(part, depth + 1) for part in body)))

@@ -1,38 +1,49 @@
 """Read a chat completion, trusting none of its fields to be there."""
 
 import math
+import re
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
-from leap_core.cloud.interface import Reply
+from leap_core.cloud.interface import Reply, Request
+from leap_core.tasks.replies import unwrapped, without_reasoning
 
 LOGPROB_SENTINEL = -9999.0  # OpenAI's "too unlikely to say"
 
-# The server gave up part-way. That is an outage, whatever text came with it.
-_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
+# Reasoning that a template opened has no tag until it ends, but it starts in a few set ways.
+_THINKING_ALOUD = re.compile(
+    r"\s*((Okay|Alright|Hmm), (so )?(the user|let's see|let me think|I need to)|Thinking Process:)"
+)
+_BEFORE_THE_ANSWER = re.compile(
+    r"(?is)(.*(</think\w*>|\[/THINK\]|<\|message\|>))?(.*?\banswer\W*:)?"
+)
 
 
-def read_reply(body: object, options: Sequence[str]) -> Reply | None:
+def read_reply(body: object, request: Request) -> Reply | None:
     """The reply in a response's JSON, or None if that is no finished chat completion."""
-    choice = _at(body, "choices", 0)
-    finish, message = _at(choice, "finish_reason"), _at(choice, "message")
+    choice = at(body, "choices", 0)
+    finish, message = at(choice, "finish_reason"), at(choice, "message")
     tokens: dict[str, Any] = {
-        "prompt_tokens": _count(_at(body, "usage", "prompt_tokens")),
-        "reply_tokens": _count(_at(body, "usage", "completion_tokens")),
+        "prompt_tokens": _count(at(body, "usage", "prompt_tokens")),
+        "reply_tokens": _count(at(body, "usage", "completion_tokens")),
     }
-    if finish == "content_filter" or _at(message, "refusal"):
+    if str(finish).startswith("content_filter") or at(message, "refusal"):
         return Reply("", outcome="filtered", **tokens)
-    if not isinstance(message, dict) or finish in _BROKEN_OFF:
+    if not isinstance(message, dict):
         return None
     content = message.get("content")
     if isinstance(content, list):
-        content = "".join(str(_at(part, "text") or "") for part in content)
+        content = "".join(str(at(part, "text") or "") for part in content)
     if not isinstance(content, str | None):
         return None
-    text = encodable(content or "")
-    if finish != "length" and not text.strip():
-        return Reply("", outcome="empty", **tokens)
-    logprobs = _option_logprobs(_at(choice, "logprobs", "content"), options)
+    text = without_reasoning(encodable(content or ""))
+    if not text.strip() or (finish == "length" and _THINKING_ALOUD.match(text)):
+        reasoned = message.get("reasoning_content") or message.get("reasoning")
+        is_cut = finish == "length" or reasoned or (content or "").strip()
+        return Reply("", outcome="truncated" if is_cut else "empty", **tokens)
+    text = unwrapped(text) if unwrapped(text) in request.choices else text
+    logprobs = _option_logprobs(at(choice, "logprobs", "content"), request.options)
     return Reply(text, logprobs, "truncated" if finish == "length" else "complete", **tokens)
 
 
@@ -45,17 +56,17 @@ def _option_logprobs(positions: object, options: Sequence[str]) -> tuple[float, 
     """Each option gets the probability of the candidates for the first token that open it."""
     if not options or not isinstance(positions, list):
         return None
-    first = next((position for position in positions if _spelling(position)), None)
-    candidates = _at(first, "top_logprobs")
+    first = _answers_first_token(positions)
+    candidates = at(first, "top_logprobs")
     if not isinstance(candidates, list):
         return None
-    names = [option.strip().casefold() for option in options]
+    names = [_spelling({"token": option}) for option in options]
     if sum(name.startswith(_spelling(first)) for name in names) > 1:
         return None  # the first token does not tell which option the model chose; its text does
     listed = [
         (_spelling(candidate), math.exp(min(logprob, 0.0)))
         for candidate in candidates
-        if isinstance(logprob := _at(candidate, "logprob"), int | float)
+        if isinstance(logprob := at(candidate, "logprob"), int | float)
         and logprob > LOGPROB_SENTINEL
     ]
     masses = [0.0] * len(names)
@@ -71,17 +82,28 @@ def _option_logprobs(positions: object, options: Sequence[str]) -> tuple[float, 
     return tuple(min(math.log(m), 0.0) if m else math.log(bound) - math.log(2) for m in masses)
 
 
+def _answers_first_token(positions: list[object]) -> object:
+    """Past any reasoning, and past the key of a JSON reply."""
+    tokens = [str(at(position, "token") or "") for position in positions]
+    lead = _BEFORE_THE_ANSWER.match("".join(tokens))
+    start = lead.end() if lead else 0
+    ends = accumulate(map(len, tokens))
+    return next(
+        (p for p, end in zip(positions, ends, strict=True) if end > start and _spelling(p)), None
+    )
+
+
 def _spelling(candidate: object) -> str:
-    token = _at(candidate, "token")
-    # Some servers show the tokeniser's own marks for a leading space.
-    return token.lstrip("▁Ġ").strip().casefold() if isinstance(token, str) else ""
+    token = at(candidate, "token")
+    # Some servers show the tokeniser's own marks for a space and a line break.
+    return token.strip('▁ĠĊ \t\n"*:(){}').casefold() if isinstance(token, str) else ""
 
 
 def _count(value: object) -> int:
     return value if isinstance(value, int) and 0 <= value < 2**31 else 0
 
 
-def _at(value: Any, *path: str | int) -> Any:
+def at(value: Any, *path: str | int) -> Any:
     try:
         for step in path:
             value = value[step]

@@ -1,16 +1,21 @@
 """A SQLite file of every reply, so that no request is sent twice.
 
-It holds a hash of each request, with the reply. It holds no prompt, address or key.
+It holds a hash of each request, with the reply. It holds no prompt, address or key. Checksums have
+a table of their own, which the first release neither reads nor writes.
 """
 
 import json
+import logging
 import os
+import re
+import shutil
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+import uuid
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from contextvars import ContextVar
-from dataclasses import asdict
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock
 
@@ -20,11 +25,20 @@ from leap_core.storage import cache_dir, digest
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"LEAP")
+_FIELD_TYPES = {"text": str, "logprobs": list | None, "outcome": str, "prompt_tokens": int}
+_FIELD_TYPES |= {"reply_tokens": int, "unknown_tokens": int, "shortened": bool}
+# SQLite writes a row's columns end to end, so rows can be found whatever befell the pages' order.
+_RAW_REPLY = re.compile(rb'([0-9a-f]{32})(\{"text": "(?:[ !#-\[\]-~]|\\.)*+", [ -z]*\})')
+_RAW_CHECK = re.compile(rb"([0-9a-f]{32})(sha:[0-9a-f]{16})")
+_WAY_ON = "Move it away, or name another with `ledger` (--ledger)."
+_T = TypeVar("_T")
+_log = logging.getLogger(__name__)
 default_path: ContextVar[Path | None] = ContextVar("default_path", default=None)
 
 
 def request_key(identity: dict[str, str], request: Request) -> str:
-    return digest([identity, request.prompt, request.max_tokens, request.options], 32)
+    choices = [request.choices] if request.choices else []
+    return digest([identity, request.prompt, request.max_tokens, request.options, *choices], 32)
 
 
 class Ledger:
@@ -33,42 +47,102 @@ class Ledger:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = Path(path or default_path.get() or cache_dir() / "ledger.sqlite")
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self._transaction() as database:
-            database.execute("BEGIN IMMEDIATE")
-            if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
-                database.execute("CREATE TABLE replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL)")
-                database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-            if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-                raise InputError(f"{self.path} is a database, but not a LEAP ledger.")
-            if (version := database.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
-                raise InputError(f"{self.path} has ledger format {version}; it needs a newer LEAP.")
+        self._run(self._open)
 
     def look_up(self, keys: Iterable[str]) -> dict[str, Reply]:
-        query = "SELECT key, reply FROM replies WHERE key = ?"
-        with self._transaction() as database:
-            rows = [row for key in keys for row in database.execute(query, (key,))]
-        return {key: _parsed(reply) for key, reply in rows}
+        wanted = list(keys)
+        return self._run(lambda database: self._read(database, wanted))
 
     def store(self, replies: dict[str, Reply]) -> None:
         """The first reply to a request stands, so that every run sees the same one."""
-        rows = [(key, json.dumps(asdict(reply))) for key, reply in replies.items()]
-        with self._transaction() as database:
-            database.executemany("INSERT OR IGNORE INTO replies VALUES (?, ?)", rows)
+        rows = {
+            key: json.dumps({name: getattr(reply, name) for name in _FIELD_TYPES})
+            for key, reply in replies.items()
+        }
+        self._run(lambda database: _write(database, rows))
 
     def turn(self) -> FileLock:
         """Held while asking, so that two runs do not both buy a reply that neither has yet."""
         return FileLock(f"{self.path}.lock")
 
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def _open(self, database: sqlite3.Connection) -> None:
+        database.execute("BEGIN IMMEDIATE")
+        if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+            database.execute("CREATE TABLE replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL)")
+            database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            raise InputError(f"{self.path} is a database, but not a LEAP ledger. {_WAY_ON}")
+        if (version := database.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
+            raise InputError(f"{self.path} has ledger format {version}; it needs a newer LEAP.")
+
+    def _read(self, database: sqlite3.Connection, keys: list[str]) -> dict[str, Reply]:
+        query = "SELECT reply, NULL FROM replies WHERE key = ?"
+        if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'checks'").fetchone():
+            query = "SELECT reply, sha FROM replies LEFT JOIN checks USING (key) WHERE key = ?"
+        found = {key: _parsed(key, *row) for key in keys for row in database.execute(query, (key,))}
+        if damaged := [(key,) for key, reply in found.items() if reply is None]:
+            database.executemany("UPDATE replies SET key = key || rowid WHERE key = ?", damaged)
+            message = "The ledger %s has damaged replies (%d). They are set aside and asked again."
+            _log.warning(message, self.path, len(damaged))
+        return {key: reply for key, reply in found.items() if reply}
+
+    def _run(self, action: Callable[[sqlite3.Connection], _T], may_rebuild: bool = True) -> _T:
         try:
-            with closing(sqlite3.connect(self.path, timeout=120)) as database, database:
-                yield database
-        except sqlite3.Error as error:
-            raise LeapError(f"The ledger {self.path} cannot be used: {error}.") from error
+            return _transaction(self.path, action)
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+            damage = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+            if not (may_rebuild and code in damage and self._rebuild()):
+                cause = " ".join(str(error).split())
+                message = f"The ledger {self.path} cannot be used: {cause}. {_WAY_ON}"
+                raise LeapError(message) from error
+        return self._run(action, may_rebuild=False)
+
+    def _rebuild(self) -> bool:
+        """A file in which no reply is found may be no ledger at all, and is left alone."""
+        with FileLock(f"{self.path}.rebuild.lock"):
+            raw = self.path.read_bytes()
+            checks = {key.decode(): sha.decode() for key, sha in _RAW_CHECK.findall(raw)}
+            found = [(key.decode(), stored.decode()) for key, stored in _RAW_REPLY.findall(raw)]
+            rows = {key: stored for key, stored in found if _parsed(key, stored, checks.get(key))}
+            if not rows:
+                return False
+            kept = Path(f"{self.path}.damaged-{uuid.uuid4().hex[:8]}")
+            partial = kept.with_name(f"{kept.name}.partial")
+            Ledger(partial)._run(lambda database: _write(database, rows), may_rebuild=False)
+            shutil.copy(self.path, kept)
+            partial.replace(self.path)
+        message = "The ledger %s was damaged. Going on with its %d whole replies; it is kept as %s."
+        _log.warning(message, self.path, len(rows), kept.name)
+        return True
 
 
-def _parsed(stored: str) -> Reply:
-    fields = json.loads(stored)
+def _transaction(path: Path, action: Callable[[sqlite3.Connection], _T]) -> _T:
+    with closing(sqlite3.connect(path, timeout=120)) as database, database:
+        database.text_factory = lambda raw: raw.decode(errors="replace")
+        return action(database)
+
+
+def _write(database: sqlite3.Connection, rows: dict[str, str]) -> None:
+    database.execute("CREATE TABLE IF NOT EXISTS checks (key TEXT PRIMARY KEY, sha TEXT NOT NULL)")
+    for key, stored in rows.items():
+        if database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (key, stored)).rowcount:
+            database.execute("REPLACE INTO checks VALUES (?, ?)", (key, _check(key, stored)))
+
+
+def _check(key: str, stored: str) -> str:
+    return f"sha:{digest([key, stored])}"
+
+
+def _parsed(key: str, stored: str, check: str | None) -> Reply | None:
+    """None if the row is damaged."""
+    try:
+        found = json.loads(stored)
+        fields = {name: found[name] for name in _FIELD_TYPES}
+        is_whole = stored.isascii() and check in (None, _check(key, stored))
+    except (ValueError, TypeError, KeyError):
+        return None
+    if not is_whole or not all(isinstance(fields[n], kind) for n, kind in _FIELD_TYPES.items()):
+        return None
     return Reply(**{**fields, "logprobs": tuple(fields["logprobs"] or ()) or None})

@@ -1,13 +1,15 @@
 """One run's account with the cloud."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 
 from leap_core.cloud.interface import Cloud, Reply, Request
 from leap_core.cloud.ledger import Ledger, request_key
 from leap_core.errors import LeapError
 from leap_core.stopwatch import Stopwatch
+from leap_core.tasks.replies import without_reasoning
 
 
 class BudgetExhausted(LeapError):
@@ -28,6 +30,7 @@ class Meter:
         self.sent = 0
         self.stopwatch = Stopwatch()
         self.most_sent: int | None = None  # a limit on spending, where no result depends on it
+        self.on_calls: Callable[[int], None] = lambda calls: None  # told the calls so far
 
     @property
     def budget(self) -> int | None:
@@ -64,21 +67,26 @@ class Meter:
         replies = self.ledger.look_up(distinct)
         if missing := {key: request for key, request in distinct.items() if key not in replies}:
             with self.stopwatch.timing("cloud"):
-                self._send(missing)
-            replies |= self.ledger.look_up(missing)
+                replies |= self._send(missing)
+            replies |= self.ledger.look_up(missing)  # another run's reply may have come first
         for key in new:
             self._count(key, replies[key])
-        return [replies[key] for key in keys]
+        self.on_calls(self.paid_calls)
+        return [replace(replies[key], text=without_reasoning(replies[key].text)) for key in keys]
 
-    def _send(self, requests: dict[str, Request]) -> None:
+    def _send(self, requests: dict[str, Request]) -> dict[str, Reply]:
         with self.ledger.turn() if self.cloud.remote else nullcontext():
-            arrived_meanwhile = self.ledger.look_up(requests)
-            keys = [key for key in requests if key not in arrived_meanwhile]
+            replies = self.ledger.look_up(requests)  # these arrived meanwhile
+            keys = [key for key in requests if key not in replies]
             if self.most_sent is not None and self.sent + len(keys) > self.most_sent:
                 raise BudgetExhausted(f"The budget of {self.most_sent} calls is used up.")
             for arrived in self.cloud.complete([requests[key] for key in keys]):
                 self.sent += len(arrived)
-                self.ledger.store({keys[position]: reply for position, reply in arrived.items()})
+                batch = {keys[position]: reply for position, reply in arrived.items()}
+                self.ledger.store(batch)
+                replies |= batch
+                self.on_calls(self.paid_calls + len(replies))
+        return replies
 
     def _count(self, key: str, reply: Reply) -> None:
         self.asked.add(key)

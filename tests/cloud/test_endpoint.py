@@ -1,25 +1,38 @@
 """Concurrency, retries and failures, against a loopback server."""
 
 import os
+import random
 import signal
 import socket
 import subprocess
 import sys
 import threading
+import time
+from types import SimpleNamespace
 
 import fake_endpoint as fake
 import pytest
 from fake_endpoint import PATIENCE, FakeEndpoint
 
-from leap_core.cloud.endpoint import Endpoint
+from leap_core.cloud.endpoint import CONCURRENCY, Endpoint
 from leap_core.cloud.endpoint_http import (
+    PATIENCE_SECONDS,
     REPLIES_PER_EXTRA_RETRY,
     RETRIES_BEFORE_FIRST_CONTACT,
     RETRIES_PER_CALL,
-    RETRY_ALLOWANCE,
 )
-from leap_core.cloud.interface import CloudError, Reply, Request
+from leap_core.cloud.interface import CloudError, CloudOptions, Reply, Request
 from leap_core.errors import InputError
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Time that passes only in the waits between attempts, and at once."""
+    waits = []
+    monkeypatch.setattr(time, "sleep", waits.append)
+    passing = SimpleNamespace(sleep=waits.append, monotonic=lambda: sum(waits))
+    monkeypatch.setattr("leap_core.cloud.endpoint_http.time", passing)
+    return passing.monotonic
 
 
 def numbered(count):
@@ -45,7 +58,7 @@ def test_replies_come_by_position_with_all_places_in_use():
         return prompt.upper()
 
     with FakeEndpoint(answer) as server:
-        endpoint = Endpoint(server.model, server.url, concurrency=3)
+        endpoint = Endpoint(server.model, server.url, CloudOptions(3))
         assert texts(endpoint, numbered(13)) == {i: f"Q{i}" for i in range(13)}
     assert (server.most_at_once, endpoint.attempts, endpoint.retries) == (3, 13, 0)
 
@@ -61,7 +74,7 @@ def test_nothing_is_sent_before_a_reply_is_wanted():
 def test_a_slow_caller_never_has_more_than_concurrency_unstored():
     with FakeEndpoint() as server:
         stored, at_risk = 0, []
-        for batch in Endpoint(server.model, server.url, concurrency=3).complete(numbered(12)):
+        for batch in Endpoint(server.model, server.url, CloudOptions(3)).complete(numbered(12)):
             join_calls()
             at_risk.append(len(server.requests) - stored)
             stored += len(batch)
@@ -78,7 +91,7 @@ def test_a_slow_call_holds_up_no_other():
 
     order = []
     with FakeEndpoint(answer) as server:
-        for batch in Endpoint(server.model, server.url, concurrency=2).complete(numbered(5)):
+        for batch in Endpoint(server.model, server.url, CloudOptions(2)).complete(numbered(5)):
             order += batch
             if 4 in batch:
                 release.set()
@@ -103,7 +116,7 @@ def test_a_failure_starts_nothing_new_and_keeps_the_replies_in_flight():
 
     stored = {}
     with FakeEndpoint(answer) as server, pytest.raises(CloudError, match="credit is used up"):
-        for batch in Watched(server.model, server.url, concurrency=3).complete(numbered(20)):
+        for batch in Watched(server.model, server.url, CloudOptions(3)).complete(numbered(20)):
             stored |= batch
     assert sorted(stored) == [0, 2, 3]
     assert len(server.requests) == 4
@@ -115,11 +128,11 @@ def test_closing_early_starts_no_call_and_no_retry():
     def answer(prompt):
         if prompt == "q2":
             release.wait(PATIENCE)
-            return fake.outage()
+            return fake.hiccup()
         return prompt
 
     with FakeEndpoint(answer) as server:
-        replies = Endpoint(server.model, server.url, concurrency=2).complete(numbered(20))
+        replies = Endpoint(server.model, server.url, CloudOptions(2)).complete(numbered(20))
         assert [*next(replies), *next(replies)] == [0, 1]
         server.wait_for_requests(3)
         replies.close()
@@ -132,7 +145,7 @@ def test_closing_early_starts_no_call_and_no_retry():
 def test_ctrl_c_ends_the_process_while_calls_hang():
     program = """
 import signal, sys
-from leap_core.cloud.endpoint import Endpoint
+from leap_core.cloud.endpoint import CONCURRENCY, Endpoint
 from leap_core.cloud.interface import Request
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
@@ -156,15 +169,20 @@ except KeyboardInterrupt:
     [
         fake.rate_limit(),
         fake.rate_limit(retry_after=None),
-        fake.no_quota(),
-        fake.outage(500),
-        fake.outage(503),
-        fake.outage(408),
+        fake.error(429, "Allocated quota exceeded.", "insufficient_quota"),
+        fake.error(429, "You exceeded your current quota. See error-code#token-limit"),
+        fake.error(429, "You exceeded your current quota. Please retry in 30.6s."),
+        fake.error(200, "Rate limit exceeded", 429),
+        fake.error(200, "Upstream failed."),
+        fake.completion("half", finish="error"),
+        fake.hiccup(500),
+        fake.hiccup(503),
+        fake.hiccup(408),
         fake.cut_connection(),
         fake.cut_connection(midway=False),
     ],
 )
-def test_a_passing_fault_is_retried_and_counted(fault):
+def test_a_passing_fault_is_retried_and_counted(fault, clock):
     with FakeEndpoint(faults=[fault]) as server:
         endpoint = Endpoint(server.model, server.url)
         assert list(endpoint.complete([Request("hi", 4)])) == [
@@ -192,25 +210,67 @@ def test_a_time_out_is_retried_and_then_named():
 @pytest.mark.parametrize(
     ("fault", "cause", "attempts"),
     [
-        (fake.outage(), "has an outage.*HTTP 503.*Tried 7 times", 1 + RETRIES_PER_CALL),
-        (fake.rate_limit(), "limiting the rate", 1 + RETRIES_PER_CALL),
-        (fake.no_quota(), "quota or credit is used up", 1 + RETRIES_PER_CALL),
+        (fake.hiccup(500), "has an outage.*HTTP 500.*Tried 7 times", 1 + RETRIES_PER_CALL),
+        (fake.outage(), "has an outage.*maintenance", 1),
+        (fake.rate_limit(100), "limiting the rate", 2 + PATIENCE_SECONDS // 100),
+        (fake.no_quota(), "quota or credit is used up", 1),
+        (fake.error(402, "Insufficient Balance"), "quota or credit is used up", 1),
+        (fake.error(200, "Insufficient credits", 402), "quota or credit is used up", 1),
+        (fake.error(404, "No such thing.", "DeploymentNotFound"), "does not know the model", 1),
+        (fake.error(400, "enable_thinking must be false for non-streaming calls"), "extra-body", 1),
+        (fake.Response(400, {"error": {"metadata": {"raw": "Bad top_k"}}}), "Bad top_k", 1),
         (fake.error(403, "Region not supported."), "denies this key access", 1),
         (fake.error(400, "Odd\n{0} %s \x1b[2J" + "x" * 9000), r"rejected.*Odd \{0\} %s", 1),
-        (fake.error(400, "max_tokens must be at least 16."), "at least 16", 1),
+        (fake.error(400, "max_tokens must be at least 16."), "at least 16", 2),
         (fake.Response(200, "<html>\nSign in</html>"), "not a chat completion.*Sign in", 1),
         (fake.Response(200, {"choices": []}), "not a chat completion", 1),
         (fake.Response(200, {"choices": [{"text": "a"}]}), "not a chat completion", 1),
-        (fake.error(200, "Upstream failed."), "not a chat completion.*Upstream failed", 1),
-        (fake.completion("half", finish="error"), "not a chat completion", 1),
+        (fake.error(200, "Upstream failed."), "outage.*Upstream failed", 1 + RETRIES_PER_CALL),
     ],
 )
-def test_a_lasting_fault_is_one_line_and_never_a_reply(fault, cause, attempts):
+def test_a_lasting_fault_is_one_line_and_never_a_reply(fault, cause, attempts, clock):
     with FakeEndpoint(lambda prompt: fault) as server, pytest.raises(CloudError, match=cause) as e:
         next(Endpoint(server.model, server.url).complete(numbered(9)))
     assert str(e.value).isprintable()
     assert len(str(e.value)) < 450
     assert len(server.requests) == attempts
+
+
+def test_a_rate_limit_slows_a_run_and_no_call_is_paid_twice(clock):
+    def five_a_second(body):
+        return len(server.answered) >= 5 * (clock() + 1) and fake.rate_limit(None)
+
+    with FakeEndpoint(rule=five_a_second) as server:
+        endpoint = Endpoint(server.model, server.url, retry_allowance=0)
+        assert len(texts(endpoint, numbered(100))) == 100 == len(server.answered)
+    assert endpoint.retries > 0
+
+
+def test_refusals_at_random_use_none_of_the_allowance(clock):
+    chance = random.Random(0)
+    with FakeEndpoint(rule=lambda body: chance.random() < 0.15 and fake.rate_limit()) as server:
+        endpoint = Endpoint(server.model, server.url, retry_allowance=0)
+        assert len(texts(endpoint, numbered(100))) == 100 == len(server.answered)
+    assert endpoint.retries > RETRIES_PER_CALL
+
+
+@pytest.mark.parametrize(
+    "fault", [*(fake.error(status, "Down.") for status in (500, 502, 503)), fake.cut_connection()]
+)
+def test_a_run_outlasts_an_outage_of_a_minute(fault, clock, caplog):
+    with FakeEndpoint(rule=lambda body: server.answered and clock() < 60 and fault) as server:
+        assert len(texts(Endpoint(server.model, server.url, CloudOptions(1)), numbered(3))) == 3
+    assert server.answered == ["q0", "q1", "q2"] and caplog.text.count("Slowing down") == 1
+
+
+def test_refusals_leave_fewer_calls_in_flight_until_replies_come_again():
+    with FakeEndpoint(faults=[fake.rate_limit()] * 9) as server:
+        endpoint = Endpoint(server.model, server.url, CloudOptions(8))
+        assert len(texts(endpoint, numbered(4))) == 4 and server.most_at_once == 1
+        texts(endpoint, numbered(24))
+        together = threading.Barrier(8)
+        server.answer = lambda prompt: str(together.wait(PATIENCE))
+        assert len(texts(endpoint, numbered(8))) == 8
 
 
 def test_a_cut_connection_is_named():
@@ -241,8 +301,8 @@ def test_an_address_with_no_server_is_given_up_early(monkeypatch):
 
 
 def test_the_allowance_covers_all_calls_of_an_endpoint():
-    with FakeEndpoint(faults=[fake.outage(), None] * 9) as server:
-        endpoint = Endpoint(server.model, server.url, concurrency=1, retry_allowance=3)
+    with FakeEndpoint(faults=[fake.hiccup(504), None] * 9) as server:
+        endpoint = Endpoint(server.model, server.url, CloudOptions(1), retry_allowance=3)
         assert len(texts(endpoint, numbered(2))) == 2
         with pytest.raises(CloudError, match=r"outage.*allowance of 3 retries is spent"):
             texts(endpoint, numbered(2))
@@ -252,14 +312,12 @@ def test_the_allowance_covers_all_calls_of_an_endpoint():
 def test_the_default_allowance_grows_with_the_replies():
     with FakeEndpoint() as server:
         endpoint = Endpoint(server.model, server.url)
-        assert endpoint.retry_allowance == RETRY_ALLOWANCE
+        assert endpoint.retry_allowance == RETRIES_PER_CALL * CONCURRENCY
         texts(endpoint, numbered(2 * REPLIES_PER_EXTRA_RETRY))
-    assert endpoint.retry_allowance == RETRY_ALLOWANCE + 2
+    assert endpoint.retry_allowance == RETRIES_PER_CALL * CONCURRENCY + 2
 
 
-@pytest.mark.parametrize(
-    "setting", [{"model": " "}, {"concurrency": 0}, {"timeout": 0}, {"retry_allowance": -1}]
-)
+@pytest.mark.parametrize("setting", [{"model": " "}, {"timeout": 0}, {"retry_allowance": -1}])
 def test_a_wrong_setting_is_named(setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         Endpoint(**{"model": "m", "base_url": "http://127.0.0.1/v1", **setting})

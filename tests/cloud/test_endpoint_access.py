@@ -55,7 +55,7 @@ def test_a_missing_and_a_wrong_key_are_told_apart(monkeypatch):
     [
         fake.error(401, f"Incorrect API key provided: {KEY[:12]}***"),
         fake.error(400, "x" * 225 + KEY),
-        fake.error(500, KEY, headers={"x-request-id": KEY, **fake.SOON}),
+        fake.error(409, KEY, headers={"x-request-id": KEY, "Retry-After": "3600"}),
         fake.Response(200, f"<p>{KEY}</p>"),
         fake.completion(f"Your key is {KEY}."),
     ],
@@ -111,6 +111,7 @@ def test_neither_variables_nor_a_redirect_send_a_request_elsewhere(monkeypatch):
         "http://[::1/v1",
         "http://me:secret@localhost/v1",
         "http://localhost/v1?key=secret",
+        "http://localhost/v1?api-version=1&api-key=secret",
     ],
 )
 def test_a_wrong_url_is_refused_unshown(url):
@@ -129,3 +130,14 @@ def test_a_wrong_url_is_refused_unshown(url):
 )
 def test_each_address_has_one_spelling(url, normal):
     assert normalise_url(url) == Endpoint("m", url).identity["url"] == normal
+
+
+def test_an_azure_address_keeps_its_version_and_gets_its_own_header(monkeypatch):
+    monkeypatch.setenv("LEAP_API_KEY", KEY)
+    with FakeEndpoint() as server:
+        ask(server)
+        server.url += "/chat/completions?api-version=2024-10-21"
+        ask(server)
+    plain, azure = server.requests
+    assert azure.path == "/v1/chat/completions?api-version=2024-10-21"
+    assert (plain.headers.get("api-key"), azure.headers["api-key"]) == (None, KEY)

@@ -106,6 +106,16 @@ def test_an_echoed_prompt_is_not_taken_for_the_servers_verdict():
         (fake.completion("The ans", "length"), "The ans", "truncated"),
         (fake.error(400, "max_tokens or model output limit was reached."), "", "truncated"),
         (fake.completion("Som", "content_filter"), "", "filtered"),
+        (fake.completion(None, "content_filter: PROHIBITED_CONTENT"), "", "filtered"),
+        (fake.error(400, "Content Exists Risk"), "", "filtered"),
+        (
+            fake.error(403, 'It requires moderation. Your input was flagged for "hate"'),
+            "",
+            "filtered",
+        ),
+        (fake.error(200, "Inappropriate content."), "", "filtered"),
+        (fake.Response(400, {"error": {"metadata": {"raw": "content_filter"}}}), "", "filtered"),
+        (fake.completion("<think>Or b?</think>\n\na"), "a", "complete"),
         (fake.filter_400(), "", "filtered"),
         (fake.error(400, "The prompt was blocked.", "content_filter"), "", "filtered"),
         (fake.Response(200, {"choices": [{"message": {"refusal": "No."}}]}), "", "filtered"),
@@ -115,8 +125,9 @@ def test_an_echoed_prompt_is_not_taken_for_the_servers_verdict():
 )
 def test_outcomes_are_not_retried_and_the_run_goes_on(response, text, outcome):
     with FakeEndpoint(faults=[response]) as server:
-        first, second = Endpoint(server.model, server.url).complete([Request("hi", 4)] * 2)
-    assert (first[0].text, first[0].outcome, second[1].text) == (text, outcome, "HI")
+        batches = Endpoint(server.model, server.url).complete([Request("hi", 4)] * 2)
+        replies = {i: reply for batch in batches for i, reply in batch.items()}
+    assert (replies[0].text, replies[0].outcome, replies[1].text) == (text, outcome, "HI")
     assert len(server.requests) == 2
 
 
@@ -167,3 +178,65 @@ def test_logprobs_are_mapped_to_options_by_first_token(options, candidates, expe
     with FakeEndpoint(faults=[fake.completion("x", top_logprobs=listed)]) as server:
         logprobs = ask(server, Request("hi", 1, options)).logprobs
     assert (logprobs and tuple(map(math.exp, logprobs))) == (expected and pytest.approx(expected))
+
+
+CHOICE = Request("hi", 2, ("A", "B"), ("A", "B"))
+
+
+def test_a_choice_is_asked_for_by_a_schema_and_comes_back_bare():
+    with FakeEndpoint(lambda prompt: '{"answer": "B"}') as server:
+        assert ask(server, CHOICE).text == "B"
+        server.answer = lambda prompt: "I ignore schemas: A"
+        assert ask(server, CHOICE).text == "I ignore schemas: A"
+    body = server.requests[0].body
+    assert body["response_format"]["json_schema"]["schema"]["properties"]["answer"]["enum"] == [
+        *"AB"
+    ]
+    assert body["max_tokens"] == 2 + 16
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        fake.error(400, "This response_format type is unavailable now"),
+        fake.error(400, "'messages' must contain the word 'json' in some form"),
+        fake.error(400, "Cannot compile ['billing', 'tech']"),
+        fake.error(501, "Grammars are not implemented."),
+        fake.error(404, "No endpoints found that support structured outputs."),
+        fake.Response(422, {"detail": "Unsupported fields in the request: {'response_format'}"}),
+    ],
+)
+def test_a_refused_schema_is_not_sent_again(refusal):
+    with FakeEndpoint(rule=refusing(response_format=refusal)) as server:
+        assert sum(map(len, Endpoint(server.model, server.url).complete([CHOICE] * 3))) == 3
+    assert [request.body["max_tokens"] for request in server.requests] == [18, 2, 2, 2]
+
+
+def test_a_limit_below_the_servers_least_is_raised():
+    refusal = fake.error(400, "Invalid 'max_output_tokens'. Expected a value >= 16, but got 8.")
+    with FakeEndpoint(rule=lambda body: body["max_tokens"] < 16 and refusal) as server:
+        assert ask(server, Request("hi", 8)).text == "HI"
+
+
+@pytest.mark.parametrize(
+    ("lead", "prefix"),
+    [
+        (['{"', "answer", '":', ' "'], ""),
+        (["{", "\n", ' "', "ans", "wer", '"', ":"], ' "'),
+        (['{"', "answer"], '":"'),
+        (["<think>", "A", " answer", ":", " A", "?", "</think>", "\n\n"], ""),
+        (["A", "</", "think", ">", '{"', "answer", '":"'], ""),
+        (["**", "Answer", ":**"], " "),
+    ],
+)
+def test_logprobs_are_found_inside_json_and_after_reasoning(lead, prefix):
+    def position(candidates):
+        listed = [{"token": token, "logprob": math.log(p)} for token, p in candidates.items()]
+        return {**listed[0], "top_logprobs": listed}
+
+    response = fake.completion("".join(lead) + prefix + "B")
+    positions = [position({token: 0.9, "A": 0.1}) for token in lead]
+    positions.append(position({prefix + "B": 0.7, prefix + "A": 0.2}))
+    response.body["choices"][0]["logprobs"] = {"content": positions}
+    with FakeEndpoint(faults=[response]) as server:
+        assert [*map(math.exp, ask(server, CHOICE).logprobs)] == pytest.approx([0.2, 0.7])

@@ -1,3 +1,5 @@
+import json
+import random
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -38,7 +40,8 @@ def test_another_model_or_limit_is_another_request(ledger):
     first, second = RuleCloud(lambda _: "one"), RuleCloud(lambda _: "two")
     second.identity = {"backend": "other"}
     Meter(first, ledger).ask([Request("a", 4), Request("a", 5), Request("a", 4, ("x",))])
-    assert len(first.prompts) == 3
+    Meter(first, ledger).ask([Request("a", 4, ("x",), ("x",))])
+    assert len(first.prompts) == 4
     assert Meter(second, ledger).ask([Request("a", 4)])[0].text == "two"
 
 
@@ -106,3 +109,76 @@ def test_a_local_cloud_counts_what_it_cannot_read(ledger, tiny):
     plain, foreign, long = meter.ask([Request(p, 3) for p in ("a", "a 猫", "a b " * 600)])
     assert (plain.unknown_tokens, foreign.unknown_tokens) == (0, 1)
     assert long.shortened and long.prompt_tokens == 512 and not plain.shortened
+
+
+def test_reasoning_is_taken_out_of_any_reply_and_calls_are_told(ledger):
+    meter, told = Meter(RuleCloud(lambda _: "<think>a</think> b"), ledger), []
+    meter.on_calls = told.append
+    assert [reply.text for reply in meter.ask(requests("xy"))] == ["b", "b"]
+    assert told == sorted(told) and told[-1] == 2
+
+
+def test_the_first_release_can_read_and_write_beside_the_checksums(ledger):
+    ledger.store({"new": Reply("é", (-1.0,))})
+    with closing(sqlite3.connect(ledger.path)) as database, database:
+        (stored,) = database.execute("SELECT reply FROM replies").fetchone()
+        database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", ("old", stored))
+        assert database.execute("PRAGMA user_version").fetchone() == (1,)
+    assert json.loads(stored) == {
+        "text": "é",
+        "logprobs": [-1.0],
+        "outcome": "complete",
+        "prompt_tokens": 0,
+        "reply_tokens": 0,
+        "unknown_tokens": 0,
+        "shortened": False,
+    }
+    assert ledger.look_up(["old"]) == {"old": Reply("é", (-1.0,))}
+
+
+def filled(ledger, count=200):
+    """A function that asks for the same replies again, and returns how many it had to buy."""
+
+    def ask():
+        meter = Meter(RuleCloud(lambda prompt: f"<{prompt}>"), Ledger(ledger.path))
+        texts = [reply.text for reply in meter.ask(requests(range(count)))]
+        assert texts == [f"<secret {n}>" for n in range(count)]
+        return meter.sent
+
+    assert ask() == count
+    return ask
+
+
+@pytest.mark.parametrize("damage", [b"<secret 8>", b'<secret"7>', b"<secret\xff7>"])
+def test_only_a_damaged_reply_is_bought_again(ledger, caplog, damage):
+    ask = filled(ledger, 9)
+    ledger.path.write_bytes(ledger.path.read_bytes().replace(b"<secret 7>", damage))
+    assert (ask(), ask()) == (1, 0)
+    (line,) = caplog.messages
+    assert str(ledger.path) in line and "asked again" in line
+
+
+@pytest.mark.parametrize(
+    ("damage", "most_lost"),
+    [
+        (lambda raw: bytes(100) + raw[100:], 0),
+        (lambda raw: raw[:4096] + bytes(8192) + raw[3 * 4096 :], 0),
+        (lambda raw: raw[:-9000], 50),
+    ],
+)
+def test_a_damaged_file_is_kept_and_its_whole_replies_still_answer(
+    ledger, caplog, damage, most_lost
+):
+    ask = filled(ledger)
+    ledger.path.write_bytes(damaged := damage(ledger.path.read_bytes()))
+    assert ask() <= most_lost and ask() == 0
+    (line,), (kept,) = caplog.messages, ledger.path.parent.glob("*.damaged-*")
+    assert str(ledger.path) in line and kept.name in line and kept.read_bytes() == damaged
+
+
+def test_damage_anywhere_gives_right_replies(ledger):
+    ask, whole, chance = filled(ledger, 40), ledger.path.read_bytes(), random.Random(0)
+    for _ in range(25):
+        start = chance.randrange(100, len(whole) - 50)
+        ledger.path.write_bytes(whole[:start] + chance.randbytes(50) + whole[start + 50 :])
+        assert ask() < 40
