@@ -62,5 +62,6 @@ def surroundings(samples):
 
 
 def _forget_models():
-    loading.model_folder.cache_clear()
-    loading.model_revision.cache_clear()
+    for function in vars(loading).values():
+        if hasattr(function, "cache_clear"):
+            function.cache_clear()

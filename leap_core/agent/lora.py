@@ -10,6 +10,7 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from leap_core.errors import InputError
@@ -21,19 +22,24 @@ Hook = Callable[[int, nn.Module, tuple[Tensor, ...], Tensor], Tensor | None]
 
 
 class RowLora:
-    def __init__(self, model: nn.Module, causal: bool, rank: int) -> None:
+    def __init__(self, model: PreTrainedModel, causal: bool, rank: int) -> None:
         """On the cross-attention outputs, or on a causal model's later attention outputs."""
         pattern = _SELF_ATTENTION if causal else _CROSS_ATTENTION
-        found = [(name, layer) for name, layer in model.named_modules() if pattern.search(name)]
+        writing = set(model.get_decoder().modules())  # and not a part that sees or hears
+        found = [(n, m) for n, m in model.named_modules() if m in writing and pattern.search(n)]
         if not found:
             raise InputError(f"{type(model).__name__} has no attention layer known to LEAP's LoRA.")
         self.layers = dict(found[len(found) // 2 :] if causal else found)
-        weight = found[0][1].weight
-        assert isinstance(weight, Tensor)
         self.transposed = isinstance(found[0][1], Conv1D)
-        outputs, inputs = reversed(weight.shape) if self.transposed else weight.shape
-        self.b_shape = (len(self.layers), outputs, rank)
-        self.a = torch.zeros(len(self.layers), rank, inputs, device=weight.device)
+        weights = [m.weight.T if self.transposed else m.weight for m in self.layers.values()]
+        # Gemma 4's layers differ in their inputs, so a narrower layer's A is padded with zeros.
+        self.widths = [weight.shape[1] for weight in weights]
+        self.b_shape = (len(self.layers), len(weights[0]), rank)
+        self.a = torch.zeros(len(self.layers), rank, max(self.widths), device=weights[0].device)
+
+    def a_of(self, layer: int) -> Tensor:
+        """A view of one layer's A, without its padding."""
+        return self.a[layer, :, : self.widths[layer]]
 
     def zeros(self) -> Tensor:
         return self.a.new_zeros(self.b_shape).flatten()
@@ -44,7 +50,8 @@ class RowLora:
         b = x.view(-1, *self.b_shape).transpose(-1, -2)
 
         def add(layer: int, _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
-            return output + ((inputs[0].to(b.dtype) @ self.a[layer].T) @ b[:, layer]).to(output)
+            change = (inputs[0].to(b.dtype) @ self.a_of(layer).T) @ b[:, layer]
+            return output + change.to(output)
 
         with self._hooked(add):
             yield
@@ -75,7 +82,8 @@ class RowLora:
             # An eigenvector's sign is the linear algebra library's choice; make it ours.
             axes = axes * axes.gather(1, axes.abs().argmax(dim=1, keepdim=True)).sign()
             spread = moments[-rank:].flip(0).clamp(min=1e-6 * float(moments[-1])).sqrt()
-            self.a[layer] = axes / spread[:, None] * (torch.cat(sizes[layer]).mean() / rank).sqrt()
+            size = (torch.cat(sizes[layer]).mean() / rank).sqrt()
+            self.a_of(layer).copy_(axes / spread[:, None] * size)
 
     @contextmanager
     def _hooked(self, hook: Hook) -> Iterator[None]:

@@ -106,6 +106,11 @@ class Sandwich:
         ]
         return any(part and not part.fill.fits(fill(text, values)) for part, text in templates)
 
+    def chat_as_released(self) -> None:
+        """For a run that the first release began."""
+        for part in filter(None, (self.writer, self.adapter)):
+            part.model.tokens.chat_as_released()
+
     def forget(self) -> None:
         """Drop all that grows with the number of rows seen."""
         for part in (self.writer, self, self.adapter):

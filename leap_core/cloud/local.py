@@ -11,9 +11,10 @@ import torch
 
 from leap_core.cloud.interface import Reply, Request
 from leap_core.cloud.smoothing import smooth
+from leap_core.errors import InputError
 from leap_core.models.batching import Batcher, by_length
 from leap_core.models.language_model import Ids, LanguageModel, frozen_precision, precision_name
-from leap_core.models.loading import model_folder, model_revision
+from leap_core.models.loading import loading_from, model_folder, model_revision
 from leap_core.models.tokens import Tokens
 from leap_core.storage import build_once, cache_dir
 
@@ -45,6 +46,8 @@ class LocalCloud:
             "precision": _INT8 if quantised else precision_name(frozen_precision(device)),
             "device": device.type,
         }
+        if not self.tokens.chats_as_released:
+            self.identity["chat"] = "2"  # so that the ledger's replies to other prompts stay unused
 
     def fits(self, prompt: str) -> bool:
         return self.tokens.fits(prompt)
@@ -110,7 +113,7 @@ class LocalCloud:
         return Reply(
             text=self.tokens.text(ids),
             logprobs=tuple(logprobs) or None,
-            outcome="complete" if ids[-1:] == [self.tokens.end] else "truncated",
+            outcome="complete" if self.tokens.ends & {*ids[-1:]} else "truncated",
             prompt_tokens=len(prompt),
             reply_tokens=len(ids),
             unknown_tokens=self.tokens.unknown(prompt),
@@ -127,9 +130,12 @@ class QuantisedT5:
         self.tokenizer = tokens.tokenizer
         folder = cache_dir() / "ctranslate2" / f"{model_revision(model)}-{_INT8}"
         build_once(folder, lambda partial: self._convert(model_folder(model), partial))
-        self.translator = ctranslate2.Translator(
-            str(folder), compute_type="int8", intra_threads=torch.get_num_threads()
-        )
+        try:
+            self.translator = ctranslate2.Translator(
+                str(folder), compute_type="int8", intra_threads=torch.get_num_threads()
+            )
+        except (RuntimeError, ValueError) as error:
+            raise InputError(f"{folder} is damaged. Delete it, and it is made again.") from error
 
     def write(self, prompts: Sequence[Ids], most: int) -> list[Ids]:
         results = self.translator.translate_batch(
@@ -159,7 +165,8 @@ class QuantisedT5:
 
         class Smoothing(TransformersConverter):
             def load_model(self, *arguments: Any, **options: Any) -> Any:
-                model = super().load_model(*arguments, **options)
+                with loading_from(source):
+                    model = super().load_model(*arguments, **options)
                 smooth(model, tokenizer)
                 return model
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
+from leap_core.models.loading import loading_from
 from leap_core.models.tokens import Tokens
 
 Ids = list[int]
@@ -38,9 +39,13 @@ class LanguageModel:
         """`cache_encoder` computes a prompt's states once: the encoder must then never change."""
         self.tokens, self.device = Tokens(folder), device
         kind = AutoModelForCausalLM if self.tokens.causal else AutoModelForSeq2SeqLM
-        self.module = kind.from_pretrained(
-            folder, dtype=dtype, use_safetensors=True, trust_remote_code=False
-        )
+        safely = {"use_safetensors": True, "trust_remote_code": False}
+        with loading_from(folder):
+            self.module, loaded = kind.from_pretrained(
+                folder, dtype=dtype, output_loading_info=True, **safely
+            )
+            if loaded["missing_keys"]:  # which transformers fills with random numbers
+                raise ValueError(f"its safetensors lack {min(loaded['missing_keys'])}")
         self.module.to(device).eval().requires_grad_(False)
         self._states: dict[tuple[int, ...], Tensor] | None = {} if cache_encoder else None
 
@@ -69,7 +74,7 @@ class LanguageModel:
         self, prompts: Sequence[Ids], most: int, generator: torch.Generator | None
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Each step's tokens and logits."""
-        causal, end = self.tokens.causal, self.tokens.end
+        causal, ends = self.tokens.causal, torch.tensor([*self.tokens.ends], device=self.device)
         inputs = self._causal_inputs(prompts) if causal else self._encoded(prompts)
         if causal:
             inputs["logits_to_keep"] = 1
@@ -84,7 +89,7 @@ class LanguageModel:
             else:
                 token = torch.multinomial(logits.softmax(-1), 1, generator=generator)
             yield token, logits
-            finished |= token[:, 0] == end
+            finished |= (token == ends).any(dim=1)
             if finished.all():
                 break
             # transformers renamed both the argument and the field during its version 5.
@@ -97,8 +102,9 @@ class LanguageModel:
                 inputs["position_ids"] = inputs["position_ids"][:, -1:] + 1
 
     def _ended(self, columns: list[Tensor]) -> list[Ids]:
-        rows, end = torch.cat(columns, dim=1).tolist(), self.tokens.end
-        return [row[: row.index(end) + 1] if end in row else row for row in rows]
+        rows, ends = torch.cat(columns, dim=1).tolist(), self.tokens.ends
+        lengths = [min((row.index(end) + 1 for end in ends & {*row}), default=None) for row in rows]
+        return [row[:length] for row, length in zip(rows, lengths, strict=True)]
 
     def log_likelihood(self, prompts: Sequence[Ids], targets: Sequence[Ids]) -> Tensor:
         """log p(target | prompt) for each pair. A prompt that recurs is encoded once."""

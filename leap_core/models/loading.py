@@ -1,6 +1,9 @@
 """From a model's name to its files, and from a device's name to the device."""
 
 import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -8,6 +11,7 @@ import torch
 from huggingface_hub import snapshot_download
 
 from leap_core.errors import InputError, Unavailable
+from leap_core.storage import file_checksum, first_unreadable
 
 # Safetensors only: a pickle can run code as it loads.
 _FILES = ["*.json", "model*.safetensors", "*.model", "*.txt", "*.jinja"]
@@ -36,17 +40,23 @@ def model_folder(name: str, revision: str | None = None) -> Path:
     raise Unavailable(f"Model {name!r} is no local folder and cannot be downloaded: {reason}")
 
 
-@cache
 def model_revision(name: str) -> str:
     """The Hub's commit, or for a local folder a hash of its files."""
     folder = model_folder(name)
-    if folder.parent.name == "snapshots":
-        return folder.name
-    total = hashlib.sha256()
-    for path in sorted(path for pattern in _FILES for path in folder.glob(pattern)):
-        with path.open("rb") as file:
-            total.update(hashlib.file_digest(file, "sha256").digest())
-    return total.hexdigest()[:40]
+    return folder.name if folder.parent.name == "snapshots" else _files_hash(folder.resolve())
+
+
+@contextmanager
+def loading_from(folder: Path) -> Iterator[None]:
+    """Turn a failure to load a model into one line, which names any damaged file."""
+    try:
+        yield
+    except Exception as error:  # tokenizers raises nothing narrower
+        way_on = "Restore it, or fetch the model again with `hf download --force-download`."
+        if path := first_unreadable(folder):
+            raise InputError(f"{path} is damaged. {way_on}") from error
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        raise InputError(f"The model in {folder} cannot be loaded: {reason}. {way_on}") from error
 
 
 def pinned_folder(name: str, revision: str) -> Path:
@@ -69,9 +79,17 @@ def resolve_device(name: str = "auto") -> torch.device:
     return torch.device(name)
 
 
+@cache
+def _files_hash(folder: Path) -> str:
+    paths = sorted(path for pattern in _FILES for path in folder.glob(pattern))
+    return hashlib.sha256(bytes.fromhex("".join(map(file_checksum, paths)))).hexdigest()[:40]
+
+
 def _is_whole(folder: Path) -> bool:
     """An interrupted download leaves a snapshot with only some of its files."""
-    shards = list(folder.glob("model-*-of-*.safetensors"))
-    expected = int(shards[0].stem.rsplit("-", 1)[1]) if shards else None
-    has_weights = (folder / "model.safetensors").exists() or len(shards) == expected
-    return has_weights and (folder / "config.json").exists() and any(folder.glob("tokenizer*"))
+    weights, index = {"model.safetensors"}, folder / "model.safetensors.index.json"
+    if index.exists() and not (folder / "model.safetensors").exists():
+        with loading_from(folder):
+            weights = set(json.loads(index.read_bytes())["weight_map"].values())
+    has_all = all((folder / name).exists() for name in ("config.json", *weights))
+    return has_all and any(folder.glob("tokenizer*"))

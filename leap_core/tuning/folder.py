@@ -16,6 +16,7 @@ from leap_core.tuning.plan import Plan
 
 FORMAT_VERSION = 1  # of the manifest and of the checkpoint, with written hints
 SELECTED_VERSION = 2  # of the manifest, with selected hints
+CHAT_VERSION = 2  # 1 knew no option of a chat template, and no end of a turn
 MANIFEST = "leap.json"  # written last: a folder with it is whole
 CHECKPOINT = "checkpoint.safetensors"
 WRITTEN_PARTS = HINT_WRITER, ADAPTER, EDGE_ONLY = "hint_writer", "adapter", "edge_only"
@@ -72,6 +73,10 @@ def earlier_run(folder: Path) -> dict[str, Any] | None:
     if (folder / MANIFEST).exists():
         return read_manifest(folder)
     return read_checkpoint_header(folder) if (folder / CHECKPOINT).exists() else None
+
+
+def chat_version(saved: dict[str, Any]) -> int:
+    return saved.get("chat_version", 1)
 
 
 def check_files(folder: Path, manifest: dict[str, Any], part: str = "") -> None:

@@ -28,8 +28,8 @@ def save_lora(folder: Path, writer: HintWriter, x: Tensor, base: str) -> None:
     }
     tensors = {
         _key(layer, side): matrix.clone()
-        for side, matrices in (("A", lora.a), ("B", x.view(lora.b_shape)))
-        for layer, matrix in zip(lora.layers, matrices, strict=True)
+        for index, layer in enumerate(lora.layers)
+        for side, matrix in (("A", lora.a_of(index)), ("B", x.view(lora.b_shape)[index]))
     }
     folder.mkdir(parents=True)
     (folder / "adapter_config.json").write_text(json.dumps(config, indent=1))
@@ -39,9 +39,9 @@ def save_lora(folder: Path, writer: HintWriter, x: Tensor, base: str) -> None:
 def load_lora(folder: Path, writer: HintWriter) -> Tensor:
     """Sets the writer's A and returns x."""
     lora, tensors = writer.lora, load_file(folder / _LORA_WEIGHTS)
-    a, b = (torch.stack([tensors[_key(layer, side)] for layer in lora.layers]) for side in "AB")
-    lora.a = a.to(lora.a)
-    return b.flatten().to(lora.a)
+    for index, layer in enumerate(lora.layers):
+        lora.a_of(index).copy_(tensors[_key(layer, "A")])
+    return torch.stack([tensors[_key(layer, "B")] for layer in lora.layers]).flatten().to(lora.a)
 
 
 def save_adapter(folder: Path, adapter: Adapter, y: Tensor) -> None:

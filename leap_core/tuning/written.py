@@ -45,12 +45,18 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
         "budget": plan.budget,
         "revisions": {"edge": model_revision(plan.edge)},
     }
+    earlier = layout.earlier_run(out)
+    header["chat_version"] = layout.chat_version(earlier) if earlier else layout.CHAT_VERSION
+    if header["chat_version"] == 1:
+        sandwich.chat_as_released()
     trainer = _train_sandwich(plan, out, sandwich, header)
     # Before the edge model's turn, so that no failure of the cloud can make it train twice.
     answers = _held_out_answers(plan, trainer)
     if not layout.is_whole(out, layout.EDGE_ONLY):
         _train_edge_only(plan, out, sandwich)
     alone = Sandwich(plan.task, None, None, Adapter(out / layout.EDGE_ONLY, plan.task, device))
+    if header["chat_version"] == 1:
+        alone.chat_as_released()
     answers[report.EDGE] = _answers(alone, plan.splits.test)
     answers[report.TFIDF] = tfidf_answers(plan.task, plan.splits)
     selected = alone.run(plan.splits.selection, alone.untuned())
