@@ -44,15 +44,8 @@ def carry_out(plan: Plan, out: Path, ledger: str | os.PathLike[str] | None, devi
     with layout.writing_to(out):
         layout.check_folder(out, plan)  # another run may have finished in between
         try:
-            if not _is_finished(out, plan):
+            if not layout.is_finished(out, plan):
                 written.tune_and_save(plan, out, Ledger(ledger), resolve_device(device))
         finally:
             shutil.rmtree(out / layout.SCRATCH, ignore_errors=True)
     return load(out, base_url=plan.base_url, ledger=ledger, device=device)
-
-
-def _is_finished(out: Path, plan: Plan) -> bool:
-    if not (out / layout.MANIFEST).exists():
-        return False
-    saved = layout.read_manifest(out)
-    return saved["budget"] == plan.budget or not saved["report"]["out_of_budget"]

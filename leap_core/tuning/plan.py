@@ -100,8 +100,9 @@ def _read(table: Table, inputs: list[str], label: str) -> list[LabelledRow]:
 
 
 def _located(model: str) -> str:
-    """A local folder by its full path, so that it is found from any working directory."""
-    return str(Path(model).resolve()) if (Path(model) / "config.json").is_file() else str(model)
+    """A relative folder gets a leading dot, which tells it from a name on the Hub."""
+    is_local = (Path(model) / "config.json").is_file()
+    return os.path.join(".", os.path.normpath(model)) if is_local else str(model)
 
 
 def _commonest_first(item: tuple[str, int]) -> tuple[int, str]:

@@ -127,10 +127,10 @@ class Tuned:
                 f"This sandwich was tuned with {settings['cloud']!r} on an endpoint. Name that "
                 "endpoint with `base_url` (--base-url), or use `edge_only` (--edge-only)."
             )
-        meter = Meter(
-            connect(settings["cloud"], self._base_url, self._device), Ledger(self._ledger)
-        )
-        base = pinned_folder(settings["edge"], self._manifest["revisions"]["edge"])
+        cloud, edge = (layout.find_model(self._folder, settings[k]) for k in ("cloud", "edge"))
+        meter = Meter(connect(cloud, self._base_url, self._device), Ledger(self._ledger))
+        base = pinned_folder(edge, self._manifest["revisions"]["edge"])
+        layout.check_files(self._folder, self._manifest, layout.HINT_WRITER)
         writer = HintWriter(base, self._task, self._device, Recipe.rank)
         x, adapter = (
             load_lora(self._folder / layout.HINT_WRITER, writer),
@@ -139,8 +139,7 @@ class Tuned:
         return Sandwich(self._task, writer, meter, adapter), State(x, adapter.start, self._blend)
 
     def _adapter(self, part: str) -> Adapter:
-        if not (self._folder / part / "config.json").is_file():
-            raise InputError(f"{self._folder / part} is missing or incomplete.")
+        layout.check_files(self._folder, self._manifest, part)
         return Adapter(self._folder / part, self._task, self._device)
 
 

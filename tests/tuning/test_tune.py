@@ -72,6 +72,7 @@ def test_a_folder_cannot_name_an_endpoint(done, tmp_path, monkeypatch):
     shutil.copytree(home / "out", tmp_path / "given")
     manifest = json.loads((path := tmp_path / "given" / "leap.json").read_text())
     manifest["settings"] |= {"endpoint": server.url, "base_url": server.url}
+    del manifest["checksum"]
     path.write_text(json.dumps(manifest | {"base_url": server.url}))
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     before = len(server.requests)
