@@ -1,6 +1,5 @@
 """The strict build, with no model, data set or network, and its pages in a real browser."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -16,16 +15,14 @@ BROWSER = (
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
+def site(tmp_path_factory, offline):
     out, empty = tmp_path_factory.mktemp("book"), tmp_path_factory.mktemp("empty")
     builder = Path(sys.executable).with_name("jupyter-book")
     command = [builder, "build", "book/", "-W", "--keep-going", "--path-output", out]
-    environment = os.environ | dict.fromkeys(
-        ("HF_HOME", "LEAP_CACHE_DIR", "LEAP_RUNS_DIR"), str(empty)
-    )
+    environment = offline | dict.fromkeys(("LEAP_CACHE_DIR", "LEAP_RUNS_DIR"), str(empty))
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
-    assert not list(empty.iterdir())
+    assert not [*empty.iterdir(), *Path(offline["HF_HOME"]).iterdir()]
     return out / "_build" / "html"
 
 
@@ -44,7 +41,7 @@ def test_every_source_has_a_page(site):
 
 @pytest.mark.skipif(not BROWSER, reason="needs Chromium")
 def test_maths_and_captioned_images_render_offline(site):
-    remote, formulas = [], 0
+    remote, formulas, figures = [], 0, 0
 
     def refuse(route):
         remote.append(route.request.url)
@@ -64,6 +61,7 @@ def test_maths_and_captioned_images_render_offline(site):
                 page.name
             )
             drawn = tab.locator(".cell_output img").count()
+            figures += drawn
             assert tab.locator(".cell_output figure:has(img):has(figcaption)").count() == drawn
             assert tab.evaluate("document.documentElement.scrollWidth") <= 390, page.name
-    assert formulas and not remote
+    assert formulas and figures and not remote

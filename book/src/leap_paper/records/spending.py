@@ -61,18 +61,13 @@ def count(calls: Spent) -> None:
 def spent(record: Record) -> Spent:
     if "spent" in record.provenance:
         return Spent(**record.provenance["spent"])
-    # Older records have the figures among their results, and some the tokens of the test alone.
-    results = record.results
-    usage = Counter(results.get("usage", {}))
-    with_tokens = sum(usage[outcome] for outcome in ("complete", "truncated", "filtered", "empty"))
-    calls = max(with_tokens, results.get("paid_calls", 0) + results.get("test_calls", 0))
-    factor = calls / with_tokens if with_tokens else 1
-    return Spent(
-        calls,
-        round(factor * usage["prompt_tokens"]),
-        round(factor * usage["reply_tokens"]),
-        results.get("seconds_by_part", {}).get("cloud", 0),
-    )
+    # An older record has the figures among its results, or not at all.
+    if "seconds_by_part" not in record.results:
+        return Spent()
+    usage = Counter(record.results.get("usage", {}))
+    calls = sum(usage[outcome] for outcome in ("complete", "truncated", "filtered", "empty"))
+    seconds = record.results["seconds_by_part"].get("cloud", 0)
+    return Spent(calls, usage["prompt_tokens"], usage["reply_tokens"], seconds)
 
 
 def local_seconds(record: Record) -> float:
@@ -86,11 +81,15 @@ def local_seconds(record: Record) -> float:
 def core_minutes(record: Record, alone: bool = False) -> float:
     """To make it again. Its own time had the ledger's help, so its tokens count too.
 
-    The runs of a chapter share long replies, which a run `alone` must wait for.
+    The runs of a chapter share many replies, all of which a run `alone` must wait for.
     """
-    tokens = spent(record)
+    tokens, results = spent(record), record.results
     cloud = tokens.prompt_tokens / _READ_A_SECOND
-    if alone and (rate := _WRITTEN_A_SECOND.get(record.settings.get("cloud", ""))):
-        cloud = tokens.reply_tokens / rate
+    if alone and tokens.calls:
+        if rate := _WRITTEN_A_SECOND.get(record.settings.get("cloud", "")):
+            cloud = tokens.reply_tokens / rate
+        # An older record may hold the tokens of only some of its calls.
+        asked = results.get("paid_calls", 0) + results.get("test_calls", 0)
+        cloud *= max(1, asked / tokens.calls)
     from_tokens = local_seconds(record) + cloud if cloud else 0
     return max(record.provenance["seconds"], from_tokens) / 60
