@@ -1,9 +1,11 @@
 """CSV and TSV. The separator is the one under which the header shows the wanted columns."""
 
 import csv
+import logging
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, count, islice
+from itertools import chain, islice
 
 from leap_core.errors import InputError
 from leap_core.files.header import count_matches, header_index, locate, name_key, repeats_header
@@ -12,6 +14,8 @@ from leap_core.files.rows import TableRow, is_blank, make_row
 
 _SEPARATORS = ",\t;|"
 _NO_SEPARATOR = "\udfff"  # decoded text never holds it
+_NEVER_IF_QUOTED = re.compile(r'(?:^|\t)"[^"\t]+" *[^"\s]')  # as in: "Dune" is long
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,9 @@ def read_delimited(lines: Iterator[str], columns: Sequence[str]) -> Iterator[Tab
     keys = [name_key(name) for name in header.names]
     named = max(i for i, key in enumerate(keys, 1) if key)
     usual_width = 0
-    for place, cells in _records(chain(head[header.last_line :], lines), header):
+    body = head[header.last_line :]
+    unquoted = any(map(_NEVER_IF_QUOTED.search, body))
+    for place, cells in _records(chain(body, lines), header, unquoted):
         if all(map(is_blank, cells)) or repeats_header(cells, keys):
             continue
         usual_width = usual_width or len(cells)
@@ -73,37 +79,53 @@ def _find_header(head: list[str], columns: Sequence[str]) -> _Header:
     return best
 
 
-def _records(lines: Iterator[str], header: _Header) -> Iterator[tuple[str, list[str]]]:
-    taken: list[str] = []  # the lines of the record being read
-    size, line_number, place = 0, header.last_line + 1, ""
-
-    def feed() -> Iterator[str]:
-        nonlocal size
-        for line in lines:
-            taken.append(line)
-            size += len(line)
-            if size > MAX_ROW_CHARACTERS:
-                raise InputError(
-                    f"{place} is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. "
-                    "Look for a quote that is never closed."
-                )
-            # DOS programs end a file with Ctrl-Z.
-            yield "" if line == "\x1a" else line
-
-    reader = csv.reader(feed(), delimiter=header.separator, skipinitialspace=True, strict=True)
-    for row in count(header.row + 1):
-        # A spreadsheet shows the row and an editor the line; they part after a cell of many lines.
-        place = f"row {row}" if row == line_number else f"row {row} (line {line_number})"
+def _records(
+    lines: Iterator[str], header: _Header, unquoted: bool
+) -> Iterator[tuple[str, list[str]]]:
+    row, line_number = header.row + 1, header.last_line + 1
+    for first in lines:
+        place, taken = _place(row, line_number), list[str]()
+        fed = _feed(chain([first], lines), taken)
+        cells: list[str] | csv.Error
         try:
-            cells = next(reader)
-        except StopIteration:
-            return
+            cells = next(
+                csv.reader(fed, delimiter=header.separator, skipinitialspace=True, strict=True)
+            )
         except csv.Error as error:
-            cells = _despite_quotes(taken, header.separator, place, error)
-        yield place, cells
-        line_number += len(taken)
-        taken.clear()
-        size = 0
+            cells = error
+        # TSV often has no quoting. Its quotes are text if each line is a whole row without them.
+        bare = [line.rstrip("\n").split("\t") for line in taken if header.separator == "\t"]
+        fits = isinstance(cells, list) and len(cells) == len(header.names)
+        is_stray = unquoted or len(taken) > 1 or not (fits or re.search('" +(\t|$)', first))
+        if is_stray and {len(each) for each in bare if each != [""]} == {len(header.names)}:
+            if fits and not unquoted:
+                _log.warning("From %s on, quotes are read as text: each line is a row.", place)
+            unquoted, records = unquoted or '"' in first, bare
+        elif sum(map(len, taken)) > MAX_ROW_CHARACTERS:
+            raise InputError(
+                f"{place} is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. "
+                "Look for a quote that is never closed."
+            )
+        elif isinstance(cells, csv.Error):
+            records = [_despite_quotes(taken, header.separator, place, cells)]
+        else:
+            records = [cells]
+        for n, record in enumerate(records):
+            yield _place(row + n, line_number + n), record
+        row, line_number = row + len(records), line_number + len(taken)
+
+
+def _place(row: int, line: int) -> str:
+    """A spreadsheet shows the row and an editor the line; they part after a cell of many lines."""
+    return f"row {row}" if row == line else f"row {row} (line {line})"
+
+
+def _feed(lines: Iterator[str], taken: list[str]) -> Iterator[str]:
+    size = 0
+    while size <= MAX_ROW_CHARACTERS and (line := next(lines, None)) is not None:
+        taken.append("" if line == "\x1a" else line)  # DOS programs end a file with Ctrl-Z
+        size += len(line)
+        yield taken[-1]
 
 
 def _despite_quotes(taken: list[str], separator: str, place: str, error: csv.Error) -> list[str]:

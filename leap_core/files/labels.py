@@ -9,7 +9,7 @@ from typing import Any
 
 from leap_core.errors import InputError
 from leap_core.files.header import check_columns
-from leap_core.files.limits import MAX_LABELLED_ROWS, check_size
+from leap_core.files.limits import check_rows, check_size
 from leap_core.files.records import rows_and_blanks
 from leap_core.files.rows import TableRow, tidy
 from leap_core.files.table import naming, read_rows
@@ -33,7 +33,7 @@ def read_labelled(
     columns = check_columns([*check_columns(inputs), label])
     with naming(path) as file:
         check_size(file.stat().st_size, *_TOO_MUCH)
-        return _labelled(read_rows(file, columns), label)
+        return _labelled(read_rows(file, columns, labelled=True), label)
 
 
 def labelled_from_records(
@@ -61,8 +61,7 @@ def _labelled(rows: Iterable[TableRow], label: str) -> list[LabelledRow]:
         # Pipes and compressed formats show their size only as they are read.
         characters += sum(map(len, row.cells.values()))
         check_size(characters, *_TOO_MUCH)
-        if len(spelt) == MAX_LABELLED_ROWS:
-            raise InputError(f"more than {MAX_LABELLED_ROWS:,} labelled rows. Tune on a sample.")
+        check_rows(len(spelt) + 1)
         if not (spelling := _spelling(row.cells.pop(label))):
             raise InputError(
                 f"{row.place}: the label in column {label!r} is empty. Fill it or remove the row."

@@ -13,8 +13,8 @@ from leap_core.errors import InputError
 from leap_core.files.delimited import read_delimited
 from leap_core.files.header import check_columns
 from leap_core.files.json_rows import looks_like_json, read_json
-from leap_core.files.limits import check_size
-from leap_core.files.parquet import read_parquet
+from leap_core.files.limits import check_rows, check_size
+from leap_core.files.parquet import count_rows, read_parquet
 from leap_core.files.rows import TableRow
 from leap_core.files.text import read_lines
 from leap_core.files.xlsx import read_xlsx
@@ -58,7 +58,7 @@ def naming(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise InputError(f"{shown}: cannot be read ({error.strerror or error}).") from None
 
 
-def read_rows(path: Path, columns: tuple[str, ...]) -> Iterator[TableRow]:
+def read_rows(path: Path, columns: tuple[str, ...], labelled: bool = False) -> Iterator[TableRow]:
     with path.open("rb") as file:
         start = file.read(_SNIFFED_BYTES)
         for signatures, what in _NOT_READ.items():
@@ -68,9 +68,11 @@ def read_rows(path: Path, columns: tuple[str, ...]) -> Iterator[TableRow]:
         by_content = (read for mark, read in _BINARY_READERS.items() if start.startswith(mark))
         if read_binary := next(by_content, _BINARY_SUFFIXES.get(suffix)):
             with _seekable(start, file) as whole:
+                if labelled and read_binary is read_parquet:
+                    check_rows(count_rows(whole))
                 yield from read_binary(whole, columns)
             return
-        lines, opening = read_lines(io.BufferedReader(_Rejoined(start, file)), start)
+        lines, opening = read_lines(io.BufferedReader(_Rejoined(start, file)), path.name)
         if looks_like_json(opening, suffix):
             yield from read_json(lines, columns, suffix, os.fstat(file.fileno()).st_size)
         else:

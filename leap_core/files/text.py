@@ -2,88 +2,90 @@
 
 import codecs
 import io
+import logging
+import math
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import IO
+
+from charset_normalizer import from_bytes
 
 from leap_core.errors import InputError
 from leap_core.files.limits import MAX_FILE_BYTES, MAX_ROW_CHARACTERS
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",  # before UTF-16, whose mark it begins with
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
-_UNDECODED = re.compile("[\ud800-\udfff]")
-_DECODED = re.compile("[^\x00-\x7f\ud800-\udfff]")
-# Any bytes pass for Windows-1252, so other code pages are told by what no Western text has:
-# whole words of high bytes (Cyrillic, Greek, Chinese), or Mac Roman's é, ä and ü inside a word.
-_OTHER_CODE_PAGE = re.compile(
-    rb"([\xa1-\xff])(?!\1)[\xa1-\xff]{4}|[a-z][\x8e\x8a\x9f]|(?:[\x82\x83][\x40-\xfc]){3}"
-)
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_MOST_CHAOS = 0.9  # Western rows reach 0.5 on the library's scale, and misread Cyrillic 1.5
+_BLOCK_BYTES = 1 << 16
 # Fixed-width exports pad texts with zero bytes; damage and appended UTF-16 look otherwise.
 _MORE_THAN_PADDING = re.compile("^\0|(?:\0[^\0]){3}")
 _SAVE_AGAIN = "Save the file as UTF-8."
-
-# Leaves a mark in place of bad UTF-16, so that the error can name its line.
-codecs.register_error("leap.mark", lambda error: ("\udfff", getattr(error, "end", 0)))
+_log = logging.getLogger(__name__)
 
 
-def read_lines(stream: IO[bytes], start: bytes) -> tuple[Iterator[str], str]:
+def read_lines(stream: IO[bytes], name: str) -> tuple[Iterator[str], str]:
     """The lines of `stream`, with every kind of line end as \\n, and its opening text."""
-    encoding = _wide_encoding(start) or "utf-8"
-    opening = start.decode(encoding, "replace").lstrip("\ufeff \t\r\n")
+    texts = _texts(stream, name)
+    first = next(texts, "")
+    opening = first[:1024].lstrip("\ufeff \t\n")
     # A JSON document is often a single line.
     longest = MAX_FILE_BYTES if opening.startswith(("[", "{")) else MAX_ROW_CHARACTERS
-    return _lines(stream, encoding, longest), opening
+    return _lines(chain([first], texts), longest), opening
 
 
-def _wide_encoding(start: bytes) -> str | None:
-    for mark, encoding in _MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    if re.match(rb"(?:[^\0]\0){2}", start):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(?:\0[^\0]){2}", start) else None
+def _texts(stream: IO[bytes], name: str) -> Iterator[str]:
+    """A file may be too large to hold, so its first block that is not plain ASCII stands for it."""
+    newlines, decoder, encoding = io.IncrementalNewlineDecoder(None, translate=True), None, ""
+    while block := _block(stream):
+        if not decoder and not (block.isascii() and b"\0" not in block[:4]):
+            encoding = _encoding(block)
+            decoder = codecs.getincrementaldecoder(encoding)()
+            if encoding == "cp1252":
+                _log.warning("%s is read as Windows-1252. If it is not, save it as UTF-8.", name)
+        try:
+            is_last = len(block) < _BLOCK_BYTES
+            yield newlines.decode(decoder.decode(block, is_last) if decoder else block.decode())
+        except UnicodeDecodeError:
+            raise InputError(
+                f"starts in {encoding} but does not go on in it. {_SAVE_AGAIN}"
+            ) from None
+    yield newlines.decode("", final=True)
 
 
-def _lines(stream: IO[bytes], encoding: str, longest: int) -> Iterator[str]:
-    errors = "surrogateescape" if encoding == "utf-8" else "leap.mark"
-    text = io.TextIOWrapper(stream, encoding, errors)
-    first_line_in: dict[str, int] = {}
-    for number, line in enumerate(iter(lambda: text.readline(longest + 1), ""), 1):
-        if "\0" in line and (number == 1 or _MORE_THAN_PADDING.search(line)):
-            raise InputError(f"line {number} holds zero bytes: this is not text, or is damaged.")
-        if len(line) > longest:
-            raise InputError(f"line {number} is longer than the limit of {longest:,} characters.")
-        line = line.lstrip("\ufeff")  # joined files bring their marks along
-        if line.isascii():
-            yield line
-        elif encoding == "utf-8":
-            yield _utf8_or_windows(line, number, first_line_in)
-        elif _UNDECODED.search(line):
-            raise InputError(f"line {number} is not valid {encoding.upper()}. {_SAVE_AGAIN}")
-        else:
-            yield line
-
-
-def _utf8_or_windows(line: str, number: int, first_line_in: dict[str, int]) -> str:
-    """The first line with an accent decides, and the others must agree with it."""
-    is_utf8 = not _UNDECODED.search(line)
-    found, other = ("UTF-8", "Windows-1252") if is_utf8 else ("Windows-1252", "UTF-8")
-    if other in first_line_in:
+def _encoding(block: bytes) -> str:
+    found = from_bytes(
+        block, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    # The library ranks by how tidy the text looks, which symbols and emoji in UTF-8 do not.
+    best = max(
+        found, key=lambda match: match.encoding == "utf_8" and b"\0" not in block[:4], default=None
+    )
+    if best is None or (best.encoding == "cp1252" and best.chaos > _MOST_CHAOS):
         raise InputError(
-            f"line {number} looks like {found} but line {first_line_in[other]} like {other}: "
-            f"the file mixes encodings. {_SAVE_AGAIN}"
+            f"this is not text in UTF-8, UTF-16, UTF-32 or Windows-1252. {_SAVE_AGAIN}"
         )
-    is_first = first_line_in.setdefault(found, number) == number
-    if is_utf8:
-        return line
-    raw = line.encode("utf-8", "surrogateescape")
-    decoded = raw.decode("cp1252", "replace")
-    if "\ufffd" in decoded or _OTHER_CODE_PAGE.search(raw):
-        raise InputError(f"line {number} is neither UTF-8 nor Windows-1252. {_SAVE_AGAIN}")
-    if is_first and _DECODED.search(line):
-        raise InputError(f"line {number} mixes encodings. {_SAVE_AGAIN}")
-    return decoded
+    return best.encoding
+
+
+def _block(stream: IO[bytes]) -> bytes:
+    """The library takes whole characters only, and in every encoding two ASCII bytes end one."""
+    block = bytearray(stream.read(_BLOCK_BYTES))
+    while len(block) < MAX_FILE_BYTES and not block[-2:].isascii() and (more := stream.read(4)):
+        block += more
+    return bytes(block)
+
+
+def _lines(texts: Iterator[str], longest: int) -> Iterator[str]:
+    number, line = 1, io.StringIO()
+    for piece in chain((piece for text in texts for piece in io.StringIO(text)), [""]):
+        line.write(piece)
+        if line.tell() > longest:
+            raise InputError(f"line {number} is longer than the limit of {longest:,} characters.")
+        if piece.endswith("\n") or (line.tell() and not piece):
+            whole = line.getvalue()
+            if "\0" in whole and (number == 1 or _MORE_THAN_PADDING.search(whole)):
+                raise InputError(
+                    f"line {number} holds zero bytes: this is not text, or is damaged."
+                )
+            yield whole.lstrip("\ufeff")  # joined files bring their marks along
+            number, line = number + 1, io.StringIO()

@@ -11,10 +11,18 @@ from typing import IO, Any
 
 from leap_core.errors import InputError
 from leap_core.files.header import count_matches, header_index, locate, name_key, repeats_header
-from leap_core.files.limits import MAX_TITLE_ROWS, MAX_UNPACKED_BYTES, check_size
+from leap_core.files.limits import (
+    MAX_COLUMNS,
+    MAX_TITLE_ROWS,
+    MAX_UNPACKED_BYTES,
+    XLSX_PACKING,
+    check_packing,
+    check_size,
+)
 from leap_core.files.rows import TableRow, is_blank, make_row
 
 _LAST_ROW = 1_048_576  # of any sheet
+_CELL = re.compile(rb"<(?:\w+:)?c[\s/>]")
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")  # how Excel stores a carriage return
 
 
@@ -42,11 +50,26 @@ def _check_archive(file: IO[bytes]) -> None:
             )
         if not any(name.startswith("xl/") and name.endswith(".xml") for name in archive.namelist()):
             raise InputError("a zip archive but no xlsx workbook. Unpack it, or save it as xlsx.")
-        for name in archive.namelist():
-            # Entities are the other way to blow a small file up, and no spreadsheet writes them.
-            with archive.open(name) as part:
-                if name.endswith((".xml", ".rels")) and b"<!DOCTYPE" in part.read(4096):
-                    raise InputError("declares XML entities, which no workbook needs.")
+        for entry in archive.infolist():
+            if entry.filename.endswith((".xml", ".rels")):
+                check_packing(
+                    repr(entry.filename), entry.compress_size, entry.file_size, XLSX_PACKING
+                )
+                with archive.open(entry) as part:
+                    _check_part(part, is_sheet="worksheets/" in entry.filename)
+
+
+def _check_part(part: IO[bytes], is_sheet: bool) -> None:
+    # Entities are the other way to blow a small file up, and no spreadsheet writes them.
+    if b"<!DOCTYPE" in (block := part.read(4096)):
+        raise InputError("declares XML entities, which no workbook needs.")
+    cells = 0  # in the row so far; openpyxl would build them all before we saw one
+    while is_sheet and block:
+        first, *later = block.split(b"row>")
+        if (cells := cells + len(_CELL.findall(first))) > MAX_COLUMNS:
+            raise InputError(f"a row has more than {MAX_COLUMNS:,} cells, the limit for xlsx.")
+        cells = len(_CELL.findall(later[-1])) if later else cells
+        block = part.read(1 << 16)
 
 
 def _open(file: IO[bytes], *, results: bool) -> Any:
@@ -63,10 +86,10 @@ def _cells(sheet: Any) -> Iterator[tuple[Any, ...]]:
     rows = islice(sheet.iter_rows(), _LAST_ROW)
     while True:
         with warnings.catch_warnings(action="ignore"):
-            batch = list(islice(rows, 64))
-        if not batch:
+            row = next(rows, None)
+        if row is None:
             return
-        yield from batch
+        yield row
 
 
 def _choose_sheet(book: Any, columns: Sequence[str]) -> tuple[Any, int, list[Any]]:

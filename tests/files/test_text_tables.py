@@ -105,14 +105,10 @@ REFUSED = [
     (HEAD + '"' + ("x" * 999 + "\n") * 5001, "row 2 is longer than the limit.*never closed"),
     (HEAD + "x" * 5_000_001, "line 2 is longer than the limit"),
     (HEAD + "x" * 100_001 + ",a", "row 2: the cell in column 'text' has 100,001 characters"),
-    (HEAD.encode() + b"\xc3\xa9,a\n\xe9,b\n", "line 3 looks like Windows-1252 but line 2 like UTF"),
-    (HEAD.encode() + b"\xe9,a\n\xc3\xa9,b\n", "line 3 looks like UTF-8 but line 2 like Windows"),
-    (HEAD.encode() + b"\xc3\xa9 \xe9,b\n", "line 2 mixes encodings"),
-    ((HEAD + "привет,a").encode("cp1251"), "line 2 is neither UTF-8 nor Windows-1252"),
-    ((HEAD + "こんにちは,a").encode("shift-jis"), "line 2 is neither"),
-    ((HEAD + "café,a").encode("mac-roman"), "line 2 is neither"),
-    ((HEAD + "a,b").encode("utf-16")[:-1], "line 2 is not valid UTF-16"),
-    (HEAD.encode() + "ab,cd".encode("utf-16"), "line 2 holds zero bytes"),
+    ((HEAD + "é,a\n" * 20_000).encode() + b"\xe9,b\n", "starts in utf_8 but does not go on"),
+    ((HEAD + "привет как дела,a\n" * 3).encode("cp1251"), "not text in UTF-8, UTF-16"),
+    (HEAD.encode() + "ab,cd".encode("utf-16"), "zero bytes|not text|no column"),
+    ('text\tlabel\n"a\tb\nc\nd\te\n', "row 2: a quote opens a cell and is not closed"),
     (gzip.compress(b"text", mtime=0), "compressed"),
     (b"\xd0\xcf\x11\xe0\xa1", "old or password-protected Excel"),
     (LINES + '{"text": "a",\n' + LINES, "line 3, character 14: not valid JSON"),
@@ -127,10 +123,57 @@ REFUSED = [
 
 @pytest.mark.parametrize(("content", "message"), REFUSED, ids=[m for _, m in REFUSED])
 def test_a_refusal_is_one_line_with_file_place_and_cause(read, content, message):
-    with pytest.raises(InputError, match=r"data\.csv: .*" + message) as caught:
+    with pytest.raises(InputError, match=r"data\.csv: .*(" + message + ")") as caught:
         read(content)
     assert str(caught.value).isprintable()
 
 
 def test_an_unread_column_may_hold_a_huge_cell(read):
     assert read("text,label,html\na,b," + "x" * 200_000)[0].cells == {"text": "a", "label": "b"}
+
+
+def texts(rows):
+    return [row.cells["text"] for row in rows]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        ['"Great film, said nobody', "A warm story", 'The screen is 27"', "I liked it"],
+        ['"Never closed', "b", "c"],
+        ["a", '"Last'],
+        ['"Open', '"Open again', "c"],
+        ['" Whole . "', '" We won , " he said , " at last . "', '" Again . "', '5" nails'],
+        ['"Never closed', *["x" * 9000] * 600],
+    ],
+)
+@pytest.mark.parametrize("form", ["{}\tx\n", "x\t{}\n"])
+def test_quotes_in_a_tsv_without_quoting_are_text(read, written, form):
+    rows = read(form.replace("x", "label").format("text") + "".join(map(form.format, written)))
+    assert texts(rows) == written and rows[-1].place == f"row {len(written) + 1}"
+
+
+def test_a_quote_may_open_in_one_column_and_close_in_the_next(read):
+    assert read('text\tlabel\n"a\tb"\n')[0].cells == {"text": '"a', "label": 'b"'}
+
+
+def test_a_tsv_with_quoting_keeps_its_tabs_and_line_breaks(read, caplog):
+    content = 'label\ttext\nx\t"a\n\nb"\nx\t"c\td"\nx\t"e ""f"""\nx\t"g" \n'
+    assert texts(read(content)) == ["a\n\nb", "c\td", 'e "f"', "g"] and not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "written"),
+    [
+        ("cp1252", ["CAFÉ’S MENU WAS WRONG", "The crème was fine"]),
+        ("cp1252", ["plain"] * 20_000 + ["crème"]),
+        ("utf-8", ["plain"] * 20_000 + ["crème"]),
+        ("utf-8", ["Ã© ♥♥♥ ©®™"]),
+        ("utf-8", ["charset=cp1252 é"]),
+        *((name, ["北京😀é" * 3000] * 9) for name in ("utf-8", "utf-16", "utf-16-be", "utf-32")),
+    ],
+)
+def test_encodings_hold_across_a_long_file(read, caplog, encoding, written):
+    content = HEAD + "".join(f"{text},a\r\n" for text in written)
+    assert texts(read(content.encode(encoding))) == written
+    assert ("data.csv is read as Windows-1252" in caplog.text) == (encoding == "cp1252")

@@ -1,5 +1,6 @@
 """Parquet and xlsx."""
 
+import tracemalloc
 import zipfile
 from datetime import datetime
 
@@ -10,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from leap_core.errors import InputError
-from leap_core.files import stream_rows
+from leap_core.files import read_labelled, stream_rows
 
 
 def workbook(path, hidden=(), **sheets):
@@ -117,3 +118,70 @@ def test_damaged_files_are_named(tmp_path):
         path.write_bytes(path.read_bytes()[:-30])
         with pytest.raises(InputError, match=r"not a readable (Parquet|xlsx) file"):
             texts(path)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (lambda: b"<c><v>1</v></c>" * 200_000, "unpacks to 3 MB, more than the limit of 100 times"),
+        (lambda: b"".join(b"<c><v>%d</v></c>" % n for n in range(20_000)), "than 16,384 cells"),
+    ],
+)
+def test_a_very_wide_sheet_is_refused_unopened(tmp_path, monkeypatch, cells, message):
+    path = workbook(tmp_path, data=[["text"], ["a"]])
+    edit_sheet(path, b"</sheetData>", b"<row>" + cells() + b"</row></sheetData>")
+    monkeypatch.delattr(openpyxl, "load_workbook")
+    with pytest.raises(InputError, match=message):
+        texts(path)
+
+
+def repeated(count, length):
+    return pa.DictionaryArray.from_arrays([0] * count, ["a" * length])
+
+
+def one_list(items):
+    return pa.ListArray.from_arrays([0, len(items)], items)
+
+
+def packed(path, **columns):
+    options = {"store_schema": False, "write_statistics": False}
+    pq.write_table(pa.table(columns), path / "data.parquet", compression="zstd", **options)
+    return path / "data.parquet"
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        lambda: repeated(1, 21_000_000),
+        lambda: one_list(pa.nulls(3_000_000, pa.int8())),
+        lambda: one_list(repeated(3000, 90_000)),
+    ],
+)
+def test_parquet_that_would_blow_up_is_refused_only_where_it_is_read(tmp_path, column):
+    path = packed(tmp_path, text=["a"], huge=column())
+    assert texts(path) == {"row 1": "a"}
+    with pytest.raises(InputError, match=r"column 'huge.*' unpacks to"):
+        stream_rows(path, ["huge"])
+
+
+def test_a_huge_cell_stored_once_is_unpacked_once(tmp_path):
+    path = packed(tmp_path, text=repeated(64, 1_000_000))
+    tracemalloc.start()
+    with pytest.raises(InputError, match=r"row 1: .* 1,000,000 characters"):
+        texts(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 16_000_000
+
+
+def test_too_many_parquet_rows_are_refused_from_the_footer(tmp_path):
+    path = packed(tmp_path, text=pa.nulls(1_000_001), label=pa.nulls(1_000_001))
+    with pytest.raises(InputError, match="more than 1,000,000 labelled rows"):
+        read_labelled(path, ["text"], "label")
+
+
+def test_blank_parquet_rows_are_told_across_batches_and_groups(tmp_path):
+    ids = [n if n % 2 else None for n in range(1, 301)]
+    table = pa.table({"id": ids, "long": [n and "a" * 9000 for n in ids], "text": [""] * 300})
+    pq.write_table(table, tmp_path / "data", row_group_size=130, compression="zstd")
+    assert list(texts(tmp_path / "data")) == [f"row {n}" for n in range(1, 301, 2)]
