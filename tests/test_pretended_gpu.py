@@ -1,0 +1,67 @@
+"""No tensor is left on the wrong device, as far as a machine without a GPU can tell."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from pretended_gpu import GPU, DeviceMismatch, pretended_gpu
+from sandwiches import SMALL, SPLITS, build
+
+import leap_core
+from leap_core.agent.training import Trainer
+from leap_core.tuning import defaults
+from leap_paper.datasets import sst2
+
+ROWS = [{"text": row.fields["sentence"], "mood": row.answer} for row in SPLITS.upper + SPLITS.lower]
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda there: there + torch.ones(2),
+        lambda there: torch.cat([there[1:], there.cpu()]),
+        lambda there: torch.ones(2)[there.long()],
+        lambda there: np.asarray(there),
+        lambda there: torch.nn.Linear(2, 2)(there),
+        lambda there: torch.randn(2, device=there.device, generator=torch.Generator()),
+    ],
+)
+def test_what_cuda_refuses_is_refused(mistake):
+    with pretended_gpu(), pytest.raises(DeviceMismatch):
+        mistake(torch.ones(2, device="cuda"))
+
+
+def test_what_cuda_allows_is_allowed():
+    with pretended_gpu():
+        here = torch.ones(2)
+        there = torch.nn.Linear(2, 2).to(GPU)(here.to(GPU) * here.sum())[here.long()].detach()
+        assert there.is_cuda and not here.copy_(there).is_cuda and there.cpu().numpy().any()
+
+
+@pytest.mark.parametrize("causal", [False, True], ids=["t5", "llama"])
+@pytest.mark.parametrize("estimator", ["two_point", "sampled"])
+def test_tuning_steps_with_two_cuts(tiny, tmp_path, estimator, causal):
+    edge, task = tiny(causal=causal), replace(sst2.TASK, hint_tokens=3)
+    recipe = replace(SMALL, estimator=estimator, rounds=4, steps=1, max_cuts=2, gaussian=True)
+    with pretended_gpu():
+        sandwich = build(edge, tmp_path / "ledger", task=task, device=GPU)
+        trainer = Trainer(sandwich, replace(SPLITS, selection=SPLITS.test[:4]), recipe, seed=0)
+        trainer.train()
+        x, y, cuts = trainer.solver.x, trainer.solver.y, trainer.solver.cuts
+        assert (
+            x.is_cuda and y.is_cuda and x.any() and [c.normal.is_cuda for c in cuts] == [True] * 2
+        )
+    assert sandwich.writer.model.module.dtype == torch.bfloat16
+
+
+def test_written_hints_are_tuned_resumed_and_predict(tiny, tmp_path, monkeypatch):
+    for name, value in {"rounds": 3, "steps": 1, "pairs": 4, "lower_steps": 1}.items():
+        monkeypatch.setitem(defaults.RECIPE, name, value)
+    options = {"edge": tiny(), "cloud": tiny("cloud"), "device": "cuda", "test": ROWS[:4]}
+    with pretended_gpu() as gpu:
+        stopped = leap_core.tune(ROWS, "text", "mood", tmp_path / "out", budget=75, **options)
+        assert stopped.report["out_of_budget"] and len(stopped.report["curve"]) > 1
+        tuned = leap_core.tune(ROWS, "text", "mood", tmp_path / "out", **options)
+        before = gpu.operations
+        assert len(tuned.predict(ROWS[:4], cloud_share=0.5)) == 4 and gpu.operations > before
