@@ -21,22 +21,22 @@ _DECORATION = " \n.。!\"'“”*`()[]"
 _CONTEXT = 200  # characters on either side of a name
 REFUSAL = _pattern(
     r"\bI(?:'m| am)? (?:really )?(?:can ?not|can't|won't|will not|unable to|not able to) "
-    r"(?:help|assist|answer|comply|fulfil|provide|classify|determine|tell)"
+    r"(?:help|assist|answer|comply|fulfil|do that|provide|classify|determine|tell)"
     r"|\bI do(?:n't| not) know|(?:无法|不能)(?:回答|判断|确定|提供)"
 )
 _SECOND_THOUGHT = _pattern(
     r"(?r)(?:^|[\n\p{P}]) *(?:but |no )?(?:wait|actually|correction|on second thoughts?) ?[,.:!—]"
-    r"|\b(?=final answer)"
+    r"|\b(?=final answer|I meant)|[.!?] (?=No,)"
 )
 _DENOMINATOR = _pattern(r"(?<=(?<![\w/])[\d.]+) ?/ ?(?:5|10)(?![\w/])")
 _CLAUSE_END = _pattern(
     r"[.,;:!?\n()—。，；：！？但]| - |(?<!anything )\b(?:but|so|because|since)\b"
 )
 _LIST_GAP = _pattern(
-    r"(?:[\s,;/|、，&*\"'()–-]|\b(?:and|n?or|to|vs|an?|maybe|possibly)\b|和|或者?|还是)*"
+    r"(?:[\s,;/|、，&*\"'()–-]|\b(?:and|n?or|to|vs|an?|maybe|possibly|slightly)\b|和|或者?|还是)*"
 )
 
-# What stands before a name. All but the last see its own clause only.
+# What stands before a name. A clause ends the reach of a negation.
 _NEGATION = (
     r"\b(?:not(?! only)|no(?! doubt)|non|never|cannot|neither|nor|without|nothing|hardly|nicht"
     r"|kein\w*|pas|não|niet|geen|не)\b|n't\b|[不没未]|非(?!常)|ไม่"
@@ -48,32 +48,44 @@ _DENIED = _pattern(
 _UNASSERTED = _pattern(
     rf"{_NEGATION}|\b(?:if|whether|unless|could|might|may|maybe|perhaps|although|though|while|than"
     r"|despite|instead of|unlike|except|far from|anything|mentions?|words?|unlikely|doubt(?<!no "
-    r"doubt)|rules? out|wrong|incorrect|opposite|out of|scale of)\b|是否|如果|虽然"
+    r"doubt)|rules? out|wrong|incorrect|hard to|fails? to|such as"
+    r"|nobody|mistake|says|some would)\b|是否|如果|虽然"
 )
 _CONCLUDED = _pattern(
     r"(?:\b(?:answer|label|category|classification|choice|verdict|conclusion|sentiment|rating|fit)"
     r"\W*(?:\bis|would be|[:=])|\bI(?:'d| would| will)? (?:choose|pick|say|go with|give it)"
     r"|\b(?:therefore|overall|so),?(?: it is| it's)?|答案[是为：:])\W*(?:option\W*)?$"
 )
-_OPENS = _pattern(r"(?:^|[\n.!?。])\W*$")
+_OPENS = _pattern(r"(?:^|[\n.!?。](?<!e\.g\.))\W*$")
+_BARE = _pattern(rf"(?:^an? |[:;—(]|- |\bbut|,(?<!(?:{_NEGATION})[^.]*))\W*$")
+# Elsewhere a name counts only in a statement: any list of ways to deny one would be incomplete.
+_STATED = _pattern(
+    r"(?:(?:\b(?:is|are|was|as|be|about|under|concerns|expresses|seems|(?:looks|sounds) like|think"
+    r"|call it|(?:points|belongs|relate[sd]|routed) to|ist|est|es|[èé])|'s|[^\p{Latin}\P{L}]\p{M}*)"
+    r"|^\W*(?:option|more|probably|clearly|definitely|(?:most )?likely))\W*(?:(?:an?|the|option"
+    r"|very|really|not only|mostly|clearly|definitely|probably|likely|written in)\W+)*$"
+)
 
 # What stands after a name.
 _DOUBTED = _pattern(
-    r"[^.!\n。,，:]*[?？吗]|-(?:free|like)|[*\"')]* ?(?:[:=-]|is|are|would be|seems)? ?(?:not|no|"
-    r"false|wrong|incorrect|unlikely|ruled out|(?:is|does|would|can)(?:n't| ?not))\b(?! doubt)"
+    r"[^.!\n。,，:]*[?？吗]|-(?:free|like)|, no\.|[*\"')]* ?(?:[:=-]|is|are|would be|seems)? ?(?:not"
+    r"|no|false|wrong|incorrect|unlikely|ruled out|(?:is|does|would|can)(?:n't| ?not))\b(?! doubt)"
     r"|[^.!\n。]{0,8}(?:な[いく]|ません|아[니닙닌]|않|नहीं|değil)"
 )
-_QUALIFIED = _pattern(r"[^.!\n。]*(?:\b(?:but|yet)\b|但)|[^\n]*\bhowever\b")
-_CLOSES = _pattern(r"[*\"') ]*(?:$|[\n.,:;!(—。，]|- |because\b|is (?:correct|right|the best)\b)")
+_QUALIFIED = _pattern(r"[^.!\n。]*(?:\b(?:but|yet|until)\b|但)|[^\n]*\bhowever\b")
+_CLOSES = _pattern(
+    r"\)|[*\"') ]*(?:$|[\n.,:;!(—–。，\p{So}]|- |[^\p{Latin}\P{L}]|(?:because|rather than|fits|it"
+    r"|stars?|out of|(?:is|seems) (?:the )?(?:correct|right|best))\b)"
+)
 
 # A letter, a number or an everyday word is a name only between such neighbours.
 _WEAK_NAME = _pattern(r".|[-+]?[\d.]+|no|none|other")
 _WEAK_BEFORE = _pattern(
     r"(?:^|[^\w\s$](?<!\b\w[.-])|\W\s|\n|[是为选]|\b(?:is|be|it|it's|to|as|an?|of|with|and|n?or|not|but|so|option"
-    r"|choice|answer|label|choose|pick|say|think|rated?|probably|between|among))\s*$"
+    r"|choice|answer|label|choose|pick|say|think|rated?|probably|both|between|among))\s*$"
 )
 _WEAK_AFTER = _pattern(
-    r" *(?:$|[^\w\s%-]|\n|- |的|(?:is|fits|it|and|n?or|to|because|since|out of|stars?)\b)"
+    r" *(?:$|[^\w\s%-]|\n|- |的|(?:is|seems|fits|it|and|n?or|to|because|since|out of|stars?)\b)"
 )
 
 
@@ -117,7 +129,10 @@ def _stance(before: str, after: str) -> str:
         return "concluded"
     if _OPENS.search(before) and _CLOSES.match(after):
         return "alone"
-    return "aside" if _QUALIFIED.match(after) else "said"
+    is_bare = _BARE.search(before) and _CLOSES.match(after)
+    return (
+        "said" if (is_bare or _STATED.search(clause)) and not _QUALIFIED.match(after) else "aside"
+    )
 
 
 def _unlisted(text: str, spellings: Mapping[tuple[str, ...], str]) -> list[tuple[str, str, str]]:
