@@ -68,9 +68,9 @@ _STATED = _pattern(
 
 # What stands after a name.
 _DOUBTED = _pattern(
-    r"[^.!\n。,，:]*[?？吗]|-(?:free|like)|, no\.|[*\"')]* ?(?:[:=-]|is|are|would be|seems)? ?(?:not"
-    r"|no|false|wrong|incorrect|unlikely|ruled out|(?:is|does|would|can)(?:n't| ?not))\b(?! doubt)"
-    r"|[^.!\n。]{0,8}(?:な[いく]|ません|아[니닙닌]|않|नहीं|değil)"
+    r"[^.!\n。,，:]*[?？吗]|-(?:free|like)|, no\.|[*\"')]* ?(?:[:=-]|is|are|would be|seems)? ?"
+    r"(?:not?|false|wrong|incorrect|unlikely|ruled out|(?:is|does|would|can)(?:n't| ?not))\b"
+    r"(?! doubt)|[^.!\n。]{0,8}(?:な[いく]|ません|아[니닙닌]|않|नहीं|değil)"
 )
 _QUALIFIED = _pattern(r"[^.!\n。]*(?:\b(?:but|yet|until)\b|但)|[^\n]*\bhowever\b")
 _CLOSES = _pattern(
