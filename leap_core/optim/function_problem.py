@@ -1,15 +1,22 @@
 """A bilevel problem given as two Python functions."""
 
+import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from leap_core.errors import InputError
 from leap_core.optim.cuts import Cut
-from leap_core.optim.problem import require_finite
+from leap_core.optim.estimators import slopes
+from leap_core.optim.probing import resolving_length, unit_vector
+from leap_core.optim.problem import NonFiniteError, require_finite
 
 Loss = Callable[[Tensor, Tensor], Tensor]
+
+_MOST_LOWER_STEPS = 3000
 
 
 class FlatLoss:
@@ -22,6 +29,7 @@ class FlatLoss:
         self.name, self.loss, self.batched = name, loss, batched
         self.x_shape, self.y_shape = x_shape, y_shape
         self.evaluations = 0
+        self.y_radius = 0.0  # above 0 once the gradient in y has to come from values
 
     def __call__(self, x: Tensor, y: Tensor) -> Tensor:
         self.evaluations += 1
@@ -46,6 +54,10 @@ class FlatLoss:
 
     @torch.enable_grad()
     def y_gradient(self, x: Tensor, y: Tensor) -> Tensor:
+        if self.y_radius:
+            axes = self.y_radius * torch.eye(len(y), dtype=y.dtype, device=y.device)
+            rises = torch.stack([self(x, y + axis) - self(x, y - axis) for axis in axes]).detach()
+            return require_finite(rises.to(y), f"The {self.name} loss") / (2 * self.y_radius)
         y = y.detach().requires_grad_()
         value = require_finite(self(x, y), f"The {self.name} loss")
         if not value.requires_grad:
@@ -53,30 +65,67 @@ class FlatLoss:
         # Cloned because autograd may return a broadcast view, and the solver writes to this.
         return torch.autograd.grad(value, y, materialize_grads=True)[0].clone()
 
-    def x_gradient(self, x: Tensor, y: Tensor, radius: float) -> Tensor:
-        """Central differences along every axis: 2n values, used only for probing."""
-        axes = radius * torch.eye(len(x), dtype=x.dtype, device=x.device)
-        return (self.values(x + axes, y) - self.values(x - axes, y)) / (2 * radius)
+    def adapt(self, x: Tensor, y: Tensor, generator: torch.Generator) -> float:
+        """The resolving length in y. If autograd misses part of the loss, values take its place."""
+        length = resolving_length(lambda y: self(x, y), y, generator)
+        step, precision = length * unit_vector(y, generator), torch.finfo(y.dtype).eps
+        here, there = float(self(x, y)), float(self(x, y + 2 * step))
+        allowed = 10 * precision ** (1 / 4) * abs(there - here) + 16 * precision * abs(here)
+        self.y_radius = 0.0
+        try:
+            missed = abs(there - here - 2 * float(self.y_gradient(x, y + step) @ step))
+        except RuntimeError:  # as from y.numpy()
+            missed = math.inf
+        self.y_radius = length if missed > allowed else 0.0
+        return length
 
 
+@dataclass
 class FunctionProblem:
     """There are no rows, so every batch is None."""
 
-    def __init__(
-        self, upper: FlatLoss, lower: FlatLoss, radius: float, lower_rate: float, lower_steps: int
-    ) -> None:
-        self.upper, self.lower, self.radius = upper, lower, radius
-        self.lower_rate, self.lower_steps = lower_rate, lower_steps
+    upper: FlatLoss
+    lower: FlatLoss
+    radius: float
+    lower_rate: float
+    weakest: float  # the least curvature of g in y
+    anchor: Tensor
+    bent: bool = False  # φ is not linear in the tilt, so a cut tilts both ways
 
     def begin_round(self, x: Tensor, generator: torch.Generator) -> None:
         self.anchor = x
 
     def lower_solve(self, y0: Tensor, tilt: Tensor | None) -> Tensor:
-        y = y0
-        for _ in range(self.lower_steps):
-            gradient = self.lower.y_gradient(self.anchor, y)
-            y = y - self.lower_rate * (gradient if tilt is None else gradient - tilt)
+        if tilt is not None and self.bent:
+            return self._steps(y0, None) + (self._steps(y0, tilt) - self._steps(y0, -tilt)) / 2
+        return self._steps(y0, tilt)
+
+    def _steps(self, y0: Tensor, tilt: Tensor | None) -> Tensor:
+        """Nesterov's steps, as many as forget their start. Fewer would bias x."""
+        speed = math.sqrt(min(0.8, self.lower_rate * self.weakest))
+        steps = math.ceil(math.log(torch.finfo(y0.dtype).eps) / 2 / math.log1p(-speed))
+        y = ahead = y0
+        for _ in range(min(steps, _MOST_LOWER_STEPS)):
+            gradient = self.lower.y_gradient(self.anchor, ahead)
+            last, y = y, ahead - self.lower_rate * (gradient if tilt is None else gradient - tilt)
+            ahead = y + (1 - speed) / (1 + speed) * (y - last)
         return y
+
+    def descend(self, y0: Tensor) -> Tensor:
+        """A lower solve from afar, where the curvature may be another: it never raises g much."""
+        start = float(self.lower(self.anchor, y0))
+        for power in range(6):
+            with suppress(NonFiniteError):
+                y = replace(self, lower_rate=self.lower_rate / 4**power).lower_solve(y0, None)
+                if self.lower(self.anchor, y) <= start + 1e-5 * abs(start):
+                    return y
+        return y0
+
+    def x_gradient(self, x: Tensor, y: Tensor, cut: Cut) -> Tensor:
+        """The gradient of F + λG by central differences along every axis."""
+        axes = self.radius * torch.eye(len(x), dtype=x.dtype, device=x.device)
+        upper, term = slopes(self.paired_losses(None, x, axes, y, [cut]), self.radius)
+        return upper + cut.multiplier * term
 
     def draw(self, generator: torch.Generator) -> None:
         return None

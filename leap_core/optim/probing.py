@@ -1,4 +1,4 @@
-"""Step sizes for a problem that comes with none, from a few looks around the starting point."""
+"""Lengths and curvatures of a function that comes with none, from a few looks around a point."""
 
 import math
 from collections.abc import Callable
@@ -6,43 +6,66 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from leap_core.optim.cuts import norm
 from leap_core.optim.estimators import sphere
 
-Gradient = Callable[[Tensor], Tensor]
+Function = Callable[[Tensor], Tensor]
 
-_POWER_STEPS = 12
-_MOST_LOWER_STEPS = 3000
-
-
-def curvature(gradient: Gradient, point: Tensor, reach: float, generator: torch.Generator) -> float:
-    """The spectral norm of the Hessian, by power iteration on differences of gradients."""
-    direction, size = sphere(1, point, generator)[0], 0.0
-    for _ in range(_POWER_STEPS):
-        offset = reach * direction / direction.norm()
-        direction = (gradient(point + offset) - gradient(point - offset)) / (2 * reach)
-        size = float(direction.norm())
-        if size == 0:
-            break
-    return size
+_MOST_AXES = 20
 
 
-def settling_steps(
-    gradient: Gradient, point: Tensor, rate: float, reach: float, generator: torch.Generator
-) -> int:
-    """How many gradient steps forget where they started, to one part in 10⁵.
+def unit_vector(like: Tensor, generator: torch.Generator) -> Tensor:
+    return sphere(1, like, generator)[0] / math.sqrt(len(like))
 
-    A cut sees only that much of the lower problem's response, so too few steps bias x.
+
+def resolving_length(loss: Function, point: Tensor, generator: torch.Generator) -> float:
+    """The length at which a second difference is least spoilt by rounding and by higher terms.
+
+    It climbs from the last digit of `point`, and so follows any scale of the point and the loss.
     """
-    offset = sphere(1, point, generator)[0]
-    offset, left = offset / offset.norm(), 1.0
-    for step in range(1, _MOST_LOWER_STEPS):
-        bend = (gradient(point + reach * offset) - gradient(point - reach * offset)) / (2 * reach)
-        offset = offset - rate * bend
-        shrink = float(offset.norm())
-        left *= shrink
-        if left < 1e-5:
-            return step
-        if not math.isfinite(left) or shrink > 1 - 1e-6:
-            return max(step, 30)  # flat or concave here: more steps would not settle it
-        offset /= shrink
-    return _MOST_LOWER_STEPS
+    precision, size = torch.finfo(point.dtype).eps, norm(point)
+    direction, centre = unit_vector(point, generator), float(loss(point))
+    length, bends = precision * (size or 1e-9), []
+    best, least = precision ** (1 / 4) * (size or 1), 0.2  # the guess if no curvature shows
+    while length < 1e9 * max(size, 1):
+        try:
+            ends = [float(loss(point + sign * length * direction)) for sign in (1, -1)]
+        except (ArithmeticError, ValueError, torch.linalg.LinAlgError):
+            break  # the edge of the loss's domain
+        bends = [*bends[-2:], (sum(ends) - 2 * centre) / length**2]
+        if not math.isfinite(bends[-1]):
+            break
+        spread = (max(bends) - min(bends)) / abs(bends[1]) if len(bends) == 3 and bends[1] else 1
+        if spread < least:
+            best, least = length / 3, spread
+        if least < math.sqrt(precision) or (least < 0.2 and length > 100 * best):
+            break
+        length *= 3
+    return best
+
+
+def spectrum(
+    gradient: Function, point: Tensor, length: float, generator: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """The Hessian's rising eigenvalues, and its eigenvectors in rows, from gradients alone.
+
+    Beyond `_MOST_AXES` dimensions these are Lanczos' estimates, on a space that holds the gradient.
+    """
+    here = gradient(point).double()
+    basis, bends, following = here.new_zeros(0, len(here)), [], here
+    for _ in range(min(len(point), _MOST_AXES)):
+        # The random part carries on where the gradient is zero, or its products span no more.
+        axis = following / (norm(following) or 1) + 1e-3 * unit_vector(here, generator)
+        axis = axis - basis @ axis @ basis
+        basis = torch.cat([basis, axis[None] / norm(axis)])
+        following = (gradient(point + length * basis[-1].to(point)) - here) / length
+        bends.append(following)
+    hessian = basis @ torch.stack(bends).T
+    values, vectors = torch.linalg.eigh((hessian + hessian.T) / 2)
+    return values, vectors.T @ basis
+
+
+def newton_step(gradient: Tensor, values: Tensor, axes: Tensor, flat: float) -> Tensor:
+    """The way back to a quadratic model's minimum. No curvature counts as less than `flat`."""
+    along, curvatures = axes @ gradient.double(), values.abs().clamp(min=flat)
+    return along / curvatures @ axes + (gradient - along @ axes) / curvatures.min()

@@ -26,8 +26,7 @@ def test_the_gradient_of_g_is_the_hypergradient_of_a_differentiable_sandwich():
         return y
 
     loss = FlatLoss("lower", lower, x.shape, u.shape)
-    problem = FunctionProblem(loss, loss, 1e-4, lower_rate=0.2, lower_steps=200)
-    problem.begin_round(x, generator)
+    problem = FunctionProblem(loss, loss, 1e-4, lower_rate=0.2, weakest=0.05, anchor=x)
     phi, tilted = (problem.lower_solve(torch.zeros_like(u), tilt) for tilt in (None, 0.01 * u))
     cut = Cut(u, ends=(tilted, 2 * phi - tilted), tilt=0.01)
     found = grad(lambda x: cut.term(lambda y: lower(x, y)))(x)

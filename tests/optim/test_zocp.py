@@ -19,12 +19,14 @@ def lower(x, y):
 @pytest.mark.parametrize("n", [2, 10, 50])
 @pytest.mark.parametrize("name", FAMILIES)
 def test_reaches_the_known_solution(name, n):
-    assert solve(name, n, "ZoCP", seed=7)["errors"][-1] < 1e-3
+    found = solve(name, n, "ZoCP", seed=7)
+    assert found["converged"] and found["errors"][-1] < 2e-5
 
 
-def test_alternating_misses_it_and_the_hypergradient_does_not():
+def test_alternating_misses_it_and_the_other_rivals_do_not():
     assert solve("Q", 2, "alternating", seed=0)["errors"][-1] > 0.1
-    assert solve("RAND", 2, "hypergradient", seed=0)["errors"][-1] < 1e-3
+    for rival in ("hypergradient", "BFGS", "Nelder-Mead"):
+        assert solve("RAND", 2, rival, seed=0)["errors"][-1] <= 1e-3
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -36,9 +38,9 @@ def test_the_reference_solution_is_stationary(name):
 
 def test_the_multiplier_is_the_kkt_multiplier():
     result = zocp(upper, lower, ZERO, ZERO)
-    assert result.converged
+    assert result.converged and {len(each.multipliers) for each in result.history} <= {1, 2}
     assert [result.x.item(), result.y.item()] == pytest.approx([1, 1], abs=1e-4)
-    assert sum(result.history[-1].multipliers) == pytest.approx(1, abs=1e-2)
+    assert max(result.history[-1].multipliers) == pytest.approx(1, abs=1e-2)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -86,7 +88,7 @@ def test_an_unfinished_run_warns():
     [
         ({"upper": lambda x, y: 1.0}, "scalar tensor, not float"),
         ({"lower": lambda x, y: torch.cat([x, y])}, r"not shape \(2,\)"),
-        ({"lower": lambda x, y: lower(x, y.detach())}, "differentiable in y"),
+        ({"lower": lambda x, y: (x * y).sum()}, "differentiable in y"),
         ({"x0": torch.tensor([float("nan")])}, "finite"),
         ({"y0": torch.zeros(0)}, "at least one"),
         ({"x_rate": -1.0}, "positive"),

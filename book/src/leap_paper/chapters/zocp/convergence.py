@@ -1,27 +1,30 @@
-"""ZoCP and two rivals on the test problems."""
+"""`zocp` and its rivals on the test problems."""
 
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
+from scipy import optimize
+from torch import Tensor
 
 from leap_core.errors import check_choice
 from leap_core.optim.estimators import variance_factor
-from leap_core.optim.function_problem import FlatLoss
-from leap_core.optim.functions import minimise
-from leap_core.optim.solver import Coupling
+from leap_core.optim.run import Run
+from leap_core.optim.survey import Survey
 from leap_paper.chapters.zocp.families import FAMILIES, Family, family
 from leap_paper.harness.parameters import SCALES, choices, integers
-from leap_paper.records.store import Job
+from leap_paper.records.job import Job
 
-METHOD_VERSION = 1
-SOLVERS: dict[str, Coupling] = {
-    "ZoCP": "cuts",
-    "alternating": "alternating",
-    "hypergradient": "hypergradient",
-}
-ROUNDS = 3000
-_CURVE_POINTS = 40
+METHOD_VERSION = 2
+SOLVERS = ("ZoCP", "three cuts", "alternating", "hypergradient", "BFGS", "Nelder-Mead")
+TARGET = 1e-3
+ROUNDS = 600
+_STEPS = {"alternating": 20, "hypergradient": 3000}
+_MOST_VALUES = 20_000  # of the reduced problem, for Nelder-Mead
+_CURVE_POINTS = 30
+Path = Iterator[tuple[Tensor, Tensor, int]]  # x, y, and the evaluations so far
 
 
 def jobs(names: object, sizes: object, seeds: object, scale: str) -> list[Job]:
@@ -48,30 +51,82 @@ def _job(name: str, n: int, seeds: list[int], scale: str) -> Job:
 
 
 def solve(name: str, n: int, solver: str, seed: int) -> dict[str, Any]:
-    """From x = y = 0. The error is ‖(x, y) − (x*, y*)‖ / ‖(x*, y*)‖."""
+    """From x = y = 0, after the same survey. All but ZoCP are stopped at `TARGET`."""
     problem, zero = family(name, n, seed), torch.zeros(n, dtype=torch.float64)
-    flat = partial(FlatLoss, x_shape=zero.shape, y_shape=zero.shape, batched=True)
-    upper, lower = flat("upper", problem.upper), flat("lower", problem.lower)
-    x_rate = _safe_rate(problem) if solver == "hypergradient" else None
-    result = minimise(upper, lower, zero, zero, seed, ROUNDS, SOLVERS[solver], x_rate)
-    x_star = problem.solution()
-    optimum = torch.cat([x_star, problem.response(x_star)])
-    stride = max(1, len(result.history) // _CURVE_POINTS)
-    shown = [*result.history[:-1:stride], result.history[-1]]
-    errors = [float((torch.cat([p.x, p.y]) - optimum).norm() / optimum.norm()) for p in shown]
+    run, converged = Run(*problem.losses(), zero, zero, seed), None
+    if solver == "ZoCP":
+        run.minimise(ROUNDS)
+        converged = not run.doubt(run.here.phi)
+        points = [(each.x, each.y, each.evaluations) for each in run.history]
+        path = iter([*points, (run.here.x, run.here.phi, _spent(run.here))])
+    elif solver in ("BFGS", "Nelder-Mead"):
+        path = _by_scipy(problem, run.here, solver)
+    else:
+        path = _by_variant(run, solver)
+    curve = []
+    for x, y, evaluations in path:
+        curve.append((float(f"{problem.error(x, y):.3g}"), evaluations))
+        if curve[-1][0] <= TARGET and solver != "ZoCP":
+            break
+    errors, counts = zip(*curve[: -1 : max(1, len(curve) // _CURVE_POINTS)], curve[-1], strict=True)
     return {
-        "errors": [float(f"{error:.3g}") for error in errors],
-        "evaluations": [point.evaluations for point in shown],
-        "rounds": len(result.history),
-        "converged": result.converged,
+        "errors": list(errors),
+        "evaluations": list(counts),
+        "to_target": next((count for error, count in curve if error <= TARGET), None),
+        "converged": converged,
     }
 
 
-def _safe_rate(problem: Family) -> float:
-    """From the true curvature of F(x, φ(x)), which ZoCP is not told.
+def _spent(survey: Survey) -> int:
+    return survey.upper.evaluations + survey.lower.evaluations
 
-    With the probed rate, which sees only F, hypergradient descent diverges on RAND.
+
+def _by_variant(run: Run, name: str) -> Path:
+    """The shipped solver with another cap on its cuts, or with none."""
+    here = run.here
+    if name == "three cuts":
+        run.cuts = 3
+        run.tolerance *= 10  # far enough to pass the target
+        run.minimise(ROUNDS)
+        yield from ((each.x, each.y, each.evaluations) for each in run.history)
+        return
+    solver = here.solver(run.seed)
+    solver.cuts, solver.settings = [], replace(solver.settings, coupling=name)  # type: ignore[arg-type]
+    if name == "hypergradient":
+        gamma = variance_factor(len(here.x), solver.settings.directions)
+        solver.settings = replace(solver.settings, steps=1, x_rate=1 / (gamma * here.curvature))
+    for _ in range(_STEPS[name]):
+        solver.run_round()
+        yield solver.x, solver.y, _spent(here)
+
+
+def _by_scipy(problem: Family, here: Survey, method: str) -> Path:
+    """On f(x) = F(x, φ(x)). φ is exact, and is charged as one of ZoCP's lower solves.
+
+    BFGS takes ∇f by one tilted solve and central differences along every axis.
     """
-    n, jacobian = len(problem.a), problem.J * (1 + problem.wiggle)
-    curvature = torch.linalg.matrix_norm(jacobian.T * problem.D @ jacobian, ord=2)
-    return 1 / (variance_factor(n, min(10, n)) * (problem.omega + float(curvature)))
+    before, n = _spent(here), len(here.x)
+    here.problem.lower_solve(here.phi, None)
+    solve_cost, values, points = _spent(here) - before, 0, []
+    cost = 2 * solve_cost + 6 * n + 2 if method == "BFGS" else solve_cost + 1
+
+    def reduced(x: np.ndarray) -> Any:
+        nonlocal values
+        values += 1
+        point = torch.tensor(x)
+        value = float(problem.upper(point, problem.response(point)))
+        return (value, problem.reduced_gradient(point).numpy()) if method == "BFGS" else value
+
+    options = {"gtol": 1e-9}
+    if method == "Nelder-Mead":
+        simplex = np.vstack([np.zeros(n), here.distance / n**0.5 * np.eye(n)])
+        options = {"maxfev": _MOST_VALUES, "adaptive": True, "initial_simplex": simplex}
+    optimize.minimize(
+        reduced,
+        np.zeros(n),
+        method=method,
+        jac=method == "BFGS",
+        options=options,
+        callback=lambda x: points.append((torch.tensor(x), before + values * cost)),
+    )
+    return ((x, problem.response(x), spent) for x, spent in points)

@@ -4,14 +4,28 @@ F = (ω/2)‖x − a‖² + ½(y − b)ᵀD(y − b) and g = ½(y − Js(x))ᵀA
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from leap_core.errors import check_choice
+from leap_core.optim.function_problem import FlatLoss, Loss
 from leap_core.seeds import derive_seed
 
 FAMILIES = ("Q", "FLAT", "NL", "RAND")
+
+
+class KnownLoss(FlatLoss):
+    """A loss whose gradient in y is written out, which is five times as fast as autograd."""
+
+    def __init__(self, name: str, loss: Loss, gradient: Loss, n: int) -> None:
+        super().__init__(name, loss, torch.Size([n]), torch.Size([n]), batched=True)
+        self.gradient = gradient
+
+    def y_gradient(self, x: Tensor, y: Tensor) -> Tensor:
+        self.evaluations += 1
+        return self.gradient(x, y)
 
 
 @dataclass(frozen=True)
@@ -36,14 +50,34 @@ class Family:
         residual = y - self.response(x)
         return (residual @ self.A * residual).sum(-1) / 2
 
+    def losses(self) -> tuple[KnownLoss, KnownLoss]:
+        n = len(self.a)
+        return (
+            KnownLoss("upper", self.upper, lambda x, y: self.D * (y - self.b), n),
+            KnownLoss("lower", self.lower, lambda x, y: self.A @ (y - self.response(x)), n),
+        )
+
+    def reduced_gradient(self, x: Tensor) -> Tensor:
+        """The gradient of F(x, φ(x))."""
+        pull = self.D * (self.response(x) - self.b)
+        return self.omega * (x - self.a) + (1 + self.wiggle * x.cos()) * (pull @ self.J)
+
+    @cached_property
+    def optimum(self) -> Tensor:
+        x = self.solution()
+        return torch.cat([x, self.response(x)])
+
+    def error(self, x: Tensor, y: Tensor) -> float:
+        """‖(x, y) − (x*, y*)‖ / ‖(x*, y*)‖."""
+        return float((torch.cat([x, y]) - self.optimum).norm() / self.optimum.norm())
+
     def solution(self) -> Tensor:
         """x*, by Gauss-Newton on F(x, φ(x)). Where s is linear, its first step is exact."""
         x, identity = torch.zeros_like(self.a), torch.eye(len(self.a), dtype=torch.float64)
         for _ in range(200):
             jacobian = self.J * (1 + self.wiggle * x.cos())
-            weighted = jacobian.T * self.D
-            gradient = self.omega * (x - self.a) + weighted @ (self.response(x) - self.b)
-            x = x - torch.linalg.solve(self.omega * identity + weighted @ jacobian, gradient)
+            hessian = self.omega * identity + jacobian.T * self.D @ jacobian
+            x = x - torch.linalg.solve(hessian, self.reduced_gradient(x))
         return x
 
 

@@ -1,0 +1,85 @@
+"""A run of `zocp` is right, or says that it is not."""
+
+import pytest
+import torch
+
+from leap_core import zocp
+from leap_paper.chapters.zocp.rescaled import RIGHT, trial
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def follows(x, y):
+    return (y - x).square().sum()
+
+
+def run(upper, lower=follows, start=(0.0,), dtype=torch.float64, rounds=100):
+    x0 = torch.tensor(start, dtype=dtype)
+    return zocp(lambda x, y: upper(x, y).sum(), lower, x0, torch.zeros_like(x0), rounds=rounds)
+
+
+SOLVED = {
+    "no gradient in y": (lambda x, y: (y.detach() - 2) ** 2, {}, 2),
+    "half a gradient in y": (lambda x, y: (y.detach() - 2) ** 2 + y**2, {}, 1),
+    "through numpy": (lambda x, y: torch.tensor((y.numpy() - 2) ** 2), {}, 2),
+    "half a lower gradient": (
+        lambda x, y: (y - 1) ** 2,
+        {"lower": lambda x, y: (y**2 - x * y.detach()).sum()},
+        2,
+    ),
+    "far in float32": (lambda x, y: (y - 1e4) ** 2, {"dtype": torch.float32}, 1e4),
+    "tiny": (lambda x, y: (1e6 * y - 1) ** 2, {}, 1e-6),
+    "from a maximum": (lambda x, y: (y**2 - 1) ** 2, {}, 1),
+    "from an inflection": (lambda x, y: y**3 + y**4, {}, 0.75),
+    "from the solution": (lambda x, y: x**2 + y**2, {}, 0),
+    "linear in y": (lambda x, y: x**2 + y, {}, 0.5),
+    "a large constant": (lambda x, y: (y - 0.1) ** 2 + 1e6, {"dtype": torch.float32}, 0.1),
+    "a curved lower problem": (
+        lambda x, y: x**2 / 2 - y,
+        {"lower": lambda x, y: (y.exp() - x * y).sum(), "start": (1.5,)},
+        1,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SOLVED)
+def test_is_solved(name):
+    upper, options, size = SOLVED[name]
+    result = run(upper, **options)
+    assert result.converged and abs(result.x.item()) == pytest.approx(size, rel=1e-4, abs=1e-12)
+
+
+def test_a_line_of_solutions_is_no_fault():
+    result = run(lambda x, y: (y.sum() - 2) ** 2, start=(0.0, 0.0))
+    assert result.converged and result.x.sum().item() == pytest.approx(2, rel=1e-5)
+
+
+def test_y_leaves_a_maximum_of_the_lower_loss():
+    result = run(lambda x, y: x**2, lambda x, y: (((y - x) ** 2 - 1) ** 2).sum())
+    assert result.converged and abs(result.y.item()) == pytest.approx(1, rel=1e-5)
+
+
+def weighted(*weights):
+    return lambda x, y: torch.tensor(weights) * (y - 1) ** 2
+
+
+@pytest.mark.parametrize(
+    ("upper", "lower", "reason"),
+    [
+        (weighted(1e6, 1), follows, "from the solution"),
+        (weighted(1e12, 1), follows, "from the solution|not at a minimum"),
+        (weighted(1, 1), lambda x, y: weighted(1, 1e-9)(x, y - x + 1).sum(), "lower problem"),
+        (lambda x, y: y, follows, "no curvature|from the solution"),
+    ],
+    ids=["stiff", "stiffer than rounding", "a flat lower loss", "no minimum"],
+)
+def test_what_is_not_solved_says_why(upper, lower, reason):
+    with pytest.warns(RuntimeWarning, match=reason):
+        assert not run(upper, lower, start=(0.0, 0.0), rounds=30).converged
+
+
+@pytest.mark.parametrize("precision", RIGHT)
+def test_rescaled_and_shifted_runs_are_right_or_say_so(precision):
+    trials = [trial(seed, precision) for seed in range(10)]
+    assert [each for each in trials if each["converged"] and not each["right"]] == []
+    assert sum(each["right"] and each["converged"] for each in trials) >= 9
