@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from filelock import FileLock
 
@@ -25,8 +25,15 @@ from leap_core.storage import cache_dir, digest
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"LEAP")
-_FIELD_TYPES = {"text": str, "logprobs": list | None, "outcome": str, "prompt_tokens": int}
-_FIELD_TYPES |= {"reply_tokens": int, "unknown_tokens": int, "shortened": bool}
+_FIELD_TYPES: dict[str, Any] = {
+    "text": str,
+    "logprobs": list | None,
+    "outcome": str,
+    "prompt_tokens": int,
+    "reply_tokens": int,
+    "unknown_tokens": int,
+    "shortened": bool,
+}
 # SQLite writes a row's columns end to end, so rows can be found whatever befell the pages' order.
 _RAW_REPLY = re.compile(rb'([0-9a-f]{32})(\{"text": "(?:[ !#-\[\]-~]|\\.)*+", [ -z]*\})')
 _RAW_CHECK = re.compile(rb"([0-9a-f]{32})(sha:[0-9a-f]{16})")
@@ -74,7 +81,8 @@ class Ledger:
         if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
             raise InputError(f"{self.path} is a database, but not a LEAP ledger. {_WAY_ON}")
         if (version := database.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
-            raise InputError(f"{self.path} has ledger format {version}; it needs a newer LEAP.")
+            cause = f"has ledger format {version}: it needs a newer LEAP, or is damaged"
+            raise InputError(f"{self.path} {cause}. {_WAY_ON}")
 
     def _read(self, database: sqlite3.Connection, keys: list[str]) -> dict[str, Reply]:
         query = "SELECT reply, NULL FROM replies WHERE key = ?"
