@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import CONFIG_MAPPING, AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 END_OF_TEXT, END_OF_TURN = "<|endoftext|>", "<|end|>"
 TURNS = (
@@ -57,6 +57,8 @@ FAMILIES = {
     "phi2": Family("phi", None, END_OF_TEXT),
     "phi3": Family("phi3", eos=END_OF_TEXT),
 }
+if "gemma4_text" not in CONFIG_MAPPING:  # it is newer than the oldest transformers that we allow
+    del FAMILIES["gemma4"]
 
 
 def write_family(name, folder, **saving):

@@ -16,9 +16,10 @@ from leap_core.models.batching import Batcher, by_length
 from leap_core.models.language_model import Ids, LanguageModel, frozen_precision, precision_name
 from leap_core.models.loading import loading_from, model_folder, model_revision
 from leap_core.models.tokens import Tokens
-from leap_core.storage import build_once, cache_dir
+from leap_core.storage import build_once, cache_dir, file_checksum
 
 _BATCH_TOKENS = 2048
+_CHECKSUM = "model.sha256"
 _INT8 = "smoothed-int8"  # names replies in the ledger: change it if the conversion changes
 
 
@@ -130,11 +131,15 @@ class QuantisedT5:
         self.tokenizer = tokens.tokenizer
         folder = cache_dir() / "ctranslate2" / f"{model_revision(model)}-{_INT8}"
         build_once(folder, lambda partial: self._convert(model_folder(model), partial))
+        weights, checksum = folder / "model.bin", folder / _CHECKSUM
         try:
+            # The first release wrote no checksum.
+            if checksum.exists() and checksum.read_text() != file_checksum(weights):
+                raise ValueError("The weights differ from their checksum.")
             self.translator = ctranslate2.Translator(
                 str(folder), compute_type="int8", intra_threads=torch.get_num_threads()
             )
-        except (RuntimeError, ValueError) as error:
+        except (OSError, RuntimeError, ValueError) as error:
             raise InputError(f"{folder} is damaged. Delete it, and it is made again.") from error
 
     def write(self, prompts: Sequence[Ids], most: int) -> list[Ids]:
@@ -171,6 +176,7 @@ class QuantisedT5:
                 return model
 
         Smoothing(str(source)).convert(str(target), quantization="int8")
+        (target / _CHECKSUM).write_text(file_checksum(target / "model.bin"))
 
     def _spelt(self, rows: Sequence[Ids]) -> list[list[str]]:
         return [self.tokenizer.convert_ids_to_tokens(row) for row in rows]

@@ -64,7 +64,9 @@ def test_a_damaged_converted_model_is_made_again_once_deleted(tiny, tmp_path, mo
     monkeypatch.setenv("LEAP_CACHE_DIR", str(tmp_path))
     replies = ask(folder)
     (path,) = tmp_path.glob("ctranslate2/*/model.bin")
-    path.write_bytes(path.read_bytes()[:100])
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
     with pytest.raises(InputError, match=f"{path.parent.name} is damaged. Delete it"):
         ask(folder)
     shutil.rmtree(path.parent)

@@ -1,0 +1,144 @@
+"""Damage gets one line that names the file, and following that line costs no call."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from released import NEW_ROWS, RUNS, URL, surroundings
+
+import leap_core
+from leap_core import InputError
+from leap_core.tuning import defaults
+from leap_core.tuning import folder as layout
+
+SAMPLES = Path(__file__).parents[1] / "release" / "samples"
+FILES = [
+    "hint_writer/adapter_model.safetensors",
+    "adapter/model.safetensors",
+    "adapter/tokenizer.json",
+    "edge_only/config.json",
+    "edge_only/tokenizer_config.json",
+]
+
+
+def flip_a_bit(path, at=-8):
+    content = bytearray(path.read_bytes())
+    content[at] ^= 1
+    path.write_bytes(content)
+
+
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[:100])
+
+
+def alter_the_budget(path):
+    flip_a_bit(path, path.read_bytes().index(b"200", path.read_bytes().index(b"budget")))
+
+
+def tune(home, name="new", **changes):
+    options = RUNS["endpoint"] | {"edge": "google/flan-t5-small", "ledger": home / "ledger.sqlite"}
+    return leap_core.tune(home / "rows.csv", "text", "mood", home / name, **options | changes)
+
+
+def predictions(home, name):
+    tuned = leap_core.load(home / name, base_url=URL, ledger=home / "ledger.sqlite")
+    return tuned.predict(NEW_ROWS, cloud_share=0.5)
+
+
+def assert_names(path, action):
+    with pytest.raises(InputError) as refusal:
+        action()
+    assert str(refusal.value).startswith(f"{path} is damaged") and "\n" not in str(refusal.value)
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    """The released samples, and a new folder that its budget left with a checkpoint."""
+    home = shutil.copytree(SAMPLES, tmp_path_factory.mktemp("damage") / "samples")
+    with surroundings(home) as server, pytest.MonkeyPatch.context() as patch:
+        for name, value in {"rounds": 3, "steps": 2, "lower_steps": 1}.items():
+            patch.setitem(defaults.RECIPE, name, value)
+        assert tune(home).report["out_of_budget"]
+        yield home, server
+
+
+@pytest.fixture
+def home(original, tmp_path):
+    original[1].requests.clear()
+    return shutil.copytree(original[0], tmp_path / "samples")
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize(
+    ("folder", "harm"),
+    [
+        *(("new", harm) for harm in (flip_a_bit, cut_short, Path.unlink)),
+        *(("endpoint", harm) for harm in (cut_short, Path.unlink)),  # which has no checksums
+    ],
+)
+def test_a_damaged_file_is_named_before_any_call(original, home, folder, harm, name):
+    harm(path := home / folder / name)
+    assert_names(path, lambda: predictions(home, folder))
+    assert not original[1].requests
+
+
+@pytest.mark.parametrize("name", ["adapter/model.safetensors", "edge_only/tokenizer.json"])
+def test_the_same_command_mends_a_folder_from_the_ledger(original, home, name):
+    flip_a_bit(home / "new" / name)
+    tune(home)
+    assert (home / "new" / name).read_bytes() == (original[0] / "new" / name).read_bytes()
+    assert not original[1].requests
+
+
+@pytest.mark.parametrize("harm", [flip_a_bit, cut_short, alter_the_budget])
+def test_a_damaged_checkpoint_is_no_dead_end(original, home, harm):
+    (home / "new" / layout.MANIFEST).unlink()
+    harm(path := home / "new" / layout.CHECKPOINT)
+    assert_names(path, lambda: tune(home))
+    path.unlink()
+    tune(home)
+    files = [layout.read_manifest(each / "new")["files"] for each in (home, original[0])]
+    assert files[0] == files[1] and not original[1].requests
+
+
+@pytest.mark.parametrize("harm", [cut_short, alter_the_budget])
+def test_a_damaged_manifest_is_named(home, harm):
+    harm(path := home / "new" / layout.MANIFEST)
+    assert_names(path, lambda: leap_core.load(home / "new"))
+
+
+def test_other_files_in_a_folder_are_no_damage(home):
+    (home / "new" / "adapter" / "notes.json").write_text("mine")
+    assert layout.is_whole(home / "new")
+
+
+def test_a_folder_of_selected_hints_needs_no_blend(tmp_path):
+    (tmp_path / "head.json").write_text("[1]")
+    manifest = {"format_version": layout.SELECTED_VERSION, "hints": "selected", "budget": 1}
+    manifest |= {"settings": {}, "inputs": [], "task": {}, "report": {2: (1, 2)}}
+    layout.write_manifest(tmp_path, manifest, ["head.json"])
+    assert layout.is_whole(tmp_path)
+    (tmp_path / "head.json").write_text("[2]")
+    assert not layout.is_whole(tmp_path)
+
+
+def test_a_folder_holds_no_full_path_that_was_not_given(home, monkeypatch):
+    shutil.copytree(next(home.glob("hub/*small/snapshots/*")), home / "models" / "mine")
+    monkeypatch.chdir(home)
+    tune(Path(), "relative", edge="models/mine", budget=60)
+    files = [path for path in (home / "relative").rglob("*") if path.is_file()]
+    assert [path for path in files if home.parent.name.encode() in path.read_bytes()] == []
+    monkeypatch.chdir(home.parent)
+    moved = home.rename(home.parent / "moved")
+    assert len(predictions(moved, "relative")) == len(NEW_ROWS)
+    (moved / "relative").rename(home.parent / "apart")
+    with pytest.raises(InputError, match=r"needs the model in \./models/mine"):
+        predictions(home.parent, "apart")
+
+
+def test_the_winner_is_chosen_on_the_selection_rows(original):
+    manifest = json.loads((original[0] / "new" / layout.MANIFEST).read_text())
+    scores, report = manifest["selection"], manifest["report"]
+    assert scores["sandwich"] == report["curve"][report["best_round"]]["selection"]
+    assert (manifest["winner"] == "edge") == (scores["edge only"] >= scores["sandwich"])
