@@ -4,11 +4,14 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 BUILD := $(BIN)/jupyter-book build book/ --warningiserror --keep-going
 FRESH := $(CURDIR)/runs/fresh
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+QUICK := tests/agent tests/files tests/models tests/optim tests/tasks tests/cloud/test_ledger.py \
+	$(addprefix tests/experiments/,datasets test_baselines.py test_golden.py test_verify.py)
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: all install book proofs lint test
+.PHONY: all install book proofs lint quick test pytest gpu
 
 all: $(INSTALLED)
 	mkdir -p "$(FRESH)"
@@ -29,9 +32,23 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The strict build of the book is one of the tests, so that it shares the two cores with the rest.
-test: lint
-	$(BIN)/pytest -n 2 --dist loadfile --durations 10
+quick: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	HF_HUB_OFFLINE=1 $(PYTEST) -m "not real_model" $(QUICK)
+
+# Side by side, since mypy uses one core. The strict build of the book is one of the tests.
+test: $(INSTALLED)
+	$(MAKE) --jobs 2 --no-print-directory lint pytest
+
+pytest: $(INSTALLED)
+	$(PYTEST) --durations 10
+
+# Nothing is downloaded: the models are built from their configurations.
+gpu: $(INSTALLED)
+	$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch sees no GPU")'
+	HF_HUB_OFFLINE=1 LEAP_TEST_GPU=1 $(BIN)/pytest tests/test_cuda.py
+	HF_HUB_OFFLINE=1 $(BIN)/python -m leap_paper.chapters.speed.gpu
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "LEAP needs Python 3.11 or newer")'

@@ -1,4 +1,6 @@
+import gc
 import os
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,35 @@ if os.environ.get("LEAP_TEST_GPU") != "1":
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
 for name in ("LEAP_DATA_DIR", "LEAP_API_KEY", "OPENAI_API_KEY", "LEAP_BOOK_RUNS"):
     os.environ.pop(name, None)
+TESTS = Path(__file__).parent
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(TESTS / "startup"), os.environ.get("PYTHONPATH")])
+)
+gc.set_threshold(100_000)  # as in startup/sitecustomize.py
+
+# Two processes take the files in this order. A long one that came last would leave a core idle.
+LONGEST_FIRST = [
+    "book/test_build.py",
+    "book/test_notebooks.py",
+    "tuning",
+    "release",
+    "proofs",
+    "cloud",
+    "agent/test_real_models.py",
+    "experiments/test_cluster.py",
+    "experiments/test_packaging.py",
+    "test_cli.py",
+    "test_cuda.py",
+]
+
+
+def pytest_collection_modifyitems(items):
+    def place(item):
+        inside = (item.path.is_relative_to(TESTS / name) for name in LONGEST_FIRST)
+        return [*inside, True].index(True)
+
+    items.sort(key=place)
+    gc.freeze()  # the libraries are loaded by now, and no later collection need visit them
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -6,12 +6,14 @@ from types import SimpleNamespace
 
 import torch
 from sandwiches import CPU, SPLITS, RuleCloud, build
+from transformers import Qwen2ForCausalLM
 
 from leap_core.tasks.task import Row
 from leap_paper.baselines.mezo import cloud_scores, mezo_steps
+from leap_paper.chapters.speed import gpu
 from leap_paper.chapters.speed.call_savings import savings
 from leap_paper.chapters.speed.gauges import median_ratio, peak_bytes
-from leap_paper.chapters.speed.suite import TARGETS, summary
+from leap_paper.chapters.speed.suite import TARGETS, headline, summary
 
 
 def test_the_peak_counts_what_is_held_at_once_and_nothing_older():
@@ -36,6 +38,19 @@ def test_the_command_prints_every_key():
     assert all(figures[key] > 0 and key in summary(figures) for key in TARGETS)
     written = figures["details"]["perturbation"]
     assert written["identical_hints"] == written["hints"] == 64 and written["changed_hints"]
+
+
+def test_the_gpus_benchmark_writes_a_record_at_tiny_size():
+    record = gpu.measure("smoke", "cpu")
+    assert record.path.parent.name == "gpu" and record.inputs == {"device": "cpu"}
+    assert all(ratio is None or ratio > 0 for ratio in headline(record, []).values())
+    assert record.results["perturbation"]["changed_hints"]
+
+
+def test_the_gpus_edge_model_has_the_papers_size():
+    with torch.device("meta"):
+        model = Qwen2ForCausalLM(gpu.edge_configuration("laptop"))
+    assert round(model.num_parameters() / 1e9, 1) == 0.5
 
 
 def loops(**curves):

@@ -74,8 +74,8 @@ def test_every_job_of_the_book_finds_its_committed_record_and_every_record_has_a
     found = {f"{job.experiment}/{job.name}": store.committed_record(job) for job in book_jobs()}
     assert [name for name, record in found.items() if not record] == []
     committed = store.records_in(store.committed_dir())
-    # The jobs of `smoothness` belong to the proofs, which leap_paper does not import.
-    ours = {record.path for record in committed if record.experiment != "smoothness"}
+    # The jobs of `smoothness` belong to the proofs, and that of `gpu` needs one.
+    ours = {record.path for record in committed if record.experiment not in ("smoothness", "gpu")}
     assert {record.path for record in found.values()} == ours
 
 

@@ -13,7 +13,7 @@ from leap_core.models.loading import model_folder, resolve_device
 from leap_paper.chapters.speed import call_savings, hints
 from leap_paper.chapters.speed.cloud import cloud_speed
 from leap_paper.chapters.speed.scaling import scaling
-from leap_paper.chapters.speed.subjects import subjects
+from leap_paper.chapters.speed.subjects import Subjects, subjects
 from leap_paper.harness.parameters import SCALES
 from leap_paper.harness.setup import Setup
 from leap_paper.records.job import Job
@@ -44,8 +44,8 @@ def bench(scale: str, device: str) -> dict[str, Any]:
     }
 
 
-def headline(ratios: Record, counted: Sequence[Record]) -> dict[str, Any]:
-    results = ratios.results
+def headline(measured: Record, counted: Sequence[Record]) -> dict[str, Any]:
+    results = measured.results
     return {
         "perturbation_speedup": results["perturbation"]["speedup"],
         "perturbation_overhead": results["perturbation"]["overhead"],
@@ -83,14 +83,14 @@ def book_jobs(setup: Setup) -> list[Job]:
 
 
 def ratios_job(scale: str, device: str) -> Job:
-    return _job("ratios", scale, device, _ratios)
+    return timing_job("bench", "ratios", scale, device, _usual_ratios)
 
 
 def scaling_job(scale: str, device: str) -> Job:
-    return _job("scaling", scale, device, lambda *given: {"lines": scaling(*given)})
+    return timing_job("bench", "scaling", scale, device, lambda *given: {"lines": scaling(*given)})
 
 
-def _job(name: str, scale: str, device: str, measure: Measure) -> Job:
+def timing_job(experiment: str, name: str, scale: str, device: str, measure: Measure) -> Job:
     scale = "smoke" if check_choice("scale", scale, SCALES) == "smoke" else "laptop"
     where, repeats = resolve_device(device), 1 if scale == "smoke" else 3
 
@@ -100,7 +100,7 @@ def _job(name: str, scale: str, device: str, measure: Measure) -> Job:
 
     settings = {"scale": scale, "measure": name, "repeats": repeats}
     return Job(
-        "bench",
+        experiment,
         f"{name}-{scale}",
         METHOD_VERSION,
         settings,
@@ -110,8 +110,11 @@ def _job(name: str, scale: str, device: str, measure: Measure) -> Job:
     )
 
 
-def _ratios(scale: str, device: torch.device, scratch: Path, repeats: int) -> dict[str, Any]:
-    chosen = subjects(scale, device, scratch)
+def _usual_ratios(scale: str, device: torch.device, scratch: Path, repeats: int) -> dict[str, Any]:
+    return ratios(subjects(scale, device, scratch), device, scratch, repeats)
+
+
+def ratios(chosen: Subjects, device: torch.device, scratch: Path, repeats: int) -> dict[str, Any]:
     folder, rows = model_folder(chosen.edge), chosen.rows
     writer = hints.fixed_length_writer(folder, rows, device)
     results: dict[str, Any] = {"pretrained": chosen.pretrained, "rows": chosen.source}
