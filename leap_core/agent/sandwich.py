@@ -108,8 +108,9 @@ class Sandwich:
 
     def chat_as_released(self) -> None:
         """For a run that the first release began."""
-        for part in filter(None, (self.writer, self.adapter)):
-            part.model.tokens.chat_as_released()
+        for part in (self.writer, self.adapter):
+            if part:
+                part.model.tokens.chat_as_released()
 
     def forget(self) -> None:
         """Drop all that grows with the number of rows seen."""
