@@ -44,7 +44,7 @@ def reproduce(
         print(f"{len(workers)} workers at {scheduler}; runs wait until one is free.", flush=True)
         os.environ[cluster.ADDRESS_VARIABLE] = scheduler
 
-    given = {name: value for name, value in options.items() if value not in (None, "auto")}
+    given = {name: value for name, value in options.items() if value and value != "auto"}
     if device := given.get("device"):
         from leap_core.models.loading import resolve_device  # torch takes seconds to import
 
@@ -60,7 +60,7 @@ def reproduce(
         raise LeapError("Nothing was reproduced: the data or the models are not at hand.")
 
 
-def _execute(name: str, notebook: Path, scale: str, options: dict[str, str | None]) -> None:
+def _execute(name: str, notebook: Path, scale: str, options: dict[str, str]) -> None:
     try:
         import papermill
     except ImportError as error:
