@@ -51,8 +51,15 @@ class Blend:
         if task.kind != "choice":
             sure = self.threshold is None or opinion.logprobs[0] >= self.threshold
             return opinion.answer if sure or read is None else read
-        scores = _features(task, row, read, opinion) @ [self.adapter, self.cloud]
-        return task.options(row)[int((scores + (self.bias or 0)).argmax())]
+        return task.options(row)[int(self._scores(task, row, read, opinion).argmax())]
+
+    def chance(self, task: Task, row: Row, read: str | None, opinion: Opinion) -> float:
+        """The probability of the option that `answer` chooses."""
+        scores = self._scores(task, row, read, opinion)
+        return float(np.exp(scores.max() - logsumexp(scores)))
+
+    def _scores(self, task: Task, row: Row, read: str | None, opinion: Opinion) -> np.ndarray:
+        return _features(task, row, read, opinion) @ [self.adapter, self.cloud] + (self.bias or 0)
 
 
 def fit_blend(

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 
+from leap_core.tasks.task import Task
+
 LONGEST_CALL = 500
 _MOST_BITS = 2000
 _DECIMALS = 10
@@ -22,6 +24,18 @@ _OPERATIONS: dict[type, Callable[[Fraction, Fraction], Fraction]] = {
 
 class ToolError(ValueError):
     """The text holds no call that a tool can answer."""
+
+
+def answer_of(task: Task, text: str) -> str | None:
+    """What a model's text comes to: the text itself, or in a task with a tool its call's result."""
+    try:
+        return (run_call(text) if task.kind == "tool" else text) or None
+    except ToolError:
+        return None
+
+
+def numbers_in(text: str) -> list[str]:
+    return [each.replace(",", "") for each in re.findall(r"\d+(?:,\d{3})*(?:\.\d+)?", text)]
 
 
 def run_call(text: str) -> str:

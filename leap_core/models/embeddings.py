@@ -26,11 +26,21 @@ class Embedder:
         self._known: dict[str, Tensor] = {}
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
+        """On the CPU. Each text is encoded once."""
         if new := [text for text in dict.fromkeys(texts) if text not in self._known]:
-            ids = self.tokenizer(new, truncation=True, max_length=_LONGEST).input_ids
-            vectors = self.batcher.map(ids, lambda batch: self._embed([ids[i] for i in batch]))
-            self._known.update(zip(new, vectors, strict=True))
+            self._known.update(zip(new, self.encode(new).cpu(), strict=True))
         return torch.stack([self._known[text] for text in texts])
+
+    def encode(self, texts: Sequence[str]) -> Tensor:
+        """On the encoder's device, and with nothing remembered."""
+        ids = self.tokenizer(list(texts), truncation=True, max_length=_LONGEST).input_ids
+        return torch.stack(self.batcher.map(ids, lambda b: self._embed([ids[i] for i in b])))
+
+    def fits(self, text: str) -> bool:
+        return len(self.tokenizer(text, verbose=False).input_ids) <= _LONGEST
+
+    def cannot_spell(self, text: str) -> bool:
+        return self.tokenizer.unk_token_id in self.tokenizer(text, verbose=False).input_ids
 
     def similarities(self, ours: Sequence[str], theirs: Sequence[str]) -> list[float]:
         """The cosine of each pair."""
@@ -40,4 +50,4 @@ class Embedder:
     def _embed(self, ids: list[list[int]]) -> list[Tensor]:
         inputs = self.tokenizer.pad({"input_ids": ids}, return_tensors="pt").to(self.device)
         sums = (self.encoder(**inputs)[0] * inputs["attention_mask"][..., None]).sum(dim=1)
-        return list(torch.nn.functional.normalize(sums.float(), dim=1).cpu())
+        return list(torch.nn.functional.normalize(sums.float(), dim=1))

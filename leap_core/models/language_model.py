@@ -79,7 +79,7 @@ class LanguageModel:
         if causal:
             inputs["logits_to_keep"] = 1
         else:
-            inputs["decoder_input_ids"] = self._pad([[self._start]] * len(prompts))[0]
+            inputs["decoder_input_ids"] = self.pad([[self._start]] * len(prompts))[0]
         finished = torch.zeros(len(prompts), dtype=torch.bool, device=self.device)
         for _ in range(most):
             output = self.module(**inputs, use_cache=True)
@@ -109,12 +109,12 @@ class LanguageModel:
     def log_likelihood(self, prompts: Sequence[Ids], targets: Sequence[Ids]) -> Tensor:
         """log p(target | prompt) for each pair. A prompt that recurs is encoded once."""
         if self.tokens.causal:
-            labels, mask = self._pad(targets, left=True)
+            labels, mask = self.pad(targets, left=True)
             joined = [prompt + target[:-1] for prompt, target in zip(prompts, targets, strict=True)]
             inputs = {**self._causal_inputs(joined), "logits_to_keep": labels.shape[1]}
         else:
-            labels, mask = self._pad(targets)
-            shifted = self._pad([[self._start, *target[:-1]] for target in targets])[0]
+            labels, mask = self.pad(targets)
+            shifted = self.pad([[self._start, *target[:-1]] for target in targets])[0]
             inputs = {**self._encoded(prompts), "decoder_input_ids": shifted}
         logits = self.module(**inputs, use_cache=False).logits.float()
         losses = torch.nn.functional.cross_entropy(
@@ -132,7 +132,7 @@ class LanguageModel:
         return self.module.config.decoder_start_token_id
 
     def _causal_inputs(self, prompts: Sequence[Ids]) -> dict[str, Any]:
-        ids, mask = self._pad(prompts, left=True)
+        ids, mask = self.pad(prompts, left=True)
         positions = (mask.cumsum(dim=1) - 1).clamp(min=0)
         return {"input_ids": ids, "attention_mask": mask, "position_ids": positions}
 
@@ -142,13 +142,13 @@ class LanguageModel:
             states.clear()
         keys = [tuple(prompt) for prompt in prompts]
         if new := [key for key in dict.fromkeys(keys) if key not in states]:
-            ids, mask = self._pad([list(key) for key in new])
+            ids, mask = self.pad([list(key) for key in new])
             hidden = self.module.get_encoder()(input_ids=ids, attention_mask=mask)[0]
             states.update({key: row[: len(key)] for key, row in zip(new, hidden, strict=True)})
         hidden = torch.nn.utils.rnn.pad_sequence([states[key] for key in keys], batch_first=True)
-        return {"encoder_outputs": (hidden,), "attention_mask": self._pad(prompts)[1]}
+        return {"encoder_outputs": (hidden,), "attention_mask": self.pad(prompts)[1]}
 
-    def _pad(self, rows: Sequence[Ids], left: bool = False) -> tuple[Tensor, Tensor]:
+    def pad(self, rows: Sequence[Ids], left: bool = False) -> tuple[Tensor, Tensor]:
         width = max(map(len, rows))
         gaps = [[-1] * (width - len(row)) for row in rows]
         padded = [gap + row if left else row + gap for gap, row in zip(gaps, rows, strict=True)]

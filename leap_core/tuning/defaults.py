@@ -4,13 +4,15 @@ from typing import Any
 
 DEFAULT_BUDGET = 2500
 FEWEST_ROWS = 30  # distinct ones
-MOST_LABELS = 50  # more distinct answers than this are treated as free text
+FEW_LABELS = 50
+MOST_LABELS = 1000  # more distinct answers than this are treated as free text
+FEWEST_TO_HOLD_OUT = 10  # rows a label; with fewer, selected hints are cross-validated
+FEWEST_CALLS = 24  # for tuning with selected hints
 MOST_TRAINING_ROWS = 5000
 MOST_SELECTION_ROWS = 80
 MOST_TEST_ROWS = 200  # when they are split off; a test file is scored whole
-CALLS_PER_TEST_ROW = 3  # the plain cloud, the few-shot cloud and the sandwich
 
-# Where it differs from the book's. The manual's tickets case has the measurements behind it.
+# Of written hints, where it differs from the book's. The tickets case has the trials behind it.
 RECIPE: dict[str, Any] = {
     "estimator": "sampled",
     "rounds": 8,
@@ -20,4 +22,6 @@ RECIPE: dict[str, Any] = {
     "hint_rate": 0.03,
     "lower_steps": 8,
     "adapter_rate": 5e-4,
+    "max_cuts": 2,
+    "gaussian": True,
 }

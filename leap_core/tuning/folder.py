@@ -20,6 +20,8 @@ CHAT_VERSION = 2  # 1 knew no option of a chat template, and no end of a turn
 MANIFEST = "leap.json"  # written last: a folder with it is whole
 CHECKPOINT = "checkpoint.safetensors"
 WRITTEN_PARTS = HINT_WRITER, ADAPTER, EDGE_ONLY = "hint_writer", "adapter", "edge_only"
+EDGE = "edge"  # the one part of a folder with selected hints
+SELECTED_FILES = ROWS, TENSORS = "rows.json", "weights.safetensors"
 SCRATCH = ".partial"
 _LOCK = ".lock"
 _FREE = "the ledger still holds the replies"
@@ -128,8 +130,10 @@ def check_folder(folder: Path, plan: Plan) -> None:
     earlier = [read_manifest(folder)] if (folder / MANIFEST).exists() else []
     earlier += [read_checkpoint_header(folder)] if (folder / CHECKPOINT).exists() else []
     names = {path.name for path in folder.glob("*")}
-    # What is left of a run whose damaged checkpoint was deleted.
-    leftovers = WRITTEN_PARTS if EDGE_ONLY in names else ()
+    # What is left of a run whose damaged checkpoint was deleted, or that wrote no manifest.
+    leftovers: tuple[str, ...] = WRITTEN_PARTS if EDGE_ONLY in names else ()
+    if all((folder / EDGE / name).is_file() for name in SELECTED_FILES):
+        leftovers += (EDGE,)
     if not earlier and names - {_LOCK, SCRATCH, *leftovers}:
         raise InputError(f"{folder} is not empty and is no LEAP run. Choose another folder.")
     for saved in earlier:

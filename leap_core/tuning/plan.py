@@ -9,88 +9,173 @@ from typing import Any
 
 from leap_core.errors import InputError
 from leap_core.files import LabelledRow, label_key, labelled_from_records, read_labelled
-from leap_core.models.names import DEFAULT_EDGE, cloud_name
+from leap_core.models import names
 from leap_core.storage import digest
-from leap_core.tasks.task import Splits, Task
-from leap_core.tuning.defaults import CALLS_PER_TEST_ROW, FEWEST_ROWS, RECIPE
-from leap_core.tuning.splitting import split
-from leap_core.tuning.task_from_rows import as_row, infer_task
+from leap_core.tasks.task import Row, Splits, Task
+from leap_core.tuning import defaults
+from leap_core.tuning import task_from_rows as prompts
+from leap_core.tuning.kinds import Kind, infer_kind, kind_as_released
+from leap_core.tuning.label_warnings import label_warnings
+from leap_core.tuning.options import Options
+from leap_core.tuning.splitting import split, split_off_test
 
 Table = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
 class Plan:
+    options: Options
     inputs: list[str]
+    label: str
+    hints: str
     task: Task
     splits: Splits
     label_counts: dict[str, int]
-    cloud: str
-    base_url: str | None
-    edge: str
-    budget: int
-    seed: int
+    recipe: dict[str, Any]  # of written hints
+
+    @property
+    def budget(self) -> int:
+        return self.options.budget
+
+    @property
+    def seed(self) -> int:
+        return self.options.seed
+
+    @property
+    def base_url(self) -> str | None:
+        return self.options.base_url
+
+    @property
+    def cloud(self) -> str:
+        usual = names.SELECTING_CLOUD if self.hints == "selected" else names.DEFAULT_CLOUD
+        name = names.cloud_name(self.options.cloud, self.base_url, usual)
+        return name if self.base_url else _located(name)
+
+    @property
+    def edge(self) -> str:
+        return _located(self.options.edge or names.DEFAULT_EDGE)
+
+    @property
+    def encoder(self) -> str:
+        return _located(self.options.encoder or names.DEFAULT_ENCODER)
+
+    @property
+    def training(self) -> list[Row]:
+        return self.splits.upper + self.splits.lower
+
+    @property
+    def compared(self) -> int:
+        """The rows of the final comparison: the test rows, or some cross-validated ones."""
+        return len(self.splits.test) or min(len(self.training), defaults.MOST_TEST_ROWS)
 
     @property
     def reserved(self) -> int:
-        """Calls set aside for the final comparison."""
-        return CALLS_PER_TEST_ROW * len(self.splits.test)
+        """Calls set aside for that comparison. Cross-validation has asked for the sandwich's."""
+        return self.compared * (bool(self.splits.test) + 1 + self.options.examples)
+
+    @property
+    def warnings(self) -> list[str]:
+        options, labels = self.options, list(self.label_counts)
+        return label_warnings(self.task, labels, bool(options.template), not options.kind)
 
     @property
     def settings(self) -> dict[str, Any]:
         """What must be the same for a run to go on. It never says where an endpoint is."""
-        return {
+        options = self.options
+        settings = {
             "inputs": self.inputs,
             "rows": self.splits.fingerprint,
             "template": digest(self.task.stored()),
             "cloud": self.cloud,
             "endpoint": bool(self.base_url),
-            "edge": self.edge,
             "seed": self.seed,
-            "recipe": RECIPE,
         }
+        if self.hints == "written":
+            settings |= {"edge": self.edge, "recipe": self.recipe}
+        else:
+            settings |= {"hints": self.hints, "encoder": self.encoder}
+            settings |= {"edge": self.edge} if self.task.kind != "choice" else {}
+        later = {
+            "no_examples": not options.examples,
+            "reply_tokens": options.reply_tokens,
+            "extra_body": dict(options.extra_body or {}),
+        }
+        return settings | {name: value for name, value in later.items() if value}
 
 
 def make_plan(
     data: Table,
     inputs: str | Sequence[str],
     label: str,
-    template: str | None,
-    cloud: str | None,
-    base_url: str | None,
-    edge: str | None,
-    budget: int,
-    seed: int,
-    test: Table | None,
+    options: Options,
+    test: Table | None = None,
+    earlier: Mapping[str, Any] | None = None,
+    compare: bool = True,
 ) -> Plan:
+    """`earlier` is a run in the same folder. Without `compare`, no row or call is set aside."""
     inputs = [inputs] if isinstance(inputs, str) else list(inputs)
-    for name, value in (("budget", budget), ("seed", seed)):
-        if not isinstance(value, int):
-            raise InputError(f"`{name}` must be a whole number, not {value!r}.")
-    cloud = cloud_name(cloud, base_url)
+    names.cloud_name(options.cloud, options.base_url)
+    options.cloud_options  # noqa: B018 (it checks them)
     labelled = _read(data, inputs, label)
     counts = dict(sorted(Counter(row.label for row in labelled).items(), key=_commonest_first))
     if len(counts) == 1:
         raise InputError(f"Only one class: every row of {label!r} is {next(iter(counts))!r}.")
-    if len(labelled) < FEWEST_ROWS:
-        raise InputError(f"Too few rows: {len(labelled)}; tuning needs {FEWEST_ROWS}.")
-    task = infer_task(labelled, inputs, template)
-    held_out = (
-        None if test is None else [as_row(task, r, inputs) for r in _read(test, inputs, label)]
-    )
-    if held_out == []:
-        raise InputError("There are no test rows.")
-    splits = split(task, [as_row(task, row, inputs) for row in labelled], held_out, seed)
-    cloud = cloud if base_url else _located(cloud)
-    plan = Plan(
-        inputs, task, splits, counts, cloud, base_url, _located(edge or DEFAULT_EDGE), budget, seed
-    )
-    if budget < (least := plan.reserved + len(splits.selection)):
+    if len(labelled) < defaults.FEWEST_ROWS:
+        raise InputError(f"Too few rows: {len(labelled)}; tuning needs {defaults.FEWEST_ROWS}.")
+    hints = _hints(options, inputs, earlier)
+    recipe = (earlier or {}).get("settings", {}).get("recipe", defaults.RECIPE)
+    task = _task(labelled, inputs, options, hints, recipe)
+    rows, held_out = [prompts.as_row(task, row, inputs) for row in labelled], None
+    if test is not None:
+        held_out = [prompts.as_row(task, row, inputs) for row in _read(test, inputs, label)]
+        if not held_out:
+            raise InputError("There are no test rows.")
+    if hints == "written":
+        splits = split(task, rows, held_out, options.seed)
+    else:
+        splits = split_off_test(task, rows, held_out if compare else [], options.seed)
+    plan = Plan(options, inputs, label, hints, task, splits, counts, recipe)
+    reserved = plan.reserved if compare else 0
+    if plan.budget < (least := reserved + (len(splits.selection) or defaults.FEWEST_CALLS)):
         raise InputError(
-            f"A budget of {budget} is too small: the final comparison takes {plan.reserved} calls, "
+            f"A budget of {plan.budget} is too small: the final comparison takes {reserved} calls, "
             f"and {least} are needed before any tuning."
         )
     return plan
+
+
+def _hints(options: Options, inputs: list[str], earlier: Mapping[str, Any] | None) -> str:
+    is_rewrite = prompts.is_rewrite(options.template, inputs)
+    was_written = earlier is not None and "hints" not in earlier
+    hints = options.hints or (
+        "written" if options.edge or is_rewrite or was_written else "selected"
+    )
+    if hints == "selected" and is_rewrite:
+        raise InputError(
+            "A template without a column is a rewrite, which needs written hints: selected ones "
+            "would send rows' text. Leave out `hints`, or put a column in the template."
+        )
+    if hints == "written" and options.encoder:
+        raise InputError(
+            "`encoder` is for selected hints. Give `hints` as selected, or no encoder."
+        )
+    return hints
+
+
+def _task(
+    rows: list[LabelledRow], inputs: list[str], options: Options, hints: str, recipe: dict[str, Any]
+) -> Task:
+    # Only the first release's recipe leaves the cuts unstated.
+    if "max_cuts" not in recipe and not (options.kind or options.metric or options.tool):
+        return prompts.task_as_released(kind_as_released(rows, inputs), inputs, options.template)
+    kind = Kind() if options.tool else infer_kind(rows, inputs, options.kind)
+    if hints == "written":
+        return prompts.written_task(kind, inputs, options)
+    if options.edge and (kind.labels or kind.options):
+        raise InputError(
+            "With selected hints, a choice needs no `edge`: its model is the `encoder`."
+        )
+    return prompts.selected_task(kind, inputs, options)
 
 
 def _read(table: Table, inputs: list[str], label: str) -> list[LabelledRow]:

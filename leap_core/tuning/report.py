@@ -1,44 +1,79 @@
 """The held-out comparison, and what it allows one to say."""
 
 from collections.abc import Mapping, Sequence
-from statistics import fmean
+from dataclasses import replace
 from typing import Any
 
-from sklearn.metrics import f1_score
+import numpy as np
 
-from leap_core.tasks.intervals import interval, paired_interval
-from leap_core.tasks.metrics import score
+from leap_core.cloud.meter import Meter
+from leap_core.tasks.intervals import Statistic, interval, paired_interval
+from leap_core.tasks.metrics import label_numbers, macro_f1, overall, score, tallies
 from leap_core.tasks.task import Row, Task
+from leap_core.tuning.plan import Plan
 
-SANDWICH, PLAIN, FEW_SHOT, EDGE, TFIDF = (
+_ORDER = SANDWICH, PLAIN, FEW_SHOT, EDGE, TFIDF = (
     "sandwich", "plain cloud", "few-shot cloud", "edge only", "TF-IDF + logistic regression",
 )  # fmt: skip
 _FEWEST_TO_TELL = 30
+_FORMS = {"edge": "the edge alone", "cloud": "the cloud alone", "sandwich": "the sandwich"}
+
+
+def of_run(
+    plan: Plan, meter: Meter, rows: Sequence[Row], answers: Mapping[str, Sequence[str | None]]
+) -> dict[str, Any]:
+    """What the reports of both kinds of hints hold."""
+    methods = compare(plan.task, rows, {name: answers[name] for name in _ORDER if name in answers})
+    return {
+        "metric": plan.task.metric,
+        "splits": {name: len(part) for name, part in plan.splits.parts.items()},
+        "compared": len(rows),
+        "methods": methods,
+        "verdicts": verdicts(methods, len(rows)),
+        "budget": plan.budget,
+        "calls": meter.paid_calls,
+        "sent": meter.sent,
+        "retries": getattr(meter.cloud, "retries", 0),
+        "usage": dict(meter.usage),
+    }
 
 
 def compare(
     task: Task, rows: Sequence[Row], answers: Mapping[str, Sequence[str | None]]
 ) -> dict[str, dict[str, Any]]:
-    scores = {
-        name: [score(task, row, answer) for row, answer in zip(rows, given, strict=True)]
-        for name, given in answers.items()
-    }
-    truths, methods = [row.answer for row in rows], {}
+    ours, methods = answers[SANDWICH], {}
     for name, given in answers.items():
-        methods[name] = {
-            "score": fmean(scores[name]),
-            "interval": interval(scores[name]),
-            "sandwich_lead": fmean(scores[SANDWICH]) - fmean(scores[name]),
-            "lead_interval": paired_interval(scores[SANDWICH], scores[name]),
+        methods[name] = measure(task, rows, given) | {
+            "sandwich_lead": overall(task, rows, ours) - overall(task, rows, given),
+            "lead_interval": _lead_interval(task, rows, ours, given),
             "unanswered": sum(answer is None for answer in given),
         }
         if task.labels:
-            spelt = [answer or "" for answer in given]
-            f1 = f1_score(
-                truths, spelt, labels=sorted(set(truths)), average="macro", zero_division=0
-            )
-            methods[name]["macro_f1"] = float(f1)
+            methods[name]["macro_f1"] = overall(replace(task, metric="macro_f1"), rows, given)
     return methods
+
+
+def measure(task: Task, rows: Sequence[Row], answers: Sequence[str | None]) -> dict[str, Any]:
+    """The task's metric, with its 95% interval."""
+    bounds = interval(_by_row(task, rows, answers), _statistic(task))
+    return {"score": overall(task, rows, answers), "interval": bounds}
+
+
+def _lead_interval(
+    task: Task, rows: Sequence[Row], ours: Sequence[str | None], theirs: Sequence[str | None]
+) -> tuple[float, float]:
+    return paired_interval(_by_row(task, rows, ours), _by_row(task, rows, theirs), _statistic(task))
+
+
+def _by_row(task: Task, rows: Sequence[Row], answers: Sequence[str | None]) -> np.ndarray:
+    if task.metric != "macro_f1":
+        return np.array([score(task, row, each) for row, each in zip(rows, answers, strict=True)])
+    own = tallies(*label_numbers(task, rows, answers))
+    return np.pad(own, [(0, 0), (0, len(task.labels) - own.shape[1]), (0, 0)])[None]
+
+
+def _statistic(task: Task) -> Statistic:
+    return macro_f1 if task.metric == "macro_f1" else np.asarray
 
 
 def verdicts(methods: Mapping[str, Mapping[str, Any]], rows: int) -> list[str]:
@@ -46,7 +81,8 @@ def verdicts(methods: Mapping[str, Mapping[str, Any]], rows: int) -> list[str]:
     said = []
     if rows < _FEWEST_TO_TELL:
         said.append(f"{rows} test rows are too few to tell the methods apart: trust no lead below.")
-    for subject, rivals in (("The cloud", (EDGE, TFIDF)), ("Tuning", (PLAIN, FEW_SHOT))):
+    prompts = [name for name in (PLAIN, FEW_SHOT) if name in methods]
+    for subject, rivals in (("The cloud", [EDGE, TFIDF]), ("Tuning", prompts)):
         rival = min(rivals, key=lambda name: methods[name]["sandwich_lead"])
         lead, (low, high) = methods[rival]["sandwich_lead"], methods[rival]["lead_interval"]
         margin = f"{100 * lead:+.1f} points against {rival} ({100 * low:+.1f} to {100 * high:+.1f})"
@@ -62,8 +98,10 @@ def verdicts(methods: Mapping[str, Mapping[str, Any]], rows: int) -> list[str]:
 
 
 def summary(report: Mapping[str, Any]) -> str:
+    tested = report["splits"]["test"]
+    rows = f"{tested} held-out" if tested else f"{report['compared']} cross-validated"
     lines = [
-        f"{report['metric']} on {report['splits']['test']} held-out rows, in percent:",
+        f"{report['metric']} on {rows} rows, in percent:",
         f"{'':30}{'score':>6}{'95% interval':>16}{'macro-F1':>10}{'unanswered':>12}",
     ]
     for name, result in report["methods"].items():
@@ -73,8 +111,13 @@ def summary(report: Mapping[str, Any]) -> str:
             f"{name:30}{100 * result['score']:6.1f}{span:>16}{f1:>10}{result['unanswered']:12}"
         )
     usage, last = report["usage"], report["curve"][-1]
+    lines.append("")
+    if "form" in report:
+        lines.append(
+            f"`leap predict` will serve {_FORMS[report['form']]}, and send about "
+            f"{report['share_sent']:.0%} of the rows. {report['reason']}"
+        )
     lines += [
-        "",
         *report["verdicts"],
         f"Calls: {report['calls']} of a budget of {report['budget']}; {report['sent']} sent by the "
         f"last command, with {report['retries']} retries.",

@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Sequence
 
+from leap_core.agent.selected.folds import identity
 from leap_core.errors import InputError
 from leap_core.seeds import derive_seed
 from leap_core.tasks.task import Row, Splits, Task
@@ -12,14 +13,38 @@ from leap_core.tuning import defaults
 Group = list[Row]
 
 
-def identity(row: Row) -> tuple[str, ...]:
-    """Equal for rows that differ only in case or spacing."""
-    return tuple(" ".join(text.casefold().split()) for text in row.fields.values())
-
-
 def split(task: Task, rows: Sequence[Row], test: Sequence[Row] | None, seed: int) -> Splits:
     """A fifth for testing, a fifth of the rest for selection, then 3 to 7 for upper and lower."""
-    held_out = {identity(row) for row in test or []}
+    generator = random.Random(derive_seed(seed, "splits"))
+    rest = _shuffled_groups(rows, test or [], generator)
+    if test is None:
+        test, rest = _held_out(task, rest, defaults.MOST_TEST_ROWS)
+    selection, rest = _held_out(task, rest, defaults.MOST_SELECTION_ROWS)
+    rest, _ = _stratified(task, rest, defaults.MOST_TRAINING_ROWS)
+    upper, lower = map(_rows_of, _stratified(task, rest, len(rest) * 3 // 10))
+    for part in (upper, lower):
+        generator.shuffle(part)
+    return Splits(upper, lower, selection, list(test))
+
+
+def split_off_test(
+    task: Task, rows: Sequence[Row], test: Sequence[Row] | None, seed: int
+) -> Splits:
+    """For selected hints, which cross-validate. Scarce rows are not spent on a test at all."""
+    rest = _shuffled_groups(rows, test or [], random.Random(derive_seed(seed, "splits")))
+    is_scarce = len(rest) < defaults.FEWEST_TO_HOLD_OUT * len(task.labels)
+    if test is None and (task.option_fields or not is_scarce):
+        test, rest = _held_out(task, rest, defaults.MOST_TEST_ROWS)
+    rest, _ = _stratified(task, rest, defaults.MOST_TRAINING_ROWS)
+    # A duplicate teaches these edges nothing, unless its label is another.
+    training = [row for group in rest for row in {row.answer: row for row in group}.values()]
+    return Splits([], training, [], list(test or []))
+
+
+def _shuffled_groups(
+    rows: Sequence[Row], test: Sequence[Row], generator: random.Random
+) -> list[Group]:
+    held_out = {identity(row) for row in test}
     groups: dict[tuple[str, ...], Group] = defaultdict(list)
     for row in sorted(rows, key=lambda row: row.hash):
         if identity(row) not in held_out:
@@ -30,24 +55,19 @@ def split(task: Task, rows: Sequence[Row], test: Sequence[Row] | None, seed: int
             f"Too few rows: {len(groups)} distinct ones{besides}; "
             f"tuning needs {defaults.FEWEST_ROWS}."
         )
-    rest, generator = list(groups.values()), random.Random(derive_seed(seed, "splits"))
-    generator.shuffle(rest)
+    shuffled = list(groups.values())
+    generator.shuffle(shuffled)
+    return shuffled
 
-    def take(count: int) -> list[Group]:
-        nonlocal rest
-        taken, rest = _stratified(task, rest, count)
-        return taken
 
-    # A held-out duplicate would be counted twice and make the intervals too narrow.
-    if test is None:
-        test = [group[0] for group in take(min(len(rest) // 5, defaults.MOST_TEST_ROWS))]
-    selection = [group[0] for group in take(min(len(rest) // 5, defaults.MOST_SELECTION_ROWS))]
-    rest = take(min(len(rest), defaults.MOST_TRAINING_ROWS))
-    upper = [row for group in take(len(rest) * 3 // 10) for row in group]
-    lower = [row for group in rest for row in group]
-    for part in (upper, lower):
-        generator.shuffle(part)
-    return Splits(upper, lower, selection, list(test))
+def _held_out(task: Task, groups: list[Group], most: int) -> tuple[list[Row], list[Group]]:
+    """A fifth. A held-out duplicate would be counted twice and make the intervals too narrow."""
+    taken, rest = _stratified(task, groups, min(len(groups) // 5, most))
+    return [group[0] for group in taken], rest
+
+
+def _rows_of(groups: list[Group]) -> list[Row]:
+    return [row for group in groups for row in group]
 
 
 def _stratified(task: Task, groups: list[Group], count: int) -> tuple[list[Group], list[Group]]:

@@ -1,19 +1,21 @@
-"""What kind of task a user's rows are, and prompts that suit it."""
+"""Prompts that suit a user's rows."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import product
+from dataclasses import replace
 
+from leap_core.agent.formulas import call_for
+from leap_core.agent.tools import run_call
 from leap_core.errors import InputError
 from leap_core.files import LabelledRow, label_key
 from leap_core.tasks.task import Row, Task
-from leap_core.tuning.defaults import MOST_LABELS
+from leap_core.tuning.kinds import Kind
+from leap_core.tuning.options import Options
 
-_OPTION_COLUMN = re.compile(r"(option|choice|answer|ending|opt|)[\s_-]*([a-z]|\d)")
 _PLACEHOLDER = re.compile(r"\{\{([^{}\n]+)\}\}|\{([^{}\n]+)\}|\[([^\[\]\n]+)\]")
 _HINT_WITH_LEAD = re.compile(r"(?:\b(?:note|hint|info)\s*:)?[ ]*\{hint\}\.?\n?", re.IGNORECASE)
 _LISTED_FOR_ADAPTER = 4  # a longer list of labels costs the adapter more time than it gains
+_CALCULATION = "Show the calculation."
 
 
 def field_names(inputs: Sequence[str]) -> dict[str, str]:
@@ -21,34 +23,30 @@ def field_names(inputs: Sequence[str]) -> dict[str, str]:
     return {column: f"input{number}" for number, column in enumerate(inputs, start=1)}
 
 
-def infer_task(rows: Sequence[LabelledRow], inputs: Sequence[str], template: str | None) -> Task:
-    names, labels = field_names(inputs), sorted({row.label for row in rows}, key=label_key)
-    few = len(labels) <= min(MOST_LABELS, len(rows) / 3)
-    options = _lettered_options(labels, inputs) if few else []
-    if not options:
-        options = _columns_holding_the_label(rows, inputs)
-        labels = labels if few and not options else []
-    lines = [
-        f"{_literal(column)}: {{{name}}}" for column, name in names.items() if column not in options
-    ]
-    if options:
-        marks = [f"({_literal(label)})" for label in labels] or ["-"] * len(options)
-        lines += ["Options:", *(f"{m} {{{names[c]}}}" for m, c in zip(marks, options, strict=True))]
+def is_rewrite(template: str | None, inputs: Sequence[str]) -> bool:
+    """Whether the template shows the cloud a hint, and none of the row."""
+    return template is not None and "{input" not in _parsed(template, field_names(inputs))
+
+
+def task_as_released(kind: Kind, inputs: Sequence[str], template: str | None) -> Task:
+    """The prompts of written hints, with replies read as the first release read them."""
+    names, labels = field_names(inputs), kind.labels
+    shown = "\n".join(_question(kind, inputs) + _options(kind, inputs))
+    if kind.options:
         ask = short_ask = "Which option is right?"
     elif labels:
         ask = f"Which of these labels fits best: {'; '.join(map(_literal, labels))}?"
         short_ask = ask if len(labels) <= _LISTED_FOR_ADAPTER else "What is this about?"
     else:
         ask = short_ask = "What is the answer?"
-    shown = "\n".join(lines)
-    form = "option" if options else "label" if labels else "answer"
+    form = "option" if kind.options else "label" if labels else "answer"
     default = f"{shown}\nNote: {{hint}}\n{ask} Reply with the {form} only."
     cloud, manual = _cloud_templates(
         default if template is None else _parsed(template, names), shown
     )
     return Task(
-        kind="choice" if labels or options else "text",
-        metric="accuracy" if labels or options else "token_f1",
+        kind="choice" if labels or kind.options else "text",
+        metric="accuracy" if labels or kind.options else "token_f1",
         cloud_template=cloud,
         manual_template=manual,
         hint_template=f"{shown}\n{ask}",
@@ -56,13 +54,67 @@ def infer_task(rows: Sequence[LabelledRow], inputs: Sequence[str], template: str
         hint_tokens=6,
         reply_tokens=32,
         labels=labels,
-        option_fields=[names[column] for column in options],
+        option_fields=[names[column] for column in kind.options],
+    )
+
+
+def written_task(kind: Kind, inputs: Sequence[str], options: Options) -> Task:
+    task = task_as_released(kind, inputs, options.template)
+    # A user's template may ask for reasoning, or for a format of its own.
+    task = replace(
+        task, reading="conclusion", wording="any_script", structured=not options.template
+    )
+    if options.tool:
+        shown = "\n".join(_question(kind, inputs))
+        task = replace(task, kind="tool", metric="accuracy", reply_tokens=64, answer_tokens=32)
+        task = replace(task, adapter_template=f"Reply: {{reply}}\n{shown}\nWrite the calculation:")
+        if not options.template:
+            cloud, manual = _cloud_templates(f"{shown}\nNote: {{hint}}\n{_CALCULATION}", shown)
+            task = replace(task, cloud_template=cloud, manual_template=manual)
+    return _with_metric(task, options.metric)
+
+
+def selected_task(kind: Kind, inputs: Sequence[str], options: Options) -> Task:
+    """Here `hint_template` shows a solved row, and `adapter_template` asks the edge model."""
+    task = written_task(kind, inputs, options)
+    question = _question(kind, inputs)
+    if len(question) == 1:
+        lead = "Text" if kind.labels and not kind.options else "Question"
+        question = [f"{lead}: {question[0].rpartition(' ')[2]}"]
+    shown = "\n".join(question)
+    asking = "Write the calculation:" if options.tool else "Answer:"
+    task = replace(task, hint_template=shown, adapter_template=f"{shown}\n{asking}")
+    if options.template:
+        return task
+    if kind.options:
+        return replace(
+            task, cloud_template=f"{{examples}}{shown}\nWhich option is right?\n{{hint}}"
+        )
+    if kind.labels:
+        return replace(
+            task,
+            cloud_template=f"{{examples}}{shown}\nWhich label fits this text best?\n{{hint}}",
+            manual_template=f"{shown}\nWhich of these labels fits best: {{labels}}? "
+            "Reply with the label only.",
+        )
+    ask = _CALCULATION if options.tool else "Reply with the answer only."
+    return replace(
+        task,
+        cloud_template=f"{{examples}}{shown}\n{{hint}}{ask}",
+        manual_template=f"{shown}\n{ask}",
     )
 
 
 def as_row(task: Task, row: LabelledRow, inputs: Sequence[str]) -> Row:
     """The row with its label spelt as the task spells it."""
     fields = {name: row.cells[column] for column, name in field_names(inputs).items()}
+    if task.kind == "tool":
+        if not (call := call_for(row.label, " ".join(fields.values()))):
+            raise InputError(
+                f"{row.place} has the label {row.label[:40]!r}. With the calculator, a label is a "
+                "number, or a formula such as (7 - 2) * 3."
+            )
+        return Row(fields, run_call(call), call)
     if task.kind != "choice":
         return Row(fields, row.label)
     spellings = {label_key(option): option for option in task.options(Row(fields))}
@@ -74,36 +126,27 @@ def as_row(task: Task, row: LabelledRow, inputs: Sequence[str]) -> Row:
     return Row(fields, spellings[label_key(row.label)])
 
 
-def _lettered_options(labels: list[str], inputs: Sequence[str]) -> list[str]:
-    """The columns that labels such as A to D, 0 to 3 or the columns' own names point to."""
-    by_name = {label_key(column): column for column in inputs}
-    if all(label_key(label) in by_name for label in labels):
-        return [by_name[label_key(label)] for label in labels]
-    runs = [list(run[: len(labels)]) for run in ("abcdefghi", "012345678", "123456789")]
-    if [label.lower() for label in labels] not in runs:
-        return []
-    families: dict[str, dict[str, str]] = defaultdict(dict)
-    for column in inputs:
-        if match := _OPTION_COLUMN.fullmatch(column.strip().lower()):
-            families[match[1]][match[2]] = column
-    # Two bare columns `a` and `b`, with labels 0 and 1, are more likely a pair to be judged.
-    if len(labels) == 2:
-        families.pop("", None)
-    for marked, run in product(families.values(), runs):
-        if sorted(marked.keys() - {"q"}) == run:
-            return [marked[mark] for mark in run]
-    return []
+def _question(kind: Kind, inputs: Sequence[str]) -> list[str]:
+    columns = field_names(inputs).items()
+    return [f"{_literal(c)}: {{{name}}}" for c, name in columns if c not in kind.options]
 
 
-def _columns_holding_the_label(rows: Sequence[LabelledRow], inputs: Sequence[str]) -> list[str]:
-    """The option columns of a multiple choice whose label is the right option's own text."""
-    found: set[str] = set()
-    for row in rows:
-        holding = {c for c in inputs if label_key(row.cells[c]) == label_key(row.label)}
-        if not holding:
-            return []
-        found |= holding
-    return [column for column in inputs if column in found] if len(found) > 1 else []
+def _options(kind: Kind, inputs: Sequence[str]) -> list[str]:
+    names = field_names(inputs)
+    marks = [f"({_literal(label)})" for label in kind.labels] or ["-"] * len(kind.options)
+    lines = [f"{m} {{{names[c]}}}" for m, c in zip(marks, kind.options, strict=False)]
+    return ["Options:", *lines] if lines else []
+
+
+def _with_metric(task: Task, asked: str | None) -> Task:
+    if asked == "macro-f1" and task.labels:
+        return replace(task, metric="macro_f1")
+    if asked == "accuracy":
+        return replace(task, metric="accuracy")
+    if asked is None or (asked == "token-f1" and task.kind == "text"):
+        return task
+    suits = "a fixed set of labels" if asked == "macro-f1" else "free text"
+    raise InputError(f"The metric {asked} is for {suits}, which these rows are not. See --kind.")
 
 
 def _parsed(template: str, names: dict[str, str]) -> str:

@@ -11,12 +11,13 @@ from leap_core.tasks.metrics import score
 from leap_core.tasks.task import Row, Splits, Task
 
 _MOST_CLASSES = 100  # of free-text answers, the commonest
+_MOST_WEIGHTS = 2_000_000  # for each kind of n-gram
 _STRENGTHS = (1, 10, 100)
 _LONGEST_TEXT = 5000
 
 
 def tfidf_answers(task: Task, splits: Splits) -> list[str]:
-    """Trained on the sandwich's training rows, with its strength chosen on the selection rows."""
+    """Trained on the sandwich's training rows, with its strength chosen on any selection rows."""
 
     def target(row: Row) -> str:
         return str(task.options(row).index(row.answer)) if task.kind == "choice" else row.answer
@@ -30,16 +31,17 @@ def tfidf_answers(task: Task, splits: Splits) -> list[str]:
         ]
 
     training = splits.upper + splits.lower
-    common = dict(Counter(map(target, training)).most_common(_MOST_CLASSES))
-    if len(common) == 1:
-        return [answer(row, next(iter(common))) for row in splits.test]
+    common = dict(Counter(map(target, training)).most_common(len(task.labels) or _MOST_CLASSES))
+    if len(common) < 2:
+        return [answer(row, next(iter(common), "0")) for row in splits.test]
+    most = min(20_000, _MOST_WEIGHTS // len(common))
     # The marker that starts every text keeps the vocabulary from being empty.
     features = make_union(
         TfidfVectorizer(
-            ngram_range=(1, 2), token_pattern=r"\w+", sublinear_tf=True, max_features=20_000
+            ngram_range=(1, 2), token_pattern=r"\w+", sublinear_tf=True, max_features=most
         ),
         TfidfVectorizer(
-            analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True, max_features=20_000
+            analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True, max_features=most
         ),
     )
     training = [row for row in training if target(row) in common]
@@ -54,5 +56,6 @@ def tfidf_answers(task: Task, splits: Splits) -> list[str]:
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")  # true of free text
-        models = [LogisticRegression(C=c, max_iter=500).fit(matrix, targets) for c in _STRENGTHS]
-    return answers(max(models, key=selection_score), splits.test)
+        strengths = _STRENGTHS if splits.selection else _STRENGTHS[-1:]
+        models = [LogisticRegression(C=c, max_iter=500).fit(matrix, targets) for c in strengths]
+    return answers(max(models, key=selection_score) if splits.selection else models[0], splits.test)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from leap_core.agent.adapter import Adapter
+from leap_core.agent.few_shot import FewShot
 from leap_core.agent.recipe import METHOD_VERSION, Recipe
 from leap_core.agent.router import Router, fit_router
 from leap_core.agent.sandwich import Sandwich, State, Trace
@@ -23,7 +24,7 @@ from leap_core.tasks.task import Row
 from leap_core.tuning import folder as layout
 from leap_core.tuning import report
 from leap_core.tuning.checkpoint import restore_checkpoint, save_checkpoint
-from leap_core.tuning.few_shot import few_shot
+from leap_core.tuning.few_shot import shots
 from leap_core.tuning.plan import Plan
 from leap_core.tuning.progress import progress, say
 from leap_core.tuning.tfidf import tfidf_answers
@@ -31,7 +32,9 @@ from leap_core.tuning.weights import save_adapter, save_lora
 
 
 def assemble(plan: Plan, ledger: Ledger, device: torch.device) -> Sandwich:
-    meter = Meter(connect(plan.cloud, plan.base_url, device), ledger, plan.budget)
+    meter = Meter(
+        connect(plan.cloud, plan.base_url, device, plan.options.cloud_options), ledger, plan.budget
+    )
     return assemble_parts(plan.task, plan.edge, meter, device, _recipe(plan))
 
 
@@ -62,14 +65,21 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
     selected = alone.run(plan.splits.selection, alone.untuned())
     ours = trainer.curve[trainer.best_round].selection
     theirs = overall(plan.task, plan.splits.selection, [trace.answer for trace in selected])
+    winner = "edge" if theirs >= ours else "sandwich"
+    choice = {
+        "form": winner,
+        "share_sent": float(winner == "sandwich"),
+        "reason": f"On the selection rows the sandwich scored {ours:.1%}, and the edge {theirs:.1%}.",
+    }
     manifest = header | {
         "inputs": plan.inputs,
+        "label": plan.label,
         "task": plan.task.stored(),
         "blend": trainer.best.blend.stored(),
-        "report": _report(plan, trainer, answers),
+        "report": _report(plan, trainer, answers) | choice,
         "router": _router(plan, trainer, selected).stored(),
         "selection": {report.SANDWICH: ours, report.EDGE: theirs},
-        "winner": "edge" if theirs >= ours else "sandwich",
+        "winner": winner,
     }
     assert sandwich.writer and sandwich.adapter
     save_lora(out / layout.SCRATCH / layout.HINT_WRITER, sandwich.writer, trainer.best.x, plan.edge)
@@ -138,12 +148,13 @@ def _held_out_answers(plan: Plan, trainer: Trainer) -> dict[str, list[str | None
     say(f"Comparing on {len(plan.splits.test)} held-out rows.")
     task, rows, meter = plan.task, plan.splits.test, trainer.sandwich.meter
     assert meter
-    shots, shot_rows = few_shot(task, plan.splits)
+    rivals = {report.PLAIN: Sandwich(task, None, meter, None)}
+    if plan.options.examples:
+        rivals[report.FEW_SHOT] = FewShot(task, meter, shots(task, plan.training))
     with progress(meter, meter.paid_calls + plan.reserved, "Comparing"):
         return {
             report.SANDWICH: _answers(trainer.sandwich, rows, trainer.best),
-            report.PLAIN: _answers(Sandwich(task, None, meter, None), rows),
-            report.FEW_SHOT: _answers(Sandwich(shots, None, meter, None), shot_rows),
+            **{name: _answers(rival, rows) for name, rival in rivals.items()},
         }
 
 
@@ -152,24 +163,14 @@ def _answers(model: Sandwich, rows: list[Row], state: State | None = None) -> li
 
 
 def _report(plan: Plan, trainer: Trainer, answers: dict[str, list[str | None]]) -> dict[str, Any]:
-    task, splits, sandwich = plan.task, plan.splits, trainer.sandwich
+    splits, sandwich = plan.splits, trainer.sandwich
     meter = sandwich.meter
     assert meter and sandwich.adapter
-    methods = report.compare(task, splits.test, answers)
     rows, tokens = (
         [row for part in splits.parts.values() for row in part],
         sandwich.adapter.model.tokens,
     )
-    return {
-        "metric": task.metric,
-        "splits": {name: len(part) for name, part in splits.parts.items()},
-        "methods": methods,
-        "verdicts": report.verdicts(methods, len(splits.test)),
-        "budget": plan.budget,
-        "calls": meter.paid_calls,
-        "sent": meter.sent,
-        "retries": getattr(meter.cloud, "retries", 0),
-        "usage": dict(meter.usage),
+    return report.of_run(plan, meter, splits.test, answers) | {
         "shortened_rows": sum(map(sandwich.is_too_long, rows)),
         "rows_with_unknown_tokens": sum(
             tokens.unknown(tokens.prompt(" ".join(row.fields.values()))) > 0 for row in rows

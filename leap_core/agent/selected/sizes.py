@@ -1,0 +1,12 @@
+"""How much tuning with selected hints does. A dry run reads this without loading torch."""
+
+FOLDS = 5
+FIRST_LOOK = 24  # rows that tell whether the plain cloud can be the better half
+POOL = (32, 240)  # the fewest and the most rows that are sent while tuning
+ROUNDS, STEPS = 4, 4
+PAIRS, CUT_ROWS = 12, 3  # upper and lower rows in a step, each with a direction of its own
+
+# The pool is asked plainly, at the start and at the end, and half of it in each later round.
+MOST_CALLS = (
+    3 * POOL[1] + (ROUNDS - 1) * POOL[1] // 2 + ROUNDS * (STEPS + 1) * 3 * (PAIRS + CUT_ROWS)
+)

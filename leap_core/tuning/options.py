@@ -1,0 +1,52 @@
+"""What a user may choose about a tuning run. This module stays free of heavy imports."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from leap_core.cloud.interface import CloudOptions
+from leap_core.errors import InputError, check_choice
+from leap_core.tuning.defaults import DEFAULT_BUDGET
+
+_CHOICES = {
+    "hints": ("selected", "written"),
+    "kind": ("classification", "multiple-choice", "text"),
+    "metric": ("accuracy", "macro-f1", "token-f1"),
+    "tool": ("calculator",),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The flags of `leap tune`. None leaves the choice to the rows, or to the default."""
+
+    template: str | None = None
+    cloud: str | None = None
+    base_url: str | None = None
+    edge: str | None = None
+    budget: int = DEFAULT_BUDGET
+    seed: int = 0
+    hints: str | None = None
+    kind: str | None = None
+    metric: str | None = None
+    encoder: str | None = None
+    tool: str | None = None
+    examples: bool = True
+    concurrency: int | None = None
+    reply_tokens: int | None = None
+    extra_body: Mapping[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("budget", "seed"):
+            if not isinstance(value := getattr(self, name), int):
+                raise InputError(f"`{name}` must be a whole number, not {value!r}.")
+        for name, valid in _CHOICES.items():
+            if (value := getattr(self, name)) is not None:
+                spelt = str(value).lower().replace("_", "-").replace(" ", "-")
+                object.__setattr__(self, name, check_choice(name, spelt, valid))
+        if self.tool and self.kind:
+            raise InputError("Give `tool` or `kind`, not both: a tool's answers are numbers.")
+
+    @property
+    def cloud_options(self) -> CloudOptions:
+        return CloudOptions(self.concurrency, self.reply_tokens, self.extra_body)

@@ -1,0 +1,160 @@
+"""Tuning with selected hints, into a folder.
+
+There is no checkpoint: a stopped run starts again, and takes its replies from the ledger.
+"""
+
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import save
+
+from leap_core.agent.few_shot import FewShot
+from leap_core.agent.selected.assembly import make_edge
+from leap_core.agent.selected.edge import View
+from leap_core.agent.selected.folds import folds
+from leap_core.agent.selected.hints import with_labels
+from leap_core.agent.selected.library import text_of
+from leap_core.agent.selected.sandwich import SelectedSandwich, Verdict
+from leap_core.agent.selected.sizes import FOLDS, MOST_CALLS
+from leap_core.agent.selected.training import METHOD_VERSION, Trainer, Tuning
+from leap_core.cloud.connect import connect
+from leap_core.cloud.ledger import Ledger
+from leap_core.cloud.meter import Meter
+from leap_core.models.loading import model_folder, model_revision
+from leap_core.storage import flush_to_disk
+from leap_core.tasks.task import Row, Splits
+from leap_core.tuning import folder as layout
+from leap_core.tuning import report
+from leap_core.tuning.few_shot import shots
+from leap_core.tuning.folder import EDGE, ROWS, TENSORS
+from leap_core.tuning.plan import Plan
+from leap_core.tuning.progress import progress, say
+from leap_core.tuning.tfidf import tfidf_answers
+
+
+@dataclass(frozen=True)
+class Trained:
+    sandwich: SelectedSandwich
+    tuning: Tuning
+
+
+def train(plan: Plan, meter: Meter, device: torch.device) -> Trained:
+    """The one way to tune with selected hints, for `leap tune`, the classifier and the book."""
+    folders = {role: model_folder(name) for role, name in local_models(plan).items()}
+    edge = make_edge(plan.task, folders, device, plan.options.examples)
+    say(f"Fitting the edge on {len(plan.training)} rows, with no calls.")
+    views = edge.rehearse(plan.training, plan.seed)
+    sandwich = SelectedSandwich(plan.task, edge, meter)
+    most_calls = min(meter.budget or MOST_CALLS, MOST_CALLS)
+    say(f"Tuning with at most {most_calls} calls.")
+    with progress(meter, most_calls, "Tuning"):
+        tuning = Trainer(sandwich, views, plan.seed).train()
+    edge.fit(plan.training, plan.seed)
+    return Trained(sandwich, tuning)
+
+
+def local_models(plan: Plan) -> dict[str, str]:
+    return {role: plan.settings[role] for role in ("encoder", "edge") if role in plan.settings}
+
+
+def describe(plan: Plan, trained: Trained) -> dict[str, Any]:
+    """All that predicting needs, besides what the edge stores."""
+    return {
+        "format_version": layout.SELECTED_VERSION,
+        "hints": "selected",
+        "method_version": METHOD_VERSION,
+        "settings": plan.settings,
+        "budget": plan.budget,
+        "revisions": {role: model_revision(name) for role, name in local_models(plan).items()},
+        "inputs": plan.inputs,
+        "label": plan.label,
+        "task": plan.task.stored(),
+        "policy": trained.tuning.policy.stored(),
+    }
+
+
+def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -> None:
+    cloud = connect(plan.cloud, plan.base_url, device, plan.options.cloud_options)
+    meter = Meter(cloud, ledger, plan.budget)
+    with meter.reserving(plan.reserved):
+        trained = train(plan, meter, device)
+    manifest = describe(plan, trained) | {"report": _report(plan, trained)}
+    plain, tensors = trained.sandwich.edge.stored()
+    partial = out / layout.SCRATCH / EDGE
+    partial.mkdir(parents=True, exist_ok=True)
+    (partial / ROWS).write_text(json.dumps(plain))
+    # Copied, because safetensors refuses views of one tensor.
+    own = {name: each.detach().cpu().clone().contiguous() for name, each in tensors.items()}
+    (partial / TENSORS).write_bytes(save(own))
+    for path in partial.iterdir():
+        flush_to_disk(path)
+    (out / layout.MANIFEST).unlink(missing_ok=True)
+    shutil.rmtree(out / EDGE, ignore_errors=True)
+    partial.rename(out / EDGE)
+    layout.write_manifest(out, manifest, [EDGE])
+
+
+def _report(plan: Plan, trained: Trained) -> dict[str, Any]:
+    sandwich, tuning, meter = trained.sandwich, trained.tuning, trained.sandwich.meter
+    say(f"Comparing on {plan.compared} held-out rows.")
+    with progress(meter, meter.paid_calls + plan.reserved, "Comparing"):
+        if plan.splits.test:
+            views = sandwich.edge.look(plan.splits.test)
+            verdicts = sandwich.run(views, tuning.policy)
+        else:
+            verdicts = tuning.verdicts[: plan.compared]
+            views = tuning.views[: len(verdicts)]
+        answers = _answers(plan, sandwich, views, verdicts)
+    rows, texts = [view.row for view in views], map(text_of, plan.training + plan.splits.test)
+    flaws = [(not sandwich.edge.embed.fits(t), sandwich.edge.embed.cannot_spell(t)) for t in texts]
+    return report.of_run(plan, meter, rows, answers) | {
+        "hints": "selected",
+        "form": tuning.policy.form,
+        "reason": tuning.reason,
+        "share_sent": sum(verdict.exchange is not None for verdict in verdicts) / len(rows),
+        "shortened_rows": sum(too_long for too_long, _ in flaws),
+        "rows_with_unknown_tokens": sum(unspelt for _, unspelt in flaws),
+        "out_of_budget": tuning.out_of_budget,
+        "best_round": max(
+            (p["round"] for p in tuning.curve if p["x"] == tuning.policy.x), default=0
+        ),
+        "curve": tuning.curve,
+    }
+
+
+def _answers(
+    plan: Plan, sandwich: SelectedSandwich, views: Sequence[View], verdicts: Sequence[Verdict]
+) -> dict[str, list[str | None]]:
+    plain = sandwich.consult(views, sandwich.hints(views, None))
+    answers = {
+        report.SANDWICH: [verdict.answer for verdict in verdicts],
+        report.PLAIN: [each.read for each in plain],
+        report.EDGE: [view.answer for view in views],
+    }
+    found: dict[str, dict[int, str | None]] = {}
+    for training, rows in _trials(plan, [view.row for view in views]):
+        given: dict[str, Sequence[str | None]] = {}
+        given[report.TFIDF] = tfidf_answers(plan.task, Splits([], training, [], rows))
+        if plan.options.examples:
+            cloud = FewShot(plan.task, sandwich.meter, shots(plan.task, training))
+            traces = cloud.run([with_labels(plan.task, row) for row in rows], cloud.untuned())
+            given[report.FEW_SHOT] = [trace.answer for trace in traces]
+        for name, own in given.items():
+            found.setdefault(name, {}).update(zip(map(id, rows), own, strict=True))
+    return answers | {name: [own[id(v.row)] for v in views] for name, own in found.items()}
+
+
+def _trials(plan: Plan, compared: list[Row]) -> list[tuple[list[Row], list[Row]]]:
+    """The rows that a rival may learn from, and those that it then answers: the edge's own folds."""
+    if plan.splits.test:
+        return [(plan.training, compared)]
+    rows, wanted, trials = plan.training, set(map(id, compared)), []
+    for fold in map(set, folds(plan.task, rows, FOLDS, plan.seed)):
+        others = [row for i, row in enumerate(rows) if i not in fold]
+        trials.append((others, [rows[i] for i in sorted(fold) if id(rows[i]) in wanted]))
+    return [(others, own) for others, own in trials if own]

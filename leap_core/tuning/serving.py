@@ -1,0 +1,64 @@
+"""What serving a tuned folder needs, whichever its hints."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+
+from leap_core.cloud.connect import connect
+from leap_core.cloud.interface import CloudOptions
+from leap_core.cloud.ledger import Ledger
+from leap_core.cloud.meter import Meter
+from leap_core.errors import InputError
+from leap_core.models.loading import pinned_folder
+from leap_core.tasks.task import Row
+from leap_core.tuning.folder import find_model
+
+Line = dict[str, Any]
+NOT_SENT = {"hint": "", "reply": "", "outcome": "not_sent"}
+CALLS_AT_ONCE = 64
+RANKED = 256  # rows that compete with each other for their share of the calls
+
+
+@dataclass(frozen=True)
+class Source:
+    """A tuned sandwich, and how to reach its cloud."""
+
+    folder: Path
+    manifest: dict[str, Any]
+    base_url: str | None
+    ledger: str | os.PathLike[str] | None
+    device: torch.device
+    concurrency: int | None
+
+    def meter(self) -> Meter:
+        settings = self.manifest["settings"]
+        if settings["endpoint"] and not self.base_url:
+            raise InputError(
+                f"This sandwich was tuned with {settings['cloud']!r} on an endpoint. Name that "
+                "endpoint with `base_url` (--base-url), or use `edge_only` (--edge-only)."
+            )
+        options = CloudOptions(
+            self.concurrency, settings.get("reply_tokens"), settings.get("extra_body")
+        )
+        name = find_model(self.folder, settings["cloud"])
+        return Meter(connect(name, self.base_url, self.device, options), Ledger(self.ledger))
+
+    def model(self, role: str) -> Path:
+        """The very model that it was tuned on."""
+        name = find_model(self.folder, self.manifest["settings"][role])
+        return pinned_folder(name, self.manifest["revisions"][role])
+
+
+class Server(Protocol):
+    def lines(self, rows: Iterator[Row], budget: int | None, share: float | None) -> Iterator[Line]:
+        """A `share` overrules the tuned choice of the rows to send."""
+
+
+def calls_at_once(meter: Meter) -> int:
+    """Near the end of a budget fewer, so that every reply bought is printed."""
+    left = CALLS_AT_ONCE if meter.most_sent is None else meter.most_sent - meter.sent
+    return max(1, min(CALLS_AT_ONCE, left))
