@@ -1,41 +1,118 @@
-"""What a run can cost at most, worked out without a model."""
+"""The dry run: what a run will send, and what it can cost at most. It loads no model."""
 
+import random
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+from leap_core.agent.selected import sizes
+from leap_core.agent.selected.hints import (
+    KNOBS,
+    MOST_CANDIDATES,
+    MOST_EXAMPLES,
+    Evidence,
+    Selector,
+    with_labels,
+)
 from leap_core.tasks.task import Row
-from leap_core.tasks.templates import fill
-from leap_core.tuning.few_shot import few_shot
+from leap_core.tasks.templates import Filler, fill
+from leap_core.tuning.costs import Price, tokens_in
+from leap_core.tuning.few_shot import shots
 from leap_core.tuning.plan import Plan
+from leap_core.tuning.task_from_rows import is_rewrite
 
-_CHARACTERS_PER_TOKEN = 4
+_SAMPLED_ROWS = 100
+_LOCAL_TOKENS, _ENDPOINT_CHARACTERS = 512, 12_000  # the longest prompts
 
 
-def estimate(plan: Plan) -> dict[str, Any]:
-    task, splits = plan.task, plan.splits
-    shots, shot_rows = few_shot(task, splits)
+def estimate(plan: Plan, price: Price | None = None) -> dict[str, Any]:
+    task, is_selected = plan.task, plan.hints == "selected"
+    rows = plan.splits.lower[:_SAMPLED_ROWS]
 
-    def phase(calls: int, template: str, rows: list[Row]) -> dict[str, int]:
-        hint = "x" * _CHARACTERS_PER_TOKEN * task.hint_tokens
-        length = fmean(len(fill(template, {**row.fields, "hint": hint})) for row in rows)
-        tokens = calls * (length / _CHARACTERS_PER_TOKEN + task.reply_tokens)
-        return {"most_calls": calls, "estimated_tokens": round(tokens)}
+    def fits(prompt: str) -> bool:
+        if plan.base_url:
+            return len(prompt) <= _ENDPOINT_CHARACTERS
+        return tokens_in(prompt) <= _LOCAL_TOKENS
 
-    tests = len(splits.test)
+    def phase(calls: int, prompts: Sequence[str]) -> dict[str, Any]:
+        sent = calls * fmean(map(tokens_in, prompts))
+        received = calls * (plan.options.reply_tokens or task.reply_tokens)
+        cost = {"estimated_cost": price.of(sent, received)} if price else {}
+        return {"most_calls": calls, "estimated_tokens": round(sent + received), **cost}
+
+    filled = Filler(fits)
+    plain = [filled(task.manual_template, with_labels(task, row).fields) for row in rows]
+    if is_selected:
+        selector, start = Selector(task, fits), [0.0] * len(KNOBS)
+        hinted = [selector.hint(_stand_in(plan, row), start).request.prompt for row in rows]
+        sample = hinted[0]
+    else:
+        hint = " ".join(["hint"] * task.hint_tokens)
+        hinted = [filled(task.cloud_template, {**row.fields, "hint": hint}) for row in rows]
+        sample = fill(task.cloud_template, {**rows[0].fields, "hint": "<hint>"})
+    solved = "".join(
+        "".join(f"{name}: {text}\n" for name, text in row.fields.items())
+        + f"Answer: {row.answer}\n\n"
+        for row in shots(task, plan.training)
+    )
+    tuning = plan.budget - plan.reserved
     phases = {
-        "tuning": phase(plan.budget - plan.reserved, task.cloud_template, splits.lower),
-        "test_sandwich": phase(tests, task.cloud_template, splits.test),
-        "test_plain_cloud": phase(tests, task.manual_template, splits.test),
-        "test_few_shot_cloud": phase(tests, shots.manual_template, shot_rows),
+        "tuning": phase(min(tuning, sizes.MOST_CALLS) if is_selected else tuning, hinted),
+        "test_sandwich": phase(len(plan.splits.test), hinted),
+        "test_plain_cloud": phase(plan.compared, plain),
+        "test_few_shot_cloud": phase(
+            plan.compared * plan.options.examples,
+            [solved + each if fits(solved + each) else each for each in plain],
+        ),
     }
     kind = "multiple choice" if task.option_fields else "classification" if task.labels else "text"
+    rounds, steps = sizes.ROUNDS, sizes.STEPS
+    if not is_selected:
+        rounds, steps = plan.recipe["rounds"], plan.recipe["steps"]
     return {
         "rows": sum(plan.label_counts.values()),
-        "kind": kind,
+        "kind": "calculation" if task.kind == "tool" else kind,
+        "metric": task.metric,
+        "hints": plan.hints,
         "labels": plan.label_counts,
-        "splits": {name: len(rows) for name, rows in vars(splits).items()},
-        "sample_prompt": fill(task.cloud_template, {**splits.lower[0].fields, "hint": "<hint>"}),
+        "splits": {name: len(part) for name, part in plan.splits.parts.items()},
+        "models": {k: v for k, v in plan.settings.items() if k in ("cloud", "encoder", "edge")},
+        "sample_prompt": sample,
+        "sends": what_is_sent(plan),
+        "warnings": plan.warnings,
+        "most_steps": rounds * steps,
         "phases": phases,
-        "most_calls": plan.budget,
-        "estimated_tokens": sum(each["estimated_tokens"] for each in phases.values()),
+        **{key: round(sum(each[key] for each in phases.values()), 6) for key in phases["tuning"]},
     }
+
+
+def what_is_sent(plan: Plan) -> str:
+    options = plan.options
+    if is_rewrite(options.template, plan.inputs):
+        sent = "Tuning and predicting send the hints alone, which may quote a row. "
+        sent += "The final comparison sends the test rows' text"
+        sent += ", and up to 16 training rows with their labels." if options.examples else "."
+    elif not options.examples:
+        sent = "A prompt holds one row's input columns, and no row's label. While tuning, those "
+        sent += "are training rows. No solved row is sent, or kept in the folder."
+    elif plan.hints == "selected":
+        sent = "A prompt holds one row's input columns, and solved training rows with their "
+        sent += "labels, both while tuning and while predicting. --no-examples prevents the latter."
+    else:
+        sent = "A prompt holds one row's input columns and a hint. The final comparison also sends "
+        sent += "up to 16 training rows with their labels; --no-examples prevents that."
+    return sent if plan.base_url else f"Nothing leaves this machine. On an endpoint: {sent}"
+
+
+def _stand_in(plan: Plan, row: Row) -> Evidence:
+    """Evidence of the right size. The edge will choose its shortlist and solved rows better."""
+    task, generator = plan.task, random.Random(row.hash)
+    others = [each for each in plan.training if each is not row] if plan.options.examples else []
+    if task.kind != "choice":
+        return Evidence(row, [], [others[:MOST_EXAMPLES]])
+    wrong = [option for option in task.options(row) if option != row.answer]
+    shortlist = [row.answer, *generator.sample(wrong, min(len(wrong), MOST_CANDIDATES - 1))]
+    if task.option_fields:
+        return Evidence(row, shortlist, [others[:MOST_EXAMPLES]])
+    solved = [[each for each in others if each.answer == label] for label in shortlist]
+    return Evidence(row, shortlist, solved)

@@ -26,8 +26,8 @@ def label_warnings(
     codes = [label for label in task.labels if _CODE.fullmatch(label)]
     if codes and not task.option_fields and not has_template:
         found.append(
-            f"A cloud cannot guess what labels such as {some(codes)} mean, except from solved rows. "
-            "Rename them in words, or explain them with --template."
+            f"A cloud cannot guess what labels such as {some(codes)} mean, except from solved "
+            "rows. Rename them in words, or explain them with --template."
         )
     if sets := _sets(labels) if not task.option_fields else []:
         found.append(

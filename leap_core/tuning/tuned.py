@@ -10,6 +10,7 @@ from leap_core.files import rows_from_records
 from leap_core.models.loading import resolve_device
 from leap_core.tasks.task import Row
 from leap_core.tuning import folder as layout
+from leap_core.tuning.output import KEYS
 from leap_core.tuning.report import summary
 from leap_core.tuning.serving import NOT_SENT, Server, Source
 from leap_core.tuning.serving_selected import SelectedServer
@@ -17,7 +18,6 @@ from leap_core.tuning.serving_written import WrittenServer
 from leap_core.tuning.task_from_rows import field_names
 
 Rows = Iterable[str | Mapping[str, Any]]
-KEYS = ("row", "answer", "confidence", "route", "hint", "reply", "outcome", "shortened")
 
 
 class Tuned:

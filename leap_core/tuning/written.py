@@ -69,7 +69,7 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
     choice = {
         "form": winner,
         "share_sent": float(winner == "sandwich"),
-        "reason": f"On the selection rows the sandwich scored {ours:.1%}, and the edge {theirs:.1%}.",
+        "reason": f"On the selection rows the sandwich scored {ours:.1%}, the edge {theirs:.1%}.",
     }
     manifest = header | {
         "inputs": plan.inputs,

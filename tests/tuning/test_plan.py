@@ -6,7 +6,8 @@ import pytest
 from leap_core import InputError
 from leap_core.tasks.templates import fill
 from leap_core.tuning.estimate import estimate
-from leap_core.tuning.few_shot import few_shot
+from leap_core.tuning.few_shot import shots
+from leap_core.tuning.options import Options
 from leap_core.tuning.plan import make_plan
 from leap_core.tuning.report import EDGE, FEW_SHOT, PLAIN, SANDWICH, TFIDF, compare, verdicts
 from leap_core.tuning.splitting import identity
@@ -16,8 +17,8 @@ from leap_paper.datasets.tickets import tickets
 ROWS = tickets(600)
 
 
-def plan(rows=ROWS, inputs="text", label="topic", template=None, budget=2500, test=None, seed=0):
-    return make_plan(rows, inputs, label, template, None, None, None, budget, seed, test)
+def plan(rows=ROWS, inputs="text", label="topic", test=None, **options):
+    return make_plan(rows, inputs, label, Options(**{"hints": "written"} | options), test)
 
 
 def quiz(label):
@@ -114,9 +115,9 @@ def test_the_phases_add_up_to_the_budget():
 
 def test_few_shot_examples_are_training_rows_of_many_labels():
     made = plan()
-    examples = few_shot(made.task, made.splits)[1][0].fields["examples"]
-    assert sum(f"Answer: {label}" in examples for label in made.task.labels) >= 8
-    assert not any(f": {row.fields['input1']}\n" in examples for row in made.splits.test)
+    examples = shots(made.task, made.training)
+    assert len({row.answer for row in examples}) >= 8
+    assert not set(map(identity, examples)) & set(map(identity, made.splits.test))
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from leap_core.agent.hint_writer import HintWriter
 from leap_core.models.loading import model_folder
 from leap_core.models.names import DEFAULT_EDGE
 from leap_core.tuning import defaults
+from leap_core.tuning.options import Options
 from leap_core.tuning.plan import make_plan
 from leap_core.tuning.weights import load_lora, save_lora
 from leap_paper.datasets import sst2
@@ -60,8 +61,11 @@ def test_a_moved_folder_gives_the_reported_scores(done, reviews, tmp_path):
     shutil.copytree(home / "out", tmp_path / "moved")
     loaded = leap_core.load(tmp_path / "moved", base_url=server.url, ledger=home / "ledger")
 
-    rows = make_plan(reviews, "text", "mood", None, None, None, None, 300, 0, None).splits.test
-    for method, options in (("sandwich", {"budget": 0}), ("edge only", {"edge_only": True})):
+    rows = make_plan(reviews, "text", "mood", Options(hints="written")).splits.test
+    for method, options in (
+        ("sandwich", {"budget": 0, "cloud_share": 1}),
+        ("edge only", {"edge_only": True}),
+    ):
         answers = loaded.predict([row.fields["input1"] for row in rows], **options)
         right = sum(answer == row.answer for answer, row in zip(answers, rows, strict=True))
         assert right / 12 == pytest.approx(tuned.report["methods"][method]["score"])
@@ -220,7 +224,7 @@ def test_plain_peft_writes_the_same_hints(kind, tiny, tmp_path):
 def test_the_default_models_tune_and_load(reviews, tmp_path, monkeypatch):
     for name, value in {"rounds": 1, "steps": 1, "lower_steps": 1, "pairs": 4}.items():
         monkeypatch.setitem(defaults.RECIPE, name, value)
-    leap_core.tune(reviews, "text", "mood", tmp_path / "out")
+    leap_core.tune(reviews, "text", "mood", tmp_path / "out", hints="written")
     texts = ["I loved every minute of it.", "A dreadful, boring waste of time."]
     for edge_only in (False, True):
         answers = leap_core.load(tmp_path / "out").predict(texts, edge_only=edge_only)

@@ -14,6 +14,7 @@ from leap_core.models.loading import model_revision, resolve_device
 from leap_core.storage import digest
 from leap_core.tuning.api import carry_out
 from leap_core.tuning.defaults import DEFAULT_BUDGET, RECIPE
+from leap_core.tuning.options import Options
 from leap_core.tuning.plan import Plan, make_plan
 from leap_core.tuning.written import assemble
 from leap_paper.datasets.tickets import tickets
@@ -24,6 +25,8 @@ from leap_paper.records.store import Job
 
 _COMMAND = "leap reproduce tickets"
 _TRIAL_CALLS = 700
+# These records were made with one cut and directions from the sphere, and with the first reader.
+_RECIPE = {name: value for name, value in RECIPE.items() if name not in ("max_cuts", "gaussian")}
 
 
 def jobs(scale: str) -> list[Job]:
@@ -37,7 +40,7 @@ def case_job(scale: str) -> Job:
         with TemporaryDirectory() as out:
             return carry_out(_plan(scale), Path(out), None, "auto").report
 
-    return _job("case", scale, Recipe(**RECIPE), DEFAULT_BUDGET, compute)
+    return _job("case", scale, Recipe(**_RECIPE), DEFAULT_BUDGET, compute)
 
 
 def trial_job(estimator: str, scale: str) -> Job:
@@ -45,7 +48,7 @@ def trial_job(estimator: str, scale: str) -> Job:
     rate = {"two_point": 0.05, "sampled": 0.03}[estimator]
     changes: dict[str, Any] = {"estimator": estimator, "hint_rate": rate, "steps": 8}
     changes |= {"rounds": 1} if scale == "smoke" else {}
-    recipe = Recipe(**RECIPE | changes)
+    recipe = Recipe(**_RECIPE | changes)
 
     def compute() -> dict[str, Any]:
         plan = _plan(scale)
@@ -70,7 +73,8 @@ def _plan(scale: str) -> Plan:
     smoke = scale == "smoke"
     cloud, edge = (tiny_model("cloud"), tiny_model("edge")) if smoke else (None, None)
     rows, budget = (tickets(45), 120) if smoke else (tickets(600), DEFAULT_BUDGET)
-    return make_plan(rows, "text", "topic", None, cloud, None, edge, budget, 0, None)
+    options = Options(cloud=cloud, edge=edge, budget=budget, hints="written")
+    return make_plan(rows, "text", "topic", options, earlier={"settings": {"recipe": _RECIPE}})
 
 
 def _job(

@@ -1,0 +1,160 @@
+"""`leap tune` and `leap predict`. Each imports its own code, so that `--help` is quick."""
+
+import json
+import sys
+from itertools import tee
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from leap_core.errors import InputError
+from leap_core.tuning.defaults import DEFAULT_BUDGET
+
+
+def flag(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
+
+
+def _json_object(text: str | None) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"--extra-body is not JSON: {error}.") from None
+
+
+BaseUrl = Annotated[
+    str | None, flag("URL", "An OpenAI-compatible server. The key is LEAP_API_KEY.")
+]
+LedgerFile = Annotated[
+    Path | None, flag("FILE", "Where replies are kept. [default: in the user's cache]")
+]
+Device = Annotated[str, flag("NAME", "auto, cpu, cuda or cuda:N.")]
+Concurrency = Annotated[int | None, flag("N", "Calls in flight to an endpoint. [default: 4]")]
+Prices = Annotated[
+    str | None,
+    flag("IN,OUT", "Of a million prompt tokens and a million reply tokens, such as 0.15,0.6."),
+]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="What `leap tune` wrote.")]
+
+
+def tune(
+    file: Annotated[Path, typer.Argument(help="CSV, TSV, JSON Lines, JSON, Parquet or xlsx.")],
+    inputs: Annotated[
+        list[str], typer.Option("--input", metavar="COLUMN", help="A text column; repeat for more.")
+    ],
+    label: Annotated[str, flag("COLUMN", "The column of right answers.")],
+    out: Annotated[Path, flag("DIR", "Where the tuned sandwich goes.")],
+    kind: Annotated[
+        str | None,
+        flag("NAME", "classification, multiple-choice or text. [default: from the rows]"),
+    ] = None,
+    metric: Annotated[
+        str | None, flag("NAME", "accuracy, macro-f1 or token-f1. [default: by the kind]")
+    ] = None,
+    tool: Annotated[
+        str | None, flag("NAME", "calculator, where labels are numbers or formulas.")
+    ] = None,
+    test: Annotated[Path | None, flag("FILE", "Held-out rows. [default: a fifth of FILE]")] = None,
+    hints: Annotated[
+        str | None,
+        flag("FORM", "selected or written. [default: selected; written with --edge]"),
+    ] = None,
+    no_examples: Annotated[
+        bool, typer.Option("--no-examples", help="Show the cloud no solved row, and store none.")
+    ] = False,
+    template: Annotated[
+        str | None, flag("TEXT", "The cloud's prompt: {COLUMN}s and {hint}.")
+    ] = None,
+    encoder: Annotated[
+        str | None, flag("MODEL", "The sentence encoder. [default: one for English]")
+    ] = None,
+    edge: Annotated[
+        str | None, flag("MODEL", "The local language model. [default: google/flan-t5-small]")
+    ] = None,
+    cloud: Annotated[
+        str | None, flag("MODEL", "[default: a local flan-t5-large; -base for written hints]")
+    ] = None,
+    base_url: BaseUrl = None,
+    concurrency: Concurrency = None,
+    reply_tokens: Annotated[
+        int | None, flag("N", "The most tokens in a reply. A thinking model needs thousands.")
+    ] = None,
+    extra_body: Annotated[str | None, flag("JSON", "More fields for each request.")] = None,
+    budget: Annotated[
+        int, flag("CALLS", "The most cloud calls, the comparison included.")
+    ] = DEFAULT_BUDGET,
+    price: Prices = None,
+    ledger: LedgerFile = None,
+    seed: Annotated[int, flag("N", "Fixes the splits and the tuning.")] = 0,
+    device: Device = "auto",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the plan as JSON and load no model.")
+    ] = False,
+) -> None:
+    """Tune a sandwich on labelled rows. The same command resumes a stopped run."""
+    from leap_core.tuning.costs import Price
+    from leap_core.tuning.folder import check_folder, earlier_run
+    from leap_core.tuning.options import Options
+    from leap_core.tuning.plan import make_plan
+
+    prices = Price.parsed(price)
+    options = Options(
+        template, cloud, base_url, edge, budget, seed, hints, kind, metric, encoder, tool,
+        not no_examples, concurrency, reply_tokens, _json_object(extra_body),
+    )  # fmt: skip
+    plan = make_plan(file, inputs, label, options, test, earlier_run(out))
+    if dry_run:
+        from leap_core.tuning.estimate import estimate
+
+        print(json.dumps(estimate(plan, prices), indent=2))
+        return
+    check_folder(out, plan)
+    from leap_core.tuning.api import carry_out
+
+    tuned = carry_out(plan, out, ledger, device)
+    print(tuned.summary())
+    if prices:
+        print(prices.of_usage(tuned.report["usage"]))
+
+
+def predict(
+    folder: Folder,
+    file: Annotated[Path, typer.Argument(help="Rows with the input columns.")],
+    keep: Annotated[
+        list[str] | None, flag("COLUMN", "Copy this column to the output; repeat for more.")
+    ] = None,
+    form: Annotated[str, typer.Option("--format", metavar="NAME", help="jsonl or csv.")] = "jsonl",
+    min_confidence: Annotated[
+        float, flag("P", "Give no answer that is less sure than this, such as 0.8.")
+    ] = 0.0,
+    edge_only: Annotated[bool, typer.Option("--edge-only", help="Send no row.")] = False,
+    cloud_share: Annotated[
+        float | None, flag("SHARE", "Send this share of the rows, such as 0.3.")
+    ] = None,
+    base_url: BaseUrl = None,
+    concurrency: Concurrency = None,
+    budget: Annotated[
+        int | None, flag("CALLS", "The most cloud calls. [default: one a row]")
+    ] = None,
+    ledger: LedgerFile = None,
+    device: Device = "auto",
+) -> None:
+    """Answer each row, on standard output and in input order."""
+    from leap_core.files import stream_rows
+    from leap_core.tuning.folder import read_manifest
+    from leap_core.tuning.output import Output
+
+    output = Output(form, read_manifest(folder)["inputs"], keep or [])
+    rows, again = tee(row.cells for row in stream_rows(file, output.columns))
+    from leap_core.tuning.tuned import load
+
+    tuned = load(folder, base_url=base_url, ledger=ledger, device=device, concurrency=concurrency)
+    lines = tuned.stream(
+        rows,
+        budget=budget,
+        edge_only=edge_only,
+        cloud_share=cloud_share,
+        min_confidence=min_confidence,
+    )
+    output.write(zip(lines, again, strict=True), sys.stdout)

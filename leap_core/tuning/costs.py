@@ -1,0 +1,47 @@
+"""Tokens without a tokeniser, and what they cost."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from leap_core.errors import InputError
+
+
+def tokens_in(text: str) -> float:
+    return len(text) / 3.2
+
+
+@dataclass(frozen=True)
+class Price:
+    """Of a million tokens, in the user's own currency."""
+
+    prompt: float
+    reply: float
+
+    @classmethod
+    def parsed(cls, text: str | None) -> "Price | None":
+        """From `IN,OUT`, or from one number for both."""
+        if text is None:
+            return None
+        try:
+            numbers = [float(part) for part in text.split(",")]
+        except ValueError:
+            numbers = []
+        if len(numbers) not in (1, 2) or not all(0 <= each < math.inf for each in numbers):
+            raise InputError(
+                "--price is that of a million prompt tokens and a million reply tokens, such as "
+                f"0.15,0.6, and not {text!r}."
+            )
+        return cls(numbers[0], numbers[-1])
+
+    def of(self, prompt_tokens: float, reply_tokens: float) -> float:
+        return round((self.prompt * prompt_tokens + self.reply * reply_tokens) / 1e6, 6)
+
+    def of_usage(self, usage: Mapping[str, int]) -> str:
+        prompts, replies = usage.get("prompt_tokens", 0), usage.get("reply_tokens", 0)
+        if not prompts:
+            return "Cost: unknown, because the cloud counted no tokens."
+        return (
+            f"Cost: {self.of(prompts, replies):.4f}, for {prompts:,} prompt tokens and "
+            f"{replies:,} reply tokens, with those that the ledger had already."
+        )
