@@ -1,10 +1,11 @@
 """Bilevel test problems with known solutions.
 
 F = (ω/2)‖x − a‖² + ½(y − b)ᵀD(y − b) and g = ½(y − Js(x))ᵀA(y − Js(x)), so that φ(x) = Js(x).
+The paper's own problem has one loss on both levels, and `OneLoss` takes F + g for it.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -81,9 +82,38 @@ class Family:
         return x
 
 
+class OneLoss(Family):
+    """Eq. 1 of the paper, for a linear s."""
+
+    def upper(self, x: Tensor, y: Tensor) -> Tensor:
+        residual = y - x @ self.J.T
+        return super().upper(x, y) + (residual @ self.A * residual).sum(-1) / 2
+
+    lower = upper
+
+    def response(self, x: Tensor) -> Tensor:
+        return torch.linalg.solve(self.A + self.D.diag(), self.A @ self.J @ x + self.D * self.b)
+
+    def losses(self) -> tuple[KnownLoss, KnownLoss]:
+        def gradient(x: Tensor, y: Tensor) -> Tensor:
+            return self.D * (y - self.b) + self.A @ (y - self.J @ x)
+
+        loss = partial(KnownLoss, loss=self.upper, gradient=gradient, n=len(self.a))
+        return loss("upper"), loss("lower")
+
+    def solution(self) -> Tensor:
+        """Between Jx and b, the two quadratics in y act as springs in series."""
+        series = self.J.T @ (self.A.inverse() + (1 / self.D).diag()).inverse()
+        hessian = self.omega * torch.eye(len(self.a), dtype=torch.float64) + series @ self.J
+        return torch.linalg.solve(hessian, self.omega * self.a + series @ self.b)
+
+
 def family(name: str, n: int, seed: int = 0) -> Family:
-    """Q is quadratic, FLAT has ω = 0, NL has a nonlinear s, and RAND is drawn from the seed."""
-    check_choice("family", name, FAMILIES)
+    """Q is quadratic, FLAT has ω = 0, NL has a nonlinear s, and RAND is drawn from the seed.
+
+    ONE is Q with one loss on both levels.
+    """
+    check_choice("family", name, (*FAMILIES, "ONE"))
     i, identity = torch.arange(1, n + 1, dtype=torch.float64), torch.eye(n, dtype=torch.float64)
     D = torch.linspace(1, 3, n, dtype=torch.float64)
     if name == "RAND":
@@ -97,4 +127,6 @@ def family(name: str, n: int, seed: int = 0) -> Family:
     S = torch.diag(torch.ones(n - 1, dtype=torch.float64), 1)
     J, A = 1.25 * identity + 0.75 * S, 2.5 * identity - 0.75 * (S + S.T)
     omega, wiggle = (0.0 if name == "FLAT" else 1.0), (0.3 if name == "NL" else 0.0)
-    return Family(omega, i.cos(), 1 + 2 * (2 * i).sin(), D, J, A, wiggle)
+    return (OneLoss if name == "ONE" else Family)(
+        omega, i.cos(), 1 + 2 * (2 * i).sin(), D, J, A, wiggle
+    )

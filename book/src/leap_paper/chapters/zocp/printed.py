@@ -11,10 +11,16 @@ from leap_core.errors import InputError, check_choice
 from leap_core.optim.estimators import gaussian, two_point
 from leap_core.optim.function_problem import FlatLoss
 
+READINGS = ("y", "phi", "variable")
+
 
 @dataclass(frozen=True)
 class Printed:
-    """The paper gives no value for any of these numbers, and leaves the last two choices open."""
+    """The paper fixes only d = 1. It gives no other number, and leaves the last two choices open.
+
+    The y′ of Eq. 3 is the current "y" or the last "phi", and a constant in Eq. 16. With
+    "variable" it is the current y, and Eq. 16 differentiates through it.
+    """
 
     rate: float  # η
     lower_rate: float  # ηy
@@ -23,12 +29,13 @@ class Printed:
     max_cuts: int = 10  # a further cut takes the place of the oldest
     threshold: float = 1e-6  # a cut goes once its λ has been below this for k steps
     radius: float = 1e-4  # the ϵ of Eq. 4
-    start: Literal["y", "phi"] = "y"  # y′ in Eq. 3 is the current y, or the last φ
+    directions: int = 1  # the d of Eq. 4
+    start: Literal["y", "phi", "variable"] = "y"  # y′
     project: bool = False  # keep λ ≥ 0, which Eq. 11 does not
 
     def __post_init__(self) -> None:
-        check_choice("start", self.start, ("y", "phi"))
-        for name in ("rate", "lower_rate", "period", "max_cuts", "radius"):
+        check_choice("start", self.start, READINGS)
+        for name in ("rate", "lower_rate", "period", "max_cuts", "radius", "directions"):
             if not getattr(self, name) > 0:
                 raise InputError(f"`{name}` must be positive, not {getattr(self, name)!r}.")
 
@@ -50,8 +57,8 @@ class Printed:
                 multipliers = multipliers.clamp(min=0) if self.project else multipliers
                 busy |= multipliers >= self.threshold
             cuts, multipliers = cuts[busy], multipliers[busy]
-            start = y if self.start == "y" else phi
-            phi, h, cut = self.tangent(lower, x, y, start, gaussian(1, x, rng)[0])
+            start = phi if self.start == "phi" else y
+            phi, h, cut = self.tangent(lower, x, y, start, gaussian(self.directions, x, rng))
             if h > self.tolerance:  # Eq. 13 to 15
                 cuts = torch.cat([cuts, cut[None]])[-self.max_cuts :]
                 multipliers = torch.cat([multipliers, x.new_zeros(1)])[-self.max_cuts :]
@@ -60,10 +67,13 @@ class Printed:
     def tangent(
         self, lower: FlatLoss, x: Tensor, y: Tensor, start: Tensor, z: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """φ, h, and the cut (a, b, c). Eq. 3 is linearised at this x, along the direction z."""
+        """φ, h, and the cut (a, b, c). Eq. 3 is linearised at this x, along the rows of z."""
         phi = start - self.lower_rate * lower.y_gradient(x, start)  # Eq. 3
-        ahead, behind = (lower.y_gradient(x + way * self.radius * z, start) for way in (1, -1))
-        mixed = (ahead - behind) / (2 * self.radius)  # Eq. 4, differentiated in y′
-        h = (y - phi).square().sum()  # Eq. 2
-        a, b = 2 * self.lower_rate * (mixed @ (y - phi)) * z, 2 * (y - phi)  # Eq. 16
+        h, b = (y - phi).square().sum(), 2 * (y - phi)  # Eq. 2, and ∂h/∂y of Eq. 16
+        points = torch.stack([x + self.radius * z, x - self.radius * z], dim=1).flatten(0, 1)
+        pairs = torch.stack([lower.y_gradient(point, start) for point in points]) @ b
+        a = self.lower_rate * two_point(z, pairs.view(-1, 2), self.radius)  # ∂h/∂x, by Eq. 4
+        if self.start == "variable":
+            ahead, behind = (lower.y_gradient(x, y + way * self.radius * b) for way in (1, -1))
+            b = self.lower_rate * (ahead - behind) / (2 * self.radius)
         return phi, h, torch.cat([a, b, (h - a @ x - b @ y - self.tolerance)[None]])

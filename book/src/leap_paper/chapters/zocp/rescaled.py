@@ -9,8 +9,12 @@ import torch
 from torch import Tensor
 
 from leap_core import LeapError, zocp
+from leap_core.errors import check_choice
 from leap_core.seeds import derive_seed
+from leap_paper.chapters.zocp.convergence import METHOD_VERSION
 from leap_paper.chapters.zocp.families import Family, family
+from leap_paper.harness.parameters import SCALES
+from leap_paper.records.job import Job
 
 ROUNDS = 120
 RIGHT = {"float64": 1e-4, "float32": 5e-3}  # the largest relative error of a right x
@@ -35,6 +39,19 @@ class Rescaled:
 
     def _plain(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         return x / self.x_unit - self.shift, y / self.y_unit - self.shift
+
+
+def job(scale: str) -> Job:
+    """The seeds are not those of the tests, which were seen while `zocp` was written."""
+    smoke = check_choice("scale", scale, SCALES) == "smoke"
+    seeds = range(1000, 1001 if smoke else 1100)
+    settings: dict[str, Any] = {"seeds": [seeds[0], seeds[-1]], "rounds": ROUNDS}
+    settings |= {"scale": "smoke" if smoke else "laptop"}
+
+    def compute() -> dict[str, Any]:
+        return {precision: [trial(seed, precision) for seed in seeds] for precision in RIGHT}
+
+    return Job("zocp", "rescaled", METHOD_VERSION, settings, compute, "leap reproduce zocp")
 
 
 def trial(seed: int, precision: str) -> dict[str, Any]:
