@@ -30,8 +30,10 @@ sphinx:
     nb_execution_raise_on_error: true
     nb_execution_show_tb: true
     nb_merge_streams: true
+    nb_render_markdown_format: myst
     myst_heading_anchors: 3
     html_theme_options:
       navbar_persistent: [] # or a second search box takes a bar of its own
     html_static_path: [_static]
     html_css_files: [leap.css]
+    html_js_files: [leap.js]

@@ -32,5 +32,6 @@ parts:
       - file: files
       - file: endpoints
       - file: reproducing
+      - file: extending
       - file: data
       - file: reference

@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 from leap_paper.records.store import committed_dir, records_in
-from leap_paper.report.standings import sets
+from leap_paper.report.across_sets import sets
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -84,3 +85,11 @@ def _execute(name: str, notebook: Path, scale: str, options: dict[str, str]) -> 
         if error.ename == Unavailable.__name__:
             raise Unavailable(error.evalue) from error
         raise LeapError(f"{name} stopped: {error.ename}: {error.evalue}") from error
+    _export(output)
+
+
+def _export(notebook: Path) -> None:
+    from leap_paper.report.exports import extract
+
+    shutil.rmtree(notebook.with_suffix(""), ignore_errors=True)  # an earlier run's
+    extract(notebook, notebook.with_suffix(""))

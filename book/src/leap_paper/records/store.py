@@ -6,13 +6,14 @@ New records go to `runs/`, which git ignores. `promote` copies them to `data/res
 import os
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from leap_core.errors import InputError, LeapError, Unavailable
+from leap_core.storage import digest
 from leap_paper.harness.parameters import recompute_mode
 from leap_paper.records import cluster
 from leap_paper.records.announcement import announce
@@ -46,12 +47,21 @@ def building_book() -> bool:
     return os.environ.get("LEAP_BUILDING_BOOK") == "1"
 
 
+def own_book_dir() -> Path | None:
+    """The reader's own records, which a build shows in place of ours."""
+    folder = os.environ.get("LEAP_BOOK_RUNS")
+    return Path(folder) if folder and building_book() else None
+
+
+def is_committed(record: Record) -> bool:
+    return bool(_clone() and record.path and committed_dir() in record.path.parents)
+
+
 def find(job: Job, recompute: object = False) -> Record | None:
     """The record that `obtain` would return without running anything."""
     mode = recompute_mode(recompute)
     if building_book():
-        fresh = os.environ.get("LEAP_BOOK_RUNS")
-        return _newest(job, None, [Path(fresh), committed_dir()] if fresh else [committed_dir()])
+        return _newest(job, None, _book_dirs())
     if mode == "yes":
         return None
     if mode == "resume":
@@ -105,9 +115,43 @@ def records_in(folder: Path) -> list[Record]:
     return [read_record(path) for path in sorted(folder.glob("*/*.json"))]
 
 
+def committed_records(experiments: Iterable[str]) -> list[Record]:
+    folders = [committed_dir() / name for name in sorted(experiments)] if _clone() else []
+    return [read_record(path) for folder in folders for path in sorted(folder.glob("*.json"))]
+
+
+def book_records() -> list[Record]:
+    """All that the book draws on. Of two records with the same settings, the reader's counts."""
+    paths = (path for folder in _book_dirs()[::-1] for path in _oldest_first(folder, "*/*.json"))
+    newest = {(path.parent.name, path.name.rpartition("-")[0]): path for path in paths}
+    return [read_record(newest[name]) for name in sorted(newest)]
+
+
+def with_further_seeds(
+    records: Sequence[Record], seeds: object = None, recompute: object = False
+) -> list[Record]:
+    """Adds the book's records that differ from one of these only in their seed.
+
+    Nothing is added if the seeds were named, or if the committed records are to be ignored.
+    """
+    if seeds is not None or recompute_mode(recompute) != "no" or not _clone():
+        return list(records)
+
+    def run(record: Record) -> str:
+        return digest([record.experiment, record.method_version, record.settings | {"seed": None}])
+
+    runs, shown = set(map(run, records)), {(run(r), r.settings["seed"]) for r in records}
+    further = [
+        record
+        for record in book_records()
+        if run(record) in runs and (run(record), record.settings["seed"]) not in shown
+    ]
+    return [*records, *sorted(further, key=lambda record: record.settings["seed"])]
+
+
 def promote(experiment: str) -> list[Path]:
     """Copy an experiment's new records to `data/results/`, replacing those that they outdate."""
-    made = sorted((runs_dir() / experiment).glob("*.json"), key=lambda path: path.stat().st_mtime)
+    made = _oldest_first(runs_dir() / experiment, "*.json")
     made = [path for path in made if read_record(path).settings.get("scale") != "smoke"]
     if not made:
         raise InputError(f"{runs_dir() / experiment} holds no record above smoke scale.")
@@ -134,6 +178,14 @@ def make_record(job: Job) -> Record:
     origin["seconds"] = round(time.perf_counter() - started, 1)
     origin["cpu_seconds"] = round(time.process_time() - cpu_started, 1)
     return Record(job.experiment, job.method_version, job.settings, inputs, results, origin)
+
+
+def _book_dirs() -> list[Path]:
+    return [own, committed_dir()] if (own := own_book_dir()) else [committed_dir()]
+
+
+def _oldest_first(folder: Path, pattern: str) -> list[Path]:
+    return sorted(folder.glob(pattern), key=lambda path: path.stat().st_mtime)
 
 
 def _clone() -> Path | None:
@@ -177,6 +229,6 @@ def _newest(job: Job, inputs: object, folders: list[Path]) -> Record | None:
     key = record_key(job.experiment, job.method_version, job.settings, inputs)
     pattern = f"*-{key.split('-')[0]}-*.json" if inputs is None else f"*-{key}.json"
     for folder in folders:
-        if paths := list((folder / job.experiment).glob(pattern)):
-            return read_record(max(paths, key=lambda path: path.stat().st_mtime))
+        if paths := _oldest_first(folder / job.experiment, pattern):
+            return read_record(paths[-1])
     return None

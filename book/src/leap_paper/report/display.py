@@ -1,35 +1,99 @@
-"""Showing tables and numbers in a chapter."""
+"""Showing sentences, tables, figures and code in a chapter: in the book, and in plain Jupyter."""
 
+import inspect
 import re
+from collections.abc import Callable, Sequence
 from html import escape
+from textwrap import dedent
 
 import pandas as pd
-from IPython.display import HTML, display
+from IPython import get_ipython
+from IPython.display import Markdown, display
+from matplotlib.figure import Figure
 
+from leap_core.storage import digest
 from leap_paper.harness.parameters import reject_unknown_parameters
+from leap_paper.records.record import Record
+from leap_paper.records.store import building_book
+from leap_paper.report import exports, pictures
 from leap_paper.report.plots import use_style
+
+NO_COMMENTARY = "Our commentary is left out"
 
 
 def begin() -> None:
     """The first call of a notebook, in the cell after its parameters."""
     reject_unknown_parameters()
     use_style()
+    if shell := get_ipython():
+        shell.display_formatter.ipython_display_formatter.for_type(Figure, _show_figure)
 
 
-def show(table: pd.DataFrame, caption: str = "") -> None:
+def say(*paragraphs: str) -> None:
+    """Markdown. A sentence that states a result is made from the records, and is shown by this."""
+    if text := "\n\n".join(filter(None, (dedent(each).strip() for each in paragraphs))):
+        display(Markdown(text))
+
+
+def as_committed(records: Sequence[Record], mark: str, *settings: object) -> bool:
+    """Whether these are the runs that a chapter's commentary was written for. If not, it says so.
+
+    `settings` are parameters that change what the chapter shows, but no record.
+    """
+    found = digest([sorted(digest([r.key, r.results]) for r in records), settings], 6)
+    if found != mark:
+        say(
+            f"*{NO_COMMENTARY}, because it was written for other runs than these (which have the "
+            f"mark `{found}`). Every result below is computed from the runs that are shown.*"
+        )
+    return found == mark
+
+
+def show(table: pd.DataFrame, caption: str = "", legend: str = "") -> None:
     """Models' text is escaped, and is never cut short or read as mathematics."""
-    if len(table):
-        with pd.option_context("display.max_colwidth", None):
-            html = table.to_html(index=False, border=0, justify="left")
-        html = re.sub(r"(?<=\d) to (?=[+-]?\d)", "&nbsp;to&nbsp;", html)  # an interval stays whole
-        html = re.sub(r"\d+(–\d+)+", r'<span style="white-space: nowrap">\g<0></span>', html)
-        html = (f'<p class="table-caption">{escape(caption)}</p>' if caption else "") + html
-        display(HTML(html.replace('class="dataframe"', 'class="table mathjax_ignore"', 1)))
+    if not len(table):
+        return
+    cells = table.map(str)
+    files = {"text/csv": exports.as_csv(cells), "text/latex": exports.as_latex(cells, caption)}
+    name = exports.file_name(caption) or "table"
+    html = f'<p class="table-caption">{escape(caption)}</p>' if caption else ""
+    html += f'<div class="scrolling">{_as_html(cells)}</div>'
+    html += f'<p class="table-legend">{escape(legend)}</p>' if legend else ""
+    if building_book():
+        display({"text/html": html + exports.links(name, files)}, raw=True)
+    else:
+        bundle = {"text/html": html, "text/plain": cells.to_string(index=False), **files}
+        display(bundle, metadata={exports.NAME: name}, raw=True)
+
+
+def source(*functions: Callable[..., object]) -> None:
+    """The code that really runs, so that the page cannot drift from it."""
+    blocks = []
+    for function in functions:
+        path = function.__module__.replace(".", "/")
+        blocks.append(f"# {path}.py\n{dedent(inspect.getsource(function))}")
+    display(Markdown("````python\n" + "\n\n".join(blocks) + "````"))
 
 
 def remember(**values: object) -> None:
-    """Make values available to the prose, as {glue:text}`name`."""
+    """Make values available to the prose, as {glue:text}`name`. Only the built book reads that."""
     from myst_nb import glue
 
     for name, value in values.items():
         glue(name, value, display=False)
+
+
+def _as_html(cells: pd.DataFrame) -> str:
+    with pd.option_context("display.max_colwidth", None):
+        html = cells.to_html(index=False, border=0, justify="left")
+    html = re.sub(r"(?<=\d) to (?=[+-]?\d)", "&nbsp;to&nbsp;", html)  # an interval stays whole
+    html = re.sub(r"(?<=[▲▼]) ", "&nbsp;", html)
+    html = re.sub(r"\d+(–\d+)+", r'<span style="white-space: nowrap">\g<0></span>', html)
+    return html.replace('class="dataframe"', 'class="table mathjax_ignore tex2jax_ignore"', 1)
+
+
+def _show_figure(figure: Figure) -> None:
+    if building_book():
+        display({"text/html": pictures.for_the_book(figure)}, raw=True)
+    else:
+        display(pictures.for_jupyter(figure), metadata={exports.NAME: "figure"}, raw=True)

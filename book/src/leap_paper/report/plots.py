@@ -20,6 +20,7 @@ def use_style() -> None:
             "figure.figsize": (7, 3.6),
             "grid.color": "0.9",
             "legend.frameon": False,
+            "pdf.fonttype": 42,  # journals refuse the default, Type 3
             "savefig.facecolor": "white",
         },
     )

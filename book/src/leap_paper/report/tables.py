@@ -10,7 +10,7 @@ import pandas as pd
 from leap_paper.baselines.methods import METHODS, RIVALS
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.record import Record
-from leap_paper.records.store import committed_dir
+from leap_paper.records.store import is_committed
 from leap_paper.report.across_sets import METRIC_NAMES
 from leap_paper.report.scores import Result, best_of, by_method, label, results_of
 
@@ -130,9 +130,7 @@ def origins_table(records: Sequence[Record]) -> pd.DataFrame:
         origin, hardware = record.provenance, record.provenance["hardware"]
         cloud = record.inputs.get("cloud", {})
         return {
-            "record": "committed"
-            if record.path and committed_dir() in record.path.parents
-            else "fresh",
+            "record": "committed" if is_committed(record) else "fresh",
             "hardware": hardware["gpu"] or f"{hardware['threads']} × {hardware['cpu']} thread",
             "cloud": f"{cloud.get('backend', '–')} {cloud.get('precision', '')}",
             "dates": origin["date"],
