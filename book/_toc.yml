@@ -10,6 +10,9 @@ parts:
       - file: quickstart
       - file: method
       - file: zocp
+  - caption: The paper, rerun
+    chapters:
+      - file: protocol
       - file: nlu
       - file: variants
       - file: dialogue
@@ -35,3 +38,5 @@ parts:
       - file: extending
       - file: data
       - file: reference
+      - file: api
+      - file: glossary

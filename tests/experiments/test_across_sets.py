@@ -94,8 +94,7 @@ def test_a_variant_is_not_taken_for_the_sandwich_it_departs_from(scale):
     gains = dict(signals.gains_table(records).to_numpy())
     assert gains["sandwich (logprobs) − sandwich"].startswith("▲ +20.0")
     assert gains["sandwich (sampled) − sandwich"].startswith("▼ -30.0")
-    found = signals.findings(records)
-    assert (found["logprobs_over_calibration_losses"], found["sampled_wins"]) == ("WiC", "no set")
+    assert signals.gains(records, "logprobs_over_calibration")["WiC"].reading == "worse"
 
 
 def test_runs_of_one_machine_share_a_line_that_still_owns_up_to_a_modified_tree():

@@ -1,6 +1,6 @@
 """Tables across data sets: where the sandwich wins, ties and loses, and which part earns it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -9,16 +9,17 @@ from leap_paper.baselines.methods import PROMPTS, RIVALS
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.record import Record
 from leap_paper.report.scores import Difference, Result, best_of, by_dataset, by_method
+from leap_paper.report.wording import listed
 
 METRIC_NAMES = {"accuracy": "accuracy", "macro_f1": "macro-F1", "token_f1": "token F1"}
 # Each part of the method, with the run that has it and the run that lacks it.
-_PARTS = {
-    "tuning": ("tuned hints", "hint-only", "untuned"),
-    "both": ("tuned hints, given an adapter", "sandwich", "adapter-only"),
-    "calls": ("cloud", "sandwich", "edge-only"),
-    "adapter": ("adapter", "sandwich", "hint-only"),
-    "cuts": ("cuts", "sandwich", "alternating"),
-}
+PARTS = (
+    ("tuned hints, with no adapter", "hint-only", "untuned"),
+    ("tuned hints, given an adapter", "sandwich", "adapter-only"),
+    ("the adapter", "sandwich", "hint-only"),
+    ("the cuts", "sandwich", "alternating"),
+)
+_ABLATIONS = ("hint-only", "adapter-only", "alternating")
 _CONTROLS = {"hint": "shuffled_hints", "cloud": "shuffled_replies"}
 
 Results = dict[str, Result]  # by method
@@ -30,12 +31,16 @@ def sets(records: Sequence[Record], having: str | None = None) -> dict[str, Resu
     return {title: own for title, own in found.items() if having is None or having in own}
 
 
-def overview_table(records: Sequence[Record], methods: Sequence[str]) -> pd.DataFrame:
+def overview_table(
+    records: Sequence[Record], methods: Sequence[str] | Mapping[str, str]
+) -> pd.DataFrame:
+    """`methods` may map each to the name of its column."""
+    names = methods if isinstance(methods, Mapping) else {method: method for method in methods}
     lines = [
         {
             "set": title,
             "metric": METRIC_NAMES[next(iter(own.values())).metric],
-            **{method: f"{own[method].score:.1f}" for method in methods if method in own},
+            **{name: f"{own[m].score:.1f}" for m, name in names.items() if m in own},
             "seeds": max(len(result.records) for result in own.values()),
         }
         for title, own in sets(records).items()
@@ -77,29 +82,48 @@ def controls_table(records: Sequence[Record]) -> pd.DataFrame:
 
 
 def parts_table(records: Sequence[Record]) -> pd.DataFrame:
-    own = sets(records, "alternating")
+    own = in_ablations(records)
     lines = [
         {"part": part, "measured as": f"{having} − {lacking}"}
-        | {title: gain.marked for title, gain in _gains(own, having, lacking).items()}
-        for part, having, lacking in _PARTS.values()
+        | {title: gain.marked for title, gain in found.items()}
+        for part, having, lacking in PARTS
+        if (found := gains(own, having, lacking))
     ]
-    return pd.DataFrame(lines if own else []).fillna("–")
+    return pd.DataFrame(lines).fillna("–")
 
 
-def findings(records: Sequence[Record], prompts: Sequence[str] = PROMPTS) -> dict[str, str]:
-    """The titles of the sets on which each statement holds, for the prose."""
-    own, found = sets(records, "sandwich"), dict[str, str]()
-    for name, methods in {"prompts": prompts, "edge": ["edge-only"], "all": RIVALS}.items():
-        rivals = {title: best_of(results.values(), methods) for title, results in own.items()}
-        gaps = {title: own[title]["sandwich"].minus(r) for title, r in rivals.items() if r}
-        found |= readings(name, gaps)
-    for part in _CONTROLS:
-        losses = {title: _losses(results["sandwich"])[part] for title, results in own.items()}
-        found[f"{part}_credited"] = readings(part, losses)[f"{part}_wins"]
-    deep = sets(records, "alternating")
-    for name, (_, having, lacking) in _PARTS.items():
-        found |= readings(name, _gains(deep, having, lacking))
-    return found
+def in_ablations(records: Sequence[Record]) -> list[Record]:
+    """Those of the sets and seeds for which some part was taken out."""
+
+    def place(record: Record) -> tuple[str, int]:
+        return record.settings["dataset"], record.settings["seed"]
+
+    places = {place(r) for r in records if r.settings["method"] in _ABLATIONS}
+    return [record for record in records if place(record) in places]
+
+
+def gaps(records: Sequence[Record], methods: Sequence[str]) -> dict[str, Difference]:
+    """By title: the sandwich less the best of `methods`, on the sets that have both."""
+    return {
+        title: own["sandwich"].minus(rival)
+        for title, own in sets(records, "sandwich").items()
+        if (rival := best_of(own.values(), methods))
+    }
+
+
+def gains(records: Sequence[Record], having: str, lacking: str) -> dict[str, Difference]:
+    """By title: one method less another, on the other's seeds."""
+    return {
+        title: results[having].on_the_seeds_of(results[lacking]).minus(results[lacking])
+        for title, results in sets(records, having).items()
+        if lacking in results
+    }
+
+
+def credited(records: Sequence[Record], part: str) -> list[str]:
+    """The sets on which the sandwich clearly loses if its "hint" or "cloud" is another row's."""
+    own = sets(records, "sandwich")
+    return [title for title in own if _losses(own[title]["sandwich"])[part].low > 0]
 
 
 def targets_table(records: Sequence[Record]) -> pd.DataFrame:
@@ -127,7 +151,7 @@ def targets_table(records: Sequence[Record]) -> pd.DataFrame:
             "the sandwich has": aim,
             "target, of 11 sets": target,
             "reached": f"{sum(map(holds, own.values()))} of {len(own)}",
-            "not on": _listed(title for title, results in own.items() if not holds(results)),
+            "not on": listed(title for title, results in own.items() if not holds(results)),
         }
         for aim, holds, target in (aims if own else [])
     )
@@ -135,24 +159,3 @@ def targets_table(records: Sequence[Record]) -> pd.DataFrame:
 
 def _losses(sandwich: Result) -> dict[str, Difference]:
     return {part: sandwich.minus(replace(sandwich, control=c)) for part, c in _CONTROLS.items()}
-
-
-def _gains(own: dict[str, Results], having: str, lacking: str) -> dict[str, Difference]:
-    return {
-        title: results[having].on_the_seeds_of(results[lacking]).minus(results[lacking])
-        for title, results in own.items()
-        if having in results and lacking in results
-    }
-
-
-def readings(name: str, gaps: dict[str, Difference]) -> dict[str, str]:
-    kinds = {"wins": "better", "ties": "no clear difference", "losses": "worse"}
-    return {
-        f"{name}_{kind}": _listed(title for title, gap in gaps.items() if gap.reading == reading)
-        for kind, reading in kinds.items()
-    }
-
-
-def _listed(titles: Iterable[str]) -> str:
-    *first, last = list(titles) or ["no set"]
-    return f"{', '.join(first)} and {last}" if first else last

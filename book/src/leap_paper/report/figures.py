@@ -5,7 +5,6 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
-from matplotlib.patches import FancyBboxPatch
 
 from leap_paper.chapters.speed.call_savings import LOOP_NAMES
 from leap_paper.records.record import Record
@@ -93,35 +92,4 @@ def convergence_curves(records: Sequence[Record]) -> None:
         axis.set(title=f"{record.settings['family']}, n = {largest}", xlabel="Evaluations")
     axes[0, 0].set(ylabel="Relative error")
     figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=3)
-    plt.show()
-
-
-def sandwich_diagram() -> None:
-    _, axis = plt.subplots(figsize=(7.5, 2.7))
-    boxes = {
-        "Hint writer\nLoRA weights x": (2.5, 0.6, PALETTE[0]),
-        "Cloud LLM\nblack box": (5.0, 2.4, PALETTE[1]),
-        "Adapter, tool\nall weights y": (7.5, 0.6, PALETTE[0]),
-    }
-    for text, (x, y, color) in boxes.items():
-        box = FancyBboxPatch(
-            (x - 0.9, y - 0.35), 1.8, 0.7, "round,pad=0.08", fc="white", ec=color, lw=2
-        )
-        axis.add_patch(box)
-        axis.text(x, y, text, ha="center", va="center")
-    arrows = [
-        ((0.2, 0.6), (1.5, 0.6), "question", (0.8, 0.75)),
-        ((2.7, 1.05), (4.0, 2.3), "hint, in a template", (2.4, 1.8)),
-        ((6.0, 2.3), (7.3, 1.05), "reply", (7.0, 1.8)),
-        ((3.5, 0.6), (6.5, 0.6), "question", (5.0, 0.75)),
-        ((8.5, 0.6), (9.8, 0.6), "answer", (9.15, 0.75)),
-    ]
-    for start, end, text, place in arrows:
-        axis.annotate("", end, start, arrowprops={"arrowstyle": "-|>", "color": "0.2"})
-        axis.text(*place, text, ha="center", size="small")
-    axis.axhline(1.5, color="0.5", linestyle=":")
-    axis.text(9.9, 1.58, "cloud", ha="right", color="0.35", style="italic")
-    axis.text(9.9, 1.27, "your machine", ha="right", color="0.35", style="italic")
-    axis.set(xlim=(0, 10), ylim=(0, 3))
-    axis.axis("off")
     plt.show()

@@ -39,6 +39,25 @@ def figures_for_prose(records: Sequence[Record]) -> dict[str, object]:
     return found
 
 
+SCORES_LEGEND = (
+    "The best rival is the method without a hint writer that did best on the selection rows. "
+    "“Cloud alone” scores the cloud's replies before the adapter sees them, and an unreadable "
+    "reply holds no answer. Paid calls are the distinct prompts sent before testing."
+)
+DIFFERENCES_LEGEND = (
+    "Differences are in points on the same test rows, with 95% intervals. ▲ and ▼ mark an "
+    "interval that lies wholly above or below 0."
+)
+CONTROLS_LEGEND = (
+    "The points that the sandwich loses when each row gets another row's hint or reply. A part "
+    "gets credit if that loss is clear (▲). Few distinct hints mean that rows share them."
+)
+TRACE_LEGEND = (
+    "The questions are invented and are in no split. The right answer is in brackets. Before "
+    "tuning, the adapter passes the cloud's answer on."
+)
+
+
 def scores_table(records: Sequence[Record]) -> pd.DataFrame:
     """The records of one data set. The best rival is the best method without a hint writer."""
     results = results_of(records)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from leap_paper.records.record import Record
 from leap_paper.report.figures import dots_with_intervals
-from leap_paper.report.scores import Result, by_dataset, by_method
+from leap_paper.report.scores import Difference, Result, by_dataset, by_method
 
 _MEASURES = {"step F1": "", "cosine": "_cosine"}
 _TITLES = {"gsm8k": "GSM8K", "proscript": "proScript", "orca_math": "Orca-Math"}
@@ -34,9 +34,8 @@ def cloud_table(records: Sequence[Record]) -> pd.DataFrame:
 def scores_table(records: Sequence[Record]) -> pd.DataFrame:
     return pd.DataFrame(
         {
-            "set": title,
+            "run": f"{method} on {title}",
             "edge model": edge,
-            "method": method,
             **{
                 f"{name}, %": replace(result, control=f"own{suffix}").with_interval()
                 for name, suffix in _MEASURES.items()
@@ -52,20 +51,51 @@ def scores_table(records: Sequence[Record]) -> pd.DataFrame:
     )
 
 
-def gains_table(records: Sequence[Record], rival: str) -> pd.DataFrame:
-    """The sandwich less a method of the same model, `copy`, or itself with `shuffled_hints`."""
-    groups, lines = _by_model(records), []
+def gains(records: Sequence[Record], rival: str) -> dict[tuple[str, str], dict[str, Difference]]:
+    """The sandwich less a method of the same model, `copy`, or itself with `shuffled_hints`.
+
+    By the set's title and the edge model, and then by measure.
+    """
+    groups, found = _by_model(records), defaultdict[tuple[str, str], dict[str, Difference]](dict)
     for (title, edge), own in groups.items():
         others = own | groups.get((title, "none"), {})
         if "sandwich" in own and (rival in others or rival == "shuffled_hints"):
-            ours, line = own["sandwich"], {"set": title, "edge model": edge}
+            ours = own["sandwich"]
             for name, suffix in _MEASURES.items():
                 theirs = replace(
                     others.get(rival, ours), control=("own" if rival in others else rival) + suffix
                 )
-                line[name] = replace(ours, control=f"own{suffix}").minus(theirs).marked
-            lines.append(line)
-    return pd.DataFrame(lines)
+                found[title, edge][name] = replace(ours, control=f"own{suffix}").minus(theirs)
+    return found
+
+
+def step_gains(records: Sequence[Record], rival: str) -> dict[str, Difference]:
+    found = gains(records, rival)
+    return {f"{edge} on {title}": found[title, edge]["step F1"] for title, edge in found}
+
+
+def gains_table(records: Sequence[Record], rival: str) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"edge model": edge, "set": title} | {name: gap.marked for name, gap in both.items()}
+        for (title, edge), both in gains(records, rival).items()
+    )
+
+
+def before_and_after_table(records: Sequence[Record]) -> pd.DataFrame:
+    """The paper's Table 1, with distillation beside it."""
+    stages = {"untuned": "before", "sandwich": "after", "distillation": "distillation"}
+    lines = (
+        {"edge model": edge, "set": title}
+        | {
+            f"{name}, {stage}": f"{replace(own[method], control=f'own{suffix}').score:.1f}"
+            for name, suffix in _MEASURES.items()
+            for method, stage in stages.items()
+            if method in own
+        }
+        for (title, edge), own in _by_model(records).items()
+        if edge != "none"
+    )
+    return pd.DataFrame(lines).fillna("–")
 
 
 def examples_table(records: Sequence[Record]) -> pd.DataFrame:

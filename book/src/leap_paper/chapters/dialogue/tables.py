@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import fmean
 
 import numpy as np
 import pandas as pd
@@ -72,21 +71,6 @@ def weights_table(records: Sequence[Record]) -> pd.DataFrame:
         }
         for number, (feature, column) in enumerate(zip(FEATURES, weights.T, strict=False))
     )
-
-
-def figures_for_prose(records: Sequence[Record]) -> dict[str, object]:
-    first = records[0]
-    found = {name.replace("-", "_"): f"{r.score:.1f}" for name, r in by_method(records).items()}
-    plain = {
-        name: f"{100 * fmean(r.results['metrics'][name] for r in records):.1f}"
-        for name in ("plain_similarity", "plain_chrf")
-    }
-    return {
-        **found,
-        **plain,
-        **first.settings["protocol"],
-        "tested": len(first.results["companies"]),
-    }
 
 
 def _outcomes(result: Result) -> np.ndarray:

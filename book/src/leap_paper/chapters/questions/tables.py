@@ -40,14 +40,27 @@ def sensitivity_figure(records: Sequence[Record]) -> None:
     plt.show()
 
 
-def transfer_table(record: Record) -> pd.DataFrame:
-    def line(cloud: str, scores: dict[str, list[int]]) -> dict[str, str]:
-        ours, theirs = scores["tuned hints"], scores["untuned hints"]
+def transfer_gains(record: Record) -> dict[str, Difference]:
+    """Tuned less untuned hints, for each cloud. The first is the one that they were tuned on."""
+
+    def gain(ours: list[int], theirs: list[int]) -> Difference:
         points = [float(np.mean(ours) - np.mean(theirs)), *paired_interval(ours, theirs)]
+        return Difference(*(100 * each for each in points))
+
+    return {
+        PurePath(cloud).name: gain(scores["tuned hints"], scores["untuned hints"])
+        for cloud, scores in record.results["scores"].items()
+    }
+
+
+def transfer_table(record: Record) -> pd.DataFrame:
+    gains = transfer_gains(record)
+
+    def line(cloud: str, scores: dict[str, list[int]]) -> dict[str, str]:
         return {
             "cloud": PurePath(cloud).name,
             **{f"{way}, %": f"{100 * np.mean(own):.1f}" for way, own in scores.items()},
-            "tuned less untuned hints": Difference(*(100 * p for p in points)).marked,
+            "tuned less untuned hints": gains[PurePath(cloud).name].marked,
         }
 
     return pd.DataFrame(line(*each) for each in record.results["scores"].items())

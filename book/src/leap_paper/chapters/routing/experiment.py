@@ -28,6 +28,7 @@ METHOD_VERSION = 2
 # The cloud must lead by 10 points on the selection rows. On those of SST-2 the edge is better.
 MIX = ("copa", "swag", "squad")
 TARGET_SHARE = 0.6
+DELAY_MS = 100  # the network delay that the book adds to each call
 _SIZES = {"smoke": (8, 4, 6), "laptop": (100, 50, 100), "paper": (250, 100, 100)}  # of each set
 _TIMED = {"smoke": 2, "laptop": 25, "paper": 100}
 

@@ -15,13 +15,14 @@ from leap_paper.report.plots import MARKERS, PALETTE
 from leap_paper.report.scores import Difference
 
 ROUTERS = {
+    "learned": "by doubt and length (shipped)",
     "advised": "with a second opinion",
-    "learned": "by doubt and length",
     "by_set": "by data set alone",
     "doubt": "by doubt alone",
     "random": "random",
     "oracle": "oracle",
 }
+SHIPPED = "learned"  # the router of `leap predict --cloud-share` with written hints
 SHARES = np.linspace(0, 1, 21)
 
 
@@ -55,9 +56,24 @@ class Sweep:
         lead = (self.cloud - self.edge).mean()
         return float((self.scores(router, share) - self.edge).mean() / lead) if lead > 0 else np.nan
 
+    def against_the_cloud(self, router: str) -> Difference:
+        """At the target's share."""
+        return _less(self.scores(router, TARGET_SHARE), self.cloud)
+
+    def against_chance(self, router: str) -> Difference:
+        return _less(self.scores(router, TARGET_SHARE), self.scores("random", TARGET_SHARE))
+
+    def kept(self, router: str) -> str:
+        part = self.advantage(router, TARGET_SHARE)
+        return "no lead" if np.isnan(part) else f"{part:.0%}"
+
+    @property
+    def selection_lead(self) -> float:
+        return 100 * float(np.mean([record.results["selection_leads"] for record in self.records]))
+
     def sets_table(self) -> pd.DataFrame:
         leads = np.mean([record.results["selection_leads"] for record in self.records], axis=0)
-        sent, embedder = self.sent("advised", TARGET_SHARE), self._column("embedder")
+        sent, embedder = self.sent(SHIPPED, TARGET_SHARE), self._column("embedder")
         return pd.DataFrame(
             {
                 "set": DATASETS[name].title,
@@ -80,36 +96,17 @@ class Sweep:
         def line(router: str) -> dict[str, str]:
             scores = self.scores(router, TARGET_SHARE)
             bounds = [100 * bound for bound in interval(scores)]
-            chance = self.scores("random", TARGET_SHARE)
-            gap = ((scores - chance).mean(), *paired_interval(scores, chance))
             enough = [share for share in SHARES if self.advantage(router, share) >= 0.9]
             return {
                 "router": ROUTERS[router],
                 "accuracy, %": "{:.1f} ({:.1f} to {:.1f})".format(100 * scores.mean(), *bounds),
-                "less random": Difference(*(100 * g for g in gap)).marked if any(gap) else "–",
-                "of the cloud's lead": self._kept(router),
+                "less random": "–" if router == "random" else self.against_chance(router).marked,
+                "of the cloud's lead": self.kept(router),
                 "latency, ms": f"{1000 * self.latency(router, TARGET_SHARE):.0f}",
                 "least share for 90% of the lead": f"{enough[0]:.0%}" if enough else "–",
             }
 
         return pd.DataFrame(map(line, ROUTERS))
-
-    def figures_for_prose(self) -> dict[str, object]:
-        leads = [record.results["selection_leads"] for record in self.records]
-        return {
-            "selection_lead": f"{100 * np.mean(leads):.1f}",
-            "edge": f"{100 * self.edge.mean():.1f}",
-            "cloud": f"{100 * self.cloud.mean():.1f}",
-            "kept": self._kept("advised"),
-            "kept_unadvised": self._kept("learned"),
-            "kept_by_set": self._kept("by_set"),
-            "routed_ms": round(1000 * self.latency("advised", TARGET_SHARE)),
-            "cloud_ms": round(1000 * self.latency("random", 1)),
-            "delay_ms": round(1000 * self.delay),
-            "seeds": len(self.records),
-            "timed": self.records[0].settings["timed"],
-            **{f"{part}_rows": count for part, count in self.records[0].settings["rows"].items()},
-        }
 
     def figure(self) -> None:
         figure, axes = plt.subplots(1, 2, figsize=(7.5, 3.7))
@@ -124,9 +121,10 @@ class Sweep:
         figure.legend(loc="outside lower center", ncols=3, fontsize="small")
         plt.show()
 
-    def _kept(self, router: str) -> str:
-        part = self.advantage(router, TARGET_SHARE)
-        return "no lead" if np.isnan(part) else f"{part:.0%}"
-
     def _column(self, name: str) -> np.ndarray:
         return np.array([record.results[name] for record in self.records])
+
+
+def _less(ours: np.ndarray, theirs: np.ndarray) -> Difference:
+    gap = (float((ours - theirs).mean()), *paired_interval(ours, theirs))
+    return Difference(*(100 * each for each in gap))

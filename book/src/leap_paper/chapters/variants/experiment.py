@@ -4,7 +4,9 @@ from leap_paper.datasets.catalogue import IN_DEPTH
 from leap_paper.harness.grid import plan
 from leap_paper.harness.run import Run
 from leap_paper.harness.setup import Setup
+from leap_paper.records import store
 from leap_paper.records.job import Job
+from leap_paper.records.record import Record
 
 _CAUSAL_EDGE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -12,6 +14,18 @@ _CAUSAL_EDGE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 def book_jobs(setup: Setup) -> list[Job]:
     parts = (signals, open_prompt, causal_edge)
     return [run.job() for part in parts for run in part(setup.scale, None, setup.device)]
+
+
+def obtain(scale: str, seeds: object, device: str, recompute: object) -> list[list[Record]]:
+    """The records of each part. Further seeds count only where a variant was run with them."""
+    parts = [part(scale, seeds, device) for part in (signals, open_prompt, causal_edge)]
+    made = iter(store.obtain_all([run.job() for part in parts for run in part], recompute))
+    found = []
+    for part in parts:
+        records = store.with_further_seeds([next(made) for _ in part], seeds, recompute)
+        varied = {r.settings["seed"] for r in records if r.settings["variant"] != "main"}
+        found.append([record for record in records if record.settings["seed"] in varied])
+    return found
 
 
 def signals(scale: str, seeds: object, device: str) -> list[Run]:

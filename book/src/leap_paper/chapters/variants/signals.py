@@ -6,7 +6,6 @@ import pandas as pd
 
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.record import Record
-from leap_paper.report.across_sets import readings
 from leap_paper.report.scores import Difference, Result, by_dataset, results_of
 
 _COMPARED = {
@@ -27,13 +26,9 @@ def gains_table(records: Sequence[Record]) -> pd.DataFrame:
     )
 
 
-def findings(records: Sequence[Record]) -> dict[str, str]:
-    """The titles of the sets on which each comparison is won, tied and lost, for the prose."""
-    return {
-        key: titles
-        for name, pair in _COMPARED.items()
-        for key, titles in readings(name, _gains(records, *pair)).items()
-    }
+def gains(records: Sequence[Record], comparison: str) -> dict[str, Difference]:
+    """By the title of each set."""
+    return _gains(records, *_COMPARED[comparison])
 
 
 def _gains(records: Sequence[Record], ours: str, theirs: str) -> dict[str, Difference]:

@@ -1,0 +1,123 @@
+"""The method page's examples: a row through every stage, a selected hint, and cuts in a plane."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.axes import Axes
+from matplotlib.patches import Circle
+from torch import Tensor
+
+from leap_core.agent.selected.hints import KNOBS, Evidence, Selector
+from leap_core.optim.solver import Settings, Solver
+from leap_core.tasks.task import Row, Task
+from leap_core.tasks.templates import fill
+from leap_core.tuning.options import Options
+from leap_core.tuning.plan import make_plan
+from leap_core.tuning.task_from_rows import field_names
+from leap_paper.datasets.catalogue import DATASETS
+from leap_paper.datasets.tickets import tickets
+from leap_paper.records.record import Record
+from leap_paper.report.plots import PALETTE
+
+_WISH = torch.tensor([2.6, 1.3], dtype=torch.float64)  # where F is least
+_CURVATURE = torch.tensor([0.12, 1.0], dtype=torch.float64)
+_REACH = 0.7  # √ε
+
+
+def stages_table(record: Record, example: int = 0) -> pd.DataFrame:
+    """One of the data set's invented rows, as the record holds it before and after tuning."""
+    task = Task.from_stored(record.settings["task"])
+    row = DATASETS[record.settings["dataset"]].examples[example]
+
+    def stages(trace: dict[str, Any]) -> dict[str, str]:
+        return {
+            "1. question": trace["question"],
+            "2. hint": trace["hint"] or "–",
+            "3. prompt": fill(task.cloud_template, {**row.fields, "hint": trace["hint"]}),
+            "4. reply": trace["reply"] or "–",
+            "5. adapter": trace["adapter"] or "(passes the reply on)",
+            "6. answer": trace["answer"] or "–",
+            "right answer": trace["truth"],
+        }
+
+    before, after = (stages(record.results[when][example]) for when in ("before", "after"))
+    return pd.DataFrame(
+        {"stage": stage, "before tuning": before[stage], "after tuning": after[stage]}
+        for stage in before
+    )
+
+
+def selected_prompt(**turned: float) -> str:
+    """What the selector sends for a generated ticket, given a shortlist of three labels.
+
+    `turned` moves knobs from 0, by the first word that tells each from the others.
+    """
+    asked, *solved = rows = tickets(120)
+    task = make_plan(rows, "text", "topic", Options()).task
+    field = field_names(["text"])["text"]
+    labels = list(dict.fromkeys(row["topic"] for row in rows))[:3]
+    examples = [
+        [Row({field: row["text"]}, label) for row in solved if row["topic"] == label]
+        for label in labels
+    ]
+    x = [sum(step for word, step in turned.items() if word in knob) for knob in KNOBS]
+    evidence = Evidence(Row({field: asked["text"]}), labels, examples)
+    return Selector(task, lambda prompt: True).hint(evidence, x).request.prompt
+
+
+class _Plane:
+    """y has two numbers, x stands still, and the lower solution φ is the origin."""
+
+    radius = 1.0
+
+    def begin_round(self, x: Tensor, generator: torch.Generator) -> None:
+        pass
+
+    def draw(self, generator: torch.Generator) -> None:
+        pass
+
+    def lower_solve(self, y0: Tensor, tilt: Tensor | None) -> Tensor:
+        return torch.zeros_like(y0)
+
+    def upper_gradient(self, batch: None, x: Tensor, y: Tensor) -> Tensor:
+        return _CURVATURE * (y - _WISH)
+
+
+def cuts_closing_in(shown: Sequence[int] = (1, 2, 8)) -> None:
+    """The real solver's cuts and its y, after each of the rounds that are `shown`."""
+    settings = Settings(
+        directions=1, steps=200, tilt=1.0, tolerance=_REACH**2, penalty=8.0, train_x=False
+    )
+    problem: Any = _Plane()
+    solver, path = Solver(problem, torch.zeros(1), _WISH, settings, seed=0), [_WISH]
+    figure, axes = plt.subplots(1, len(shown), figsize=(8, 3.3))
+    for axis, rounds in zip(axes, shown, strict=True):
+        while solver.rounds < rounds:
+            solver.run_round()
+            path.append(solver.y)
+        _draw_plane(axis, [cut.normal.numpy() for cut in solver.cuts], torch.stack(path).numpy())
+        axis.set_title(f"after round {rounds}", size="medium")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    plt.show()
+
+
+def _draw_plane(axis: Axes, normals: Sequence[np.ndarray], path: np.ndarray) -> None:
+    across, up = (-1.3, 3.0), (-1.3, 2.3)
+    grid = np.stack(np.meshgrid(np.linspace(*across, 60), np.linspace(*up, 60)), axis=-1)
+    upper = np.sqrt((grid - _WISH.numpy()) ** 2 @ _CURVATURE.numpy())
+    axis.contour(*grid.transpose(2, 0, 1), upper, levels=7, colors="0.75", linewidths=0.6)
+    axis.add_patch(Circle((0, 0), _REACH, color=PALETTE[2], alpha=0.35, lw=0, label="allowed"))
+    for number, normal in enumerate(normals):
+        edge = _REACH * normal + np.outer([-9, 9], [-normal[1], normal[0]])
+        beyond = np.vstack([edge, edge[::-1] + 9 * normal])
+        axis.fill(*beyond.T, color=PALETTE[1], alpha=0.1, lw=0)
+        axis.plot(*edge.T, color=PALETTE[1], lw=1.2, label=None if number else "cut")
+    axis.plot(*path.T, "o-", color=PALETTE[0], ms=4, lw=1, label="path of y")
+    axis.plot(*path[0], "k*", ms=11, label="least F")
+    axis.plot(0, 0, "k+")
+    axis.annotate("φ", (0, 0), (-12, -12), textcoords="offset points")
+    axis.set(xlim=across, ylim=up, xticks=[], yticks=[], aspect="equal")

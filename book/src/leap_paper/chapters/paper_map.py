@@ -1,0 +1,68 @@
+"""The first page's map: where each table and figure of the paper is rerun, and with what result."""
+
+from collections.abc import Iterable, Sequence
+
+from leap_paper.baselines.methods import METHODS
+from leap_paper.chapters import claims
+from leap_paper.chapters.routing.experiment import DELAY_MS
+from leap_paper.chapters.routing.sweep import Sweep
+from leap_paper.records.record import Record
+from leap_paper.records.spending import core_minutes
+from leap_paper.report import wording
+from leap_paper.report.scores import by_dataset, by_method
+
+HEAD = ("In the paper", "Its claim, at our scale", "Command", "Run time")
+_ELSEWHERE = {name for name, method in METHODS.items() if method.shown_on == "variants"}
+
+
+def main_records(records: Sequence[Record], experiment: str) -> list[Record]:
+    """Those that the experiment's own chapter shows."""
+    return [
+        record
+        for record in records
+        if (record.experiment, record.settings.get("variant")) == (experiment, "main")
+        and record.settings.get("method") not in _ELSEWHERE
+    ]
+
+
+def experiment_lines(records: Sequence[Record]) -> list[tuple[str, ...]]:
+    """Where a table has several claims, the verdict is on its first."""
+    items = [
+        ("Table 1", "decomposition", "decomposition", claims.decomposition),
+        ("Table 2", "tool use", "tools", claims.tool_use),
+        ("Table 3", "latency", "tools", None),
+        ("Table 4", "dialogue", "dialogue", claims.dialogue),
+        ("Table 5", "understanding", "nlu", claims.understanding),
+        ("Table 6", "ablation", "nlu", claims.ablation),
+        ("Figure 2", "routing", "routing", lambda own: claims.routing(sweep_of(own))),
+    ]
+    lines: list[tuple[str, ...]] = []
+    for item, subject, chapter, judge in items:
+        anchor = f"{item} {subject}".lower().replace(" ", "-")
+        link, own = f"[{item}, {subject}]({chapter}.ipynb#{anchor})", main_records(records, chapter)
+        if not (judge and own):
+            lines.append((link, "not run", "–", "–"))
+            continue
+        verdict = f"{judge(own)[0].verdict} ({wording.seeds(_repeats(own, item))})"
+        time = "with Table 5" if item == "Table 6" else core_time(own)
+        lines.append((link, verdict, f"`leap reproduce {chapter}`", time))
+    return lines
+
+
+def sweep_of(routing: Sequence[Record]) -> Sweep:
+    ran = by_method(routing)
+    return Sweep(ran["router"].records, ran["latency"].records[0], DELAY_MS / 1000)
+
+
+def core_time(records: Sequence[Record]) -> str:
+    minutes = sum(map(core_minutes, records))
+    return f"{minutes / 60:.1f} h" if minutes >= 60 else f"{minutes:.0f} min"
+
+
+def as_markdown(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(line)} |" for line in (head, ["---"] * len(head), *lines))
+
+
+def _repeats(records: Sequence[Record], item: str) -> Iterable[list[Record]]:
+    halves = [record for record in records if record.settings["method"] == "hint-only"]
+    return by_dataset(halves if item == "Table 6" and halves else records).values()
