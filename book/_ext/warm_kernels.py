@@ -92,6 +92,7 @@ def launch(address: str, *arguments: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Jupyter sends it before every shutdown
     with socket.socket(socket.AF_UNIX) as kernel:
         kernel.connect(address)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # a kernel with no parent prints a banner
         socket.send_fds(kernel, [b"!"], STREAMS)
         kernel.sendall(json.dumps([os.getcwd(), dict(os.environ), arguments]).encode() + b"\n")
         kernel.recv(1)
