@@ -1,15 +1,17 @@
-"""`python -m proofs`: a verdict for each equation of appendix A.1."""
+"""`python -m proofs`: a verdict for each equation of the paper."""
 
 import argparse
 import json
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import torch
 
 from leap_core.errors import InputError
 from proofs import report
 from proofs.parameters import Parameters
+from proofs.sabotage import SABOTAGES
 from proofs.suite import CHAPTERS, verify
 
 _MEANINGS = {
@@ -24,7 +26,7 @@ _MEANINGS = {
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="python -m proofs",
-        description="Check Eq. 18 to 44 of the paper's appendix, and what we prove in their place.",
+        description="Check Eq. 1 to 44 of the paper, and what we prove in their place.",
         epilog="Exits with 1 if a statement of our own fails, whatever the verdicts on the paper.",
     )
     for name, meaning in _MEANINGS.items():
@@ -32,12 +34,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.add_argument(f"--{name}", type=int, default=default, help=f"{meaning} ({default})")
     parser.add_argument("--chapter", choices=list(CHAPTERS), help="only this chapter's checks")
     parser.add_argument("--json", action="store_true", help="print a list of objects")
+    parser.add_argument(
+        "--sabotage", choices=list(SABOTAGES), help="plant this fault first, to see a check fail"
+    )
     options = parser.parse_args(arguments)
     try:
         run = Parameters(**{name: getattr(options, name) for name in _MEANINGS})
     except InputError as error:
         parser.error(str(error))
-    findings = verify(run, options.chapter)
+    with SABOTAGES[options.sabotage].planted() if options.sabotage else nullcontext():
+        findings = verify(run, options.chapter)
     print(
         json.dumps(report.as_json(findings), indent=1) if options.json else report.as_text(findings)
     )

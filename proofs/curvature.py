@@ -8,6 +8,8 @@ import torch
 from scipy.sparse.linalg import LinearOperator, eigsh
 from torch import Tensor
 
+_SMALL = 20  # up to here Lanczos would take a product for every axis anyway
+
 
 @dataclass(frozen=True)
 class Curvature:
@@ -26,6 +28,7 @@ class Curvature:
         return np.array(self.traces) / self.L
 
 
+@torch.enable_grad()
 def measure_curvature(
     loss: Callable[[Tensor], Tensor],
     x: Tensor,
@@ -35,17 +38,28 @@ def measure_curvature(
 ) -> Curvature:
     """Lanczos for the two ends of the spectrum, and Hutchinson's estimator for the trace."""
     x = x.detach().requires_grad_()
-    (gradient,) = torch.autograd.grad(loss(x), x, create_graph=True)
+    value = loss(x)
+    gradient = value
+    if value.requires_grad:
+        (gradient,) = torch.autograd.grad(value, x, create_graph=True, materialize_grads=True)
+    if not gradient.requires_grad:
+        return Curvature(0.0, 0.0, [0.0] * probes, 0)
     products = 0
 
     def times(vector: np.ndarray) -> np.ndarray:
         nonlocal products
         products += 1
         along = torch.tensor(vector).to(x).flatten()
-        return torch.autograd.grad(gradient, x, along, retain_graph=True)[0].double().cpu().numpy()
+        (bent,) = torch.autograd.grad(gradient, x, along, retain_graph=True, materialize_grads=True)
+        return bent.double().cpu().numpy()
 
     start, *signs = 2.0 * torch.randint(2, (1 + probes, len(x)), generator=generator).numpy() - 1
-    hessian = LinearOperator((len(x), len(x)), matvec=times, dtype=np.float64)
-    ends = eigsh(hessian, k=2, which="BE", v0=start, tol=tolerance, return_eigenvectors=False)
     traces = [float(z @ times(z)) for z in signs]
+    if len(x) <= _SMALL:
+        ends = np.linalg.eigvalsh([times(axis) for axis in np.eye(len(x))])
+    elif not any(traces) and not times(start).any():
+        ends = np.zeros(1)
+    else:
+        hessian = LinearOperator((len(x), len(x)), matvec=times, dtype=np.float64)
+        ends = eigsh(hessian, k=2, which="BE", v0=start, tol=tolerance, return_eigenvectors=False)
     return Curvature(float(ends.min()), float(ends.max()), traces, products)

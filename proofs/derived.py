@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 
@@ -21,10 +22,6 @@ def remainder(step: Any, H: Any) -> Any:
     return step * H * step / 2
 
 
-def gamma_order(d: Any, r: Any) -> Any:
-    return 1 + r / d
-
-
 def rho(speed: Any, gamma: Any) -> Any:
     return 1 - speed / gamma
 
@@ -36,6 +33,11 @@ def slownesses(L: Any, mu: Any, alpha: Any, B: Any) -> tuple[Any, Any]:
 def gaussian_factor(n: Any, d: Any) -> Any:
     """What Eq. 25's (n + d − 1)/d becomes for Gaussian directions."""
     return (n + d + 1) / d
+
+
+def gaussian_gamma(d: Any, r: Any) -> Any:
+    """What Eq. 30's γ becomes for Gaussian directions. It is above the sphere's for every n."""
+    return 1 + (r + 1) / d
 
 
 def without_replacement(rows: Any, B: Any) -> Any:
@@ -79,6 +81,12 @@ def gap_bound(t: Any, gap: Any, theta: Any, mu_eta: Any, s: Any, b: Any) -> Any:
     return (1 - kappa) ** t * gap + one_step(theta, 0, s, b) / kappa
 
 
+def unbiased_gap_bound(t: Any, gap: Any, theta: Any, mu_eta: Any, s: Any) -> Any:
+    """The theorem if β = 0: twice the rate, and a quarter of the floor."""
+    kappa = (2 - theta) * mu_eta
+    return (1 - kappa) ** t * gap + theta * s / (2 * kappa)
+
+
 def default_rates(n: int, d: int, L: float, p: int, steepness: float) -> tuple[float, float, float]:
     """ηx, ηy and ρ as the solver chooses them, at a fixed steepness a²."""
     penalty = L / (1 + steepness)
@@ -88,3 +96,77 @@ def default_rates(n: int, d: int, L: float, p: int, steepness: float) -> tuple[f
 def multiplier_progress(penalty: Any, mu: Any, distance2: Any) -> Any:
     """The least that one ascent takes off ‖λ − λ*‖², for ‖w − w*‖² = `distance2`."""
     return 2 * penalty * mu * distance2
+
+
+def dual_rate(L: Any, penalty: Any, beta: Any) -> Any:
+    """σ of Theorem A, before it is capped at 2/3."""
+    return 1 / (L * (1 / penalty + beta))
+
+
+def round_smoothness(L: Any, penalty: Any, p: Any, beta: Any) -> Any:
+    """c of Theorem A."""
+    return L + penalty * p * beta
+
+
+def dual_gain(sigma: Any, dual_gap: Any, lag: Any) -> Any:
+    """The least by which min Φ lies above q(s). `lag` is E."""
+    return sigma * dual_gap - lag
+
+
+def opening_gap(stiffness: Any, dual_gap: Any, lag: Any) -> Any:
+    """The most by which Φ lies above its minimum as a round opens. `stiffness` is ρpβ."""
+    return lag + 2 * stiffness * (dual_gap + lag)
+
+
+def closing_lag(c: Any, gap: Any) -> Any:
+    """The most that E can be as a round closes, given Φ's gap."""
+    return c * gap
+
+
+def potential(dual_gap: Any, lag: Any) -> Any:
+    """V."""
+    return dual_gap + 2 * lag
+
+
+def squared_distance(V: Any) -> Any:
+    """The most that ‖w − w*‖² can be."""
+    return 3 * V
+
+
+def share_to_keep(sigma: Any, c: Any) -> Any:
+    """The most of Φ's gap that the steps of a round may leave."""
+    return sigma / (12 * c**2)
+
+
+def loop_factor(sigma: Any) -> Any:
+    """Theorem A: the share of V that a round keeps."""
+    return 1 - sigma / 2
+
+
+def step_loss_curvature() -> Any:
+    """The bound on ‖∇²h‖ for a loss in [0, 1], smoothed at radius 1."""
+    return sp.S.Half
+
+
+def kernel_product(u: Any) -> Any:
+    return np.exp(u) - 1 - u
+
+
+def step_loss_remainder(alpha: Any, q: Any, n: Any) -> Any:
+    """The bound on h's mean change beyond its tangent, in a move of at most αz on a share q."""
+    return alpha**2 * (q * (n + 2) / 2) ** _half(q, n)
+
+
+def step_loss_change(eta: Any, N: Any, q: Any, n: Any, gradient2: Any) -> Any:
+    """The bound on the expected change of h in a step of N pairs."""
+    return -eta * (1 - eta / 2) * gradient2 + N * step_loss_remainder(eta / (2 * N), q, n)
+
+
+def step_loss_bound(eta: Any, T: Any, N: Any, q: Any, n: Any) -> Any:
+    """Theorem B: the bound on the mean of E‖∇h‖² over T steps."""
+    return (1 / (eta * T) + eta * (2 * q * (n + 2)) ** _half(q, n) / (8 * N)) / (1 - eta / 2)
+
+
+def _half(*values: Any) -> Any:
+    """The exponent of a root that keeps formulas exact, and numbers fast."""
+    return sp.S.Half if any(isinstance(value, sp.Expr) for value in values) else 0.5

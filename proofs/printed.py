@@ -1,4 +1,4 @@
-"""The appendix's formulas as our scan has them, slips included, to be read beside the paper.
+"""The paper's formulas as our copy has them, slips included, to be read beside the paper.
 
 Each takes symbols or numbers. g is the gradient, `gradient2` is ‖g‖², `noise` is tr Σ, and
 `batch2` is the expected squared norm of a batch's gradient.
@@ -7,6 +7,42 @@ Each takes symbols or numbers. g is the gradient, `gradient2` is ‖g‖², `noi
 from typing import Any
 
 import sympy as sp
+
+
+def distance(y: Any, phi: Any) -> Any:
+    """h, before Eq. 2."""
+    return (y - phi) ** 2
+
+
+def lower_step(F: sp.Expr, x: sp.Symbol, y: sp.Symbol, anchor: Any, start: Any, rate: Any) -> Any:
+    """φ of Eq. 3: a step from y′ = `start`, on F linearised in x at x̄ = `anchor`."""
+    linearised = F.subs(x, anchor) + F.diff(x).subs(x, anchor) * (x - anchor)
+    return start - rate * linearised.diff(y).subs(y, start)
+
+
+def two_point(ahead: Any, behind: Any, radius: Any, z: Any) -> Any:
+    """Eq. 4 and 12."""
+    return (ahead - behind) / (2 * radius) * z
+
+
+def lagrangian(F: Any, multiplier: Any, cut: Any) -> Any:
+    """Eq. 8, for one cut."""
+    return F + multiplier * cut
+
+
+def primal_step(value: Any, eta: Any, slope: Any) -> Any:
+    """Eq. 9 and 10."""
+    return value - eta * slope
+
+
+def multiplier_step(multiplier: Any, eta: Any, slope: Any) -> Any:
+    """Eq. 11."""
+    return multiplier + eta * slope
+
+
+def cut_coefficients(h: Any, h_x: Any, h_y: Any, x: Any, y: Any, epsilon: Any) -> tuple[Any, ...]:
+    """a, b and c of Eq. 16, from h and its slopes at (x, y)."""
+    return h_x, h_y, h - h_x * x - h_y * y - epsilon
 
 
 def limit_of_values(alpha: Any, optimum: Any) -> Any:

@@ -42,7 +42,7 @@ def outcome(comparison: Comparison) -> str:
 
 
 def tally(findings: dict[str, Finding]) -> tuple[dict[str, int], dict[str, int]]:
-    """The number of each verdict on the appendix, and on our own statements."""
+    """The number of each verdict on the paper, and on our own statements."""
     counts = Counter((each.equation is None, each.verdict) for each in findings.values())
     paper, ours = ({verdict: counts[own, verdict] for verdict in VERDICTS} for own in (False, True))
     return paper, ours
@@ -79,9 +79,7 @@ def as_text(findings: dict[str, Finding], width: int = 100) -> str:
     paper, ours = tally(findings)
     lines += [
         "",
-        "Appendix A.1: "
-        + ", ".join(f"{count} {verdict}" for verdict, count in paper.items())
-        + ".",
+        "The paper: " + ", ".join(f"{count} {verdict}" for verdict, count in paper.items()) + ".",
         f"Our own statements: {ours['holds']} of {sum(ours.values())} hold.",
         f"Nominal false-alarm rate of all sampled checks together: {FALSE_ALARM_RATE:g}.",
     ]

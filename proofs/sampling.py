@@ -11,7 +11,7 @@ from leap_core.optim import estimators
 from proofs.moments import Law
 
 Scheme = Literal["with replacement", "without replacement", "own direction"]
-_CHUNK = 1 << 21  # numbers held at once
+_CHUNK = 1 << 18  # numbers held at once
 
 
 def origin(n: int) -> Tensor:
@@ -19,9 +19,8 @@ def origin(n: int) -> Tensor:
 
 
 def directions(law: Law, count: int, d: int, n: int, generator: torch.Generator) -> Tensor:
-    if law == "gaussian":
-        return torch.randn(count, d, n, generator=generator, dtype=torch.float64)
-    return estimators.sphere(count * d, origin(n), generator).view(count, d, n)
+    draw = estimators.gaussian if law == "gaussian" else estimators.sphere
+    return draw(count * d, origin(n), generator).view(count, d, n)
 
 
 def estimate(loss: Callable[[Tensor], Tensor], x: Tensor, z: Tensor, radius: float) -> Tensor:
@@ -52,11 +51,6 @@ class Rows:
     @property
     def mean(self) -> Tensor:
         return self.gradients.mean(dim=0)
-
-    @property
-    def covariance(self) -> Tensor:
-        centred = self.gradients - self.mean
-        return centred.T @ centred / len(centred)
 
     def sample(
         self,

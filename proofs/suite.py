@@ -14,12 +14,21 @@ from proofs.appendix import (
 )
 from proofs.comparison import MOST_TESTS
 from proofs.finding import Finding
+from proofs.loop import checks as loop
+from proofs.main_text import dimension, eq01_07_relaxation, eq08_12_steps, eq13_16_new_cut
 from proofs.ours import cut_count, effective_rank, multipliers, theorem, variance, worked_examples
 from proofs.parameters import Parameters
+from proofs.steps import checks as steps
 
 Check = Callable[..., Finding]
 
 CHAPTERS: dict[str, tuple[Check, ...]] = {
+    "algorithm": (
+        *eq01_07_relaxation.CHECKS,
+        *eq08_12_steps.CHECKS,
+        *eq13_16_new_cut.CHECKS,
+        *dimension.CHECKS,
+    ),
     "variance": (*eq20_25_moments.CHECKS, *variance.CHECKS),
     "smoothness": (*eq26_32_descent.CHECKS, *effective_rank.CHECKS),
     "cuts": (
@@ -32,6 +41,8 @@ CHAPTERS: dict[str, tuple[Check, ...]] = {
         *cut_count.CHECKS,
     ),
     "theorem": (*theorem.CHECKS, multipliers.ascent_makes_progress),
+    "loop": loop.CHECKS,
+    "steps": steps.CHECKS,
     "examples": worked_examples.CHECKS,
 }
 

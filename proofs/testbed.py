@@ -1,7 +1,8 @@
 """A problem that meets the theorem's assumptions, with every constant known.
 
 On w = (x, y), a row's loss is (w − a)ᵀQ(w − a)/2 − M Σ sin xᵢ + ξᵀw, where the ξ average to 0.
-The cuts are affine and fixed, so Φ = F + ‖max(0, λ + ρc)‖²/2ρ stays the same function.
+The cuts are affine and fixed, so Φ = F + ‖max(0, λ + ρc)‖²/2ρ stays the same function. Every
+matrix is a diagonal one plus a few rows' UᵀU, so that n may be large.
 """
 
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from leap_core.optim.cuts import Cut
 from leap_core.optim.solver import Settings, Solver
 from proofs import derived, printed
 
-Y_SIZE, ROWS, TOLERANCE = 3, 16, 1e-2
+Y_SIZE, ROWS, TOLERANCE, STEEP_AXES = 3, 16, 1e-2, 8
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,11 @@ class Testbed:
         n, size = regime.n, regime.n + Y_SIZE
         self.regime, self.n, self.radius = regime, n, regime.radius
         self.batch = regime.d if regime.own_directions else regime.batch
-        axes = torch.linalg.qr(normal(size, size)).Q
-        spectrum = torch.linspace(1, regime.condition, size, dtype=torch.float64) + regime.M
-        self.Q, self.centre, self.start = (
-            axes * spectrum @ axes.T,
-            unit(1, size)[0],
-            5 * unit(1, size)[0],
-        )
+        rank = min(size, STEEP_AXES)
+        axes = torch.linalg.qr(torch.cat([unit(rank, n), unit(rank, Y_SIZE)], dim=1).T).Q.T
+        excess = torch.linspace(0, regime.condition - 1, rank, dtype=torch.float64)
+        self.steep = excess.sqrt()[:, None] * axes  # Q = (1 + M)I + steepᵀ steep
+        self.centre, self.start = unit(1, size)[0], 5 * unit(1, size)[0]
         half = torch.cat([unit(ROWS // 2, n), unit(ROWS // 2, Y_SIZE)], dim=1)
         self.rows = regime.noise**0.5 * torch.cat([half, -half])
         # Drawn last, so that the number of cuts changes nothing else.
@@ -82,21 +81,20 @@ class Testbed:
         return self.A[:, : self.n] @ x
 
     def upper_gradient(self, batch: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        return (self.Q @ (torch.cat([x, y]) - self.centre) + batch.mean(dim=0))[self.n :]
+        return (self._Q(torch.cat([x, y]) - self.centre) + batch.mean(dim=0))[self.n :]
 
     def F(self, w: Tensor) -> Tensor:
-        offset = w - self.centre
-        return (offset @ self.Q * offset).sum(-1) / 2 - self.regime.M * w[..., : self.n].sin().sum(
-            -1
-        )
+        offset, M = w - self.centre, self.regime.M
+        quadratic = (self._Q(offset) * offset).sum(-1) / 2
+        return quadratic - M * w[..., : self.n].sin().sum(-1) if M else quadratic
 
     def Phi(self, w: Tensor) -> Tensor:
-        weights = self.multipliers + self.penalty * (w @ self.A.T - TOLERANCE**0.5)
-        return self.F(w) + weights.clamp(min=0).square().sum(-1) / (2 * self.penalty)
+        return self.F(w) + self._weights(w).square().sum(-1) / (2 * self.penalty)
 
     def gradient(self, w: Tensor) -> Tensor:
-        w = w.detach().requires_grad_()
-        return torch.autograd.grad(self.Phi(w).sum(), w)[0]
+        total = self._Q(w - self.centre) + self._weights(w) @ self.A
+        total[..., : self.n] -= self.regime.M * w[..., : self.n].cos()
+        return total
 
     def gradient2(self, w: Tensor) -> float:
         """gᵀDg."""
@@ -116,16 +114,23 @@ class Testbed:
     def gap(self, w: Tensor) -> Tensor:
         return self.Phi(w) - self.Phi(self.minimiser)
 
-    @cached_property
-    def H(self) -> Tensor:
-        return self.Q + self.regime.M * self._onto_x() + self.penalty * self.A.T @ self.A
+    def form(self, steps: Tensor) -> Tensor:
+        """δᵀHδ for each δ."""
+        bend = self.regime.M * steps[..., : self.n].square().sum(-1)
+        pull = self.penalty * (steps @ self.A.T).square().sum(-1)
+        return (self._Q(steps) * steps).sum(-1) + bend + pull
 
     @cached_property
     def theta(self) -> float:
-        block = self.H[: self.n, : self.n]
-        L = float(torch.linalg.eigvalsh(block)[-1])
-        gamma = printed.gamma(self.n, self.regime.d, float(block.trace()) / L)
-        K, root = self.H + (gamma - 1) * L * self._onto_x(), self.rates.sqrt()
+        """In x, K's top eigenvector lies among the rows of U, so the other axes are left out."""
+        U, M = torch.cat([self.steep, self.penalty**0.5 * self.A]), self.regime.M
+        in_x = torch.linalg.qr(U[:, : self.n].T).R.T
+        L = 1 + 2 * M + float(torch.linalg.matrix_norm(in_x, 2)) ** 2
+        trace = self.n * (1 + 2 * M) + float(in_x.square().sum())
+        gamma = printed.gamma(self.n, self.regime.d, trace / L)
+        diagonal = [1 + 2 * M + (gamma - 1) * L] * in_x.shape[1] + [1 + M] * Y_SIZE
+        U = torch.cat([in_x, U[:, self.n :]], dim=1)
+        K, root = U.new_tensor(diagonal).diag() + U.T @ U, self.rates[-len(diagonal) :].sqrt()
         return float(torch.linalg.eigvalsh(root[:, None] * K * root)[-1])
 
     @property
@@ -142,9 +147,10 @@ class Testbed:
         return self.x_rate * self.beta**2
 
     def bound(self, steps: int) -> Tensor:
-        """The theorem's bound on the gap at step 0, 1, … `steps`."""
+        """The theorem's bound on the gap at step 0, 1, … `steps`, in its sharper form if β = 0."""
         t, mu_eta = torch.arange(steps + 1.0).double(), self.mu * min(self.x_rate, self.y_rate)
-        return derived.gap_bound(t, self.gap(self.start), self.theta, mu_eta, self.s, self.b)
+        terms = t, self.gap(self.start), self.theta, mu_eta, self.s
+        return derived.gap_bound(*terms, self.b) if self.b else derived.unbiased_gap_bound(*terms)
 
     def solver(self, settings: Settings | None = None) -> Solver:
         """The shipped solver, holding the cuts as it would in the middle of a round."""
@@ -177,5 +183,8 @@ class Testbed:
                 points.append(torch.cat([solver.x, solver.y]))
         return torch.stack(points).view(runs, steps + 1, -1)
 
-    def _onto_x(self) -> Tensor:
-        return torch.diag((torch.arange(len(self.Q)) < self.n).double())
+    def _Q(self, w: Tensor) -> Tensor:
+        return (1 + self.regime.M) * w + w @ self.steep.T @ self.steep
+
+    def _weights(self, w: Tensor) -> Tensor:
+        return (self.multipliers + self.penalty * (w @ self.A.T - TOLERANCE**0.5)).clamp(min=0)

@@ -59,7 +59,7 @@ def dropped_cut() -> Finding:
         "F = (x − 2)², and the cut x ≤ 1 is dropped while slack",
         Repair(
             "conditional",
-            "No cut is ever dropped or moved. The appendix speaks only of adding them",
+            "No cut is ever dropped. The algorithm does drop idle ones, after Eq. 16",
             _optima_rise(),
         ),
     )
@@ -73,7 +73,9 @@ def cut_of_nonconvex_set() -> Finding:
         exact(cut.subs({x: 1, y: 1}), "≤", 0),
         "(y − x²)² ≤ 1/100, cut at (0, 1), read at the feasible (1, 1)",
         Repair(
-            "conditional", "The constraint is one fixed convex function", _convex_tangent_is_below()
+            "conditional",
+            "h is one fixed convex function, as it is while x̄, y′ and z stay put",
+            _convex_tangent_is_below(),
         ),
     )
 
@@ -88,7 +90,11 @@ def cut_with_estimated_normal() -> Finding:
         "Z′ ⊇ Z for a convex constraint, with the normal from Eq. 20",
         exact(cut.subs({x: 0, x2: -1, y: 0}), "≤", 0),
         "(y − x₁)² ≤ 1/100, cut at (0, 0, 1) with z = (1, 1), read at the feasible (0, −1, 0)",
-        Repair("conditional", "Normals are exact gradients", _convex_tangent_is_below()),
+        Repair(
+            "conditional",
+            "Normals are exact gradients, where Eq. 16 estimates them",
+            _convex_tangent_is_below(),
+        ),
     )
 
 
@@ -111,11 +117,11 @@ def ratios_fall() -> Finding:
 
 
 def limit_of_optima() -> Finding:
-    at = sp.Symbol("at", negative=True)
-    # The optima rise and are bounded, so they converge, and to a point that its own cut keeps.
-    (resting,) = sp.solve(tangent(x**2 - 4, {x: at}).subs(x, at), at)
-    limit, optimum = resting + 5, lowest(x + 5, [x**2 - 1])
-    ratio = optimum / limit
+    # Each optimum is the root of the last one's tangent, and that squares t: −4 is t = 1/3.
+    t, at = sp.symbols("t at", positive=True)
+    place, optimum = -2 * (1 + t) / (1 - t), lowest(x + 5, [x**2 - 1])
+    following = sp.solve(tangent(x**2 - 4, {x: at}), x)[0].subs(at, place)
+    limit, ratio = (sp.cancel(each).subs(t, 0) for each in (place + 5, optimum / (place + 5)))
     return Finding(
         19,
         "The optimal value converges to α",
@@ -124,7 +130,11 @@ def limit_of_optima() -> Finding:
         Repair(
             "corrected",
             "The ratio converges to α, and the value to F*/α. Nothing shown forces α = 1",
-            exact(limit, "=", derived.limit_of_values(ratio, optimum)),
+            exact(
+                [limit, following],
+                "=",
+                [derived.limit_of_values(ratio, optimum), place.subs(t, t**2)],
+            ),
         ),
     )
 

@@ -1,11 +1,9 @@
 """Eq. 20 to 25: the mean and the second moment of the two-point estimate."""
 
-from itertools import permutations
-
 import sympy as sp
 
 from proofs import derived, moments, printed
-from proofs.comparison import Comparison, exact
+from proofs.comparison import exact
 from proofs.finding import Finding, Repair
 from proofs.moments import expectation, z
 from proofs.symbols import B, d, gradient2, n, noise, nu
@@ -20,14 +18,6 @@ def _fourth_moment(
 ) -> sp.Matrix:
     part = z[: len(u), :]
     return expectation(part * part.T * u * v.T * part * part.T, n, law)
-
-
-def _last_line() -> Comparison:
-    return exact(
-        [*moments.moment_weights(), moments.batch_moment(gradient2, noise, B)],
-        "=",
-        [*printed.moment_weights(n, d), printed.batch_moment(gradient2, noise, B)],
-    )
 
 
 def small_radius_limit() -> Finding:
@@ -51,7 +41,9 @@ def unbiased() -> Finding:
 
 def double_sum() -> Finding:
     directions, gradients = [z[:2, :], e1 + e2], [u[:2, :], v[:2, :]]
-    estimate = printed.estimate(directions, gradients)
+    # Eq. 12 itself on the batch's linear loss, so that nothing is shared with the right side.
+    slopes = [sum(g.dot(nu * w) - g.dot(-nu * w) for g in gradients) / 2 for w in directions]
+    estimate = (slopes[0] * directions[0] + slopes[1] * directions[1]) / (2 * nu) / 2
     return Finding(
         21,
         "ĝĝᵀ is a double sum over rows and directions",
@@ -84,12 +76,13 @@ def same_direction() -> Finding:
 def law_of_directions() -> Finding:
     return Finding(
         23,
-        "The same for u = v. The appendix does not give the law of z",
+        "The same for u = v, with the Gaussian z of Eq. 12",
         exact(_fourth_moment(e1, e1, TWO, "gaussian"), "=", printed.same_direction(e1, e1, TWO)),
         "Gaussian z, n = 2, u = e₁, entry (1, 1)",
         Repair(
             "conditional",
-            "z is uniform on the sphere of radius √n, as the main text may well say",
+            "z is uniform on the sphere of radius √n. A Gaussian z has 1 in place of n/(n + 2), "
+            "which changes later constants and no rate",
             exact(_fourth_moment(u, u, n), "=", printed.same_direction(u, u, n)),
         ),
     )
@@ -111,21 +104,13 @@ def middle_line() -> Finding:
 
 
 def last_line() -> Finding:
-    return Finding(24, "Last line, for every n, d and B, with independent rows", _last_line())
-
-
-def law_of_batches() -> Finding:
-    rows = [sp.S.One, -sp.S.One]
-    squares = [(sum(batch) / 2) ** 2 for batch in permutations(rows, 2)]
     return Finding(
         24,
-        "Last line. The appendix does not say how a batch is drawn",
-        exact(sum(squares) / len(squares), "=", printed.batch_moment(0, sp.S.One, 2)),
-        "n = 1, and both of two rows with gradients ±1",
-        Repair(
-            "conditional",
-            "Rows are drawn with replacement, or Σ means B times the batch gradient's covariance",
-            _last_line(),
+        "Last line, for every n, d and B, where Σ/B is the covariance of a batch's gradient",
+        exact(
+            [*moments.moment_weights(), moments.batch_moment(gradient2, noise, B)],
+            "=",
+            [*printed.moment_weights(n, d), printed.batch_moment(gradient2, noise, B)],
         ),
     )
 
@@ -154,6 +139,5 @@ CHECKS = (
     law_of_directions,
     middle_line,
     last_line,
-    law_of_batches,
     squared_norm,
 )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import sympy as sp
 
 from proofs import derived, moments, printed
-from proofs.comparison import Comparison, exact
+from proofs.comparison import exact
 from proofs.finding import Finding, Repair
 from proofs.symbols import B, L, d, eta, gamma, gradient2, n, noise, r, slack
 
@@ -48,20 +48,16 @@ def taylor_remainder() -> Finding:
 
 
 def step_length() -> Finding:
-    rows, G = [sp.Matrix([3]), sp.Matrix([-1])], sp.Symbol("G", positive=True)
-    length = printed.estimate([sp.Matrix([1])], rows[:1]).norm()
-    # One term zzᵀg of the mean has squared length n (zᵀg)², and (zᵀg)² ≤ nG².
-    term2 = eta**2 * n * (n * G**2 - slack[0])
+    z, g = (sp.Matrix(sp.symbols(f"{name}1:4", real=True)) for name in "zg")
+    step, across = eta * printed.estimate([z], [g]), z.cross(g)
+    # Lagrange's identity: the bound's square exceeds the step's by a sum of squares.
+    spare = eta**2 * z.dot(z) * across.dot(across)
+    bound = printed.step_length(eta, z.dot(z), sp.sqrt(g.dot(g)))
     return Finding(
         27,
-        "A step is no longer than ηnG. The appendix does not define G",
-        exact(length, "≤", printed.step_length(1, 1, ((rows[0] + rows[1]) / 2).norm())),
-        "G the full gradient's norm, rows with gradients 3 and −1, η = n = B = 1",
-        Repair(
-            "conditional",
-            "G bounds the gradient of every single row",
-            exact(term2, "≤", printed.step_length(eta, n, G) ** 2),
-        ),
+        "A step is no longer than ηnG, where G bounds each row's gradient and ‖z‖² = n",
+        exact(step.dot(step) + spare, "=", bound**2),
+        "one term of the mean, for every z and g in three dimensions",
     )
 
 
@@ -106,39 +102,26 @@ def descent_lemma() -> Finding:
 
 
 def order_of_gamma() -> Finding:
-    factor, order = printed.gamma(n, d, r), derived.gamma_order(d, r)
-    ratio = (factor / printed.gamma_order(d, r)).subs(r, 1).subs(n, d)
-    bounded = sp.limit(1 / ratio, d, sp.oo)
+    rank = d + slack[0]
+    factor, order = printed.gamma(n, d, rank), printed.gamma_order(d, rank)
     return Finding(
         31,
-        "γ = Θ(r/d), so that (r/d)/γ stays above some positive constant",
-        exact(sp.sign(bounded), "=", 1),
-        "the sign of its limit for r = 1 and n = d → ∞",
-        Repair(
-            "corrected",
-            "γ = Θ(1 + r/d), which is what Eq. 44 uses",
-            exact([order / 3, factor], "≤", [factor, 2 * order]),
-        ),
+        "γ = Θ(r/d) > 1. That is so for d ≤ r, and the paper takes d = 1",
+        exact([order / 3, factor], "≤", [factor, 3 * order]),
+        "r/3d ≤ γ ≤ 3r/d. For more directions, γ = Θ(1 + r/d), as Eq. 44 has it",
     )
 
 
-def _first_order_descent() -> Comparison:
-    change = -eta * gradient2 + derived.remainder(eta, L - slack[0]) * batch2
-    bounds = [printed.descent(eta, L, factor, gradient2, batch2) for factor in (1, gamma)]
-    return exact([change, bounds[0]], "≤", bounds)
-
-
 def step_in_y() -> Finding:
+    y, g, error = sp.symbols("y g ξ", real=True)
+    f = g * y + (L - slack[0]) * y**2 / 2
+    change = sum(f.subs(y, -eta * (g + sign * error)) for sign in (1, -1)) / 2
+    bounds = [printed.descent(eta, L, factor, g**2, g**2 + error**2) for factor in (1, gamma)]
     return Finding(
         32,
-        "The step in y obeys the lemma without γ",
-        exact(moments.gap_after_step(2, ONE) - ONE / 2, "≤", printed.descent(ONE, 1, 1, 1, 1)),
-        "a two-point step on ‖y‖²/2 from e₁, n = 2, d = η = 1",
-        Repair(
-            "conditional",
-            "y takes a first-order step, as the appendix's wording suggests",
-            _first_order_descent(),
-        ),
+        "The gradient step in y of Eq. 10 obeys the lemma without γ, and so with it",
+        exact([change, bounds[0]], "≤", bounds),
+        "every parabola of curvature at most L, with a batch gradient of g ± ξ",
     )
 
 

@@ -1,10 +1,10 @@
-"""Eq. 33 to 36: a step in each multiplier lowers Lₚ. We read Lₚ as F + Σ λc."""
+"""Eq. 33 to 36: a step in each multiplier lowers Lₚ. But Eq. 11 ascends."""
 
 import sympy as sp
 
 from proofs import printed
 from proofs.comparison import exact
-from proofs.finding import Finding, Repair
+from proofs.finding import Finding
 from proofs.symbols import L, eta, gamma
 
 # The appendix writes out the first two multipliers and the last two.
@@ -17,21 +17,15 @@ def _multiplier_step(equation: int, index: int, name: str) -> Finding:
     multiplier = multipliers[index]
     slope = lagrangian.diff(multiplier)
     bound = printed.descent(eta, L, gamma, slope**2, slope**2)
-    ascent, descent = (
-        sp.expand(lagrangian.subs(multiplier, multiplier + sign * eta * slope) - lagrangian)
-        for sign in (1, -1)
+    change = (
+        lagrangian.subs(multiplier, printed.multiplier_step(multiplier, eta, slope)) - lagrangian
     )
     numbers = {slope: 1, eta: sp.Rational(1, 10), L: 1, gamma: 1}
     return Finding(
         equation,
-        f"A step in the {name} multiplier lowers Lₚ",
-        exact(ascent.subs(numbers), "≤", bound.subs(numbers)),
-        "ascent on F + Σλc with c = L = γ = 1 and η = 1/10",
-        Repair(
-            "conditional",
-            "λ descends and may turn negative. Such a step does not enforce the cuts",
-            exact(descent, "≤", bound),
-        ),
+        f"The step in the {name} multiplier lowers Lₚ",
+        exact(sp.expand(change).subs(numbers), "≤", bound.subs(numbers)),
+        "the ascent of Eq. 11, with c = L = γ = 1 and η = 1/10",
     )
 
 

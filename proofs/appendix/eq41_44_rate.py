@@ -1,7 +1,8 @@
 """Eq. 41 to 44: each of the p + 2 blocks contracts the gap, so that cuts buy speed.
 
-The counterexample is (x² + y²/10 + ‖λ‖²)/2 from (0, 1, 0): L = 1, μ = 1/10 and no noise. Each
-block has one dimension, so γ = 1. It takes the printed ρ, which is weaker than the corrected one.
+One counterexample serves all four: the Lagrangian x²/4 + y²/20 + Σ λx/2p from (0, 1, 0), swept by
+Eq. 9 to 11. It has L = 1, μ = 1/10, no noise and the saddle value 0. Each block has one dimension,
+so γ = 1. It takes the printed ρ, which is weaker than the corrected one.
 """
 
 import sympy as sp
@@ -9,24 +10,37 @@ import sympy as sp
 from proofs import derived, printed
 from proofs.comparison import exact
 from proofs.finding import Finding, Repair
-from proofs.symbols import B, L, alpha, gamma, gap, mu, p
+from proofs.symbols import B, L, alpha, gamma, mu, p
 
 MU, CUTS, TARGET = sp.Rational(1, 10), 8, sp.Rational(1, 10**6)
-EXAMPLE = f"(x² + y²/10 + ‖λ‖²)/2 from (0, 1, 0), p = {CUTS}"
+EXAMPLE = f"x²/4 + y²/20 + Σλx/2p from (0, 1, 0), p = {CUTS}"
+x, y = sp.symbols("x y", real=True)
 
 
-def gaps(cuts: int, sweeps: int) -> list[sp.Expr]:
-    """The counterexample's gap relative to its start, after each sweep with η = 1/L."""
-    curvatures = [sp.S.One, MU, *[sp.S.One] * cuts]
-    point, values = [sp.S.Zero, sp.S.One, *[sp.S.Zero] * cuts], []
-    for _ in range(sweeps + 1):
-        values.append(sum(c * w**2 for c, w in zip(curvatures, point, strict=True)))
-        point = [w - c * w for c, w in zip(curvatures, point, strict=True)]
+def lagrangian(cuts: int) -> tuple[sp.Expr, list[sp.Symbol]]:
+    """The counterexample, and its blocks in the order of a sweep."""
+    multipliers = sp.symbols(f"λ:{cuts}", real=True)
+    return x**2 / 4 + MU * y**2 / 2 + sum(multipliers) * x / (2 * cuts), [x, y, *multipliers]
+
+
+def block_gaps(cuts: int, sweeps: int) -> list[sp.Expr]:
+    """The gap relative to its start, and after the step in each block, with η = 1/L."""
+    f, blocks = lagrangian(cuts)
+    point = {block: sp.Integer(block == y) for block in blocks}
+    slopes, values = {block: f.diff(block) for block in blocks}, [f.xreplace(point)]
+    for block in sweeps * blocks:
+        slope = slopes[block].xreplace(point)
+        point[block] += -slope if block in (x, y) else slope
+        values.append(f.xreplace(point) if slope else values[-1])
     return [value / values[0] for value in values]
 
 
+def gaps(cuts: int, sweeps: int) -> list[sp.Expr]:
+    return block_gaps(cuts, sweeps)[:: cuts + 2]
+
+
 def sweeps_needed(cuts: int) -> int:
-    return next(sweep for sweep, value in enumerate(gaps(cuts, 100)) if value <= TARGET)
+    return next(sweep for sweep, value in enumerate(gaps(cuts, 70)) if value <= TARGET)
 
 
 def sweeps_claimed(cuts: int) -> sp.Expr:
@@ -38,19 +52,29 @@ def factor_claimed(cuts: int) -> sp.Expr:
     return printed.sweep_factor(printed.rho(MU / 2, 1), cuts)
 
 
-def every_block_contracts() -> Finding:
-    x, y, multiplier = sp.symbols("x y λ", real=True)
-    lagrangian = (x**2 + y**2) / 2 + multiplier * (1 - x)
-    (saddle,) = sp.solve(sp.Matrix([lagrangian]).jacobian([x, y, multiplier]), dict=True)
-    excess, point = lagrangian - lagrangian.subs(saddle), {x: 1, y: 1, multiplier: 1}
-    stepped = excess.subs(multiplier, multiplier - lagrangian.diff(multiplier))
-    return Finding(
-        41,
-        "The step in each multiplier shrinks the gap by ρ",
-        exact(stepped.subs(point) / excess.subs(point), "≤", printed.rho(sp.S.Half, 1)),
-        "(x² + y²)/2 + λ(1 − x) at (1, 1, 1), where the cut is tight and λ does not move. Lₚ* is "
-        "the saddle value, since the infimum is −∞",
+def example_is_fair() -> Finding:
+    f, blocks = lagrangian(CUTS)
+    gradient = sp.Matrix([f]).jacobian(blocks)
+    hessian, identity = gradient.jacobian(blocks), sp.eye(len(blocks))
+    pl = (
+        sp.Matrix([sp.expand(gradient.dot(gradient) - 2 * MU * f)])
+        .jacobian(blocks)
+        .jacobian(blocks)
     )
+    # A symmetric M has no negative eigenvalue if det(tI + M) has no negative coefficient.
+    coefficients = [c for M in (pl, identity - hessian**2) for c in (-M).charpoly().all_coeffs()]
+    return Finding(
+        None,
+        "The counterexample to Eq. 41 to 44 is 1-smooth, and obeys PL with μ = 1/10 everywhere",
+        exact(min(coefficients), "≥", 0),
+        "the least coefficient of two characteristic polynomials",
+    )
+
+
+def every_block_contracts() -> Finding:
+    before, after = block_gaps(CUTS, 1)[2:4]
+    statement = "The step in each multiplier shrinks the gap by ρ"
+    return Finding(41, statement, exact(after / before, "≤", printed.rho(MU / 2, 1)), EXAMPLE)
 
 
 def sweep_contracts() -> Finding:
@@ -58,16 +82,9 @@ def sweep_contracts() -> Finding:
     return Finding(42, statement, exact(gaps(CUTS, 1)[1], "≤", factor_claimed(CUTS)), EXAMPLE)
 
 
-def induction() -> Finding:
-    t, factor = sp.Symbol("t", integer=True, nonnegative=True), sp.Symbol("ρ′", positive=True)
-    start, now, following = (printed.gap_after(k, factor, gap) for k in (0, t, t + 1))
-    comparison = exact([factor * now, gap], "=", [sp.expand(following), start])
-    return Finding(43, "It follows from Eq. 42 by induction", comparison)
-
-
 def geometric_decay() -> Finding:
     claimed = printed.gap_after(3, factor_claimed(CUTS), 1)
-    statement = "t sweeps shrink the gap by ρ^((p+2)t), under the usual PL inequality"
+    statement = "t sweeps shrink the gap by ρ^((p+2)t). This would follow from Eq. 42"
     return Finding(43, statement, exact(gaps(CUTS, 3)[3], "≤", claimed), f"{EXAMPLE}, t = 3")
 
 
@@ -102,8 +119,8 @@ def cuts_buy_speed() -> Finding:
 CHECKS = (
     every_block_contracts,
     sweep_contracts,
-    induction,
     geometric_decay,
     solving_for_t,
     cuts_buy_speed,
+    example_is_fair,
 )

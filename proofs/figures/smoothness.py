@@ -53,7 +53,8 @@ def descent_lemma(run: Parameters) -> None:
         gamma = printed.gamma(run.n, run.d, r)
         formula(left, rates, printed.descent(rates, 1, gamma, 2, 2), series)
         draws = [
-            gap_ratios(run.n, r, run.d, rate, run.samples // 10, generator) - 1 for rate in rates
+            gap_ratios(run.n, r, run.d, rate, run.draws(run.n) // 10, generator) - 1
+            for rate in rates
         ]
         mean_points(left, rates.tolist(), draws, series, f"$r = {r}$")
     left.set(xlabel=r"step $\eta L$", ylabel="mean relative change of the gap", ylim=(None, 1))

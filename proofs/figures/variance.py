@@ -17,7 +17,7 @@ SCHEMES: tuple[Scheme, Scheme] = ("with replacement", "without replacement")
 
 
 def _samples(run: Parameters) -> int:
-    return run.samples // 5  # enough for the eye
+    return run.draws(run.n) // 5  # enough for the eye
 
 
 def norm_against_sizes(run: Parameters) -> None:

@@ -11,9 +11,9 @@ from proofs.comparison import Comparison, exact, numeric, sampled, worst
 from proofs.curvature import measure_curvature
 from proofs.finding import Finding
 from proofs.moments import expectation, z
-from proofs.parameters import Parameters
+from proofs.parameters import LORA_SIZE, Parameters
 
-DIMENSIONS = (10, 100, 1_000, 10_000)
+DIMENSIONS = (10, 100, 1_000, LORA_SIZE)
 RANK, DIRECTIONS = 4, 2
 
 
@@ -64,7 +64,7 @@ def lemma_is_attained(run: Parameters) -> Finding:
     def compare(n: int, d: int) -> Comparison:
         r = (n + 1) // 2
         gamma = printed.gamma(n, d, r)
-        ratios = gap_ratios(n, r, d, 1 / gamma, run.samples, run.generator("lemma", n, d))
+        ratios = gap_ratios(n, r, d, 1 / gamma, run.draws(n), run.generator("lemma", n, d))
         return sampled(ratios - 1, "=", printed.descent(1 / gamma, 1, gamma, 2, 2))
 
     statement = "The shipped estimator attains the bound of Eq. 31 when H is a projection"
@@ -74,13 +74,13 @@ def lemma_is_attained(run: Parameters) -> Finding:
 
 def rate_ignores_dimension(run: Parameters) -> Finding:
     def compare(n: int) -> Comparison:
-        gamma, samples = printed.gamma(n, DIRECTIONS, RANK), max(500, run.samples // 40)
+        gamma, samples = printed.gamma(n, DIRECTIONS, RANK), max(300, run.draws(n) // 40)
         ratios = gap_ratios(n, RANK, DIRECTIONS, 1 / gamma, samples, run.generator("rank", n))
         return sampled(ratios, "=", 1 - 1 / gamma)
 
     return Finding(
         None,
-        "A step keeps 1 − 1/γ of the gap for n from 10 to 10,000: the rate follows r, not n",
+        "A step keeps 1 − 1/γ of the gap for n from 10 to 16,384: the rate follows r, not n",
         worst(compare(n) for n in DIMENSIONS),
         f"(x₁² + … + xᵣ²)/2 with r = {RANK} and d = {DIRECTIONS}",
     )

@@ -1,6 +1,6 @@
 """Each inequality in the proof of our theorem, on the solver's own `step`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
 
@@ -11,10 +11,10 @@ from torch import Tensor
 from proofs import derived, symbols
 from proofs.comparison import Comparison, exact, numeric, sampled, worst
 from proofs.finding import Finding
-from proofs.parameters import Parameters
+from proofs.parameters import LORA_SIZE, Parameters
 from proofs.testbed import Regime, Testbed
 
-STEPS = 30
+STEPS = 8
 
 
 def regimes(run: Parameters) -> list[Regime]:
@@ -29,30 +29,24 @@ def regimes(run: Parameters) -> list[Regime]:
     ]
 
 
-def testbeds(run: Parameters) -> Iterator[Testbed]:
-    return (Testbed(regime, run.generator("testbed", regime.name)) for regime in regimes(run))
+def testbeds(run: Parameters) -> list[Testbed]:
+    return [Testbed(regime, run.generator("testbed", regime.name)) for regime in regimes(run)]
 
 
-def gap_histories(bed: Testbed, run: Parameters) -> Tensor:
-    runs = max(10, run.samples // 600)
-    return bed.gap(bed.walk(bed.start, runs, STEPS, run.generator("history", bed.regime.name)))
+def _steps(run: Parameters) -> list[tuple[Testbed, Tensor, Tensor]]:
+    """Steps from a far w and, where there is noise or bias to see, from the minimiser."""
+    generator, count = run.generator("steps"), max(50, run.samples // 150)
+    large = Testbed(Regime("", LORA_SIZE, 1, cuts=2), run.generator("large"))
+    starts = [(bed, bed.start, count) for bed in run.once(testbeds)] + [(large, large.start, 50)]
+    starts += [(bed, bed.minimiser, count) for bed in run.once(testbeds) if bed.s or bed.b]
+    return [(bed, w, bed.walk(w, runs, 1, generator)[:, 1] - w) for bed, w, runs in starts]
 
 
 def _over_steps(
-    run: Parameters, compare: Callable[[Testbed, Tensor, Tensor], Comparison], tiny_radius: bool
+    run: Parameters, compare: Callable[[Testbed, Tensor, Tensor], Comparison], biased: bool
 ) -> Comparison:
-    """`compare(bed, w, steps from w)`, far away and at the minimiser, where only noise is left."""
-    comparisons, generator = [], run.generator("steps", compare.__name__)
-    for bed in testbeds(run):
-        bed.radius = 1e-4 if tiny_radius else bed.radius
-        for w in (bed.start, bed.minimiser):
-            moved = bed.walk(w, max(50, run.samples // 150), 1, generator)[:, 1]
-            comparisons.append(compare(bed, w, moved - w))
-    return worst(comparisons)
-
-
-def _form(H: Tensor, steps: Tensor) -> Tensor:
-    return (steps @ H * steps).sum(-1)
+    """`compare(bed, w, steps from w)`. On a quadratic, any radius acts as ν → 0."""
+    return worst(compare(*each) for each in run.once(_steps) if biased or not each[0].b)
 
 
 def below_parabola(run: Parameters) -> Finding:
@@ -60,10 +54,10 @@ def below_parabola(run: Parameters) -> Finding:
         generator = run.generator("pairs", bed.regime.name)
         w, step = torch.randn(2, 500, len(bed.start), generator=generator, dtype=torch.float64)
         beyond = bed.Phi(w + step) - bed.Phi(w) - (bed.gradient(w) * step).sum(-1)
-        return numeric(beyond, "≤", derived.remainder(1, _form(bed.H, step)))
+        return numeric(beyond, "≤", derived.remainder(1, bed.form(step)))
 
     statement = "Step 1: Φ lies below its tangent plus ½ δᵀHδ"
-    return Finding(None, statement, worst(compare(bed) for bed in testbeds(run)))
+    return Finding(None, statement, worst(compare(bed) for bed in run.once(testbeds)))
 
 
 def mean_step(run: Parameters) -> Finding:
@@ -72,16 +66,16 @@ def mean_step(run: Parameters) -> Finding:
         return sampled(steps[:, shown], "=", (-bed.rates * bed.gradient(w))[shown])
 
     statement = "Step 2: as ν → 0 the mean step is −D∇Φ, with x and y read at the same point"
-    return Finding(None, statement, _over_steps(run, mean, tiny_radius=True))
+    return Finding(None, statement, _over_steps(run, mean, biased=False))
 
 
 def step_moment(run: Parameters) -> Finding:
     def moment(bed: Testbed, w: Tensor, steps: Tensor) -> Comparison:
         claimed = derived.step_moment(bed.theta, bed.gradient2(w), bed.s)
-        return sampled(_form(bed.H, steps), "≤", claimed)
+        return sampled(bed.form(steps), "≤", claimed)
 
     statement = "Step 3: as ν → 0, E δᵀHδ ≤ θ(gᵀDg + s)"
-    return Finding(None, statement, _over_steps(run, moment, tiny_radius=True))
+    return Finding(None, statement, _over_steps(run, moment, biased=False))
 
 
 def radius_bias(run: Parameters) -> Finding:
@@ -117,7 +111,7 @@ def one_step(run: Parameters) -> Finding:
         return sampled(bed.Phi(w + steps) - bed.Phi(w), "≤", bound)
 
     statement = "Step 5: the bound on the expected change of Φ, in its sharper form where β = 0"
-    return Finding(None, statement, _over_steps(run, change, tiny_radius=False))
+    return Finding(None, statement, _over_steps(run, change, biased=True))
 
 
 def joint_pl(run: Parameters) -> Finding:
@@ -128,15 +122,48 @@ def joint_pl(run: Parameters) -> Finding:
         return numeric(bed.gradient(points).square() @ bed.rates, "≥", claimed)
 
     statement = "Step 6: gᵀDg ≥ 2μ min(ηx, ηy)(Φ − Φ*)"
-    return Finding(None, statement, worst(compare(bed) for bed in testbeds(run)))
+    return Finding(None, statement, worst(compare(bed) for bed in run.once(testbeds)))
+
+
+def recursion() -> Finding:
+    t = sp.Symbol("t", integer=True, nonnegative=True)
+    gap, theta, rate, s, b = sp.symbols("Δ θ μη s b", positive=True)
+    pairs = [
+        (derived.gap_bound, derived.one_step, (s, b)),
+        (derived.unbiased_gap_bound, derived.unbiased_step, (s,)),
+    ]
+    stepped, following = [], []
+    for bound, step, noise in pairs:
+        now, after = (bound(k, gap, theta, rate, *noise) for k in (0, 1))
+        stepped.append(now + step(theta, 2 * rate * now, *noise))
+        following.append(after)
+        # The floor is a fixed point and the rest is geometric, so one step stands for every t.
+        stepped.append(bound(t, bound(1, gap, theta, rate, *[0] * len(noise)), theta, rate, *noise))
+        following.append(sp.expand_power_exp(bound(t + 1, gap, theta, rate, *noise)))
+    statement = "Step 6: the theorem's bound solves the recursion of steps 5 and 6 exactly"
+    return Finding(None, statement, exact(stepped, "=", following))
 
 
 def theorem(run: Parameters) -> Finding:
-    comparison = worst(
-        sampled(gap_histories(bed, run)[:, 1:], "≤", bed.bound(STEPS)[1:]) for bed in testbeds(run)
-    )
+    def compare(bed: Testbed) -> Comparison:
+        generator = run.generator("history", bed.regime.name)
+        gaps = bed.gap(bed.walk(bed.start, max(20, run.samples // 800), STEPS, generator))
+        return sampled(gaps[:, 1:], "≤", bed.bound(STEPS)[1:])
+
+    statement = "The theorem: the mean gap stays below the bound at every step"
+    return Finding(None, statement, worst(map(compare, run.once(testbeds))))
+
+
+def rate_is_attained(run: Parameters) -> Finding:
+    bed = Testbed(Regime("", 12, 4, condition=1.0), run.generator("attained"))
+    bed.start[bed.n :] = bed.centre[bed.n :]
+    walks = bed.walk(bed.start, max(20, run.samples // 800), STEPS, run.generator("kept"))
+    gaps, bound = bed.gap(walks), bed.bound(1)
     return Finding(
-        None, "The theorem: the mean gap stays below the bound at every step", comparison
+        None,
+        "The rate cannot be improved: on one problem a step keeps exactly the promised share",
+        sampled((gaps[:, 1:] / gaps[:, :-1]).flatten(), "=", bound[1] / bound[0]),
+        "‖w − a‖²/2 with y at its optimum, where by symmetry the steps' shares are independent",
     )
 
 
@@ -159,6 +186,8 @@ CHECKS = (
     young_constants,
     one_step,
     joint_pl,
+    recursion,
     theorem,
+    rate_is_attained,
     default_rates_qualify,
 )

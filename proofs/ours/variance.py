@@ -10,7 +10,7 @@ from torch import Tensor
 from proofs import derived, moments, printed, sampling, symbols
 from proofs.comparison import Comparison, exact, sampled, worst
 from proofs.finding import Finding
-from proofs.parameters import Parameters
+from proofs.parameters import LORA_SIZE, Parameters
 from proofs.sampling import Rows, squared_norm
 
 _ROWS = 6
@@ -30,7 +30,7 @@ def _outer(vectors: Tensor) -> Tensor:
 def mean(run: Parameters) -> Finding:
     def compare(n: int, d: int, batch: int, generator: torch.Generator) -> Comparison:
         rows = Rows.random(_ROWS, n, generator)
-        draws = rows.sample(lambda g: g[:, :_SHOWN].clone(), d, batch, run.samples, generator)
+        draws = rows.sample(lambda g: g[:, :_SHOWN].clone(), d, batch, run.draws(n), generator)
         return sampled(draws, "=", rows.mean[:_SHOWN])
 
     comparison = worst(compare(*case) for case in _cases(run, "mean"))
@@ -47,7 +47,7 @@ def fourth_moment(run: Parameters) -> Finding:
             return _outer(z) * (z @ both.T).prod(dim=1)[:, None, None]
 
         return sampled(
-            sampling.in_chunks(draw, run.samples, n), "=", derived.same_direction(u, v, n)
+            sampling.in_chunks(draw, run.draws(n), n), "=", derived.same_direction(u, v, n)
         )
 
     comparison = worst(compare(n, generator) for n, _, _, generator in _cases(run, "fourth"))
@@ -59,25 +59,31 @@ def fourth_moment(run: Parameters) -> Finding:
 def second_moment(run: Parameters) -> Finding:
     def compare(n: int, d: int, batch: int, generator: torch.Generator) -> Comparison:
         rows = Rows.random(_ROWS, n, generator)
-        S = printed.batch_moment(rows.mean.outer(rows.mean), rows.covariance, batch)
+        noise = _outer(rows.gradients - rows.mean).mean(dim=0)
+        S, trace = printed.batch_moment(_outer(rows.mean), noise, batch), 1 + 1 / batch
         a, b = printed.moment_weights(n, d)
-        claimed = (a * S + b * S.trace() * torch.eye(n, dtype=S.dtype))[:_SHOWN, :_SHOWN]
-        return sampled(rows.sample(_outer, d, batch, run.samples, generator), "=", claimed)
+        claimed = a * S + b * trace * torch.eye(len(S), dtype=S.dtype)
+        return sampled(rows.sample(_outer, d, batch, run.draws(n), generator), "=", claimed)
 
     comparison = worst(compare(*case) for case in _cases(run, "second"))
     return Finding(None, "The shipped estimator has the second moment of Eq. 24", comparison)
 
 
 def norm_over_sizes(run: Parameters) -> Finding:
-    def compare(n: int, d: int, batch: int) -> Comparison:
+    def compare(n: int, d: int, batch: int, samples: int = 0) -> Comparison:
         generator = run.generator("norm", n, d, batch)
-        draws = Rows.random(_ROWS, n, generator).sample(
-            squared_norm, d, batch, run.samples, generator
-        )
+        rows = Rows.random(_ROWS, n, generator)
+        draws = rows.sample(squared_norm, d, batch, samples or run.draws(n), generator)
         return sampled(draws, "=", printed.norm_moment(n, d, printed.batch_moment(1, 1, batch)))
 
-    sizes = [(run.n, run.d, run.batch), *product((1, 3, 12), (1, 4), (1, 4))]
-    statement = "Its squared norm follows Eq. 25, corrected, over a grid of n, d and B"
+    sizes = [
+        (run.n, run.d, run.batch),
+        *product((1, 3, 12), (1, 4), (1, 4)),
+        (LORA_SIZE, 1, 1, 300),
+    ]
+    statement = (
+        "Its squared norm follows Eq. 25, corrected, over a grid of n, d and B, and n = 16,384"
+    )
     return Finding(None, statement, worst(compare(*size) for size in sizes))
 
 
@@ -90,14 +96,14 @@ def gaussian_formula() -> Finding:
 def gaussian_directions(run: Parameters) -> Finding:
     def compare(n: int, d: int, batch: int, generator: torch.Generator) -> Comparison:
         rows = Rows.random(_ROWS, n, generator)
-        draws = rows.sample(squared_norm, d, batch, run.samples, generator, law="gaussian")
+        draws = rows.sample(squared_norm, d, batch, run.draws(n), generator, law="gaussian")
         return sampled(
             draws, "=", derived.gaussian_factor(n, d) * printed.batch_moment(1, 1, batch)
         )
 
     comparison = worst(compare(*case) for case in _cases(run, "gaussian"))
     return Finding(
-        None, "The shipped estimator has that factor when fed Gaussian directions", comparison
+        None, "The shipped estimator has that factor with Gaussian directions", comparison
     )
 
 
@@ -105,7 +111,7 @@ def without_replacement(run: Parameters) -> Finding:
     def compare(n: int, d: int, batch: int, generator: torch.Generator) -> Comparison:
         rows = Rows.random(2 * batch, n, generator)
         draws = rows.sample(
-            squared_norm, d, batch, run.samples, generator, scheme="without replacement"
+            squared_norm, d, batch, run.draws(n), generator, scheme="without replacement"
         )
         moment = printed.batch_moment(1, derived.without_replacement(2 * batch, batch), batch)
         return sampled(draws, "=", printed.norm_moment(n, d, moment))
@@ -117,7 +123,7 @@ def without_replacement(run: Parameters) -> Finding:
 def finite_radius(run: Parameters) -> Finding:
     comparison = worst(
         sampled(
-            sampling.cubic_slopes(n, 0.5, "sphere", run.samples, generator),
+            sampling.cubic_slopes(n, 0.5, "sphere", run.draws(n), generator),
             "=",
             derived.cubic_bias(n, 0.5),
         )
@@ -134,7 +140,7 @@ def own_directions(run: Parameters) -> Finding:
             lambda g: squared_norm(g - rows.mean),
             d * batch,
             1,
-            run.samples,
+            run.draws(n),
             generator,
             scheme="own direction",
         )

@@ -15,7 +15,7 @@ def test_the_command_covers_every_equation_and_imports_no_language_model():
     command = [sys.executable, "-X", "importtime", "-m", "proofs", "--json", "--samples", "1000"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     entries = json.loads(done.stdout)
-    assert {entry["equation"] for entry in entries} == {None, *range(18, 45)}
+    assert {entry["equation"] for entry in entries} == {None, *range(1, 17), *range(18, 45)}
     assert all({"verdict", "claimed", "measured"} <= entry.keys() for entry in entries)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "sympy" in imported and not imported & {"transformers", "PEPit"}

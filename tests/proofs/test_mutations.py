@@ -10,6 +10,7 @@ from leap_core.optim import cuts, estimators, solver
 from proofs import curvature, derived, moments, printed, testbed
 from proofs.appendix import eq18_19_polytope as polytope
 from proofs.appendix import eq41_44_rate as rate
+from proofs.main_text import eq01_07_relaxation as relaxation
 from proofs.ours import effective_rank, multipliers, worked_examples
 from proofs.parameters import Parameters
 from proofs.suite import CHAPTERS, name_of, run_check
@@ -75,6 +76,15 @@ HALF_THE_NOISE = (
 ONE_RHO_A_SWEEP = (printed, "sweep_factor", lambda rho, p: rho)
 DESCENT_IN_LAMBDA = (cuts, "ascend", lambda held, values, rho: (held - rho * values).clamp(min=0))
 
+PRINTED_DESCENT = (printed, "multiplier_step", lambda price, eta, slope: price - eta * slope)
+LONG_STEP = (printed, "primal_step", lambda value, eta, slope: value - 2 * eta * slope)
+NO_EPSILON = wrapped(printed, "cut_coefficients", lambda abc, *at: (*abc[:2], abc[2] + at[-1]))
+NOT_LINEARISED = (
+    printed,
+    "lower_step",
+    lambda F, x, y, anchor, start, rate: start - rate * F.diff(y).subs(y, start),
+)
+
 MUTATIONS = {
     "optima_rise": [(polytope, "lowest", forgetful_lowest)],
     "dropped_cut": [(polytope, "lowest", forgetful_lowest)],
@@ -90,7 +100,6 @@ MUTATIONS = {
     "law_of_directions": [GAUSSIAN_MOMENTS],
     "middle_line": [N_PLUS_ONE, GAUSSIAN_MOMENTS],
     "last_line": [N_PLUS_ONE, GAUSSIAN_MOMENTS, NO_BATCH],
-    "law_of_batches": [NO_BATCH],
     "squared_norm": [N_PLUS_D, GAUSSIAN_MOMENTS],
     "taylor_remainder": [(derived, "taylor_weight", lambda beta: HALF)],
     "step_length": [(printed, "step_length", lambda eta, n, G: eta * G)],
@@ -98,12 +107,12 @@ MUTATIONS = {
     "expected_change": [GAUSSIAN_MOMENTS],
     "effective_rank_bound": [N_PLUS_THREE_IN_GAMMA, GAUSSIAN_MOMENTS],
     "descent_lemma": [N_PLUS_ONE_IN_GAMMA, NO_HALF_IN_DESCENT],
-    "order_of_gamma": [(derived, "gamma_order", lambda d, r: r / d)],
-    "step_in_y": [times(2, derived, "remainder")],
-    "first_multiplier": [DESCENT_TWICE_AS_STEEP],
-    "second_multiplier": [DESCENT_TWICE_AS_STEEP],
-    "next_to_last_multiplier": [DESCENT_TWICE_AS_STEEP],
-    "last_multiplier": [DESCENT_TWICE_AS_STEEP],
+    "order_of_gamma": [(printed, "gamma_order", lambda d, r: r)],
+    "eq26_32_descent.step_in_y": [DESCENT_TWICE_AS_STEEP],
+    "first_multiplier": [PRINTED_DESCENT],
+    "second_multiplier": [PRINTED_DESCENT],
+    "next_to_last_multiplier": [PRINTED_DESCENT],
+    "last_multiplier": [PRINTED_DESCENT],
     "rescaled_step": [NO_HALF_IN_DESCENT],
     "short_step": [
         wrapped(printed, "short_step_descent", lambda v, e, L, g, B, g2, _: v - e * g2 / (2 * g))
@@ -113,10 +122,46 @@ MUTATIONS = {
     "contraction": [(derived, "rho", lambda speed, gamma: 1 - 2 * speed / gamma)],
     "every_block_contracts": [(printed, "rho", lambda speed, gamma: 1)],
     "sweep_contracts": [ONE_RHO_A_SWEEP, (rate, "CUTS", 1)],
-    "induction": [(printed, "gap_after", lambda t, factor, gap: factor ** (t + 1) * gap)],
+    "example_is_fair": [wrapped(rate, "lagrangian", lambda found, p: (2 * found[0], found[1]))],
     "geometric_decay": [ONE_RHO_A_SWEEP],
     "solving_for_t": [wrapped(printed, "sweeps", lambda t, g, p, *_: t * (p + 2) / (p + 1))],
     "cuts_buy_speed": [wrapped(printed, "sweeps", lambda t, g, p, *_: t * (p + 2))],
+    "one_loss": [times(2, relaxation, "lower_solution")],
+    "constraint": [(printed, "distance", lambda y, phi: (y + phi) ** 2)],
+    "one_lower_step": [times(2, printed, "lower_step")],
+    "gaussian_estimate": [times(2, printed, "two_point")],
+    "convex_while_held": [NOT_LINEARISED],
+    "one_polytope": [NOT_LINEARISED],
+    "relaxation": [wrapped(relaxation, "tangent", lambda cut, *_: cut + 2)],
+    "sign_of_multipliers": [(printed, "lagrangian", lambda F, price, cut: F - price * cut)],
+    "step_in_x": [LONG_STEP],
+    "eq08_12_steps.step_in_y": [LONG_STEP],
+    "ascent": [PRINTED_DESCENT],
+    "estimate_of_lagrangian": [times(2, printed, "two_point")],
+    "valid_cut": [NO_EPSILON],
+    "tangent_is_below": [NOT_LINEARISED],
+    "separation": [NO_EPSILON],
+    "coefficients": [NO_EPSILON],
+    "free_of_dimension": [(derived, "gaussian_gamma", lambda d, r: 1 + r / d)],
+    "cuts_are_exact": [times(1.01, cuts.Cut, "term")],
+    "revision_keeps_the_pull": [wrapped(solver, "revise", lambda kept, held, *_: held + kept[-1:])],
+    "new_cut_gains": [times(1.05, derived, "dual_rate")],
+    "dual_gap_falls": [times(3, derived, "dual_rate")],
+    "opening_gap": [times(0.8, derived, "opening_gap")],
+    "closing_lag": [times(0.95, derived, "closing_lag")],
+    "distance": [times(0.95, derived, "squared_distance")],
+    "loop.checks.constants": [times(2, derived, "share_to_keep")],
+    "whole_loop": [wrapped(solver, "revise", lambda kept, *_: kept[-1:])],
+    "one_cut_circles": [wrapped(cuts, "_merged", lambda merged, *_: [])],
+    "steps.checks.mean_step": [NO_HALF_IN_SLOPE],
+    "curvature": [times(0.95, derived, "step_loss_curvature")],
+    "kernel": [(derived, "kernel_product", lambda u: u**2 / 2)],
+    "series": [times(sp.Rational(9, 10), derived, "step_loss_remainder")],
+    "remainder": [times(0.25, derived, "step_loss_remainder")],
+    "steps.checks.one_step": [times(0.25, estimators, "slopes")],
+    "steps.checks.constants": [times(sp.Rational(9, 10), derived, "step_loss_bound")],
+    "steps.checks.theorem": [times(0.05, estimators, "slopes")],
+    "sphere_jumps": [GAUSSIAN_SHIPPED],
     "mean": [NO_HALF_IN_SLOPE, times(1.05, estimators, "sphere")],
     "fourth_moment": [GAUSSIAN_SHIPPED, N_PLUS_ONE_IN_FOURTH],
     "second_moment": [GAUSSIAN_SHIPPED, N_PLUS_ONE, NO_HALF_IN_SLOPE],
@@ -155,7 +200,7 @@ MUTATIONS = {
     "blockwise_pl_suffices": [(derived, "rho", lambda speed, gamma: 1 - 2 * speed / gamma)],
     "cuts_do_not_speed_the_solver": [(derived, "default_rates", cuts_set_the_rates)],
     "below_parabola": [times(0.99, derived, "remainder")],
-    "mean_step": [
+    "ours.theorem.mean_step": [
         (solver.Solver, "step", y_after_x),
         wrapped(solver, "ascend", lambda w, held, *_: held),
     ],
@@ -164,11 +209,16 @@ MUTATIONS = {
     "young_constants": [
         wrapped(derived, "one_step", lambda v, theta, g2, s, b: v - b / (2 - theta))
     ],
-    "one_step": [
+    "ours.theorem.one_step": [
         wrapped(derived, "unbiased_step", lambda v, theta, g2, s: v - (2 - theta) / 2 * g2)
     ],
     "joint_pl": [times(2, testbed.Testbed, "gap")],
-    "theorem": [wrapped(derived, "gap_bound", lambda v, t, gap, *_: v * 0.7**t)],
+    "recursion": [
+        wrapped(derived, "gap_bound", lambda v, t, gap, theta, rate, s, b: v - s / rate),
+        times(HALF, derived, "unbiased_gap_bound"),
+    ],
+    "ours.theorem.theorem": [times(0.5, derived, "unbiased_gap_bound")],
+    "rate_is_attained": [times(0.5, estimators, "slopes")],
     "default_rates_qualify": [
         wrapped(derived, "default_rates", lambda r, *_: (1.1 * r[0], 1.1 * r[1], r[2]))
     ],
@@ -183,7 +233,8 @@ MUTATIONS = {
 
 
 def short(name):
-    return name.rpartition(".")[2]
+    """The check's key in `MUTATIONS`: as much of the end of its name as tells it from others."""
+    return max((key for key in MUTATIONS if f".{name}".endswith(f".{key}")), key=len, default=name)
 
 
 def test_every_check_has_a_mutation_of_its_own():

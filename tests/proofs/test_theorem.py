@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from proofs import derived
+from proofs import derived, printed
 from proofs.testbed import TOLERANCE, Regime, Testbed
 from proofs.worst_case import worst_step
 
@@ -45,6 +45,17 @@ def test_our_formula_for_the_default_rates_is_the_solvers():
 def test_the_solver_sees_the_cuts_that_phi_penalises():
     bed = Testbed(REGIME, generator())
     torch.testing.assert_close(bed.solver().cut_values(None), bed.A @ bed.start - TOLERANCE**0.5)
+
+
+@pytest.mark.parametrize("n", [2, 30])
+def test_theta_is_that_of_the_whole_matrix(n):
+    bed = Testbed(replace(REGIME, n=n), generator())
+    H = torch.autograd.functional.hessian(bed.form, bed.start) / 2
+    L = torch.linalg.eigvalsh(H[:n, :n])[-1]
+    H.diagonal()[:n] += (printed.gamma(n, REGIME.d, H[:n, :n].trace() / L) - 1) * L
+    root = bed.rates.sqrt()
+    assert bed.theta == pytest.approx(torch.linalg.eigvalsh(root[:, None] * H * root)[-1].item())
+    torch.testing.assert_close(bed.gradient(bed.start), torch.func.grad(bed.Phi)(bed.start))
 
 
 def test_the_testbed_has_the_constants_that_it_declares():

@@ -1,22 +1,26 @@
+from inspect import signature
+
 import pytest
 
 from proofs.comparison import MOST_TESTS
-from proofs.parameters import Parameters
-from proofs.suite import CHAPTERS, name_of, run_check
+from proofs.ours import theorem, variance
+from proofs.parameters import LORA_SIZE, Parameters
+from proofs.suite import CHAPTERS, name_of
 
 H, SLIP, NEEDS, F = "holds", "corrected", "conditional", "false"
 
 # The book's prose describes these verdicts, so a change here means a change there.
 EXPECTED = {
+    1: [H], 2: [H], 3: [NEEDS], 4: [H], 5: [H], 6: [NEEDS], 7: [H], 8: [SLIP], 9: [H], 10: [H],
+    11: [H], 12: [H], 13: [SLIP], 14: [H], 15: [H], 16: [H],
     18: [H, NEEDS, NEEDS, NEEDS], 19: [NEEDS, SLIP], 20: [H, H], 21: [H], 22: [H],
-    23: [SLIP, NEEDS], 24: [SLIP, H, NEEDS], 25: [SLIP], 26: [SLIP], 27: [NEEDS], 28: [SLIP],
-    29: [H], 30: [H], 31: [H, SLIP], 32: [NEEDS], 33: [NEEDS], 34: [NEEDS], 35: [NEEDS],
-    36: [NEEDS], 37: [H], 38: [H], 39: [SLIP, NEEDS], 40: [SLIP], 41: [F], 42: [F],
-    43: [H, F], 44: [SLIP, F],
+    23: [SLIP, NEEDS], 24: [SLIP, H], 25: [SLIP], 26: [SLIP], 27: [H], 28: [SLIP],
+    29: [H], 30: [H], 31: [H, H], 32: [H], 33: [F], 34: [F], 35: [F], 36: [F], 37: [H], 38: [H],
+    39: [SLIP, NEEDS], 40: [SLIP], 41: [F], 42: [F], 43: [F], 44: [NEEDS, SLIP, F],
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("equation", range(18, 45))
+@pytest.mark.parametrize("equation", EXPECTED)
 def test_every_equation_has_its_verdicts(findings, equation):
     verdicts = [each.verdict for each in findings.values() if each.equation == equation]
     assert verdicts == EXPECTED[equation]
@@ -54,5 +58,10 @@ def test_the_false_alarm_rate_covers_every_sampled_mean(findings):
     ids=["smallest", "more directions than dimensions", "few directions"],
 )
 def test_our_statements_hold_at_other_seeds_and_sizes(run):
-    ours = [c for chapter in CHAPTERS.values() for c in chapter if name_of(c).startswith("ours")]
-    assert [name_of(check) for check in ours if run_check(check, run).verdict != H] == []
+    sized = [c for chapter in CHAPTERS.values() for c in chapter if signature(c).parameters]
+    assert [name_of(check) for check in sized if check(run).verdict != H] == []
+
+
+def test_the_checks_of_the_second_moment_and_of_a_step_take_a_whole_lora():
+    run = Parameters(n=LORA_SIZE, d=1, batch=1, samples=1_000)
+    assert [check(run).verdict for check in (variance.second_moment, theorem.mean_step)] == [H, H]

@@ -1,0 +1,1 @@
+"""Theorem A: the whole loop of cuts converges linearly."""

@@ -1,0 +1,124 @@
+"""Faults to plant in the solver or in a claimed constant: `python -m proofs --sabotage NAME`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+from unittest.mock import patch
+
+from leap_core.optim import cuts, estimators, solver
+from proofs import derived
+from proofs.finding import Finding
+from proofs.loop import checks as loop
+from proofs.ours import theorem, variance
+from proofs.parameters import Parameters
+from proofs.steps import checks as steps
+from proofs.suite import Check, run_check
+
+
+@dataclass(frozen=True)
+class Sabotage:
+    description: str
+    owners: tuple[Any, ...]  # the modules or classes that hold the function
+    name: str
+    fault: Callable[..., Any]  # of the sound function and its arguments
+    caught_by: Check  # one of the checks that must then fail
+
+    @contextmanager
+    def planted(self) -> Iterator[None]:
+        sound = getattr(self.owners[0], self.name)
+        with ExitStack() as patches:
+            for owner in self.owners:
+                patches.enter_context(
+                    patch.object(owner, self.name, lambda *args: self.fault(sound, *args))
+                )
+            yield
+
+    def finding(self, run: Parameters) -> Finding:
+        with self.planted():
+            return run_check(self.caught_by, replace(run))  # a copy shares no sound draws
+
+
+def _times(factor: float) -> Callable[..., Any]:
+    above, below = factor.as_integer_ratio()  # so that an exact formula stays exact
+    return lambda sound, *args: sound(*args) * above / below
+
+
+SABOTAGES = {
+    "descent": Sabotage(
+        "λ descends, as in the paper's proof",
+        (solver,),
+        "ascend",
+        lambda sound, held, values, penalty: sound(held, -values, penalty),
+        loop.closing_lag,
+    ),
+    "forgetful": Sabotage(
+        "The ascent forgets λ, which leaves a plain penalty",
+        (solver,),
+        "ascend",
+        lambda sound, held, values, penalty: sound(0 * held, values, penalty),
+        loop.dual_gap_falls,
+    ),
+    "flipped-cut": Sabotage(
+        "A new cut points along φ − y",
+        (solver,),
+        "revise",
+        lambda sound, held, gap, *rest: sound(held, -gap, *rest),
+        loop.new_cut_gains,
+    ),
+    "flipped-tilt": Sabotage(
+        "G has the wrong sign", (cuts.Cut,), "term", _times(-1.0), loop.cuts_are_exact
+    ),
+    "no-merge": Sabotage(
+        "At the cap, the oldest cut is dropped and not merged",
+        (cuts,),
+        "_merged",
+        lambda sound, first, second: [second],
+        loop.revision_keeps_the_pull,
+    ),
+    "one-cut": Sabotage(
+        "One cut is re-pointed, whatever the cap",
+        (solver,),
+        "revise",
+        lambda sound, held, gap, tolerance, most: sound(held, gap, tolerance, 1),
+        loop.revision_keeps_the_pull,
+    ),
+    "unit-sphere": Sabotage(
+        "Directions have length 1, and not √n",
+        (estimators, solver),
+        "sphere",
+        lambda sound, count, like, rng: sound(count, like, rng) / like.numel() ** 0.5,
+        variance.mean,
+    ),
+    "sphere-on-steps": Sabotage(
+        "A step loss gets directions from the sphere",
+        (solver,),
+        "gaussian",
+        lambda sound, *args: estimators.sphere(*args),
+        steps.mean_step,
+    ),
+    "doubled-rate": Sabotage(
+        "The theorem for one round claims twice its rate",
+        (derived,),
+        "unbiased_gap_bound",
+        lambda sound, t, gap, theta, rate, s: sound(t, gap, theta, 2 * rate, s),
+        theorem.rate_is_attained,
+    ),
+    "doubled-sigma": Sabotage(
+        "Theorem A claims twice its σ", (derived,), "dual_rate", _times(2.0), loop.new_cut_gains
+    ),
+    "halved-lag": Sabotage(
+        "Theorem A's bound on E′ is halved",
+        (derived,),
+        "closing_lag",
+        _times(0.5),
+        loop.closing_lag,
+    ),
+    "halved-remainder": Sabotage(
+        "Theorem B's remainder is halved",
+        (derived,),
+        "step_loss_remainder",
+        _times(0.5),
+        steps.series,
+    ),
+}
