@@ -9,9 +9,10 @@ from leap_core.errors import InputError, LeapError
 if TYPE_CHECKING:
     from leap_core.optim.functions import zocp
     from leap_core.tuning.api import tune
+    from leap_core.tuning.classifier import SandwichClassifier
     from leap_core.tuning.tuned import load
 
-__all__ = ["InputError", "LeapError", "load", "tune", "zocp"]
+__all__ = ["InputError", "LeapError", "SandwichClassifier", "load", "tune", "zocp"]
 
 # Has torch ask Linux for huge pages. Without them, a fresh tensor as large as the adapter spends
 # most of its time in page faults.
@@ -19,6 +20,7 @@ os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 # Imported on first use, so that the command line answers without loading torch.
 _HOMES = {
+    "SandwichClassifier": "leap_core.tuning.classifier",
     "load": "leap_core.tuning.tuned",
     "tune": "leap_core.tuning.api",
     "zocp": "leap_core.optim.functions",

@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 app.command()(commands.tune)
 app.command()(commands.predict)
+app.command()(commands.evaluate)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -87,7 +87,8 @@ def test_reproduce_names_the_valid_notebooks():
 
 def test_the_wheel_tunes_and_predicts_outside_the_checkout(tmp_path, tiny):
     def run(*command):
-        done = subprocess.run(list(map(str, command)), cwd=tmp_path, capture_output=True, text=True)
+        options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(ROOT / "tests/startup")}}
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -111,6 +112,6 @@ def test_the_wheel_tunes_and_predicts_outside_the_checkout(tmp_path, tiny):
         cloud = ["--cloud", server.model, "--base-url", server.url]
         options = ["--out", "out", "--edge", tiny(), "--budget", 60]
         assert "TF-IDF" in run(command, "tune", "rows.csv", *COLUMNS, *options, *cloud)
-        printed = run(command, "predict", "out", "new.xlsx", "--base-url", server.url)
+        printed = run(command, "predict", "out", "new.xlsx", *cloud[2:], "--cloud-share", 1)
     answers = [json.loads(line)["answer"] for line in printed.splitlines()]
     assert answers == ["late delivery", "double charge", "late delivery"]

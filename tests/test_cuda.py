@@ -7,9 +7,12 @@ import papermill
 import pytest
 import torch
 from sandwiches import CPU, SMALL, SPLITS, build
+from shipping import SELECTED_CASES, selected_case
 
+import leap_core
 from leap_core.agent.hint_writer import HintWriter
 from leap_core.agent.problem import Batch, SandwichProblem
+from leap_core.agent.selected import writing_edge
 from leap_core.agent.training import Trainer
 from leap_core.models.language_model import frozen_precision
 from leap_core.optim.estimators import sphere, two_point
@@ -77,6 +80,24 @@ def test_tuning_stays_on_the_gpu(tiny, tmp_path, estimator):
     x, y = trainer.solver.x, trainer.solver.y
     assert x.is_cuda and y.is_cuda and x.any() and x.dtype == y.dtype == torch.float32
     assert sandwich.writer.model.module.dtype == frozen_precision(x.device)
+
+
+@pytest.mark.parametrize(
+    ("name", "device"),
+    [("labels", "cpu"), *(pytest.param(name, "cuda", marks=GPU.marks) for name in SELECTED_CASES)],
+)
+def test_selected_hints_tuned_there_answer_alike_on_the_cpu(
+    tiny, tmp_path, monkeypatch, name, device
+):
+    monkeypatch.setattr(writing_edge, "STEPS", (4, 4))
+    case = selected_case(name, tiny)
+    there = leap_core.tune(out=tmp_path / "out", device=device, **case)
+    here = leap_core.load(tmp_path / "out", device="cpu")
+    theirs, ours = (list(each.stream(case["test"], edge_only=True)) for each in (there, here))
+    assert [line["answer"] for line in theirs] == [line["answer"] for line in ours]
+    chances = [[line["confidence"] for line in lines] for lines in (theirs, ours)]
+    assert chances[0] == pytest.approx(chances[1], abs=0.01)
+    assert [line["route"] for line in there.stream(case["test"], cloud_share=1)] == ["cloud"] * 4
 
 
 @pytest.mark.cuda

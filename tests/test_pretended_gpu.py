@@ -7,8 +7,10 @@ import pytest
 import torch
 from pretended_gpu import GPU, DeviceMismatch, pretended_gpu
 from sandwiches import SMALL, SPLITS, build
+from shipping import SELECTED_CASES, selected_case
 
 import leap_core
+from leap_core.agent.selected import writing_edge
 from leap_core.agent.training import Trainer
 from leap_core.tuning import defaults
 from leap_paper.datasets import sst2
@@ -65,3 +67,22 @@ def test_written_hints_are_tuned_resumed_and_predict(tiny, tmp_path, monkeypatch
         tuned = leap_core.tune(ROWS, "text", "mood", tmp_path / "out", **options)
         before = gpu.operations
         assert len(tuned.predict(ROWS[:4], cloud_share=0.5)) == 4 and gpu.operations > before
+
+
+@pytest.mark.parametrize("name", SELECTED_CASES)
+def test_selected_hints_are_tuned_and_predict(tiny, tmp_path, monkeypatch, name):
+    monkeypatch.setattr(writing_edge, "STEPS", (1, 1))
+    case = selected_case(name, tiny)
+    with pretended_gpu() as gpu:
+        tuned = leap_core.tune(out=tmp_path / "out", device="cuda", **case)
+        before = gpu.operations
+        lines = list(tuned.stream(case["test"], cloud_share=0.5))
+        assert [line["route"] for line in lines].count("cloud") == 2 and gpu.operations > before
+
+
+def test_the_classifier(tiny):
+    rows, models = SELECTED_CASES["labels"][0], {"encoder": tiny(), "cloud": tiny("cloud")}
+    texts, labels = ([row[column] for row in rows] for column in ("text", "label"))
+    with pretended_gpu() as gpu:
+        model = leap_core.SandwichClassifier(budget=30, device="cuda", **models).fit(texts, labels)
+        assert model.predict_proba(texts[:3]).shape == (3, 4) and gpu.operations

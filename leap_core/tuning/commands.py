@@ -1,4 +1,4 @@
-"""`leap tune` and `leap predict`. Each imports its own code, so that `--help` is quick."""
+"""`leap tune`, `predict` and `evaluate`. Each imports its own code, so that `--help` is quick."""
 
 import json
 import sys
@@ -34,6 +34,10 @@ Concurrency = Annotated[int | None, flag("N", "Calls in flight to an endpoint. [
 Prices = Annotated[
     str | None,
     flag("IN,OUT", "Of a million prompt tokens and a million reply tokens, such as 0.15,0.6."),
+]
+EdgeOnly = Annotated[bool, typer.Option("--edge-only", help="Send no row.")]
+CloudShare = Annotated[
+    float | None, flag("SHARE", "Send this share of the rows, such as 0.3. [default: as tuned]")
 ]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="What `leap tune` wrote.")]
 
@@ -128,10 +132,8 @@ def predict(
     min_confidence: Annotated[
         float, flag("P", "Give no answer that is less sure than this, such as 0.8.")
     ] = 0.0,
-    edge_only: Annotated[bool, typer.Option("--edge-only", help="Send no row.")] = False,
-    cloud_share: Annotated[
-        float | None, flag("SHARE", "Send this share of the rows, such as 0.3.")
-    ] = None,
+    edge_only: EdgeOnly = False,
+    cloud_share: CloudShare = None,
     base_url: BaseUrl = None,
     concurrency: Concurrency = None,
     budget: Annotated[
@@ -158,3 +160,55 @@ def predict(
         min_confidence=min_confidence,
     )
     output.write(zip(lines, again, strict=True), sys.stdout)
+
+
+def evaluate(
+    folder: Folder,
+    file: Annotated[Path, typer.Argument(help="Labelled rows that tuning never saw.")],
+    label: Annotated[
+        str | None, flag("COLUMN", "The column of right answers. [default: as in tuning]")
+    ] = None,
+    plot: Annotated[
+        Path | None, flag("FILE", "Draw the score against the share sent: .png, .svg or .pdf.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    edge_only: EdgeOnly = False,
+    cloud_share: CloudShare = None,
+    base_url: BaseUrl = None,
+    concurrency: Concurrency = None,
+    budget: Annotated[
+        int, typer.Option(metavar="CALLS", min=0, help="Make no call if more would be needed.")
+    ] = DEFAULT_BUDGET,
+    price: Prices = None,
+    ledger: LedgerFile = None,
+    device: Device = "auto",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the calls that it needs, and make none.")
+    ] = False,
+) -> None:
+    """Score a tuned sandwich. It sends the rows that `leap predict` would send, and no others."""
+    from leap_core.files import read_labelled
+    from leap_core.tuning import evaluation_report as shown
+    from leap_core.tuning.costs import Price
+    from leap_core.tuning.folder import read_manifest
+
+    prices, manifest = Price.parsed(price), read_manifest(folder)
+    if plot:
+        shown.check_plot(plot)
+    if not (label := label or manifest.get("label")):
+        raise InputError(f"{folder} does not record the column of right answers: give --label.")
+    rows = read_labelled(file, manifest["inputs"], label)
+    from leap_core.tuning.evaluation import Evaluation
+    from leap_core.tuning.tuned import open_server, share_to_send
+
+    share = share_to_send(edge_only, cloud_share)
+    evaluation = Evaluation(open_server(folder, base_url, ledger, device, concurrency), rows, share)
+    forecast = evaluation.forecast(prices)
+    if dry_run:
+        print(json.dumps(forecast, indent=2))
+        return
+    print(shown.forecast_line(forecast), file=sys.stderr, flush=True)
+    found = evaluation.run(budget)
+    print(json.dumps(found, indent=2) if as_json else shown.as_text(found), flush=True)
+    if plot:
+        shown.plot(found, plot)

@@ -56,7 +56,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             raise InputError(
                 f"Tuning in {folder} has not finished: run the same `leap tune` again."
             )
-        raise InputError(f"{folder} is not a tuned sandwich: it has no {MANIFEST}.")
+        way_on = " If tuning there was stopped, run the same `leap tune` again." * folder.is_dir()
+        raise InputError(f"{folder} is not a tuned sandwich: it has no {MANIFEST}.{way_on}")
     return _checked(path, path.read_bytes(), ("inputs", "task", "report"), ("blend", "revisions"))
 
 

@@ -46,6 +46,8 @@ class Options:
                 object.__setattr__(self, name, check_choice(name, spelt, valid))
         if self.tool and self.kind:
             raise InputError("Give `tool` or `kind`, not both: a tool's answers are numbers.")
+        if self.cloud_options.extra_body and not self.base_url:
+            raise InputError("`extra_body` (--extra-body) is for an endpoint: name its URL too.")
 
     @property
     def cloud_options(self) -> CloudOptions:

@@ -4,7 +4,8 @@ import csv
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any, TextIO
 
 from leap_core.errors import check_choice
@@ -23,13 +24,14 @@ class Output:
         self._kept = {f"input_{c}" if c in KEYS else c: spelt[label_key(c)] for c in keep}
 
     def write(
-        self, answered: Iterable[tuple[dict[str, Any], Mapping[str, str]]], file: TextIO
+        self, answered: Iterator[tuple[dict[str, Any], Mapping[str, str]]], file: TextIO
     ) -> None:
         """Each line with its row's cells. It is flushed at once, so that a stop loses none."""
         names, table = [KEYS[0], *self._kept, *KEYS[1:]], csv.writer(file, lineterminator="\n")
+        first = list(islice(answered, 1))  # so that a refusal leaves no header behind
         if self.form == "csv":
             table.writerow(map(_cell, names))
-        for line, cells in answered:
+        for line, cells in chain(first, answered):
             line = line | {name: cells[column] for name, column in self._kept.items()}
             if self.form == "csv":
                 table.writerow(_cell(line.get(name)) for name in names)

@@ -115,7 +115,6 @@ def make_plan(
     """`earlier` is a run in the same folder. Without `compare`, no row or call is set aside."""
     inputs = [inputs] if isinstance(inputs, str) else list(inputs)
     names.cloud_name(options.cloud, options.base_url)
-    options.cloud_options  # noqa: B018 (it checks them)
     labelled = _read(data, inputs, label)
     counts = dict(sorted(Counter(row.label for row in labelled).items(), key=_commonest_first))
     if len(counts) == 1:

@@ -97,21 +97,22 @@ def verdicts(methods: Mapping[str, Mapping[str, Any]], rows: int) -> list[str]:
     return said
 
 
-def summary(report: Mapping[str, Any]) -> str:
-    tested = report["splits"]["test"]
-    rows = f"{tested} held-out" if tested else f"{report['compared']} cross-validated"
-    lines = [
-        f"{report['metric']} on {rows} rows, in percent:",
-        f"{'':30}{'score':>6}{'95% interval':>16}{'macro-F1':>10}{'unanswered':>12}",
-    ]
-    for name, result in report["methods"].items():
+def score_table(methods: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    lines = [f"{'':30}{'score':>6}{'95% interval':>16}{'macro-F1':>10}{'unanswered':>12}"]
+    for name, result in methods.items():
         span = "{:.1f} to {:.1f}".format(*(100 * end for end in result["interval"]))
         f1 = f"{100 * result['macro_f1']:.1f}" if "macro_f1" in result else "-"
         lines.append(
             f"{name:30}{100 * result['score']:6.1f}{span:>16}{f1:>10}{result['unanswered']:12}"
         )
-    usage, last = report["usage"], report["curve"][-1]
-    lines.append("")
+    return lines
+
+
+def summary(report: Mapping[str, Any]) -> str:
+    tested = report["splits"]["test"]
+    rows = f"{tested} held-out" if tested else f"{report['compared']} cross-validated"
+    lines = [f"{report['metric']} on {rows} rows, in percent:", *score_table(report["methods"]), ""]
+    usage = report["usage"]
     if "form" in report:
         lines.append(
             f"`leap predict` will serve {_FORMS[report['form']]}, and send about "
@@ -127,5 +128,6 @@ def summary(report: Mapping[str, Any]) -> str:
         f"the edge model cannot read: {report['rows_with_unknown_tokens']}.",
     ]
     if report["out_of_budget"]:
-        lines.append(f"The budget ended tuning at step {last['steps']}; a larger one continues it.")
+        step = "early" if "hints" in report else f"at step {report['curve'][-1]['steps']}"
+        lines.append(f"The budget ended tuning {step}; a larger one continues it.")
     return "\n".join(lines)

@@ -1,21 +1,24 @@
 """What serving a tuned folder needs, whichever its hints."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 
 from leap_core.cloud.connect import connect
 from leap_core.cloud.interface import CloudOptions
 from leap_core.cloud.ledger import Ledger
-from leap_core.cloud.meter import Meter
+from leap_core.cloud.meter import BudgetExhausted, Meter
 from leap_core.errors import InputError
 from leap_core.models.loading import pinned_folder
-from leap_core.tasks.task import Row
+from leap_core.tasks.task import Row, Task
 from leap_core.tuning.folder import find_model
+from leap_core.tuning.progress import progress
 
 Line = dict[str, Any]
 NOT_SENT = {"hint": "", "reply": "", "outcome": "not_sent"}
@@ -53,7 +56,23 @@ class Source:
         return pinned_folder(name, self.manifest["revisions"][role])
 
 
+@dataclass(frozen=True)
+class Triage:
+    """What the edge makes of some rows, before any call."""
+
+    lines: list[Line]
+    needs: np.ndarray  # the neediest row is sent first
+    sent: int  # how many rows predicting would send
+    known: int  # how many are among the solved rows that the folder holds
+    ask: Callable[[Sequence[int], int | None], list[Line]]  # these rows at once, within a budget
+
+
 class Server(Protocol):
+    source: Source
+    task: Task
+
+    def triage(self, rows: Sequence[Row]) -> Triage: ...
+
     def lines(self, rows: Iterator[Row], budget: int | None, share: float | None) -> Iterator[Line]:
         """A `share` overrules the tuned choice of the rows to send."""
 
@@ -62,3 +81,17 @@ def calls_at_once(meter: Meter) -> int:
     """Near the end of a budget fewer, so that every reply bought is printed."""
     left = CALLS_AT_ONCE if meter.most_sent is None else meter.most_sent - meter.sent
     return max(1, min(CALLS_AT_ONCE, left))
+
+
+@contextmanager
+def spending(meter: Meter, rows: int, budget: int | None) -> Iterator[None]:
+    """For one batch, which the meter sends whole or not at all."""
+    meter.sent, meter.most_sent = 0, budget
+    try:
+        with progress(meter, meter.paid_calls + rows, "Evaluating"):
+            yield
+    except BudgetExhausted:
+        raise BudgetExhausted(
+            f"Sending these {rows:,} rows needs more than the budget of {budget:,} calls, so none "
+            "was made. Give a larger --budget, a smaller --cloud-share, or --edge-only."
+        ) from None

@@ -1,7 +1,7 @@
 """The lines of `leap predict` from a folder with selected hints."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import compress, islice
 
@@ -11,31 +11,41 @@ from safetensors.torch import load_file
 from leap_core.agent.router import neediest, quota
 from leap_core.agent.selected.assembly import make_edge
 from leap_core.agent.selected.edge import Edge, Stored, View
+from leap_core.agent.selected.folds import identity
 from leap_core.agent.selected.library import text_of
 from leap_core.agent.selected.sandwich import Policy, SelectedSandwich, Verdict
 from leap_core.tasks.task import Row, Task
 from leap_core.tuning import folder as layout
 from leap_core.tuning.folder import EDGE, ROWS, TENSORS
-from leap_core.tuning.serving import RANKED, Line, Source, calls_at_once
+from leap_core.tuning.serving import RANKED, Line, Source, Triage, calls_at_once, spending
 
 
 class SelectedServer:
     def __init__(self, source: Source, stored: Stored | None = None) -> None:
         """`stored` is the edge's, if it is not in the folder."""
-        self.source, self.stored = source, stored
+        self.source = source
+        if stored:
+            self._stored = stored
         self.task = Task.from_stored(source.manifest["task"])
         self.policy = Policy.from_stored(source.manifest["policy"])
 
     def lines(self, rows: Iterator[Row], budget: int | None, share: float | None) -> Iterator[Line]:
-        for row, verdict in self.verdicts(rows, budget, share):
-            line: Line = {"answer": verdict.answer, "confidence": verdict.confidence}
-            shortened = not self.edge.embed.fits(text_of(row))
-            if exchange := verdict.exchange:
-                hint, reply = exchange.hint, exchange.reply
-                line |= {"route": "cloud", "hint": hint.text, "reply": reply.text}
-                line |= {"outcome": reply.outcome}
-                shortened |= hint.shortened or reply.shortened
-            yield line | {"route": line.get("route", "edge"), "shortened": shortened}
+        return (self._line(*each) for each in self.verdicts(rows, budget, share))
+
+    def triage(self, rows: Sequence[Row]) -> Triage:
+        chunks = (rows[start : start + RANKED] for start in range(0, len(rows), RANKED))
+        views = [view for chunk in chunks for view in self.edge.look(chunk)]
+        confidences = np.array([view.confidence for view in views])
+        solved = {identity(Row(row["fields"])) for row in self._stored[0]["rows"]}
+
+        def ask(positions: Sequence[int], budget: int | None) -> list[Line]:
+            with spending(self._sandwich.meter, len(positions), budget):
+                found = self._sandwich.ask([views[i] for i in positions], self.policy)
+            return [self._line(rows[i], own) for i, own in zip(positions, found, strict=True)]
+
+        lines = [self._line(view.row, Verdict.of(view)) for view in views]
+        sent = int((confidences < self.policy.threshold).sum())
+        return Triage(lines, -confidences, sent, sum(identity(row) in solved for row in rows), ask)
 
     def verdicts(
         self, rows: Iterator[Row], budget: int | None = None, share: float | None = None
@@ -61,17 +71,30 @@ class SelectedServer:
             sandwich.meter.asked.clear()
             yield from sandwich.ask(going, self.policy)
 
+    def _line(self, row: Row, verdict: Verdict) -> Line:
+        line: Line = {"answer": verdict.answer, "confidence": verdict.confidence, "route": "edge"}
+        shortened = not self.edge.embed.fits(text_of(row))
+        if exchange := verdict.exchange:
+            hint, reply = exchange.hint, exchange.reply
+            line |= {"route": "cloud", "hint": hint.text, "reply": reply.text}
+            line |= {"outcome": reply.outcome}
+            shortened |= hint.shortened or reply.shortened
+        return line | {"shortened": shortened}
+
     @cached_property
     def edge(self) -> Edge:
-        source, stored = self.source, self.stored
-        if stored is None:
-            layout.check_files(source.folder, source.manifest, EDGE)
-            home = source.folder / EDGE
-            stored = json.loads((home / ROWS).read_bytes()), load_file(home / TENSORS)
+        source, stored = self.source, self._stored
         folders = {role: source.model(role) for role in source.manifest["revisions"]}
         edge = make_edge(self.task, folders, source.device, bool(stored[0]["rows"]))
         edge.restore(stored)
+        self._stored = stored[0], {}  # the edge has its own copy of a language model's weights
         return edge
+
+    @cached_property
+    def _stored(self) -> Stored:
+        layout.check_files(self.source.folder, self.source.manifest, EDGE)
+        home = self.source.folder / EDGE
+        return json.loads((home / ROWS).read_bytes()), load_file(home / TENSORS)
 
     @cached_property
     def _sandwich(self) -> SelectedSandwich:

@@ -1,7 +1,7 @@
 """The lines of `leap predict` from a folder with written hints."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import compress, islice
 
@@ -14,7 +14,7 @@ from leap_core.agent.sandwich import Sandwich, State, Trace
 from leap_core.tasks.task import Row, Task
 from leap_core.tuning import folder as layout
 from leap_core.tuning import report
-from leap_core.tuning.serving import RANKED, Line, Source, calls_at_once
+from leap_core.tuning.serving import RANKED, Line, Source, Triage, calls_at_once, spending
 from leap_core.tuning.weights import load_lora
 
 
@@ -24,15 +24,28 @@ class WrittenServer:
         self.task = Task.from_stored(manifest["task"])
         self.blend = Blend.from_stored(manifest["blend"])
         self.router = Router.from_stored(manifest["router"]) if "router" in manifest else Router()
+        self._tuned_share = int(manifest.get("winner") != "edge")
 
     def lines(self, rows: Iterator[Row], budget: int | None, share: float | None) -> Iterator[Line]:
-        if share is None:
-            share = 0 if self.source.manifest.get("winner") == "edge" else 1
+        share = self._tuned_share if share is None else share
         if share:
             meter = self._whole[0].meter
             assert meter
             meter.sent, meter.most_sent = 0, budget
         return self._sent(rows) if share == 1 else self._routed(rows, share)
+
+    def triage(self, rows: Sequence[Row]) -> Triage:
+        def ask(positions: Sequence[int], budget: int | None) -> list[Line]:
+            sandwich, state = self._whole
+            assert sandwich.meter
+            with spending(sandwich.meter, len(positions), budget):
+                found = sandwich.run([rows[i] for i in positions], state)
+            return [self._line(sandwich, trace) for trace in found]
+
+        traces = self._edge.run(rows, self._edge.untuned())
+        needs = self.router.needs(rows, [trace.opinion for trace in traces if trace.opinion])
+        lines = [self._line(self._edge, trace) for trace in traces]
+        return Triage(lines, needs, self._tuned_share * len(rows), 0, ask)
 
     def _sent(self, rows: Iterator[Row]) -> Iterator[Line]:
         sandwich, state = self._whole

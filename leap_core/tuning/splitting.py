@@ -35,7 +35,7 @@ def split_off_test(
     is_scarce = len(rest) < defaults.FEWEST_TO_HOLD_OUT * len(task.labels)
     if test is None and (task.option_fields or not is_scarce):
         test, rest = _held_out(task, rest, defaults.MOST_TEST_ROWS)
-    rest, _ = _stratified(task, rest, defaults.MOST_TRAINING_ROWS)
+    _, rest = _stratified(task, rest, max(0, len(rest) - defaults.MOST_TRAINING_ROWS))
     # A duplicate teaches these edges nothing, unless its label is another.
     training = [row for group in rest for row in {row.answer: row for row in group}.values()]
     return Splits([], training, [], list(test or []))

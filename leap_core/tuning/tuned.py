@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from leap_core.cloud.interface import CloudOptions
 from leap_core.errors import InputError
 from leap_core.files import rows_from_records
 from leap_core.models.loading import resolve_device
@@ -23,13 +24,8 @@ Rows = Iterable[str | Mapping[str, Any]]
 class Tuned:
     """Made by `tune` or `load`. Its models load on the first prediction."""
 
-    def __init__(self, source: Source) -> None:
-        self._manifest = source.manifest
-        kind = SelectedServer if "hints" in source.manifest else WrittenServer
-        try:
-            self._server: Server = kind(source)
-        except (KeyError, TypeError) as error:
-            raise layout.damaged(source.folder / layout.MANIFEST, f"it lacks {error}") from error
+    def __init__(self, server: Server) -> None:
+        self._server, self._manifest = server, server.source.manifest
 
     @property
     def report(self) -> dict[str, Any]:
@@ -80,11 +76,7 @@ class Tuned:
         if budget is not None and (not isinstance(budget, int) or budget < 0):
             raise InputError(f"`budget` must be a whole number of 0 or more, not {budget!r}.")
         _check_share("min_confidence", min_confidence)
-        if cloud_share is not None:
-            _check_share("cloud_share", cloud_share)
-            if edge_only:
-                raise InputError("Give `edge_only` or `cloud_share`, not both.")
-        share = 0 if edge_only else cloud_share
+        share = share_to_send(edge_only, cloud_share)
         waiting = as_rows(rows, self._manifest["inputs"])
         for number, line in enumerate(self._server.lines(waiting, budget, share), start=1):
             line = (NOT_SENT if share is None else {}) | line
@@ -103,8 +95,32 @@ def load(
     concurrency: int | None = None,
 ) -> Tuned:
     """Open what `tune` saved. An endpoint is used only if `base_url` names it here."""
-    manifest, place = layout.read_manifest(Path(folder)), resolve_device(device)
-    return Tuned(Source(Path(folder).resolve(), manifest, base_url, ledger, place, concurrency))
+    return Tuned(open_server(Path(folder), base_url, ledger, device, concurrency))
+
+
+def open_server(
+    folder: Path,
+    base_url: str | None,
+    ledger: str | os.PathLike[str] | None,
+    device: str,
+    concurrency: int | None,
+) -> Server:
+    manifest, place = layout.read_manifest(folder), resolve_device(device)
+    CloudOptions(concurrency)  # it checks the number
+    source = Source(folder.resolve(), manifest, base_url, ledger, place, concurrency)
+    try:
+        return SelectedServer(source) if "hints" in manifest else WrittenServer(source)
+    except (KeyError, TypeError) as error:
+        raise layout.damaged(folder / layout.MANIFEST, f"it lacks {error}") from error
+
+
+def share_to_send(edge_only: bool, cloud_share: float | None) -> float | None:
+    """None leaves the choice of rows as it was tuned."""
+    if cloud_share is not None:
+        _check_share("cloud_share", cloud_share)
+        if edge_only:
+            raise InputError("Give `edge_only` or `cloud_share`, not both.")
+    return 0 if edge_only else cloud_share
 
 
 def as_rows(rows: Any, inputs: list[str]) -> Iterator[Row]:

@@ -1,8 +1,12 @@
+from types import SimpleNamespace
+
 import pandas as pd
 import pytest
 from fake_endpoint import FakeEndpoint
 from sandwiches import by_parity
+from shipping import knowing, leap, on, things
 
+import leap_core
 from leap_paper.datasets import invented
 
 
@@ -24,3 +28,22 @@ def answer():
 def server(answer):
     with FakeEndpoint(answer) as fake:
         yield fake
+
+
+@pytest.fixture(scope="session")
+def mixed(tiny, tmp_path_factory):
+    """A finished run in which the edge knows half of the rows, and the cloud the other half."""
+    home = tmp_path_factory.mktemp("mixed")
+    rows, new = things(150, plain=0.5), things(40, plain=0.5, seed=1)
+    pd.DataFrame(new).to_csv(home / "new.csv", index=False)
+    with FakeEndpoint(knowing([row for row in rows + new if " " not in row["text"]])) as server:
+        options = on(server, tiny, home)
+        tuned = leap_core.tune(rows, "text", "label", home / "out", **options)
+
+        def command(name, *arguments, folder=home / "out", ledger=home / "ledger"):
+            return leap(name, folder, *arguments, "--base-url", server.url, "--ledger", ledger)
+
+        yield SimpleNamespace(
+            rows=rows, new=home / "new.csv", folder=home / "out", options=options, tuned=tuned,
+            server=server, prompts=list(server.prompts), leap=command,
+        )  # fmt: skip

@@ -47,6 +47,15 @@ def test_the_budget_covers_everything_and_nothing_is_asked_twice(done):
     assert len(tuned.report["methods"]) == 5 and "too few to tell" in tuned.summary()
 
 
+def test_the_edge_is_served_where_it_won(done):
+    tuned, server, *_ = done
+    before, lines = len(server.requests), list(tuned.stream(TEXTS))
+    assert tuned.report["form"] == "edge" and len(server.requests) == before
+    assert {(line["hint"], line["reply"], line["outcome"]) for line in lines} == {
+        ("", "", "not_sent")
+    }
+
+
 def test_the_folder_holds_no_key_address_or_pickle(done):
     _, server, _, home, _ = done
     files = [path for path in home.rglob("*") if path.is_file() and path.stat().st_size]
@@ -81,7 +90,7 @@ def test_a_folder_cannot_name_an_endpoint(done, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     before = len(server.requests)
     with pytest.raises(InputError, match="--base-url"):
-        leap_core.load(tmp_path / "given").predict(TEXTS)
+        leap_core.load(tmp_path / "given").predict(TEXTS, cloud_share=1)
     assert len(leap_core.load(tmp_path / "given").predict(TEXTS, edge_only=True)) == 10
     assert len(server.requests) == before
 
@@ -90,9 +99,9 @@ def test_predict_stops_at_its_budget_and_keeps_what_it_has(done):
     tuned, server, *_ = done
     before, lines = len(server.requests), []
     with pytest.raises(LeapError, match="budget of 4"):
-        lines.extend(tuned.stream(TEXTS, budget=4))
+        lines.extend(tuned.stream(TEXTS, budget=4, cloud_share=1))
     assert len(lines) == len(server.requests) - before == 4
-    assert len(tuned.predict(pd.DataFrame({" TEXT": TEXTS}), budget=6)) == 10
+    assert len(tuned.predict(pd.DataFrame({" TEXT": TEXTS}), budget=6, cloud_share=1)) == 10
 
 
 @pytest.mark.parametrize(("share", "calls"), [(0, 0), (0.29, 87), (1, 300)])
@@ -103,7 +112,7 @@ def test_a_cloud_share_sends_that_share_and_keeps_the_order(done, share, calls):
     sent = [text for text, line in zip(texts, lines, strict=True) if line["route"] == "cloud"]
     assert len(sent) == len(server.requests) - before == calls
     kept = [text for text in texts if text not in sent]
-    expected = dict(zip(sent, tuned.predict(sent, budget=0), strict=True))
+    expected = dict(zip(sent, tuned.predict(sent, budget=0, cloud_share=1), strict=True))
     expected |= zip(kept, tuned.predict(kept, edge_only=True), strict=True)
     assert [line["answer"] for line in lines] == [expected[text] for text in texts]
 
@@ -120,7 +129,7 @@ def test_long_filtered_and_empty_rows_are_outcomes(done):
     tuned, server, *_ = done
     server.faults.extend([filter_400(), null_content()])
     texts = ["one {hint}", "two", "long " * 5000]
-    lines = [next(tuned.stream([text])) for text in texts]
+    lines = [next(tuned.stream([text], cloud_share=1)) for text in texts]
     assert [line["outcome"] for line in lines] == ["filtered", "empty", "complete"]
     assert [line["shortened"] for line in lines] == [False, False, True]
     assert "one {hint}" in server.prompts[-3]
@@ -132,7 +141,7 @@ def test_ten_times_the_rows_need_no_more_memory(done):
 
     def held_after(count):
         rows = (f"number {count} and {i}" for i in range(count))
-        for _ in tuned.stream(rows):
+        for _ in tuned.stream(rows, cloud_share=1):
             server.requests.clear()
             server.answered.clear()
         mine = tracemalloc.take_snapshot().filter_traces(

@@ -1,0 +1,80 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from shipping import knowing, on, things
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from leap_core import InputError, SandwichClassifier
+
+ROWS = pd.DataFrame(things(64, plain=1))
+
+
+@pytest.fixture
+def model(server, tiny, tmp_path):
+    return SandwichClassifier(budget=40, **on(server, tiny, tmp_path))
+
+
+def test_cross_validation_of_a_pipeline_that_needs_the_cloud(model, server):
+    table = pd.DataFrame(rows := things(64))
+    server.answer = knowing(rows)
+    pipeline = make_pipeline(FunctionTransformer(lambda texts: texts.str.lower()), model)
+    scores = cross_val_score(pipeline, table.text.str.upper(), table.label, cv=2)
+    assert scores.tolist() == [1, 1] and len(server.requests) <= 2 * (40 + 32)
+
+
+def test_a_pickle_holds_no_model_or_key_and_predicts_alike(mixed, monkeypatch):
+    monkeypatch.setenv("LEAP_API_KEY", "sk-do-not-store-0123456789")
+    table, new = pd.DataFrame(mixed.rows), pd.read_csv(mixed.new)
+    model = SandwichClassifier(budget=200, **mixed.options).fit(table[["text"]], table.label)
+    chances = model.predict_proba(new)
+    assert model.form_ == "sandwich" and model.calls_ <= 200 and model.score(new, new.label) > 0.9
+    assert chances.sum(axis=1) == pytest.approx(1)
+    assert (model.classes_[chances.argmax(axis=1)] == model.predict(new.text)).all()
+    pickled = pickle.dumps(model)
+    assert b"sk-do-not" not in pickled and b"torch" not in pickled
+    assert pickle.loads(pickled).predict_proba(new) == pytest.approx(chances)  # noqa: S301
+    with pytest.raises(NotFittedError):
+        clone(model).predict(new)
+    assert clone(model).get_params() == model.get_params()
+
+
+@pytest.mark.parametrize(
+    "classes", [[10, -1, 2, 9], [True, False] * 2, [3.0, 1.0] * 2, ["b", " C ", "A", "a_b"]]
+)
+def test_labels_keep_their_type_and_order(model, classes):
+    y = np.array(classes * 16)
+    model.set_params(metric="macro-f1").fit(list(ROWS.text), y)
+    given = model.predict(list(ROWS.text))
+    assert given.dtype == y.dtype and (given == y).mean() > 0.9
+    assert model.classes_.tolist() == sorted(set(classes))
+    assert (model.classes_[model.predict_proba(ROWS.text).argmax(axis=1)] == y).mean() > 0.9
+
+
+def test_several_columns_and_a_second_fit(model):
+    table = ROWS[["text", "id"]].rename(columns={"id": "Label"})
+    named = model.fit(table, ROWS.label).predict(table[["Label", "text"]])
+    assert (named == model.predict(table.to_numpy())).all() and len(model.predict(table[:0])) == 0
+    with pytest.raises(InputError, match="1 columns"):
+        model.predict(["one"])
+    assert set(model.fit(ROWS.text, ROWS.label == "yellow").predict(ROWS.text)) == {True, False}
+
+
+@pytest.mark.parametrize(
+    ("texts", "labels", "cause"),
+    [
+        (ROWS.text, ROWS.label[1:], "y has 63"),
+        (ROWS.text, ["a", "A"] * 32, "differ only in case"),
+        (ROWS.text, np.linspace(0, 1, 64), "continuous"),
+        ("one text", ["a"], "list of texts"),
+    ],
+)
+def test_bad_rows(model, server, texts, labels, cause):
+    with pytest.raises(ValueError, match=cause):
+        model.fit(texts, labels)
+    assert not server.requests

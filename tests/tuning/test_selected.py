@@ -1,0 +1,229 @@
+"""Tuning with selected hints from end to end: tiny models, and clouds whose worth is known."""
+
+import json
+import shutil
+import zlib
+from pathlib import Path
+
+import pytest
+from fake_endpoint import FakeEndpoint, outage
+from shipping import COLOURS, asked, knowing, on, things
+
+import leap_core
+from leap_core import InputError, LeapError
+from leap_core.agent.selected import writing_edge
+from leap_core.tuning import defaults
+from leap_paper.datasets.tickets import tickets
+
+NEW = things(40, plain=0.5, seed=1)
+TEXTS = [row["text"] for row in NEW]
+
+
+@pytest.fixture
+def tune(server, tiny, tmp_path):
+    def run(rows, inputs="text", label="label", **changes):
+        options = {"out": tmp_path / "out"} | on(server, tiny, tmp_path) | changes
+        return leap_core.tune(rows, inputs, label, **options)
+
+    return run
+
+
+def score(tuned, method="sandwich"):
+    return tuned.report["methods"][method]["score"]
+
+
+def held(folder):
+    return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+
+
+def test_both_halves_count_and_only_doubtful_rows_are_sent(mixed):
+    tuned, report = mixed.tuned, mixed.tuned.report
+    assert report["form"] == "sandwich" and 0.2 < report["share_sent"] < 0.8
+    assert score(tuned) > 0.1 + max(score(tuned, "edge only"), score(tuned, "plain cloud"))
+    assert report["calls"] == len(mixed.prompts) and report["reason"] in tuned.summary()
+
+
+def test_one_row_routes_as_it_does_in_a_batch(mixed):
+    together = list(mixed.tuned.stream(TEXTS))
+    assert {line["route"] for line in together} == {"edge", "cloud"}
+    assert [line["row"] for line in together] == list(range(1, 41))
+    for text, line in zip(TEXTS, together, strict=True):
+        (alone,) = mixed.tuned.stream([text], budget=0)
+        close = pytest.approx(line["confidence"], abs=2e-4)
+        assert alone == line | {"row": 1, "confidence": close}
+        assert (line["outcome"] == "not_sent") == (line["route"] == "edge") == (line["hint"] == "")
+
+
+def test_a_useless_cloud_gives_the_edge_and_no_calls(tune, server, tmp_path):
+    server.answer = lambda prompt: "ABCD"[zlib.crc32(prompt.encode()) % 4]
+    tuned = tune(things(100, plain=0.7))
+    assert tuned.report["form"] == "edge" and score(tuned) == score(tuned, "edge only") > 0.5
+    server.requests.clear()
+    assert leap_core.load(tmp_path / "out").predict(TEXTS) == tuned.predict(TEXTS, edge_only=True)
+    assert not server.requests and "serve the edge alone" in tuned.summary()
+
+
+def test_a_perfect_cloud_gives_the_clouds_score(tune, server):
+    server.answer = knowing((rows := things(100, plain=0.5)) + NEW)
+    tuned = tune(rows)
+    assert tuned.report["form"] == "cloud" and score(tuned) == 1 > score(tuned, "edge only")
+    assert tuned.predict(TEXTS) == [row["label"] for row in NEW]
+
+
+@pytest.mark.parametrize(("labels", "each"), [(60, 2), (1000, 1)])
+def test_many_labels_with_few_rows(tune, server, labels, each):
+    rows = things(labels * each, [f"shade {number}x" for number in range(labels)])
+    server.answer = knowing(rows)
+    tuned = tune(rows, budget=450, kind="classification" if each == 1 else None)
+    assert tuned.report["splits"]["test"] == 0 and "cross-validated" in tuned.summary()
+    assert tuned.report["metric"] == "accuracy" and tuned.report["calls"] <= 450
+    assert tuned.predict([row["text"] for row in rows[:5]]) == [row["label"] for row in rows[:5]]
+
+
+def test_rare_labels_under_macro_f1(tune, server):
+    rows = things(80, plain=1) + things(3, ["rare", "rarer", "rare"], plain=1, seed=2)
+    tuned = tune(rows, metric="macro-f1", budget=100)
+    assert score(tuned) == tuned.report["methods"]["sandwich"]["macro_f1"] > 0.8
+    assert tuned.predict([row["text"] for row in rows[-3:]]) == ["rare", "rarer", "rare"]
+
+
+@pytest.mark.parametrize("marks", ["ABC", None], ids=["by letter", "by text"])
+def test_multiple_choice(tune, server, marks):
+    rows = []
+    for n, thing in enumerate(things(70)):
+        options = {f"option_{mark}": f"{mark}{thing['text'][::-1]}" for mark in "abc"}
+        right = list(options.values())[n % 3]
+        rows.append({"q": thing["text"], **options, "right": right})
+        rows[-1]["label"] = marks[n % 3] if marks else right
+    truth = {row["q"]: row["right"] for row in rows}
+    server.answer = lambda prompt: max(truth.items(), key=lambda each: prompt.rfind(each[1]))[1]
+    tuned = tune(rows[:60], ["q", "option_a", "option_b", "option_c"], budget=200)
+    assert tuned.predict(rows[60:]) == [row["label"] for row in rows[60:]]
+
+
+def test_free_text(tune, server, tiny, monkeypatch, tmp_path):
+    monkeypatch.setattr(writing_edge, "STEPS", (2, 2))
+    rows = [row | {"label": row["text"][:3]} for row in things(44)]
+    server.answer = knowing(rows)
+    tuned = tune(rows[:40], hints="selected", edge=tiny(), budget=80)
+    assert tuned.report["metric"] == "token_f1" and score(tuned) == 1
+    assert tuned.predict(rows[40:]) == [row["label"] for row in rows[40:]]
+
+
+def test_the_calculator_mends_a_cloud_that_cannot_add(tune, server, tiny, monkeypatch):
+    monkeypatch.setattr(writing_edge, "STEPS", (2, 2))
+    rows = [{"text": f"{n} and {3 * n + 11} make?", "label": 4 * n + 11} for n in range(20, 84)]
+    server.answer = lambda prompt: "{} + {} = 7".format(*asked(prompt).split()[::2])
+    tuned = tune(rows[:60], hints="selected", edge=tiny(), tool="calculator", budget=120)
+    assert score(tuned, "plain cloud") == 0 and score(tuned) == 1
+    assert tuned.predict(rows[60:]) == [str(row["label"]) for row in rows[60:]]
+
+
+def test_solved_rows_are_sent_and_stored_unless_that_is_forbidden(mixed, tune, server, tmp_path):
+    texts = [row["text"] for row in mixed.rows]
+
+    def most_in_a_prompt(prompts):
+        return max(sum(text in prompt for text in texts) for prompt in prompts)
+
+    assert most_in_a_prompt(mixed.prompts) > 1
+    assert any(text.encode() in held(mixed.folder) for text in texts)
+    server.answer = mixed.server.answer
+    tuned = tune(mixed.rows, examples=False, budget=300)
+    assert most_in_a_prompt(server.prompts) == 1 and "few-shot cloud" not in tuned.report["methods"]
+    server.requests.clear()
+    tuned.predict(TEXTS, cloud_share=1)
+    assert len(server.prompts) == 40 and most_in_a_prompt(server.prompts) == 0
+    stored = held(tmp_path / "out")
+    assert not any(text.encode() in stored for text in texts)
+
+
+def test_a_rewrite_sends_no_rows_text_while_tuning_or_predicting(tune, server, tiny, monkeypatch):
+    for name, value in {"rounds": 1, "steps": 1, "lower_steps": 1}.items():
+        monkeypatch.setitem(defaults.RECIPE, name, value)
+    rows, test = things(40), things(4, seed=3)
+    options = {"template": "Colour of {hint}?", "examples": False, "test": test}
+    with pytest.raises(InputError, match="rewrite"):
+        tune(rows, hints="selected", **options)
+    tune(rows, encoder=None, edge=tiny(), **options).predict(TEXTS, cloud_share=1)
+    sent = "\n".join(server.prompts)
+    assert [row for row in rows + NEW + test if row["text"] in sent] == test
+
+
+def test_a_users_template_gets_the_shortlist(tune, server):
+    server.answer = lambda prompt: COLOURS[0]
+    tune(things(40), template="Sort <{text}> {0}. {hint}", budget=60).predict(["x"], cloud_share=1)
+    assert server.prompts[-1].startswith("Sort <x> {0}. Text: ")
+    assert "It is probably one of these: " in server.prompts[-1]
+
+
+@pytest.mark.parametrize("spare", [0, 1, 40])
+def test_a_tiny_budget_is_kept(tune, mixed, server, spare):
+    server.answer, least = mixed.server.answer, 3 * 8 + defaults.FEWEST_CALLS
+    with pytest.raises(InputError, match=f"{least} are needed"):
+        tune(mixed.rows[:40], budget=least - 1)
+    tuned = tune(mixed.rows[:40], budget=least + spare)
+    assert len(server.requests) == tuned.report["calls"] <= least + spare
+    assert "a larger one continues" in tuned.summary()
+
+
+@pytest.mark.parametrize("after", [5, 150, -5], ids=["at the start", "midway", "comparing"])
+def test_a_stopped_run_starts_again_and_pays_for_no_call_twice(
+    tune, mixed, server, after, tmp_path
+):
+    server.answer, after = mixed.server.answer, after % len(mixed.prompts)
+    server.rule = lambda body: outage() if len(server.answered) >= after else None
+    with pytest.raises(LeapError, match="503"):
+        tune(mixed.rows)
+    with pytest.raises(InputError, match="run the same"):
+        leap_core.load(tmp_path / "out")
+    server.rule = None
+    assert tune(mixed.rows).report["methods"] == mixed.tuned.report["methods"]
+    assert sorted(server.answered) == sorted(mixed.prompts)
+
+
+@pytest.mark.parametrize("name", ["edge/rows.json", "edge/weights.safetensors"])
+@pytest.mark.parametrize("harm", [Path.unlink, lambda p: p.write_bytes(p.read_bytes()[:-1] + b"?")])
+def test_damage_gets_one_line_and_the_same_command_mends_it(mixed, tmp_path, name, harm):
+    folder = shutil.copytree(mixed.folder, tmp_path / "out")
+    harm(folder / name)
+    before = len(mixed.server.requests)
+    status, printed, errors = mixed.leap("predict", mixed.new, folder=folder)
+    assert (status, printed) == (2, "") and errors.count("\n") == 1
+    assert errors.startswith(f"leap: {folder / name} is damaged")
+    if harm is Path.unlink:
+        leap_core.tune(mixed.rows, "text", "label", folder, **mixed.options)
+        assert (folder / name).read_bytes() == (mixed.folder / name).read_bytes()
+    assert len(mixed.server.requests) == before
+
+
+def test_a_folder_holds_no_address_pickle_or_full_path(tune, tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for role in ("edge", "cloud"):
+        shutil.copytree(tiny(role), role)
+    tune(things(40), encoder="edge", cloud="cloud", base_url=None, out="local", budget=50)
+    tune(things(40), encoder="edge", budget=50)
+    for folder in (tmp_path / "local", tmp_path / "out"):
+        assert not any(part.encode() in held(folder) for part in (tmp_path.name, "127.0.0.1"))
+        assert {path.suffix for path in folder.rglob("?*.*")} == {".json", ".safetensors"}
+    monkeypatch.chdir(tmp_path.parent)
+    assert len(leap_core.load(tmp_path / "local").predict(TEXTS[:2], cloud_share=1)) == 2
+
+
+def test_request_options_are_kept_for_predicting(tune, server, tmp_path):
+    tune(things(40), budget=50, reply_tokens=900, extra_body={"top_k": 3}, concurrency=1)
+    loaded = leap_core.load(tmp_path / "out", base_url=server.url, concurrency=1)
+    loaded.predict(TEXTS, cloud_share=1)
+    assert server.most_at_once == 1
+    assert all(r.body["top_k"] == 3 and "900" in json.dumps(r.body) for r in server.requests)
+
+
+@pytest.mark.real_model
+def test_a_real_encoder_learns_tickets_and_doubts_what_is_none(tmp_path):
+    rows = tickets(160)
+    with FakeEndpoint(lambda prompt: "I cannot tell.") as server:
+        cloud = {"cloud": server.model, "base_url": server.url, "budget": 150}
+        encoder = "sentence-transformers/all-MiniLM-L6-v2"
+        tuned = leap_core.tune(rows, "text", "topic", tmp_path / "out", encoder=encoder, **cloud)
+    late, foreign = tuned.stream(["The parcel is a week overdue.", "Who painted the Mona Lisa?"])
+    assert score(tuned) > 0.7 and late["answer"] == "late delivery"
+    assert foreign["confidence"] < 0.5 < late["confidence"]
