@@ -7,7 +7,7 @@ from leap_core.agent.tools import ToolError, calculate, numbers_in
 
 _NUMBER = r"\d+(?:\.\d+)?"
 # A unit may follow a number, as in "8 sacks * 35 oranges / sack = 280".
-_UNIT = re.compile(r"(?<=\d)\s*[a-z]{2,}(?:\s*/?\s*[a-z]{2,})*(?=\s*[-+*/×÷=])", re.IGNORECASE)
+_UNIT = re.compile(r"(?<=\d) ?[a-z]{2,}+(?:[ /]{1,3}[a-z]{2,}+){0,5}(?= ?[-+*/×÷=])", re.I)
 _STEP = re.compile(rf"([(\d][\d.()+\-*/ ]{{0,200}})=\s*(-?{_NUMBER})")
 _MOST_NUMBERS = 6
 
