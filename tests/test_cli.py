@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 from pathlib import Path
 
@@ -35,6 +36,11 @@ def test_help_imports_nothing_heavy():
     done = leap("--help")
     assert "predict" in done.stdout and "typer" in done.imported
     assert not done.imported & {"torch", "pandas", "numpy", "openai"}
+
+
+def test_the_version_is_the_packages():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert leap("--version").stdout == f"leap {version}\n"
 
 
 def test_a_dry_run_is_the_same_for_any_format_and_loads_no_model(tmp_path):
@@ -78,6 +84,12 @@ def test_results_lists_every_method_that_suits_sst2():
     suited = {name for name, method in METHODS.items() if method.suits("sst2")}
     assert {line["method"] for line in main} == suited
     assert all(r["rows"] == "500" and int(r["paid_calls"]) <= 1500 for r in main)
+
+
+def test_results_lists_another_folder(tmp_path):
+    printed = leap("results", "--folder", ROOT / "tests/release/samples/records").stdout
+    assert {r["method"] for r in csv.DictReader(printed.splitlines())} == {"manual", "sandwich"}
+    assert "holds no records" in leap("results", "--folder", tmp_path).errors[0]
 
 
 def test_reproduce_names_the_valid_notebooks():

@@ -4,11 +4,16 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import regex
+
 from leap_core.errors import InputError
 
+# Prompts are full of marks and line breaks, each a token, so a count of characters falls short.
+_TOKEN = regex.compile(r"\p{Latin}{1,7}|\d{1,2}|\S|\n")
 
-def tokens_in(text: str) -> float:
-    return len(text) / 3.2
+
+def tokens_in(text: str) -> int:
+    return len(_TOKEN.findall(text))
 
 
 @dataclass(frozen=True)

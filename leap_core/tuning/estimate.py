@@ -23,6 +23,7 @@ from leap_core.tuning.task_from_rows import is_rewrite
 
 _SAMPLED_ROWS = 100
 _LOCAL_TOKENS, _ENDPOINT_CHARACTERS = 512, 12_000  # the longest prompts
+_CHAT_TOKENS = 12  # that a server's chat template adds to each prompt
 
 
 def estimate(plan: Plan, price: Price | None = None) -> dict[str, Any]:
@@ -35,7 +36,7 @@ def estimate(plan: Plan, price: Price | None = None) -> dict[str, Any]:
         return tokens_in(prompt) <= _LOCAL_TOKENS
 
     def phase(calls: int, prompts: Sequence[str]) -> dict[str, Any]:
-        sent = calls * fmean(map(tokens_in, prompts))
+        sent = calls * (fmean(map(tokens_in, prompts)) + _CHAT_TOKENS * bool(plan.base_url))
         received = calls * (plan.options.reply_tokens or task.reply_tokens)
         cost = {"estimated_cost": price.of(sent, received)} if price else {}
         return {"most_calls": calls, "estimated_tokens": round(sent + received), **cost}
@@ -93,11 +94,11 @@ def what_is_sent(plan: Plan) -> str:
         sent += "The final comparison sends the test rows' text"
         sent += ", and up to 16 training rows with their labels." if options.examples else "."
     elif not options.examples:
-        sent = "A prompt holds one row's input columns, and no row's label. While tuning, those "
-        sent += "are training rows. No solved row is sent, or kept in the folder."
+        sent = "A prompt holds a hint and the input columns of one row, which while tuning is a "
+        sent += "training row. No solved row is sent, or kept in the folder."
     elif plan.hints == "selected":
         sent = "A prompt holds one row's input columns, and solved training rows with their "
-        sent += "labels, both while tuning and while predicting. --no-examples prevents the latter."
+        sent += "labels, both while tuning and while predicting. --no-examples sends none."
     else:
         sent = "A prompt holds one row's input columns and a hint. The final comparison also sends "
         sent += "up to 16 training rows with their labels; --no-examples prevents that."

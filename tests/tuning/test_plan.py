@@ -2,9 +2,13 @@ import random
 from collections import Counter
 
 import pytest
+from tokenizers import Tokenizer
 
 from leap_core import InputError
+from leap_core.models.loading import model_folder
+from leap_core.models.names import DEFAULT_EDGE
 from leap_core.tasks.templates import fill
+from leap_core.tuning.costs import Price, tokens_in
 from leap_core.tuning.estimate import estimate
 from leap_core.tuning.few_shot import shots
 from leap_core.tuning.options import Options
@@ -111,6 +115,67 @@ def test_bad_input(given, message):
 
 def test_the_phases_add_up_to_the_budget():
     assert sum(phase["most_calls"] for phase in estimate(plan())["phases"].values()) == 2500
+
+
+def test_a_price_is_put_on_both_kinds_of_token():
+    made = plan(hints="selected", reply_tokens=1000)
+    prompts, replies = (estimate(made, Price.parsed(each)) for each in ("1e6,0", "0,1e6"))
+    assert replies["estimated_cost"] == 1000 * replies["most_calls"] <= 1000 * 2500
+    both = prompts["estimated_cost"] + replies["estimated_cost"]
+    assert both == pytest.approx(prompts["estimated_tokens"], abs=2)
+
+
+@pytest.mark.real_model
+@pytest.mark.parametrize("hints", ["selected", "written"])
+@pytest.mark.parametrize("spelt", [str, lambda label: label.replace(" ", "_")])
+def test_tokens_are_counted_nearly_as_a_tokeniser_does(hints, spelt):
+    tokenizer = Tokenizer.from_file(str(model_folder(DEFAULT_EDGE) / "tokenizer.json"))
+    rows = [row | {"topic": spelt(row["topic"])} for row in ROWS]
+    prompt = estimate(plan(rows, hints=hints))["sample_prompt"]
+    assert tokens_in(prompt) == pytest.approx(len(tokenizer.encode(prompt).ids), rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"hints": "selected"}, "solved training rows with their labels"),
+        ({"hints": "selected", "examples": False}, "No solved row is sent"),
+        ({"template": "{hint}"}, "the hints alone"),
+    ],
+)
+def test_the_dry_run_says_what_is_sent(options, said):
+    printed = estimate(plan(**options))
+    assert said in printed["sends"]
+    assert ("\nLabel: " in printed["sample_prompt"]) == said.startswith("solved")
+
+
+@pytest.mark.parametrize(
+    ("labels", "said"),
+    [
+        (["0", "1"], "cannot guess"),
+        (["T-104", "LABEL_3"], "cannot guess"),
+        (["tax;law", "law;tax", "sport"], "sets of labels"),
+        (["tax", "law", "tax|law"], "sets of labels"),
+        ([f"answer {n}" for n in range(60)], "taken for free text"),
+        (["late, again", "refund"], None),
+    ],
+)
+def test_warnings_about_labels(labels, said):
+    rows = [{"text": f"row {n}", "topic": labels[n % len(labels)]} for n in range(60)]
+    assert [said in each for each in estimate(plan(rows))["warnings"]] == [True] * bool(said)
+
+
+def test_an_option_that_is_never_right_is_still_an_option():
+    for label in (lambda i: "AB"[i % 2], lambda i: f"{['left', 'right'][i % 2]} {i}"):
+        rows = [row | {"option_c": "never"} for row in quiz(label)]
+        task = plan(rows, ["q", "option_a", "option_b", "option_c"], "y").task
+        assert task.option_fields == ["input2", "input3", "input4"]
+
+
+def test_a_rare_label_survives_the_limit_on_training_rows(monkeypatch):
+    monkeypatch.setattr("leap_core.tuning.defaults.MOST_TRAINING_ROWS", 100)
+    training = plan([*ROWS, {"text": "odd", "topic": "rare"}], hints="selected").training
+    assert len(training) <= 110 and "rare" in {row.answer for row in training}
 
 
 def test_few_shot_examples_are_training_rows_of_many_labels():

@@ -149,6 +149,11 @@ def test_a_rewrite_sends_no_rows_text_while_tuning_or_predicting(tune, server, t
     assert [row for row in rows + NEW + test if row["text"] in sent] == test
 
 
+def test_labels_that_a_local_model_cannot_spell_are_named(tune, tiny, capsys):
+    tune(things(40, ["红", "blue"]), cloud=tiny("cloud"), base_url=None, budget=50)
+    assert "cannot spell 1 of the labels, such as '红'" in capsys.readouterr().err
+
+
 def test_a_users_template_gets_the_shortlist(tune, server):
     server.answer = lambda prompt: COLOURS[0]
     tune(things(40), template="Sort <{text}> {0}. {hint}", budget=60).predict(["x"], cloud_share=1)
