@@ -1,5 +1,6 @@
 """The strict build, with no model, data set or network, and its pages in a real browser."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,12 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
+from leap_paper.datasets.catalogue import DATASETS
+from leap_paper.report.display import NO_COMMENTARY
+
 ROOT = Path(__file__).parents[2]
+FAULTS = Path(__file__).with_name("page_faults.js").read_text()
+PHONE, DESK = {"width": 390, "height": 800}, {"width": 1300, "height": 800}
 BROWSER = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 )
@@ -39,29 +45,66 @@ def test_every_source_has_a_page(site):
     assert [page for page in pages(site) if not page.exists()] == []
 
 
-@pytest.mark.skipif(not BROWSER, reason="needs Chromium")
-def test_maths_and_captioned_images_render_offline(site):
-    remote, formulas, figures = [], 0, 0
+def test_the_commentary_was_written_for_the_committed_records(site):
+    """If it fails, check that page's commentary against its tables, and give it the new mark."""
+    notes = {page.name: re.findall(f"{NO_COMMENTARY}.*", page.read_text()) for page in pages(site)}
+    assert {name: found for name, found in notes.items() if found} == {}
+
+
+def test_each_data_set_has_an_anchor_and_its_command(site):
+    for name, data in DATASETS.items():
+        page = (site / f"{data.experiment}.html").read_text()
+        anchor = re.sub("[^a-z0-9]", "-", data.title.lower())
+        section = page.partition(f'<section id="{anchor}">')[2].partition("</section>")[0]
+        assert f"-p dataset {name} " in re.sub("<.*?>", "", section)
+
+
+@pytest.fixture(scope="module")
+def tab():
+    if not BROWSER:
+        pytest.skip("needs Chromium")
+    remote = []
 
     def refuse(route):
         remote.append(route.request.url)
         route.abort()
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=BROWSER)
-        tab = browser.new_page(viewport={"width": 390, "height": 800})
+        tab = playwright.chromium.launch(executable_path=BROWSER).new_page()
         tab.route(lambda url: url.startswith("http"), refuse)
-        for page in pages(site):
-            tab.goto(page.as_uri())
-            if count := tab.locator(".math").count():
-                tab.wait_for_function("!document.querySelector('.math:not(:has(mjx-container))')")
-                formulas += count
-            assert tab.locator("mjx-merror").count() == 0, page.name
-            assert tab.evaluate("[...document.images].every(image => image.naturalWidth)"), (
-                page.name
-            )
-            drawn = tab.locator(".cell_output img").count()
-            figures += drawn
-            assert tab.locator(".cell_output figure:has(img):has(figcaption)").count() == drawn
-            assert tab.evaluate("document.documentElement.scrollWidth") <= 390, page.name
-    assert formulas and figures and not remote
+        yield tab
+    assert not remote
+
+
+def visit(tab, page):
+    tab.set_viewport_size(PHONE)
+    tab.goto(page.as_uri())
+    tab.wait_for_function("document.documentElement.dataset.fitted")
+
+
+def test_every_page_reads_on_a_phone_and_in_the_dark(site, tab):
+    faults, formulas, figures = [], 0, 0
+    for page in pages(site):
+        visit(tab, page)
+        formulas += tab.locator("div.math mjx-container").count()
+        figures += tab.locator(".cell_output img").count()
+        faults += [f"{page.stem}, phone: {fault}" for fault in tab.evaluate(FAULTS)]
+        tab.set_viewport_size(DESK)
+        tab.evaluate("document.documentElement.dataset.theme = 'dark'")
+        faults += [f"{page.stem}, desk: {fault}" for fault in tab.evaluate(FAULTS)]
+    assert faults == [] and formulas and figures
+
+
+def test_the_browser_sees_each_fault(site, tab):
+    visit(tab, site / "method.html")
+    tab.add_style_tag(
+        content="""
+        div.math mjx-math { padding-left: 500px }
+        article p { min-width: 500px }
+        article td, article th { position: static !important }
+        article img { max-width: 150px !important }
+        """
+    )
+    faults = " ".join(tab.evaluate(FAULTS))
+    for fault in ("clipped maths", "overflow", "row names scroll away", "small text"):
+        assert fault in faults

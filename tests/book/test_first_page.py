@@ -1,6 +1,7 @@
 from dataclasses import replace
 
-from leap_paper.chapters.appendix_map import experiment_lines
+from leap_paper.chapters.paper_map import experiment_lines, main_records
+from leap_paper.records import store
 from leap_paper.records.record import Record
 from leap_paper.records.spending import core_minutes
 from proofs.overview import equation_lines, spans
@@ -11,12 +12,16 @@ def record(dataset, seed, variant="main", method="sandwich"):
     return Record("nlu", 1, settings, {}, {}, {"seconds": 600})
 
 
-def test_the_map_counts_only_what_was_run():
-    records = [record("sst2", 0), record("sst2", 1), record("copa", 0), record("wic", 0, "other")]
-    records += [record("mrpc", 0, method="manual-calibrated")]
-    understanding, *others = experiment_lines(records)
-    assert understanding[3:] == ("30 min", "run on 2 of 11 sets, 1 or 2 seeds")
-    assert {line[4] for line in others} == {"no records"}
+def test_the_map_counts_only_what_its_chapter_shows():
+    shown = [record("sst2", 0), record("sst2", 1)]
+    others = [record("wic", 0, "other"), record("mrpc", 0, method="manual-calibrated")]
+    assert main_records(shown + others, "nlu") == shown
+
+
+def test_the_map_gives_no_verdict_without_records():
+    lines = experiment_lines(store.committed_records(["dialogue"]))
+    assert [line[0].partition(",")[0] for line in lines if line[1] != "not run"] == ["[Table 4"]
+    assert len(lines) == 7
 
 
 def test_a_run_that_the_ledger_served_is_not_shown_as_free():

@@ -36,6 +36,9 @@ def test_the_command_prints_every_key():
     done = subprocess.run([*command, "--device", "cpu"], capture_output=True, text=True, check=True)
     figures = json.loads(done.stdout)
     assert all(figures[key] > 0 and key in summary(figures) for key in TARGETS)
+    calls = figures["details"]["calls"]
+    assert figures["call_savings"] == round(calls["yardstick"] / calls["ours"], 1)
+    assert f"it needs {calls['yardstick_with_a_ledger']}, and the saving is" in summary(figures)
     written = figures["details"]["perturbation"]
     assert written["identical_hints"] == written["hints"] == 64 and written["changed_hints"]
 

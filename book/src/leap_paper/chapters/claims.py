@@ -141,7 +141,8 @@ def routing(sweep: Sweep) -> list[Claim]:
             "sending fewer questions to the cloud cuts latency, and keeps accuracy about the same",
             verdict,
             f"With {TARGET_SHARE:.0%} of the rows sent in place of all, accuracy changes by {loss} "
-            f"points, and a question takes {1000 * routed:.0f} ms in place of {1000 * cloud:.0f}.",
+            f"points, and a question takes {1000 * routed:.0f} ms, against {1000 * cloud:.0f} "
+            "with the cloud alone.",
         )
     ]
 

@@ -42,8 +42,15 @@ def show_each(records: Sequence[Record]) -> None:
         display.say(
             f"### {data.title}",
             f"The best method on the selection rows is `{best.method}`, whose {metric} on the test "
-            f"rows is {best.score:.1f}%. To run the set afresh at the book's settings:",
+            f"rows is {best.score:.1f}%. This runs the set afresh, at the book's settings:",
             f"```bash\npapermill book/{data.experiment}.ipynb out.ipynb \\\n"
             f"  -p dataset {name} -p recompute resume\n```",
         )
-        display.show(tables.scores_table(own), tables.caption(own), tables.SCORES_LEGEND)
+        show_scores(own)
+
+
+def show_scores(records: Sequence[Record]) -> None:
+    """Of one data set."""
+    title = DATASETS[records[0].settings["dataset"]].title
+    legend = f"{tables.caption(records)} {tables.SCORES_LEGEND}"
+    display.show(tables.scores_table(records), f"{title}, every method.", legend)

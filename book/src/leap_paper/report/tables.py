@@ -93,10 +93,12 @@ def caption(records: Sequence[Record]) -> str:
     shortened = max(sum(record.results["shortened"].values()) for record in records)
     usages = [record.results["usage"] for record in records if record.results["usage"]]
     unknown = max((u["unknown_tokens"] / (u["prompt_tokens"] or 1) for u in usages), default=0)
+    flaws = [f"{shortened} prompts were shortened"] if shortened else []
+    flaws += [f"{unknown:.1%} of the cloud's tokens were unknown to it"] if unknown >= 5e-4 else []
     return (
-        f"{data.title}, {data.template_of(data.task)} template: {rows['training']} training, "
-        f"{rows['selection']} selection and {rows['test']} test rows. {mark}. In any one run, at "
-        f"most {shortened} prompts were shortened and {unknown:.1%} of the cloud's tokens unknown."
+        f"{data.title}: {rows['training']} training, {rows['selection']} selection and "
+        f"{rows['test']} test rows. The hint is a {data.template_of(data.task)}. {mark}."
+        + (f" In any one run, at most {' and '.join(flaws)}." if flaws else "")
     )
 
 

@@ -57,6 +57,27 @@ def savings(records: Sequence[Record]) -> dict[str, dict[str, Any]]:
     return found
 
 
+def compared(records: Sequence[Record]) -> dict[str, int] | None:
+    """The calls behind `call_savings`, and those that remain if the yardstick has a ledger too."""
+    found = savings(records) if records else {}
+    if not (found and found["two_point"]["savings"]):
+        return None
+    return {
+        "ours": found["two_point"]["reached"]["paid_calls"],
+        "yardstick": records[0].settings["mezo_calls"],
+        "yardstick_with_a_ledger": found[MEZO]["reached"]["distinct_calls"],
+    }
+
+
+def explained(calls: dict[str, int]) -> str:
+    ours, fair = calls["ours"], calls["yardstick_with_a_ledger"]
+    return (
+        f"call_savings is the {calls['yardstick']:,} calls of a MeZO-style loop with no ledger, "
+        f"over the {ours:,} that we need to reach its best score. If it has a ledger too and stops "
+        f"there, it needs {fair:,}, and the saving is {fair / ours:.2f}."
+    )
+
+
 def _rank(curve: Curve, target: float) -> tuple[float, float]:
     """The fewest calls to the target; failing that, the best score."""
     calls = [point["paid_calls"] for point in curve if point["selection"] >= target]

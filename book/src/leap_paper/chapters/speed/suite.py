@@ -38,7 +38,7 @@ def bench(scale: str, device: str) -> dict[str, Any]:
     found = [committed_record(job) for job in call_savings.jobs("laptop")]
     counted = [each for each in found if each] if all(found) else []
     return headline(record, counted) | {
-        "details": record.results,
+        "details": record.results | {"calls": call_savings.compared(counted)},
         "device": record.inputs["device"],
         "hardware": record.provenance["hardware"],
     }
@@ -70,6 +70,7 @@ def summary(figures: dict[str, Any]) -> str:
         "times the memory of inference.",
         f"The cloud ({cloud['backend']}) scores {ours:.1%}, and float32 {theirs:.1%}, on "
         f"{cloud['rows']} {details['rows']} rows.",
+        *([call_savings.explained(details["calls"])] if details["calls"] else []),
         "call_savings is read from the committed records, which are in a clone of LEAP.",
         f"{'Pretrained' if details['pretrained'] else 'Untrained'} models, on {where}, with "
         f"{hardware['threads']} threads.",

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from leap_paper.chapters.speed.call_savings import LOOP_NAMES, MEZO, savings
+from leap_paper.chapters.speed.call_savings import LOOP_NAMES, MEZO, compared, savings
 from leap_paper.chapters.speed.suite import TARGETS, headline
 from leap_paper.records.record import Record
 from leap_paper.report.scores import label
@@ -16,7 +16,7 @@ _MEANINGS = {
     "perturbation_overhead": "time of that batch / of plain generation",
     "step_memory": "memory of a two-point step / of inference",
     "cloud_speedup": "time of float32 generate / of the local cloud",
-    "call_savings": "calls of a MeZO-style loop / ours, to the same score",
+    "call_savings": "calls of a MeZO-style loop with no ledger / ours, to the same score",
 }
 _NAMES = {
     "batch": "perturbed, in one batch",
@@ -32,7 +32,7 @@ _NAMES = {
 
 
 def headline_table(ratios: Record, counted: Sequence[Record]) -> pd.DataFrame:
-    return pd.DataFrame(
+    lines = [
         {
             "key": key,
             "ratio": _MEANINGS[key],
@@ -40,7 +40,12 @@ def headline_table(ratios: Record, counted: Sequence[Record]) -> pd.DataFrame:
             "target": TARGETS[key],
         }
         for key, value in headline(ratios, counted).items()
-    )
+    ]
+    if calls := compared(counted):
+        fair = f"{calls['yardstick_with_a_ledger'] / calls['ours']:.3g}"
+        meaning = "the same, if that loop has a ledger too and stops at its best"
+        lines.append({"key": "", "ratio": meaning, "measured": fair, "target": "none"})
+    return pd.DataFrame(lines)
 
 
 def figures_for_prose(ratios: Record, counted: Sequence[Record]) -> dict[str, object]:
