@@ -150,7 +150,7 @@ def _answers(
 
 
 def _trials(plan: Plan, compared: list[Row]) -> list[tuple[list[Row], list[Row]]]:
-    """The rows that a rival may learn from, and those that it then answers: the edge's own folds."""
+    """The rows that a rival may learn from, and those that it answers: the edge's own folds."""
     if plan.splits.test:
         return [(plan.training, compared)]
     rows, wanted, trials = plan.training, set(map(id, compared)), []

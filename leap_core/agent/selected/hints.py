@@ -59,7 +59,7 @@ class Selector:
     def style(self, x: Sequence[float]) -> Style:
         candidates, examples, opinion, names, first = (round(value) for value in x)
         task = self.task
-        # A label such as "B" would be taken for a letter, and a user's template asks in its own way.
+        # A label such as "B" would be taken for a letter. A user's template asks in its own way.
         is_short = any(len(label) == 1 for label in task.labels)
         can_letter = task.structured and (bool(task.option_fields) or not is_short)
         return Style(

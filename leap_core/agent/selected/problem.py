@@ -8,6 +8,7 @@ from torch import Tensor
 
 from leap_core.agent.selected import head
 from leap_core.agent.selected.edge import View
+from leap_core.agent.selected.hints import Hint
 from leap_core.agent.selected.sandwich import Exchange, SelectedSandwich
 from leap_core.agent.selected.sizes import CUT_ROWS, PAIRS, STEPS
 from leap_core.optim.cuts import Cut
@@ -62,12 +63,17 @@ class SelectionProblem:
     ) -> Tensor:
         """Direction i goes to upper row i and, for the cuts, to lower row i if there is one."""
         losses = x.new_zeros(1 + len(cuts), len(offsets), 2)
-        differing, cases = self._pairs(batch.upper, x, offsets)
-        if cases:
-            losses[0, differing] = costs(self.sandwich, cases, cases.logprobs(y)).view(-1, 2)
         lower = [each.view for each in batch.lower] if cuts else []
-        differing, cases = self._pairs(lower, x, offsets[: len(lower)])
-        if cases:
+        upper_pairs, lower_pairs = (self._pairs(own, x, offsets) for own in (batch.upper, lower))
+        # A cloud answers one batch much sooner than four, so all that the step needs goes at once.
+        hints = [hint for pair in [*upper_pairs.values(), *lower_pairs.values()] for hint in pair]
+        hints += self.sandwich.hints(batch.upper + lower, x.tolist())
+        self.sandwich.meter.ask([hint.request for hint in hints])
+        if upper_pairs:
+            differing, cases = list(upper_pairs), self._outcomes(batch.upper, upper_pairs)
+            losses[0, differing] = costs(self.sandwich, cases, cases.logprobs(y)).view(-1, 2)
+        if lower_pairs:
+            differing, cases = list(lower_pairs), self._outcomes(lower, lower_pairs)
             terms = torch.stack([cut.term(cases.losses) for cut in cuts]).view(len(cuts), -1, 2)
             losses[1:, differing] = terms * len(offsets) / len(lower)
         return losses
@@ -83,21 +89,19 @@ class SelectionProblem:
     def _consult(self, views: list[View], x: Tensor) -> list[Exchange]:
         return self.sandwich.consult(views, self.sandwich.hints(views, x.tolist()))
 
-    def _pairs(
-        self, views: list[View], x: Tensor, offsets: Tensor
-    ) -> tuple[list[int], head.Cases | None]:
-        """The rows whose two hints differ, and both their outcomes. Equal hints are never sent."""
+    def _pairs(self, views: list[View], x: Tensor, offsets: Tensor) -> dict[int, list[Hint]]:
+        """The two hints of each row for which they differ. Equal hints are never sent."""
         points = torch.stack([x + offsets, x - offsets], dim=1).tolist()
         pairs = [
             [self.sandwich.selector.hint(view.evidence, point) for point in both]
-            for view, both in zip(views, points, strict=True)
+            for view, both in zip(views, points, strict=False)
         ]
-        differing = [i for i, (plus, minus) in enumerate(pairs) if plus != minus]
-        exchanges = self.sandwich.consult(
-            [views[i] for i in differing for _ in range(2)],
-            [hint for i in differing for hint in pairs[i]],
-        )
-        return differing, self.sandwich.cases(exchanges) if exchanges else None
+        return {i: [plus, minus] for i, (plus, minus) in enumerate(pairs) if plus != minus}
+
+    def _outcomes(self, views: list[View], pairs: dict[int, list[Hint]]) -> head.Cases:
+        twice = [views[i] for i in pairs for _ in range(2)]
+        hints = [hint for pair in pairs.values() for hint in pair]
+        return self.sandwich.cases(self.sandwich.consult(twice, hints))
 
 
 def costs(sandwich: SelectedSandwich, cases: head.Cases, logprobs: Tensor) -> Tensor:

@@ -154,7 +154,7 @@ class SelectedSandwich:
         ]
 
     def _features(self, view: View, hint: Hint, reply: Reply, votes: list[str | None]) -> Tensor:
-        """A cloud that gives log-probabilities is heard through them, and not through its answer."""
+        """A cloud that gives log-probabilities is heard through them, not through its answer."""
         signs = torch.zeros(len(view.answers), len(SIGNS) - 1, dtype=torch.float64)
         places = [view.answers.index(each) for each in hint.offered]
         signs[places, 0] = 1

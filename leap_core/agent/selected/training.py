@@ -30,7 +30,8 @@ METHOD_VERSION = 1  # raise it with any change that would alter a run with selec
 _COVERED = 0.9  # the pool holds this share of the errors that the edge expects to make
 _LEAST_NATS = 3.0  # a gain in likelihood of 20 to 1
 _SURENESS = 1.28  # standard errors: nine in ten, on one side
-_CALL_PRICE = 0.02  # a call must be expected to put this much of a row right
+_USUAL_SHARE = 0.35  # of all rows, which are sent if the replies help at all
+_CALL_PRICE = 0.04  # any further call must be expected to put this much of a row right
 _ALWAYS = 2.0  # a threshold above every confidence
 
 
@@ -129,25 +130,26 @@ class Trainer:
         alone = self._judged(None, self.sandwich.hear(views, hints, silence))
         nats = sum(alone.costs) - sum(trial.costs)
         rows += " that the edge doubted"
-        if _is_better(trial, alone) and (threshold := self._threshold(trial)):
+        if _is_better(trial, alone):
             reason = f"On {rows}, the cloud's replies added {nats:.1f} nats of likelihood."
-            return replace(policy, threshold=threshold), reason
+            return replace(policy, threshold=self._threshold(trial)), reason
         reason = f"On {rows}, the cloud's replies gave no clear gain ({nats:+.1f} nats)."
         return replace(policy, form="edge", threshold=0.0), reason
 
     def _threshold(self, trial: Trial) -> float:
-        """The confidence up to which calls are worth their price.
+        """The confidence below which a row is sent.
 
-        A row's gain is how much likelier the head finds its own answer than the edge's. That is
-        far less noisy than counting the rows that were put right.
+        A row's gain is how much likelier the head finds its own answer than the edge's. Summed
+        over the pool, it says what part of the edge's doubt a call removes. The few rows whose
+        answers changed are too noisy a guide to where the gain ends.
         """
-        gains = []
+        gain, confidences = 0.0, [each.view.confidence for each in trial.exchanges]
         for each, chances in zip(trial.exchanges, trial.logprobs.exp().tolist(), strict=True):
             own = dict(zip(each.answers, chances, strict=False)) | {None: 0.0}
-            gains.append((each.view.confidence, max(own.values()) - own[each.view.answer]))
-        gains.sort()
-        worth = np.cumsum([gain - _CALL_PRICE for _, gain in gains])
-        return math.nextafter(gains[worth.argmax()][0], 2) if worth.max() > 0 else 0.0
+            gain += max(own.values()) - own[each.view.answer]
+        worthwhile = 1 - _CALL_PRICE * sum(1 - each for each in confidences) / gain if gain else 0
+        usual = np.quantile([view.confidence for view in self.views], _USUAL_SHARE)
+        return max(worthwhile, min(float(usual), max(confidences)))
 
     def _verdicts(self, policy: Policy, trial: Trial) -> list[Verdict]:
         """Only for the rows up to the last one of the pool: later ones were never asked."""

@@ -1,0 +1,67 @@
+"""One data set at one size and seed, as every method of the chapter gets it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from leap_core.models.names import DEFAULT_EDGE, DEFAULT_ENCODER
+from leap_core.tasks.metrics import score
+from leap_core.tuning.options import Options
+from leap_core.tuning.plan import Plan, make_plan
+from leap_paper.datasets import feedback
+from leap_paper.datasets.labelled import LabelledSet, Table
+from leap_paper.harness.setup import Setup
+
+BUDGET = 1500  # calls for tuning
+_SMOKE_ROWS = {"train": 32, "test": 12}
+
+
+@dataclass(frozen=True)
+class Case:
+    setup: Setup
+    data: LabelledSet
+    rows_a_label: int | None
+    seed: int
+    encoder: str = DEFAULT_ENCODER
+    budget: int = BUDGET
+
+    @cached_property
+    def plan(self) -> Plan:
+        setup, data = self.setup, self.data
+        options = Options(
+            cloud=setup.cloud or setup.model(setup.usual_cloud, "cloud"),
+            base_url=setup.base_url,
+            hints="selected",
+            encoder=setup.model(self.encoder),
+            edge=setup.model(DEFAULT_EDGE) if data.tool else None,
+            tool=data.tool,
+            kind=None if data.tool else "classification",
+            seed=self.seed,
+            budget=10**9,  # the meter holds the budget, which leaves out the test rows' calls
+        )
+        return make_plan(self.table("train"), "text", "label", options, self.table("test"))
+
+    def table(self, split: str) -> Table:
+        if self.setup.scale == "smoke":
+            return _invented(split, bool(self.data.tool))
+        if split == "train":
+            return self.data.training(self.rows_a_label, self.seed)
+        return self.data.read(split)
+
+    def scored(self, answers: Sequence[str | None]) -> dict[str, Any]:
+        pairs = zip(self.plan.splits.test, answers, strict=True)
+        scores = [int(score(self.plan.task, row, answer)) for row, answer in pairs]
+        metrics = {
+            "accuracy": sum(scores) / len(scores),
+            "unreadable": answers.count(None) / len(scores),
+        }
+        return {"metrics": metrics, "test_scores": scores}
+
+
+def _invented(split: str, sums: bool) -> Table:
+    count, first = _SMOKE_ROWS[split], 2 if split == "train" else 50
+    if sums:
+        numbers = range(first, first + count)
+        return [{"text": f"{n} and 7 more?", "label": f"{n} + 7"} for n in numbers]
+    return feedback.remarks(split)[:count]

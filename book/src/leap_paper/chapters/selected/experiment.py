@@ -1,0 +1,104 @@
+"""The chapter's jobs: a method on a data set, with so many rows a label, for one seed."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from leap_core.agent.selected.sizes import MOST_CALLS
+from leap_core.agent.selected.training import METHOD_VERSION
+from leap_core.models.names import DEFAULT_EDGE, DEFAULT_ENCODER
+from leap_paper.chapters.selected import rivals
+from leap_paper.chapters.selected.case import BUDGET, Case
+from leap_paper.chapters.selected.sandwich import tuned_and_tested
+from leap_paper.datasets import banking77, clinc150, feedback, svamp
+from leap_paper.datasets.labelled import LabelledSet
+from leap_paper.harness.parameters import choices, integer, integers
+from leap_paper.harness.setup import Setup
+from leap_paper.records.job import Calls, Job
+
+RIVALS_VERSION = 1
+SETS = {each.DATASET.name: each.DATASET for each in (banking77, clinc150, svamp, feedback)}
+METHODS: dict[str, Callable[[Case], dict[str, Any]]] = {
+    "sandwich": tuned_and_tested,
+    "regression": rivals.regression,
+    "nearest": rivals.nearest,
+    "manual": rivals.manual,
+    "setfit": rivals.setfit,
+}
+_LOCAL = ("regression", "setfit")
+_MOST_TEST_ROWS = 1000
+
+
+def jobs(
+    setup: Setup,
+    dataset: object = "all",
+    methods: object = "all",
+    rows_a_label: object = None,
+    seeds: object = None,
+    encoder: str | None = None,
+    budget: object = None,
+) -> list[Job]:
+    """Where `methods` or `seeds` are not given, the costly rivals run as often as in the book."""
+    found = []
+    calls = BUDGET if budget is None else integer("budget", budget, least=24)
+    for data in (SETS[name] for name in choices("dataset", dataset, SETS)):
+        own, sizes = replace(setup, usual_cloud=data.cloud), _sizes(data, rows_a_label)
+        for method in choices("method", methods, METHODS):
+            cases = [
+                Case(own, data, size, seed, encoder or DEFAULT_ENCODER, calls)
+                for size in sizes
+                for seed in setup.seeds(seeds)
+            ]
+            usual = _usual(method, cases, methods == "all", seeds is None)
+            found += [_job(method, case) for case in usual]
+    return found
+
+
+def _sizes(data: LabelledSet, given: object) -> tuple[int | None, ...]:
+    if given is None or data.tool:
+        return data.sizes
+    return tuple(integers("rows_a_label", given, least=1))
+
+
+def _usual(method: str, cases: list[Case], any_method: bool, any_seed: bool) -> list[Case]:
+    data, first = cases[0].data, cases[0].seed
+    if method in _LOCAL and data.tool:
+        return []
+    if method == "manual":  # it reads no training row
+        return [replace(cases[0], seed=0, rows_a_label=data.sizes[0])]
+    if method == "setfit" and any_method:
+        is_usual = cases[0].setup.scale != "smoke" and not data.is_generated
+        return [case for case in cases if case.rows_a_label == 3 and is_usual][:1]
+    if method in ("nearest", "setfit") and any_seed:
+        return [case for case in cases if case.seed == first]
+    return cases
+
+
+def _job(method: str, case: Case) -> Job:
+    setup, data, is_ours = case.setup, case.data, method == "sandwich"
+    size = {"rows_a_label": case.rows_a_label} if case.rows_a_label else {}
+    departures: dict[str, object] = dict(size)
+    departures |= {"encoder": case.encoder} if case.encoder != DEFAULT_ENCODER else {}
+    departures |= {"budget": case.budget} if is_ours and case.budget != BUDGET else {}
+    settings: dict[str, Any] = {"dataset": data.name, "method": method, "seed": case.seed}
+    settings |= {"rows_a_label": case.rows_a_label, "edge": case.encoder, "hints": "selected"}
+    settings |= {"task": {"metric": "accuracy"}, "template": "selected", "recipe": None}
+    models = {"encoder": case.encoder} | ({"edge": DEFAULT_EDGE} if data.tool else {})
+
+    def compute() -> dict[str, Any]:
+        print(f"{data.name}, {method}, seed {case.seed}", flush=True)
+        return {"paid_calls": 0, "test_calls": 0} | METHODS[method](case)
+
+    tuning = min(case.budget, MOST_CALLS) * is_ours
+    # The sandwich's test rows may also be sent with the untuned selector.
+    testing = 0 if method in _LOCAL else _MOST_TEST_ROWS * (1 + is_ours)
+    return setup.job(
+        "selected",
+        METHOD_VERSION if is_ours else RIVALS_VERSION,
+        settings | ({"budget": case.budget} if is_ours else {}),
+        compute,
+        setup.inputs(lambda: case.plan.splits.fingerprint, **models),
+        Calls(tuning, testing),
+        departures,
+        {"dataset": data.name, "methods": method},
+    )

@@ -1,0 +1,49 @@
+"""Rows as a user would give them to `leap tune`: a `text` and a `label`, and no prompts."""
+
+import random
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from leap_core.errors import InputError
+from leap_core.models.names import SELECTING_CLOUD
+from leap_core.seeds import derive_seed
+from leap_paper.datasets.public import plain
+from leap_paper.datasets.sources import Source
+
+Table = list[dict[str, str]]
+
+
+@dataclass(frozen=True)
+class LabelledSet:
+    name: str
+    title: str
+    read: Callable[[str], Table]  # of a split
+    sizes: tuple[int | None, ...] = (None,)  # training rows a label; None takes them all
+    tool: str | None = None
+    strays: Callable[[], list[str]] | None = None  # test texts that fit no label
+    is_generated: bool = False  # so that a record may hold its text
+    cloud: str = SELECTING_CLOUD
+
+    def training(self, rows_a_label: int | None, seed: int) -> Table:
+        """For one seed, a smaller draw is part of every larger one."""
+        rows = sorted(self.read("train"), key=lambda row: row["text"])
+        random.Random(derive_seed(seed, self.name)).shuffle(rows)
+        if rows_a_label is None:
+            return rows
+        seen, kept = Counter[str](), []
+        for row in rows:
+            seen[row["label"]] += 1
+            kept += [row] * (seen[row["label"]] <= rows_a_label)
+        if (fewest := min(seen.values())) < rows_a_label:
+            raise InputError(f"{self.name} has a label with {fewest} rows, not {rows_a_label}.")
+        return kept
+
+
+def reader(source: Source) -> Callable[[str], Table]:
+    """The last column is the label, and the others make the text."""
+    *texts, label = source.columns
+    return lambda split: [
+        {"text": " ".join(plain(row[name]) for name in texts), "label": plain(row[label])}
+        for row in source.read(split)
+    ]
