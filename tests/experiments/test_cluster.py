@@ -73,6 +73,16 @@ def test_a_failure_loses_no_other_result(workers, monkeypatch):
     assert found == {1: 1, 2: 2}
 
 
+def test_no_worker_keeps_a_result_that_its_leaving_would_have_made_again(workers, monkeypatch):
+    monkeypatch.setenv(cluster.ADDRESS_VARIABLE, workers.scheduler_address)
+    results = cluster.finishing([partial(int, text) for text in "12"])
+    next(results), next(results)  # and no further, so that it still holds its futures
+    deadline = time.monotonic() + 30
+    while workers.scheduler.tasks and time.monotonic() < deadline:
+        time.sleep(0.02)
+    assert not workers.scheduler.tasks
+
+
 def test_a_malformed_address_is_a_clear_error():
     with pytest.raises(InputError, match="No Dask scheduler answers"):
         cluster.connect("tcp://127.0.0.1:port")

@@ -51,6 +51,7 @@ def finishing(works: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
         except Exception as error:
             failures.append(error)
         else:
+            future.release()  # or the work is done again when its worker leaves with the result
             yield positions[future], result
     if failures:
         raise failures[0]
