@@ -22,6 +22,14 @@ def frozen_precision(device: torch.device) -> torch.dtype:
     return torch.float32
 
 
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """For training. bfloat16 halves the time where the hardware has it, and is slow elsewhere."""
+    is_native = frozen_precision(device) == torch.bfloat16
+    if device.type == "cpu":
+        is_native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.autocast(device.type, torch.bfloat16, enabled=is_native)
+
+
 def precision_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 

@@ -70,8 +70,8 @@ class Plan:
 
     @property
     def reserved(self) -> int:
-        """Calls set aside for that comparison. Cross-validation has asked for the sandwich's."""
-        return self.compared * (bool(self.splits.test) + 1 + self.options.examples)
+        """Calls set aside for that comparison."""
+        return self.compared * (2 + self.options.examples)
 
     @property
     def warnings(self) -> list[str]:

@@ -105,10 +105,13 @@ def _report(plan: Plan, trained: Trained) -> dict[str, Any]:
     with progress(meter, meter.paid_calls + plan.reserved, "Comparing"):
         if plan.splits.test:
             views = sandwich.edge.look(plan.splits.test)
-            verdicts = sandwich.run(views, tuning.policy)
         else:
-            verdicts = tuning.verdicts[: plan.compared]
-            views = tuning.views[: len(verdicts)]
+            views = tuning.views[: plan.compared]
+        unasked = [view for view in views if view not in tuning.verdicts]
+        known = tuning.verdicts | dict(
+            zip(unasked, sandwich.run(unasked, tuning.policy), strict=True)
+        )
+        verdicts = [known[view] for view in views]
         answers = _answers(plan, sandwich, views, verdicts)
     rows, texts = [view.row for view in views], map(text_of, plan.training + plan.splits.test)
     flaws = [(not sandwich.edge.embed.fits(t), sandwich.edge.embed.cannot_spell(t)) for t in texts]

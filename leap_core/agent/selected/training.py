@@ -52,7 +52,7 @@ class Tuning:
     untuned: Policy  # the same choices, with the selector left at its start
     reason: str
     views: list[View]
-    verdicts: list[Verdict]  # of each view under the policy, cross-validated
+    verdicts: dict[View, Verdict]  # cross-validated, of the views that the head was fitted on
     curve: list[dict[str, Any]]
     out_of_budget: bool
 
@@ -151,19 +151,10 @@ class Trainer:
         usual = np.quantile([view.confidence for view in self.views], _USUAL_SHARE)
         return max(worthwhile, min(float(usual), max(confidences)))
 
-    def _verdicts(self, policy: Policy, trial: Trial) -> list[Verdict]:
-        """Only for the rows up to the last one of the pool: later ones were never asked."""
+    def _verdicts(self, policy: Policy, trial: Trial) -> dict[View, Verdict]:
         found = self.sandwich.verdicts(trial.exchanges, trial.logprobs, policy.form)
-        asked = {each.view: own for each, own in zip(trial.exchanges, found, strict=True)}
-        verdicts = []
-        for view in self.views:
-            if view.confidence >= policy.threshold:
-                verdicts.append(Verdict.of(view))
-            elif view in asked:
-                verdicts.append(asked[view])
-            else:
-                break
-        return verdicts
+        asked = zip((each.view for each in trial.exchanges), found, strict=True)
+        return {view: own for view, own in asked if view.confidence < policy.threshold}
 
     def _trial(self, views: list[View], x: list[float] | None) -> Trial:
         return self._judged(x, self.sandwich.consult(views, self.sandwich.hints(views, x)))

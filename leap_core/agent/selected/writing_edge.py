@@ -17,12 +17,12 @@ from leap_core.agent.selected.library import Library, text_of
 from leap_core.agent.tools import answer_of, numbers_in
 from leap_core.models.batching import Batcher, by_length
 from leap_core.models.embeddings import Embedder
-from leap_core.models.language_model import Ids, LanguageModel
+from leap_core.models.language_model import Ids, LanguageModel, mixed_precision
 from leap_core.seeds import derive_seed
 from leap_core.tasks.task import Row, Task
 from leap_core.tasks.templates import Filler
 
-EPOCHS = 3  # before the rehearsal, and again on all the rows
+EPOCHS = 4  # before the rehearsal, and again on all the rows
 STEPS = (20, 300)  # the fewest and the most, each time
 _BATCH = 12
 _RATE = 5e-4
@@ -112,7 +112,9 @@ class WritingEdge:
             self.model.module.zero_grad()
             for part in by_length(prompts, most_tokens):
                 own = [prompts[i] for i in part], [targets[i] for i in part]
-                (-self.model.log_likelihood(*own).sum() / len(rows)).backward()
+                with mixed_precision(self.model.device):
+                    loss = -self.model.log_likelihood(*own).sum() / len(rows)
+                loss.backward()
 
         self._batcher.fitting(accumulate)
 
