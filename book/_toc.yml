@@ -24,10 +24,14 @@ parts:
   - caption: The convergence proof
     chapters:
       - file: proofs/index
+      - file: proofs/algorithm
       - file: proofs/variance
       - file: proofs/smoothness
       - file: proofs/cuts
       - file: proofs/theorem
+      - file: proofs/loop
+      - file: proofs/steps
+      - file: proofs/yours
   - caption: Manual
     chapters:
       - file: tune

@@ -35,8 +35,13 @@ def measure_curvature(
     probes: int,
     generator: torch.Generator,
     tolerance: float = 1e-10,
+    of_norm: bool = False,
 ) -> Curvature:
-    """Lanczos for the two ends of the spectrum, and Hutchinson's estimator for the trace."""
+    """Lanczos for the two ends of the spectrum, and Hutchinson's estimator for the trace.
+
+    `tolerance` is a share of each end, or with `of_norm` of the larger. Only the second can be met
+    where many eigenvalues crowd around zero.
+    """
     x = x.detach().requires_grad_()
     value = loss(x)
     gradient = value
@@ -53,6 +58,10 @@ def measure_curvature(
         (bent,) = torch.autograd.grad(gradient, x, along, retain_graph=True, materialize_grads=True)
         return bent.double().cpu().numpy()
 
+    def eigenvalues(shift: float, count: int, which: str, tol: float) -> np.ndarray:
+        H = LinearOperator((len(x), len(x)), lambda v: times(v) + shift * v, dtype=np.float64)
+        return eigsh(H, count, which=which, v0=start, tol=tol, return_eigenvectors=False) - shift
+
     start, *signs = 2.0 * torch.randint(2, (1 + probes, len(x)), generator=generator).numpy() - 1
     traces = [float(z @ times(z)) for z in signs]
     if len(x) <= _SMALL:
@@ -60,6 +69,6 @@ def measure_curvature(
     elif not any(traces) and not times(start).any():
         ends = np.zeros(1)
     else:
-        hessian = LinearOperator((len(x), len(x)), matvec=times, dtype=np.float64)
-        ends = eigsh(hessian, k=2, which="BE", v0=start, tol=tolerance, return_eigenvectors=False)
+        shift = 2 * abs(eigenvalues(0.0, 1, "LM", 0.1)[0]) if of_norm else 0.0
+        ends = eigenvalues(shift, 2, "BE", tolerance)
     return Curvature(float(ends.min()), float(ends.max()), traces, products)

@@ -1,5 +1,6 @@
-"""What the book's chapters share: their parameters, the table of verdicts, and glued numbers."""
+"""What the book's chapters share: their parameters, and the tables of verdicts."""
 
+import inspect
 from dataclasses import replace
 from html import escape
 from typing import Any
@@ -15,9 +16,39 @@ from leap_paper.report.plots import PALETTE
 from proofs import report
 from proofs.finding import VERDICTS, Finding
 from proofs.parameters import RANGES, Parameters
-from proofs.suite import verify
+from proofs.sabotage import SABOTAGES
+from proofs.suite import CHAPTERS, name_of, verify
 
 _COLOURS = dict(zip(VERDICTS, (PALETTE[2], PALETTE[0], PALETTE[4], PALETTE[1]), strict=True))
+# Where a check is derived, by the end of its module's name or by its equation.
+_SECTIONS = {
+    "eq18_19_polytope": "cuts#nesting",
+    "eq20_25_moments": "variance#derivation",
+    "eq26_32_descent": "smoothness#derivation",
+    "eq33_36_multipliers": "cuts#descent-or-ascent",
+    "eq39_40_one_block": "cuts#the-rate",
+    "eq41_44_rate": "cuts#the-rate",
+    "dimension": "algorithm#the-number-of-parameters",
+    "variance": "variance#derivation",
+    "effective_rank": "smoothness#derivation",
+    "multipliers": "cuts#descent-or-ascent",
+    "cut_count": "cuts#the-rate",
+    "theorem": "theorem#proof",
+    "loop.checks": "loop#proof",
+    "steps.checks": "steps#proof",
+    "worked_examples": "index#the-worked-examples",
+    "ascent_makes_progress": "theorem#what-it-says",
+    "one_cut_circles": "loop#one-cut-is-not-enough",
+    "sphere_jumps": "steps#the-sphere-does-not-smooth",
+}
+_ALGORITHM = {
+    2: "eq-1-and-2-one-loss-on-both-levels",
+    7: "eq-3-to-7-one-step-and-a-polytope",
+    12: "eq-8-to-12-descent-and-ascent",
+    16: "eq-13-to-16-a-new-cut",
+}
+_INLINE = 'style="display: inline; margin: 0"'
+_CHECKS = {name_of(check): check for checks in CHAPTERS.values() for check in checks}
 
 
 def begin(
@@ -40,12 +71,26 @@ def checked(run: Parameters, chapter: str | None = None) -> dict[str, Finding]:
     return findings
 
 
-def remember(**values: Any) -> None:
-    """Make each value available to the prose, as {glue:text}`name`."""
-    for name, value in values.items():
-        if isinstance(value, int):
-            value = f"{value:,}"
-        display.remember(**{name: value if isinstance(value, str) else report.show(value)})
+def derivation(name: str, equation: int | None) -> str:
+    """The page and the section, as `page#section`."""
+    if name.startswith("main_text.eq") and equation:
+        return f"algorithm#{_ALGORITHM[min(last for last in _ALGORITHM if last >= equation)]}"
+    endings = (name, name.rpartition(".")[0])
+    return next(to for end in endings for key, to in _SECTIONS.items() if end.endswith(key))
+
+
+def sabotage_table(run: Parameters) -> pd.DataFrame:
+    found = {name: each.finding(run) for name, each in SABOTAGES.items()}
+    return pd.DataFrame(
+        {
+            "name": name,
+            "fault": SABOTAGES[name].description,
+            "check": finding.statement,
+            "result": ("fails: " if finding.is_our_error else "PASSES: ")
+            + report.outcome(finding.comparison),
+        }
+        for name, finding in found.items()
+    )
 
 
 def verdict_table(findings: dict[str, Finding], *prefixes: str) -> HTML:
@@ -55,12 +100,12 @@ def verdict_table(findings: dict[str, Finding], *prefixes: str) -> HTML:
     )
     rows = [_row(name, each) for name, each in findings.items() if name.startswith(prefixes or "")]
     body = f"<thead><tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody>"
-    return HTML(f'<table class="table verdicts">{body}</table>')
+    return HTML(f'<table class="table verdicts mathjax_ignore">{body}</table>')
 
 
-def plain_table(frame: pd.DataFrame, index: bool = True) -> HTML:
-    """A data frame in the style of the book's other tables."""
-    return HTML(frame.to_html(index=index, border=0, justify="left").replace("dataframe", "table"))
+def plain_table(frame: pd.DataFrame, caption: str, index: str = "") -> None:
+    """`index` names the frame's index, if that is to be shown."""
+    display.show(frame.reset_index(names=index) if index else frame, caption)
 
 
 def _note(text: str) -> str:
@@ -75,16 +120,24 @@ def _row(name: str, finding: Finding) -> str:
     cells = [
         str(finding.equation or "ours"),
         f'<b style="border-bottom: 3px solid {colour}">{finding.verdict}</b>',
-        f'<span title="proofs.{name}">{escape(finding.statement)}.</span>{notes}',
+        f"{escape(finding.statement)}.{notes}{_links(name, finding)}",
         f"{comparison.relation}&nbsp;{_value(comparison.claimed)}",
         f"{_value(comparison.measured)}{margin}{_note(comparison.method)}",
     ]
     return "<tr>" + "".join(f"<td>{cell}</td>" for cell in cells) + "</tr>"
 
 
+def _links(name: str, finding: Finding) -> str:
+    page = derivation(name, finding.equation).replace("#", ".html#")
+    code = escape(f"# proofs.{name}\n{inspect.getsource(_CHECKS[name])}")
+    return (
+        f'<a href="{page}">derivation</a> · <details {_INLINE}><summary {_INLINE}><u>check</u>'
+        f'</summary><pre style="white-space: pre-wrap">{code}</pre></details>'
+    )
+
+
 def _value(value: Any) -> str:
     text = escape(report.show(value))
     if len(text) <= 16:
         return text
-    inline = 'style="display: inline; margin: 0"'
-    return f"<details {inline}><summary {inline}><u>formula</u></summary>{text}</details>"
+    return f"<details {_INLINE}><summary {_INLINE}><u>formula</u></summary>{text}</details>"

@@ -29,6 +29,10 @@ class Measure:
     bound: float | None = None  # the paper's, where it has one
     slack: float = 0.0
 
+    def __str__(self) -> str:
+        margin = float(f"{self.margin:.2g}")
+        return f"{self.value:.4g}" + (f" ± {margin:g}" if margin else "")
+
     @property
     def agrees(self) -> bool | None:
         """Whether the interval allows the bound. None where there is no bound."""
@@ -63,7 +67,7 @@ class Report:
         return pd.DataFrame(
             {
                 "quantity": name,
-                "measured": f"{each.value:.4g}" + (f" ± {each.margin:.2g}" if each.margin else ""),
+                "measured": str(each),
                 "the paper": "" if each.bound is None else f"{each.relation} {each.bound:.4g}",
                 "agrees": {True: "yes", False: "NO", None: ""}[each.agrees],
             }
@@ -184,7 +188,8 @@ def _gradient(loss: Callable[[Tensor], Tensor], x: Tensor, nearby: Tensor) -> Te
 def _curvature(
     loss: Callable[[Tensor], Tensor], x: Tensor, seed: int
 ) -> tuple[Measure | None, Measure | None, str]:
-    found = measure_curvature(loss, x, _PROBES, torch.Generator().manual_seed(seed), 1e-6)
+    generator = torch.Generator().manual_seed(derive_seed(seed, "curvature"))
+    found = measure_curvature(loss, x, _PROBES, generator, 1e-4, of_norm=True)
     if found.L == 0:
         return None, None, "f has no curvature at x, so there is no L, r or rate of Eq. 31."
     note = ""

@@ -29,7 +29,7 @@ class Parameters:
     batch: int = 4  # B
     samples: int = 20_000
     seed: int = 0
-    _made: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _made: Any = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for name, (low, high) in RANGES.items():

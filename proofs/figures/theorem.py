@@ -41,9 +41,10 @@ def bound_against_measurement(run: Parameters, steps: int = 60) -> None:
         formula(axes, range(steps + 1), bed.bound(steps), 1, ls="--", label="The theorem's bound")
         axes.set(yscale="log", ylim=(_FLOOR, 1e3), xlabel="step $t$")
         axes.set_title(bed.regime.name.capitalize(), fontsize=10)
-    figure.supylabel(r"$\Phi(w_t) - \Phi^*$", fontsize=12)
-    spare.axis("off")
-    spare.legend(*panels[0].get_legend_handles_labels(), loc="center")
+    for axes in grid[:, 0]:
+        axes.set_ylabel(r"$\Phi(w_t) - \Phi^*$")
+    spare.remove()
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
 
 
 def worst_case_table() -> pd.DataFrame:
@@ -54,4 +55,4 @@ def worst_case_table() -> pd.DataFrame:
 
     found = {theta: worst_step(theta) for theta in (0.25, 1.0, 1.5, 1.9)}
     rows = [(theta, each.claimed, each.measured, each.agrees) for theta, each in found.items()]
-    return pd.DataFrame(rows, columns=["θ", "our bound", "PEPit's worst case", "agree"])
+    return pd.DataFrame(rows, columns=["θ", "our bound", "PEPit's worst case", "agree"]).round(6)

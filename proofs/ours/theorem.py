@@ -128,7 +128,7 @@ def joint_pl(run: Parameters) -> Finding:
 def recursion() -> Finding:
     t = sp.Symbol("t", integer=True, nonnegative=True)
     gap, theta, rate, s, b = sp.symbols("Δ θ μη s b", positive=True)
-    pairs = [
+    pairs: list[tuple[Callable, Callable, tuple]] = [
         (derived.gap_bound, derived.one_step, (s, b)),
         (derived.unbiased_gap_bound, derived.unbiased_step, (s,)),
     ]

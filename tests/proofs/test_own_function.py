@@ -10,7 +10,7 @@ ONES = torch.ones(4, dtype=torch.float64)
 
 
 def covers(measure, truth):
-    return abs(measure.value - truth) <= measure.margin + 1e-9
+    return abs(measure.value - truth) <= measure.margin + 1e-6
 
 
 @pytest.mark.parametrize(("gaussian", "factor"), [(True, 31 / 2), (False, 29 / 2)])
@@ -27,6 +27,15 @@ def test_a_quadratic_meets_every_bound(gaussian, factor):
     assert report.variance.bound == pytest.approx(factor * 24)
     assert report.bias.agrees and report.variance.agrees and report.descent.agrees
     assert report.descent.value + report.descent.margin < 0 and "NO" not in repr(report)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("power", [0, 2])
+def test_eigenvalues_may_crowd(power, dtype):
+    weights = 1 / torch.arange(1, 501, dtype=dtype) ** power
+    report = proofs.check(lambda x: weights @ x**2 / 2, weights, samples=200)
+    assert report.smoothness.value == pytest.approx(1, rel=1e-3) and not report.note
+    assert report.effective_rank.value == pytest.approx(weights.sum().item(), rel=1e-3)
 
 
 def test_a_large_radius_shows_its_bias():

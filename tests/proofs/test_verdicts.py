@@ -1,8 +1,12 @@
+import re
 from inspect import signature
 
+import nbformat
 import pytest
 
+from leap_paper.harness.notebooks import book_notebooks
 from proofs.comparison import MOST_TESTS
+from proofs.notebook import derivation
 from proofs.ours import theorem, variance
 from proofs.parameters import LORA_SIZE, Parameters
 from proofs.suite import CHAPTERS, name_of
@@ -28,6 +32,14 @@ def test_every_equation_has_its_verdicts(findings, equation):
 
 def test_our_statements_and_repairs_hold(findings):
     assert [name for name, each in findings.items() if each.is_our_error] == []
+
+
+def test_every_verdict_links_to_a_section_that_exists(findings):
+    for link in {derivation(name, each.equation) for name, each in findings.items()}:
+        page, section = link.split("#")
+        cells = nbformat.read(book_notebooks()[f"proofs/{page}"], 4).cells
+        headings = re.findall(r"^## (.*)", "\n".join(cell.source for cell in cells), re.MULTILINE)
+        assert section in [re.sub(r"\W+", "-", heading.lower()) for heading in headings]
 
 
 def test_no_verdict_on_the_paper_rests_on_sampling(findings):

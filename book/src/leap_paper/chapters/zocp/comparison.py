@@ -69,8 +69,8 @@ def compare(problem: Family, budget: int, trials: int, seeds: list[int]) -> dict
     def printed(start: Any, settings: dict[str, float], seed: int) -> Outcome:
         whole = {"period", "max_cuts", "directions"}
         chosen: dict[str, Any] = {k: round(v) if k in whole else v for k, v in settings.items()}
-        algorithm = Printed(**chosen | {"start": start, "project": settings["project"] > 1})
-        return follow(problem, algorithm, budget, seed)
+        chosen["project"] = settings["project"] > 1
+        return follow(problem, Printed(**chosen, start=start), budget, seed)
 
     def alternating(settings: dict[str, float], seed: int) -> Outcome:
         return follow(problem, Alternating(**settings), budget, seed)

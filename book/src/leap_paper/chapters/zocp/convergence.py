@@ -117,7 +117,7 @@ def _by_scipy(problem: Family, here: Survey, method: str) -> Path:
         value = float(problem.upper(point, problem.response(point)))
         return (value, problem.reduced_gradient(point).numpy()) if method == "BFGS" else value
 
-    options = {"gtol": 1e-9}
+    options: dict[str, Any] = {"gtol": 1e-9}
     if method == "Nelder-Mead":
         simplex = np.vstack([np.zeros(n), here.distance / n**0.5 * np.eye(n)])
         options = {"maxfev": _MOST_VALUES, "adaptive": True, "initial_simplex": simplex}

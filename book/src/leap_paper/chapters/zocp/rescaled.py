@@ -62,7 +62,7 @@ def trial(seed: int, precision: str) -> dict[str, Any]:
     shift = draw.choice([0, 1, -1]) * 10 ** draw.uniform(0, 4)
     tensors = [f.name for f in fields(base) if f.type is Tensor]
     rounded = replace(base, **{name: getattr(base, name).to(dtype) for name in tensors})
-    problem, zero = Rescaled(rounded, *units, shift=shift), torch.zeros(len(base.a), dtype=dtype)
+    problem, zero = Rescaled(rounded, *[*units, shift]), torch.zeros(len(base.a), dtype=dtype)
     best = problem.x_unit * (base.solution() + shift)
     try:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
