@@ -91,12 +91,16 @@ def bench(
     scale: Annotated[
         str, typer.Option(metavar="S", help="laptop, or smoke for tiny models.")
     ] = "laptop",
+    tuning: Annotated[
+        bool, typer.Option("--tuning", help="Time whole runs, with selected and written hints.")
+    ] = False,
 ) -> None:
     """Measure speed and memory, each against its yardstick. Takes some minutes."""
     from leap_paper.chapters.speed import suite
 
-    figures = suite.bench(scale, device)
-    print(json.dumps(figures, indent=2) if as_json else suite.summary(figures))
+    figures = (suite.tuning_bench if tuning else suite.bench)(scale, device)
+    summary = suite.tuning_summary if tuning else suite.summary
+    print(json.dumps(figures, indent=2) if as_json else summary(figures))
 
 
 @app.command()

@@ -9,6 +9,7 @@ from transformers import AutoModel, AutoTokenizer
 from transformers.utils import logging
 
 from leap_core.models.batching import Batcher
+from leap_core.models.loading import loading_from
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 _LONGEST = 256  # tokens; the default model was trained on no more
@@ -17,11 +18,11 @@ _LONGEST = 256  # tokens; the default model was trained on no more
 class Embedder:
     def __init__(self, folder: Path, device: torch.device) -> None:
         logging.disable_progress_bar()
-        self.tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        model = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False)
-        self.encoder = (model.get_encoder() if model.config.is_encoder_decoder else model).to(
-            device
-        )
+        with loading_from(folder):
+            self.tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            model = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False)
+        encoder = model.get_encoder() if model.config.is_encoder_decoder else model
+        self.encoder = encoder.to(device)
         self.device, self.batcher = device, Batcher(4096, device)
         self._known: dict[str, Tensor] = {}
 

@@ -78,7 +78,7 @@ def describe(plan: Plan, trained: Trained) -> dict[str, Any]:
     }
 
 
-def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -> None:
+def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -> Meter:
     cloud = connect(plan.cloud, plan.base_url, device, plan.options.cloud_options)
     meter = Meter(cloud, ledger, plan.budget)
     with meter.reserving(plan.reserved):
@@ -97,6 +97,7 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
     shutil.rmtree(out / EDGE, ignore_errors=True)
     partial.rename(out / EDGE)
     layout.write_manifest(out, manifest, [EDGE])
+    return meter
 
 
 def _report(plan: Plan, trained: Trained) -> dict[str, Any]:

@@ -38,7 +38,7 @@ def assemble(plan: Plan, ledger: Ledger, device: torch.device) -> Sandwich:
     return assemble_parts(plan.task, plan.edge, meter, device, _recipe(plan))
 
 
-def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -> None:
+def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -> Meter:
     shutil.rmtree(out / layout.SCRATCH, ignore_errors=True)
     sandwich = assemble(plan, ledger, device)
     header = {
@@ -81,7 +81,7 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
         "selection": {report.SANDWICH: ours, report.EDGE: theirs},
         "winner": winner,
     }
-    assert sandwich.writer and sandwich.adapter
+    assert sandwich.writer and sandwich.adapter and sandwich.meter
     save_lora(out / layout.SCRATCH / layout.HINT_WRITER, sandwich.writer, trainer.best.x, plan.edge)
     save_adapter(out / layout.SCRATCH / layout.ADAPTER, sandwich.adapter, trainer.best.y)
     # Until the manifest is back the folder counts as unfinished, and the checkpoint completes it.
@@ -91,6 +91,7 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
     layout.write_manifest(out, manifest, layout.WRITTEN_PARTS)
     if not trainer.out_of_budget:
         (out / layout.CHECKPOINT).unlink()
+    return sandwich.meter
 
 
 def _train_sandwich(plan: Plan, out: Path, sandwich: Sandwich, header: dict[str, Any]) -> Trainer:

@@ -85,7 +85,8 @@ def conclusions(
             real[row, answers[row].index(answer)] = torch.inf
     best = real.argmax(dim=1, keepdim=True)
     if weights:
-        logprobs = logprobs - logprobs.new_tensor([weights[str(a)] for a in answers[0]]).log()
+        own_weights = [weights.get(str(label), 1.0) for label in answers[0]]
+        logprobs = logprobs - logprobs.new_tensor(own_weights).log()
     chances = logprobs.softmax(dim=1).gather(1, best)
     found = zip(answers, best[:, 0].tolist(), chances[:, 0].tolist(), strict=True)
     return [(own[at], 0.0 if own[at] is None else chance) for own, at, chance in found]

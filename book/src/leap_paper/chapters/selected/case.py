@@ -1,7 +1,7 @@
 """One data set at one size and seed, as every method of the chapter gets it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +25,7 @@ class Case:
     seed: int
     encoder: str = DEFAULT_ENCODER
     budget: int = BUDGET
+    test_rows: int | None = None  # only the first so many
 
     @cached_property
     def plan(self) -> Plan:
@@ -40,7 +41,8 @@ class Case:
             seed=self.seed,
             budget=10**9,  # the meter holds the budget, which leaves out the test rows' calls
         )
-        return make_plan(self.table("train"), "text", "label", options, self.table("test"))
+        plan = make_plan(self.table("train"), "text", "label", options, self.table("test"))
+        return replace(plan, splits=replace(plan.splits, test=plan.splits.test[: self.test_rows]))
 
     def table(self, split: str) -> Table:
         if self.setup.scale == "smoke":

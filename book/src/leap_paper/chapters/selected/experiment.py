@@ -18,6 +18,7 @@ from leap_paper.records.job import Calls, Job
 
 RIVALS_VERSION = 1
 SETS = {each.DATASET.name: each.DATASET for each in (banking77, clinc150, svamp, feedback)}
+PUBLIC = ",".join(name for name, data in SETS.items() if not data.is_generated)
 METHODS: dict[str, Callable[[Case], dict[str, Any]]] = {
     "sandwich": tuned_and_tested,
     "regression": rivals.regression,
@@ -27,6 +28,7 @@ METHODS: dict[str, Callable[[Case], dict[str, Any]]] = {
 }
 _LOCAL = ("regression", "setfit")
 _MOST_TEST_ROWS = 1000
+_FEWER_TEST_ROWS = 250  # at laptop scale, for the costliest prompts
 
 
 def jobs(
@@ -54,6 +56,10 @@ def jobs(
     return found
 
 
+def book_jobs(setup: Setup) -> list[Job]:
+    return jobs(setup, PUBLIC) + jobs(setup, "feedback", seeds=0)
+
+
 def _sizes(data: LabelledSet, given: object) -> tuple[int | None, ...]:
     if given is None or data.tool:
         return data.sizes
@@ -62,13 +68,16 @@ def _sizes(data: LabelledSet, given: object) -> tuple[int | None, ...]:
 
 def _usual(method: str, cases: list[Case], any_method: bool, any_seed: bool) -> list[Case]:
     data, first = cases[0].data, cases[0].seed
+    fewer = _FEWER_TEST_ROWS if cases[0].setup.scale == "laptop" and data.sizes[0] else None
     if method in _LOCAL and data.tool:
         return []
     if method == "manual":  # it reads no training row
-        return [replace(cases[0], seed=0, rows_a_label=data.sizes[0])]
+        return [replace(cases[0], seed=0, rows_a_label=data.sizes[0], test_rows=fewer)]
     if method == "setfit" and any_method:
         is_usual = cases[0].setup.scale != "smoke" and not data.is_generated
         return [case for case in cases if case.rows_a_label == 3 and is_usual][:1]
+    if method == "nearest":
+        cases = [c if c.rows_a_label == 3 else replace(c, test_rows=fewer) for c in cases]
     if method in ("nearest", "setfit") and any_seed:
         return [case for case in cases if case.seed == first]
     return cases
@@ -83,6 +92,7 @@ def _job(method: str, case: Case) -> Job:
     settings: dict[str, Any] = {"dataset": data.name, "method": method, "seed": case.seed}
     settings |= {"rows_a_label": case.rows_a_label, "edge": case.encoder, "hints": "selected"}
     settings |= {"task": {"metric": "accuracy"}, "template": "selected", "recipe": None}
+    settings |= {"test_rows": case.test_rows} if case.test_rows else {}
     models = {"encoder": case.encoder} | ({"edge": DEFAULT_EDGE} if data.tool else {})
 
     def compute() -> dict[str, Any]:
@@ -91,7 +101,7 @@ def _job(method: str, case: Case) -> Job:
 
     tuning = min(case.budget, MOST_CALLS) * is_ours
     # The sandwich's test rows may also be sent with the untuned selector.
-    testing = 0 if method in _LOCAL else _MOST_TEST_ROWS * (1 + is_ours)
+    testing = 0 if method in _LOCAL else (case.test_rows or _MOST_TEST_ROWS) * (1 + is_ours)
     return setup.job(
         "selected",
         METHOD_VERSION if is_ours else RIVALS_VERSION,

@@ -10,7 +10,7 @@ import torch
 
 from leap_core.errors import check_choice
 from leap_core.models.loading import model_folder, resolve_device
-from leap_paper.chapters.speed import call_savings, hints
+from leap_paper.chapters.speed import call_savings, hints, tuning
 from leap_paper.chapters.speed.cloud import cloud_speed
 from leap_paper.chapters.speed.scaling import scaling
 from leap_paper.chapters.speed.subjects import Subjects, subjects
@@ -78,8 +78,16 @@ def summary(figures: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def tuning_bench(scale: str, device: str) -> dict[str, Any]:
+    return make_record(tuning_job(scale, device)).results
+
+
+def tuning_summary(figures: dict[str, Any]) -> str:
+    return tuning.table(figures).to_string(index=False)
+
+
 def book_jobs(setup: Setup) -> list[Job]:
-    timed = [job(setup.scale, setup.device) for job in (ratios_job, scaling_job)]
+    timed = [job(setup.scale, setup.device) for job in (ratios_job, scaling_job, tuning_job)]
     return [*call_savings.jobs(setup.scale, device=setup.device), *timed]
 
 
@@ -89,6 +97,10 @@ def ratios_job(scale: str, device: str) -> Job:
 
 def scaling_job(scale: str, device: str) -> Job:
     return timing_job("bench", "scaling", scale, device, lambda *given: {"lines": scaling(*given)})
+
+
+def tuning_job(scale: str, device: str) -> Job:
+    return timing_job("bench", "tuning", scale, device, tuning.measure)
 
 
 def timing_job(experiment: str, name: str, scale: str, device: str, measure: Measure) -> Job:

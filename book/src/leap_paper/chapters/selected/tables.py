@@ -1,0 +1,186 @@
+"""The tables and the sentences of the chapter on when the cloud pays."""
+
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+from leap_paper.chapters.selected.experiment import SETS
+from leap_paper.chapters.selected.standing import Standing, standings
+from leap_paper.records.record import Record
+from leap_paper.report.scores import Result, results_of
+
+HEADLINE_LEGEND = (
+    "Test accuracy in percent, as the mean over seeds. The gain is over whichever local model or "
+    "prompt comes closest, on the same rows and seeds, with its 95% interval. ▲ and ▼ mark an "
+    "interval that lies wholly above or below 0."
+)
+_BINS = 10
+_SURE = 500  # thousandths
+
+
+def headline(records: Iterable[Record], generated: bool = False) -> pd.DataFrame:
+    def best(results: dict[str, Result]) -> str:
+        return f"{max(each.score for each in results.values()):.1f}" if results else "–"
+
+    return pd.DataFrame(
+        {
+            "set": each.title,
+            "best prompt": best(each.prompts),
+            "best local model": best(each.local),
+            "sandwich": f"{each.sandwich.score:.1f}",
+            "gain": each.gain.marked,
+            "rows sent": f"{each.share_sent:.0%}",
+        }
+        for each in _shown(records, generated)
+    )
+
+
+def finding(records: Iterable[Record], generated: bool = False) -> str:
+    found, said = _shown(records, generated), []
+    for reading, opening in (
+        ("better", "The sandwich is clearly better than both of its halves on"),
+        ("no clear difference", "The sandwich cannot be told from its better half on"),
+        ("worse", "The sandwich is clearly worse than its better half on"),
+    ):
+        if own := [each for each in found if each.gain.reading == reading]:
+            named = [f"{e.title.replace(', ', ' with ')} ({e.gain.points:+.1f})" for e in own]
+            listed = " and ".join(filter(None, [", ".join(named[:-1]), named[-1]]))
+            said.append(f"{opening} {listed}.")
+    return " ".join([*said, "The figures are points of test accuracy."] if said else [])
+
+
+def scores(records: Iterable[Record]) -> pd.DataFrame:
+    """For records without a sandwich to compare them with."""
+    return pd.DataFrame(
+        {"set": name, "method": result.name, "accuracy, %": result.with_interval()}
+        for name in SETS
+        for result in results_of(r for r in records if r.settings["dataset"] == name)
+    )
+
+
+def rivals(each: Standing) -> pd.DataFrame:
+    results = {"sandwich": each.sandwich} | each.local | each.prompts
+    return pd.DataFrame(
+        {
+            "method": name,
+            "accuracy, %": result.with_interval(),
+            "the sandwich's lead": "" if name == "sandwich" else each.lead(name).marked,
+            "seeds": len(result.records),
+            "test rows": len(result.records[0].results["test_scores"]),
+        }
+        for name, result in results.items()
+    )
+
+
+def controls(found: Sequence[Standing]) -> pd.DataFrame:
+    names = {
+        "shuffled_replies": "replies shuffled",
+        "cloud_where_sent": "no head",
+        "untuned": "selector untuned",
+    }
+    return pd.DataFrame(
+        {"set": each.title, "sandwich": each.sandwich.minus(each.control("edge")).marked}
+        | {
+            name: each.control(key).minus(each.control("edge")).marked
+            for key, name in names.items()
+        }
+        | {"ZoCP's part": each.sandwich.minus(each.control("untuned")).marked}
+        for each in found
+    )
+
+
+def runs(found: Sequence[Standing]) -> pd.DataFrame:
+    def line(title: str, record: Record) -> dict[str, object]:
+        results, edge = record.results, Result([record], "edge").score
+        is_moved = results["policy"]["x"] != results["untuned_policy"]["x"]
+        return {
+            "set": title,
+            "seed": record.settings["seed"],
+            "serves": results["policy"]["form"],
+            "selector": "tuned" if is_moved else "its start",
+            "over the edge": f"{Result([record]).score - edge:+.1f}",
+            "rows sent": f"{fmean(results['sent']):.0%}",
+            "tuning calls": results["paid_calls"],
+        }
+
+    return pd.DataFrame(line(e.title, record) for e in found for record in e.sandwich.records)
+
+
+def rows_sent(found: Sequence[Standing]) -> pd.DataFrame:
+    def line(each: Standing) -> dict[str, str]:
+        sent = _joined(each, "sent") == 1
+        edge, cloud = (_joined(each, "test_scores", c) for c in ("edge", "cloud_where_sent"))
+        counts = {
+            "edge right": edge[sent].sum(),
+            "cloud right": cloud[sent].sum(),
+            "sandwich right": _joined(each, "test_scores")[sent].sum(),
+            "either right": np.maximum(edge, cloud)[sent].sum(),
+            "a candidate right": sum(r.results["offered"] for r in each.sandwich.records),
+        }
+        return {"set": each.title} | {k: f"{n / sent.sum():.0%}" for k, n in counts.items()}
+
+    return pd.DataFrame(line(each) for each in found if each.share_sent)
+
+
+def confidence(found: Sequence[Standing]) -> pd.DataFrame:
+    def line(each: Standing) -> dict[str, str]:
+        stated, right = _joined(each, "confidence") / 1000, _joined(each, "test_scores")
+        bins = np.minimum(stated * _BINS, _BINS - 1).astype(int)
+        error = np.abs(np.bincount(bins, stated - right)).sum() / len(right)
+        return {
+            "set": each.title,
+            "mean confidence, %": f"{100 * stated.mean():.1f}",
+            "accuracy, %": f"{100 * right.mean():.1f}",
+            "calibration error, points": f"{100 * error:.1f}",
+        }
+
+    return pd.DataFrame(map(line, found))
+
+
+def out_of_scope(found: Sequence[Standing]) -> pd.DataFrame:
+    def line(title: str, record: Record) -> dict[str, str]:
+        inside = np.array(record.results["confidence"])
+        outside = np.array(record.results["out_of_scope_confidence"])
+        is_inside = [1] * len(inside) + [0] * len(outside)
+        return {
+            "set": title,
+            "median confidence, in scope": f"{np.median(inside) / 1000:.2f}",
+            "out of scope": f"{np.median(outside) / 1000:.2f}",
+            "below 0.5, in scope": f"{(inside < _SURE).mean():.0%}",
+            "below 0.5, out of scope": f"{(outside < _SURE).mean():.0%}",
+            "AUC": f"{roc_auc_score(is_inside, [*inside, *outside]):.2f}",
+        }
+
+    return pd.DataFrame(
+        line(each.title, record)
+        for each in found
+        for record in each.sandwich.records
+        if "out_of_scope_confidence" in record.results
+    )
+
+
+def traces(record: Record) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "row": trace["text"],
+            "the edge": trace["edge"],
+            "the cloud": trace["read"] or "no answer",
+            "the sandwich": trace["answer"],
+            "right answer": trace["truth"],
+        }
+        for trace in record.results.get("traces", [])
+    )
+
+
+def _shown(records: Iterable[Record], generated: bool) -> list[Standing]:
+    own = (record for record in records if record.settings.get("hints") == "selected")
+    return [each for each in standings(own) if generated or not SETS[each.dataset].is_generated]
+
+
+def _joined(each: Standing, name: str, control: str | None = None) -> np.ndarray:
+    """A list with an entry for each test row, for one seed after another."""
+    results = (record.results for record in each.sandwich.records)
+    return np.concatenate([(r["controls"][control] if control else r)[name] for r in results])

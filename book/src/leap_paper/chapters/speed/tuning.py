@@ -1,0 +1,102 @@
+"""What a whole run of `leap tune` costs on this side of the cloud, with either kind of hint."""
+
+import multiprocessing
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from leap_core.cloud.ledger import Ledger
+from leap_core.models.embeddings import Embedder
+from leap_core.models.loading import model_folder
+from leap_core.models.names import DEFAULT_CLOUD
+from leap_core.tuning import selected, written
+from leap_core.tuning.options import Options
+from leap_core.tuning.plan import Plan, make_plan
+from leap_core.tuning.tuned import load
+from leap_paper.chapters.speed.gauges import median_ratio, side_by_side
+from leap_paper.datasets.tickets import tickets
+from leap_paper.harness.smoke import tiny_model
+
+ROWS, TEST_ROWS, BUDGET = 240, 100, 900
+
+
+def measure(scale: str, device: torch.device, scratch: Path, repeats: int) -> dict[str, Any]:
+    """Each kind tunes in a new process, so that the peak of its memory is its own."""
+    results: dict[str, Any] = {}
+    for hints in ("selected", "written"):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            results[hints] = pool.submit(_tuned, hints, scale, device, scratch).result()
+    return results | {"edge_row": _edge_row(scale, device, scratch, repeats)}
+
+
+def table(results: dict[str, Any]) -> pd.DataFrame:
+    ours, theirs = results["selected"], results["written"]
+
+    def line(name: str, key: str, target: str) -> list[str]:
+        return [
+            name,
+            f"{ours[key]:,.0f}",
+            f"{theirs[key]:,.0f}",
+            f"{ours[key] / theirs[key]:.2f}",
+            target,
+        ]
+
+    lines = [
+        line("seconds, without the cloud's", "seconds", "a ratio of 0.125 or less"),
+        line("peak memory, MB", "peak_megabytes", "a ratio of 0.5 or less"),
+        line("folder, MB", "folder_megabytes", "under 150"),
+        line("calls", "calls", "none"),
+        ["test accuracy, %", *(f"{100 * e['accuracy']:.0f}" for e in (ours, theirs)), "–", "none"],
+        ["a row on the edge, in bare encoders", str(results["edge_row"]), "–", "–", "2 or less"],
+    ]
+    return pd.DataFrame(lines, columns=["measure", "selected", "written", "ratio", "target"])
+
+
+def _plan(hints: str, scale: str) -> Plan:
+    count, tested, budget = (45, 6, 60) if scale == "smoke" else (ROWS, TEST_ROWS, BUDGET)
+    models: dict[str, Any] = {"cloud": DEFAULT_CLOUD}
+    if scale == "smoke":
+        role = "encoder" if hints == "selected" else "edge"
+        models = {"cloud": tiny_model("cloud"), role: tiny_model("edge")}
+    rows, options = tickets(count + tested), Options(hints=hints, budget=budget, **models)
+    return make_plan(rows[:count], "text", "topic", options, rows[count:])
+
+
+def _tuned(hints: str, scale: str, device: torch.device, scratch: Path) -> dict[str, Any]:
+    plan, out, form = (
+        _plan(hints, scale),
+        scratch / hints,
+        {"selected": selected, "written": written},
+    )
+    out.mkdir()
+    started = time.perf_counter()
+    meter = form[hints].tune_and_save(plan, out, Ledger(scratch / f"{hints}.sqlite"), device)
+    seconds = time.perf_counter() - started - meter.stopwatch.seconds["cloud"]
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    files = [path for path in out.rglob("*") if path.is_file()]
+    return {
+        "seconds": round(seconds, 1),
+        "peak_megabytes": round(peak * (1 if sys.platform == "darwin" else 1024) / 1e6),
+        "folder_megabytes": round(sum(path.stat().st_size for path in files) / 1e6, 2),
+        "calls": meter.paid_calls,
+        "accuracy": load(out).report["methods"]["sandwich"]["score"],
+    }
+
+
+def _edge_row(scale: str, device: torch.device, scratch: Path, repeats: int) -> float:
+    plan = _plan("selected", scale)
+    texts = [row.fields["input1"] for row in plan.splits.test]
+    tuned = load(scratch / "selected", device=str(device))
+    embed = Embedder(model_folder(plan.encoder), device)
+    works = {
+        "edge": lambda: tuned.predict(texts, edge_only=True),
+        "encoder": lambda: embed.encode(texts),
+    }
+    side_by_side(works, 1, device)
+    return median_ratio(*side_by_side(works, repeats, device).values())

@@ -1,0 +1,42 @@
+from collections import Counter
+
+import pytest
+
+from leap_core import InputError
+from leap_paper.chapters.selected import tables
+from leap_paper.chapters.selected.standing import standings
+from leap_paper.datasets import feedback
+from leap_paper.records.record import Record
+
+
+def record(method, right, seed=0, rows=200, **more):
+    settings = {"dataset": "banking77", "method": method, "seed": seed, "rows_a_label": 3}
+    settings |= {"hints": "selected", "task": {"metric": "accuracy"}}
+    results = {"test_scores": [int(row < right) for row in range(rows)], **more}
+    return Record("selected", 1, settings, {}, results, {})
+
+
+def sandwich(right, edge, seed=0):
+    controls = {"edge": record("edge", edge).results}
+    return record("sandwich", right, seed, controls=controls, sent=[1] * 50 + [0] * 150)
+
+
+def test_the_gain_is_over_the_closest_rival_and_can_be_a_loss():
+    records = [sandwich(150, 120), record("regression", 130)]
+    assert tables.headline(records)["gain"][0].startswith("▲ +10.0")
+    records.append(record("nearest", 170))
+    assert standings(records)[0].better_half == "nearest examples"
+    assert "clearly worse" in tables.finding(records) and "(-10.0)" in tables.finding(records)
+
+
+def test_a_lead_is_taken_on_the_rows_and_seeds_that_the_rival_has():
+    records = [sandwich(40, 0), sandwich(200, 0, seed=1), record("nearest", 30, rows=50)]
+    assert standings(records)[0].lead("nearest examples").points == 20
+
+
+def test_a_smaller_draw_lies_within_a_larger_one():
+    small, large = (feedback.DATASET.training(count, seed=1) for count in (2, 5))
+    assert set(Counter(row["label"] for row in small).values()) == {2}
+    assert all(row in large for row in small) and small != feedback.DATASET.training(2, seed=2)
+    with pytest.raises(InputError, match="a label with 8 rows, not 9"):
+        feedback.DATASET.training(9, seed=0)
