@@ -45,16 +45,22 @@ def finishing(works: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
     failures: list[Exception] = []
     for future in as_completed(positions, loop=client.loop):
         try:
-            result = future.result()
+            result = _taken(future)
         except KilledWorker:
             failures.append(LeapError("A run ended every worker that took it. Is memory short?"))
         except Exception as error:
             failures.append(error)
         else:
-            future.release()  # or the work is done again when its worker leaves with the result
             yield positions[future], result
     if failures:
         raise failures[0]
+
+
+def _taken(future: Any) -> Any:
+    try:
+        return future.result()
+    finally:
+        future.release()  # or the work is done again when its worker leaves with the result
 
 
 def _on_a_worker(work: Callable[[], T]) -> T:
