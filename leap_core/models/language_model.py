@@ -27,7 +27,7 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     is_native = frozen_precision(device) == torch.bfloat16
     if device.type == "cpu":
         is_native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.autocast(device.type, torch.bfloat16, enabled=is_native)
+    return torch.autocast(device.type, torch.bfloat16, enabled=is_native, cache_enabled=False)
 
 
 def precision_name(dtype: torch.dtype) -> str:

@@ -14,6 +14,7 @@ from leap_core.agent.tools import answer_of
 from leap_core.cloud.interface import Request
 from leap_core.errors import Unavailable
 from leap_core.models.embeddings import Embedder
+from leap_core.models.language_model import mixed_precision
 from leap_core.models.loading import model_folder
 from leap_core.tasks.readers import read_choice, read_reply
 from leap_core.tasks.task import Row, Task
@@ -80,7 +81,7 @@ def setfit(case: Case) -> dict[str, Any]:
         )
         rows = Dataset.from_dict({"text": texts, "label": labels})
         trainer = Trainer(model=model, args=arguments, train_dataset=rows)
-        with torch.autocast(case.setup.place.type, torch.bfloat16, cache_enabled=False):
+        with mixed_precision(case.setup.place):
             trainer.train_embeddings(texts, labels)
         trainer.train_classifier(texts, labels)
     answers = model.predict(list(map(text_of, case.plan.splits.test)), use_labels=False)
