@@ -35,7 +35,6 @@ sphinx:
     nb_merge_streams: true
     nb_render_markdown_format: myst
     myst_heading_anchors: 3
-    numfig: false # a figure's number would be taken for the paper's
     autodoc_member_order: bysource
     autodoc_typehints: none
     default_role: code # as the docstrings use backticks

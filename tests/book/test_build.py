@@ -55,7 +55,7 @@ def test_each_data_set_has_an_anchor_and_its_command(site):
     for name, data in DATASETS.items():
         page = (site / f"{data.experiment}.html").read_text()
         anchor = re.sub("[^a-z0-9]", "-", data.title.lower())
-        section = page.partition(f'<section id="{anchor}">')[2].partition("</section>")[0]
+        section = page.partition(f' id="{anchor}">')[2].partition("<table")[0]
         assert f"-p dataset {name} " in re.sub("<.*?>", "", section)
 
 
@@ -92,14 +92,15 @@ def test_every_page_reads_on_a_phone_and_in_the_dark(site, tab):
         tab.set_viewport_size(DESK)
         tab.evaluate("document.documentElement.dataset.theme = 'dark'")
         faults += [f"{page.stem}, desk: {fault}" for fault in tab.evaluate(FAULTS)]
-    assert faults == [] and formulas and figures
+    assert not faults, "\n".join(faults)
+    assert formulas and figures
 
 
 def test_the_browser_sees_each_fault(site, tab):
     visit(tab, site / "method.html")
     tab.add_style_tag(
         content="""
-        div.math mjx-math { padding-left: 500px }
+        div.math mjx-math { min-width: 500px }
         article p { min-width: 500px }
         article td, article th { position: static !important }
         article img { max-width: 150px !important }

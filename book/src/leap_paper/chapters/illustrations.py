@@ -35,12 +35,12 @@ def stages_table(record: Record, example: int = 0) -> pd.DataFrame:
 
     def stages(trace: dict[str, Any]) -> dict[str, str]:
         return {
-            "1. question": trace["question"],
-            "2. hint": trace["hint"] or "–",
-            "3. prompt": fill(task.cloud_template, {**row.fields, "hint": trace["hint"]}),
-            "4. reply": trace["reply"] or "–",
-            "5. adapter": trace["adapter"] or "(passes the reply on)",
-            "6. answer": trace["answer"] or "–",
+            "question": trace["question"],
+            "hint": trace["hint"] or "–",
+            "prompt": fill(task.cloud_template, {**row.fields, "hint": trace["hint"]}),
+            "reply": trace["reply"] or "–",
+            "adapter": trace["adapter"] or "(passes the reply on)",
+            "answer": trace["answer"] or "–",
             "right answer": trace["truth"],
         }
 

@@ -34,6 +34,8 @@ def credit(records: Sequence[Record]) -> str:
 
 def show_each(records: Sequence[Record]) -> None:
     """A section for each data set, with the command that reruns it."""
+    titles = [DATASETS[name].title for name in by_dataset(records)]
+    display.say(f"Go to {wording.listed(f'[{title}](#{title.lower()})' for title in titles)}.")
     for name, own in by_dataset(records).items():
         data, results = DATASETS[name], by_method(own)
         metric = across_sets.METRIC_NAMES[next(iter(results.values())).metric]

@@ -11,7 +11,7 @@ from leap_paper.report import exports
 
 PHONE = "(max-width: 600px)"
 _PHONE_INCHES = 4.6  # at 390 px, ordinary labels are then 12 px high
-_PANEL_INCHES = 2.7
+_PANEL_INCHES = 3.2
 _LEGEND_CHARACTERS = 44  # that fit on a line there
 
 
@@ -43,7 +43,7 @@ def stack(figure: Figure) -> None:
     if len(panels) > 1:
         grid = figure.add_gridspec(len(panels), 1)
         rows = figure.axes[0].get_gridspec().nrows  # type: ignore[union-attr]
-        height = len(panels) * max(_PANEL_INCHES, height / rows - 0.9) + 0.5
+        height = len(panels) * max(_PANEL_INCHES, height / rows - 0.5) + 0.5
         for line, axes in enumerate(panels.values()):
             _label_fully(axes[0])
             for axis in axes:
@@ -55,7 +55,7 @@ def stack(figure: Figure) -> None:
         figure.legend(legend.legend_handles, names, loc="outside lower center", ncols=columns)
         height += 0.2 * (len(names) // columns)
     figure.set_size_inches(_PHONE_INCHES, height)
-    figure.set_layout_engine("constrained")
+    figure.set_layout_engine("constrained", h_pad=0.08)
 
 
 def _label_fully(axis: Axes) -> None:

@@ -34,8 +34,7 @@ def cloud_table(records: Sequence[Record]) -> pd.DataFrame:
 def scores_table(records: Sequence[Record]) -> pd.DataFrame:
     return pd.DataFrame(
         {
-            "run": f"{method} on {title}",
-            "edge model": edge,
+            "run": f"{method}{'' if edge == 'none' else f' of {edge}'} on {title}",
             **{
                 f"{name}, %": replace(result, control=f"own{suffix}").with_interval()
                 for name, suffix in _MEASURES.items()
@@ -76,7 +75,7 @@ def step_gains(records: Sequence[Record], rival: str) -> dict[str, Difference]:
 
 def gains_table(records: Sequence[Record], rival: str) -> pd.DataFrame:
     return pd.DataFrame(
-        {"edge model": edge, "set": title} | {name: gap.marked for name, gap in both.items()}
+        {"edge model": f"{edge} on {title}"} | {name: gap.marked for name, gap in both.items()}
         for (title, edge), both in gains(records, rival).items()
     )
 
@@ -85,7 +84,7 @@ def before_and_after_table(records: Sequence[Record]) -> pd.DataFrame:
     """The paper's Table 1, with distillation beside it."""
     stages = {"untuned": "before", "sandwich": "after", "distillation": "distillation"}
     lines = (
-        {"edge model": edge, "set": title}
+        {"edge model": f"{edge} on {title}"}
         | {
             f"{name}, {stage}": f"{replace(own[method], control=f'own{suffix}').score:.1f}"
             for name, suffix in _MEASURES.items()
