@@ -35,15 +35,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--chapter", choices=list(CHAPTERS), help="only this chapter's checks")
     parser.add_argument("--json", action="store_true", help="print a list of objects")
     parser.add_argument(
-        "--sabotage", choices=list(SABOTAGES), help="plant this fault first, to see a check fail"
+        "--sabotage", choices=list(SABOTAGES), help="plant a fault, and run the chapter on it"
     )
     options = parser.parse_args(arguments)
     try:
         run = Parameters(**{name: getattr(options, name) for name in _MEANINGS})
     except InputError as error:
         parser.error(str(error))
-    with SABOTAGES[options.sabotage].planted() if options.sabotage else nullcontext():
-        findings = verify(run, options.chapter)
+    sabotage = SABOTAGES.get(options.sabotage)
+    with sabotage.planted() if sabotage else nullcontext():
+        findings = verify(run, options.chapter or (sabotage.chapter if sabotage else None))
     print(
         json.dumps(report.as_json(findings), indent=1) if options.json else report.as_text(findings)
     )

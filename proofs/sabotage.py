@@ -13,7 +13,7 @@ from proofs.loop import checks as loop
 from proofs.ours import theorem, variance
 from proofs.parameters import Parameters
 from proofs.steps import checks as steps
-from proofs.suite import Check, run_check
+from proofs.suite import CHAPTERS, Check, run_check
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,10 @@ class Sabotage:
     name: str
     fault: Callable[..., Any]  # of the sound function and its arguments
     caught_by: Check  # one of the checks that must then fail
+
+    @property
+    def chapter(self) -> str:
+        return next(name for name, checks in CHAPTERS.items() if self.caught_by in checks)
 
     @contextmanager
     def planted(self) -> Iterator[None]:

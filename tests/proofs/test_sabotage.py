@@ -16,7 +16,7 @@ def test_each_sabotage_is_caught(findings, name, seed):
 
 
 def test_the_command_fails_under_sabotage_and_leaves_the_solver_sound(capsys):
-    assert main(["--chapter", "loop", "--sabotage", "no-merge"]) == 1
+    assert main(["--sabotage", "no-merge"]) == 1
     assert "proofs.loop.checks.revision_keeps_the_pull" in capsys.readouterr().err
     assert main(["--chapter", "loop"]) == 0
 

@@ -10,7 +10,7 @@ from leap_paper.chapters.routing import experiment as routing
 from leap_paper.chapters.selected import experiment as selected
 from leap_paper.chapters.speed import suite
 from leap_paper.chapters.variants import experiment as variants
-from leap_paper.chapters.zocp import comparison, convergence, departures, rescaled
+from leap_paper.chapters.zocp import comparison, convergence, departures, real_hints, rescaled
 from leap_paper.harness import grid
 from leap_paper.harness.setup import Setup
 from leap_paper.records.job import Job
@@ -27,6 +27,7 @@ CHAPTERS: dict[str, Callable[[Setup], list[Job]]] = {
     "speed": suite.book_jobs,
     "method": lambda setup: cut_check.jobs(setup.scale),
     "tickets": lambda setup: ticket_case.jobs(setup.scale),
+    "proofs/loop": lambda setup: [real_hints.job()],
     "zocp": lambda setup: [
         *convergence.jobs("all", None, None, setup.scale),
         *comparison.jobs(setup.scale),
