@@ -1,4 +1,4 @@
-"""The verdicts on the appendix in a few lines, for the book's first page."""
+"""The verdicts on the paper's equations in a few lines, for the book's first page."""
 
 import time
 from collections import defaultdict
@@ -9,12 +9,14 @@ from proofs.finding import VERDICTS, Finding
 from proofs.parameters import Parameters
 from proofs.suite import CHAPTERS, name_of, run_check
 
+_PAPERS = ("appendix.", "main_text.eq")
+
 
 def equation_lines() -> Iterator[tuple[str, str, str, str, str]]:
     """For each chapter: its equations, page, command, the time of their checks, and verdicts."""
     for chapter, checks in CHAPTERS.items():
         started = time.process_time()
-        own = [run_check(c, Parameters()) for c in checks if name_of(c).startswith("appendix.")]
+        own = [run_check(c, Parameters()) for c in checks if name_of(c).startswith(_PAPERS)]
         if equations := by_worst_verdict(own):
             yield (
                 f"Eq. {spans(number for each in equations.values() for number in each)}",

@@ -40,7 +40,7 @@ def test_every_equation_is_on_the_map_once_under_its_worst_verdict():
         for ends in (span.split("–") for span in listed.split(", "))
         for number in range(int(ends[0]), int(ends[-1]) + 1)
     ]
-    assert sorted(number for number, _ in verdicts) == list(range(18, 45))
+    assert sorted(number for number, _ in verdicts) == [*range(1, 17), *range(18, 45)]
     assert (43, "false") in verdicts  # its other finding holds
 
 

@@ -7,7 +7,6 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
 from leap_paper.chapters.speed.call_savings import LOOP_NAMES
-from leap_paper.records.record import Record
 from leap_paper.report.plots import MARKERS, PALETTE
 from leap_paper.report.scores import Result, best_of
 
@@ -74,22 +73,4 @@ def score_against_calls(loops: Mapping[str, Mapping[str, Any]]) -> None:
     axis.set_xscale("symlog", linthresh=10)
     axis.set(xlabel="Paid calls", ylabel="Selection score, %", xlim=(0, None))
     axis.legend()
-    plt.show()
-
-
-def convergence_curves(records: Sequence[Record]) -> None:
-    """One panel for each family at the largest n, with a line for each solver and seed."""
-    largest = max(record.settings["n"] for record in records)
-    shown = [record for record in records if record.settings["n"] == largest]
-    figure, axes = plt.subplots(1, len(shown), sharey=True, squeeze=False, figsize=(8, 3.3))
-    for axis, record in zip(axes[0], shown, strict=True):
-        lines = {}
-        for (solver, runs), color, dash in zip(
-            record.results.items(), PALETTE, ("-", ":", "--"), strict=False
-        ):
-            for run in runs:
-                (lines[solver],) = axis.loglog(run["evaluations"], run["errors"], dash, color=color)
-        axis.set(title=f"{record.settings['family']}, n = {largest}", xlabel="Evaluations")
-    axes[0, 0].set(ylabel="Relative error")
-    figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=3)
     plt.show()

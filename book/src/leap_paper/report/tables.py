@@ -1,7 +1,6 @@
 """Tables of run records, for the notebooks."""
 
 from collections.abc import Sequence
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.record import Record
 from leap_paper.records.store import is_committed
 from leap_paper.report.across_sets import METRIC_NAMES
-from leap_paper.report.scores import Result, best_of, by_method, label, results_of
+from leap_paper.report.scores import Result, best_of, label, results_of
 
 _BESIDE = {"macro_f1": "accuracy", "token_f1": "exact_match"}
 
@@ -25,18 +24,6 @@ def curves(records: Sequence[Record]) -> dict[str, list[dict[str, Any]]]:
         for name, record in firsts.items()
         if len(record.results["curve"]) > 1 or record.settings["method"] in ("manual", "untuned")
     }
-
-
-def figures_for_prose(records: Sequence[Record]) -> dict[str, object]:
-    """The sizes, and each method's score under its own name."""
-    settings = records[0].settings
-    found: dict[str, object] = {f"{part}_rows": count for part, count in settings["rows"].items()}
-    found["budget"] = f"{settings['budget']:,}"
-    for method, result in by_method(records).items():
-        name = method.replace("-", "_").replace("+", "_")
-        found[name], found[f"{name}_calls"] = f"{result.score:.1f}", result.paid_calls
-        found[f"{name}_cloud"] = result.percent(f"cloud_{result.metric}")
-    return found
 
 
 SCORES_LEGEND = (
@@ -99,16 +86,6 @@ def caption(records: Sequence[Record]) -> str:
         f"{data.title}: {rows['training']} training, {rows['selection']} selection and "
         f"{rows['test']} test rows. The hint is a {data.template_of(data.task)}. {mark}."
         + (f" In any one run, at most {' and '.join(flaws)}." if flaws else "")
-    )
-
-
-def differences_table(records: Sequence[Record], pairs: Sequence[tuple[str, str]]) -> pd.DataFrame:
-    """A paired bootstrap for each pair of methods that were both run."""
-    ran = by_method(records)
-    gaps = {f"{a} − {b}": ran[a].minus(ran[b]) for a, b in pairs if a in ran and b in ran}
-    return pd.DataFrame(
-        {"difference": name, "points (95% interval)": gap, "reading": gap.reading}
-        for name, gap in gaps.items()
     )
 
 
@@ -177,21 +154,6 @@ def origins_table(records: Sequence[Record]) -> pd.DataFrame:
     grouped = lines.groupby(["record", "hardware", "cloud"], as_index=False)
     summary = {"dates": span, "commits": commits, "runs": named, "minutes": "sum"}
     return grouped.agg(summary).round(1)
-
-
-def convergence_table(records: Sequence[Record]) -> pd.DataFrame:
-    def cell(runs: list[dict[str, Any]]) -> str:
-        worst = max(run["errors"][-1] for run in runs)
-        return f"{worst:.1e} ({median(run['evaluations'][-1] for run in runs) / 1000:.0f})"
-
-    return pd.DataFrame(
-        {
-            "family": record.settings["family"],
-            "n": record.settings["n"],
-            **{solver: cell(runs) for solver, runs in record.results.items()},
-        }
-        for record in records
-    )
 
 
 def cut_check_table(records: Sequence[Record]) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from leap_paper.chapters.speed.call_savings import LOOP_NAMES, MEZO, compared, savings
+from leap_paper.chapters.speed.call_savings import LOOP_NAMES, compared, savings
 from leap_paper.chapters.speed.suite import TARGETS, headline
 from leap_paper.records.record import Record
 from leap_paper.report.scores import label
@@ -46,27 +46,6 @@ def headline_table(ratios: Record, counted: Sequence[Record]) -> pd.DataFrame:
         meaning = "the same, if that loop has a ledger too and stops at its best"
         lines.append({"key": "", "ratio": meaning, "measured": fair, "target": "none"})
     return pd.DataFrame(lines)
-
-
-def figures_for_prose(ratios: Record, counted: Sequence[Record]) -> dict[str, object]:
-    written, cloud = ratios.results["perturbation"], ratios.results["cloud"]
-    hardware, found = ratios.provenance["hardware"], savings(counted)
-    mezo, ours = found[MEZO]["reached"], found["two_point"]["reached"]
-    fewer_hints = f"{mezo['hints'] / ours['hints']:.1f}" if ours and ours["hints"] else "–"
-    counts = ("equal_replies", "timed_prompts", "changed_by_the_batch")
-    return {
-        "repeats": ratios.settings["repeats"],
-        "hardware": hardware["gpu"] or f"{hardware['threads']} threads of an {hardware['cpu']}",
-        "hints": written["hints"],
-        "identical_hints": written["identical_hints"],
-        "cloud_rows": cloud["rows"],
-        "prompt_tokens": "{} to {}".format(*cloud["prompt_tokens"]),
-        "speedup_over_sorted": f"{cloud['speedup_over_sorted']:.1f}",
-        "mezo_distinct": mezo["distinct_calls"],
-        "hint_savings": fewer_hints,
-        **{name: cloud[name] for name in counts},
-        **{f"{name}_accuracy": f"{100 * value:.1f}" for name, value in cloud["accuracy"].items()},
-    }
 
 
 def seconds_table(measured: Mapping[str, Any]) -> pd.DataFrame:
