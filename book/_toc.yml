@@ -36,6 +36,8 @@ parts:
   - caption: Manual
     chapters:
       - file: tune
+      - file: predict
+      - file: privacy
       - file: tickets
       - file: files
       - file: endpoints

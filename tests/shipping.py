@@ -33,8 +33,9 @@ def things(count, labels=COLOURS, plain=0.0, seed=0):
     generator, rows = random.Random(seed), []
     for number in range(count):
         label, word = labels[number % len(labels)], "".join(generator.choices("bcdfgklmnp", k=8))
-        text = f"{label} {label} {word}" if generator.random() < plain else word
-        rows.append({"id": f"n{number}", "text": text, "label": label})
+        # Long runs of one character are what even an untrained encoder can tell apart.
+        opening = f"{label} {label[-1] * 40}" if generator.random() < plain else "?" * 40 * bool(plain)
+        rows.append({"id": f"n{number}", "text": opening + word, "label": label})
     return rows
 
 

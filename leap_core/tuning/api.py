@@ -47,7 +47,9 @@ def tune(
     """Tune a sandwich, compare it with four rivals on held-out rows, and save it in `out`.
 
     `data` and `test` are files, DataFrames or lists of mappings. The other arguments are the flags
-    of `leap tune`. The same call resumes a stopped run, and a larger `budget` continues one.
+    of `leap tune`. Prompts hold solved training rows unless `examples` is false.
+
+    The same call resumes a stopped run, and a larger `budget` continues one.
     """
     options = Options(
         template, cloud, base_url, edge, budget, seed, hints, kind, metric, encoder, tool, examples,

@@ -159,6 +159,7 @@ def predict(
         cloud_share=cloud_share,
         min_confidence=min_confidence,
     )
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     output.write(zip(lines, again, strict=True), sys.stdout)
 
 

@@ -59,7 +59,7 @@ def estimate(plan: Plan, price: Price | None = None) -> dict[str, Any]:
     tuning = plan.budget - plan.reserved
     phases = {
         "tuning": phase(min(tuning, sizes.MOST_CALLS) if is_selected else tuning, hinted),
-        "test_sandwich": phase(len(plan.splits.test), hinted),
+        "test_sandwich": phase(plan.compared, hinted),
         "test_plain_cloud": phase(plan.compared, plain),
         "test_few_shot_cloud": phase(
             plan.compared * plan.options.examples,

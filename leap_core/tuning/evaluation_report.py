@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from leap_core.errors import InputError, check_choice
 from leap_core.tuning.label_warnings import some
 from leap_core.tuning.report import EDGE, score_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _LABEL_WIDTH = 40
 _CURVE_LINES = 5
@@ -76,7 +79,12 @@ def check_plot(path: Path) -> None:
 def plot(found: Mapping[str, Any], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    axes = Figure(figsize=(6, 4), layout="constrained").subplots()
+    figure = Figure(figsize=(6, 4), layout="constrained")
+    draw_curve(found, figure.subplots())
+    figure.savefig(path, dpi=150)
+
+
+def draw_curve(found: Mapping[str, Any], axes: "Axes") -> None:
     shares, scores = ([100 * p[key] for p in found["curve"]] for key in ("share_sent", "score"))
     axes.plot(shares, scores, marker="o", markersize=4, label="sandwich", clip_on=False)
     axes.axhline(scores[0], color="grey", linestyle="--", label=EDGE)
@@ -84,7 +92,6 @@ def plot(found: Mapping[str, Any], path: Path) -> None:
     axes.set_xlabel("rows sent to the cloud, the hardest first (%)")
     axes.set_ylabel(f"{found['metric']} on {found['rows']:,} rows (%)")
     axes.legend()
-    axes.figure.savefig(path, dpi=150)  # type: ignore[union-attr]
 
 
 def _percent(share: float | None) -> str:

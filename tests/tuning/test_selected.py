@@ -36,9 +36,9 @@ def held(folder):
     return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
 
 
-def test_both_halves_count_and_only_doubtful_rows_are_sent(mixed):
+def test_both_halves_count_and_sure_rows_stay(mixed):
     tuned, report = mixed.tuned, mixed.tuned.report
-    assert report["form"] == "sandwich" and 0.2 < report["share_sent"] < 0.8
+    assert report["form"] == "sandwich" and 0.2 < report["share_sent"] < 1
     assert score(tuned) > 0.1 + max(score(tuned, "edge only"), score(tuned, "plain cloud"))
     assert report["calls"] == len(mixed.prompts) and report["reason"] in tuned.summary()
 

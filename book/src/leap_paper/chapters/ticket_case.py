@@ -1,4 +1,4 @@
-"""`leap tune` on generated support tickets: the trials behind its defaults, and one whole case."""
+"""`leap tune` on generated support tickets: one case with each form of hint, and two trials."""
 
 from collections.abc import Callable
 from dataclasses import asdict
@@ -7,15 +7,21 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from leap_core.agent.recipe import METHOD_VERSION, Recipe
+from leap_core.agent.selected import training
 from leap_core.agent.training import Trainer, describe
 from leap_core.cloud.ledger import Ledger
 from leap_core.errors import check_choice
+from leap_core.files import labelled_from_records
 from leap_core.models.loading import model_revision, resolve_device
+from leap_core.models.names import DEFAULT_CLOUD
 from leap_core.storage import digest
 from leap_core.tuning.api import carry_out
 from leap_core.tuning.defaults import DEFAULT_BUDGET, RECIPE
+from leap_core.tuning.estimate import estimate
+from leap_core.tuning.evaluation import Evaluation
 from leap_core.tuning.options import Options
 from leap_core.tuning.plan import Plan, make_plan
+from leap_core.tuning.tuned import open_server
 from leap_core.tuning.written import assemble
 from leap_paper.datasets.tickets import tickets
 from leap_paper.harness.parameters import SCALES
@@ -24,15 +30,51 @@ from leap_paper.records.record import Record
 from leap_paper.records.store import Job
 
 _COMMAND = "leap reproduce tickets"
+EVALUATED_SHARE = 0.2
 _TRIAL_CALLS = 700
 # These records were made with one cut and directions from the sphere, and with the first reader.
 _RECIPE = {name: value for name, value in RECIPE.items() if name not in ("max_cuts", "gaussian")}
 
 
 def jobs(scale: str) -> list[Job]:
-    """The trials, then the case."""
+    """The trials, the case with written hints, and the one with selected hints."""
     check_choice("scale", scale, SCALES)
-    return [trial_job("two_point", scale), trial_job("sampled", scale), case_job(scale)]
+    trials = [trial_job(estimator, scale) for estimator in ("two_point", "sampled")]
+    return [*trials, case_job(scale), selected_job(scale)]
+
+
+def selected_job(scale: str) -> Job:
+    """A dry run, the tuning, and an evaluation on new tickets, as a user would make them."""
+    smoke = scale == "smoke"
+    rows, scale = tickets(120 if smoke else 600), "smoke" if smoke else "laptop"
+    options = Options(cloud=DEFAULT_CLOUD)
+    if smoke:
+        options = Options(cloud=tiny_model("cloud"), encoder=tiny_model(), budget=100)
+    plan = make_plan(rows, "text", "topic", options)
+    seen = {row["text"] for row in rows}
+    new = [row for row in tickets(len(rows) // 2, seed=1) if row["text"] not in seen]
+
+    def compute() -> dict[str, Any]:
+        with TemporaryDirectory() as out:
+            report = carry_out(plan, Path(out), None, "auto").report
+            server = open_server(Path(out), None, None, "auto", None)
+            labelled = labelled_from_records(new, ["text"], "topic")
+            evaluation = Evaluation(server, labelled, EVALUATED_SHARE).run(None)
+        return {"dry_run": estimate(plan), "report": report, "evaluation": evaluation}
+
+    def inputs() -> dict[str, Any]:
+        revisions = {"cloud": model_revision(plan.cloud), "encoder": model_revision(plan.encoder)}
+        return revisions | {"device": resolve_device().type}
+
+    settings = {
+        "scale": scale,
+        "rows": plan.splits.fingerprint,
+        "task": digest(plan.task.stored()),
+        "budget": plan.budget,
+        "share": EVALUATED_SHARE,
+    }
+    version = training.METHOD_VERSION
+    return Job("tickets", f"selected-{scale}", version, settings, compute, _COMMAND, inputs)
 
 
 def case_job(scale: str) -> Job:
