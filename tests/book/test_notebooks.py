@@ -21,6 +21,11 @@ def test_it_has_one_parameters_cell_and_no_outputs(name):
     assert not any(cell.get("outputs") for cell in cells)
 
 
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_it_has_no_value_that_only_the_built_book_fills_in(name):
+    assert "{glue" not in NOTEBOOKS[name].read_text()
+
+
 @pytest.fixture
 def reproduce(offline, tmp_path):
     def run(name):
