@@ -28,7 +28,7 @@ METHODS: dict[str, Callable[[Case], dict[str, Any]]] = {
 }
 _LOCAL = ("regression", "setfit")
 _MOST_TEST_ROWS = 1000
-_FEWER_TEST_ROWS = 250  # at laptop scale, for the costliest prompts
+_FEWER_TEST_ROWS = {"manual": 100, "nearest": 250}  # at laptop scale, where there are many labels
 
 
 def jobs(
@@ -68,16 +68,15 @@ def _sizes(data: LabelledSet, given: object) -> tuple[int | None, ...]:
 
 def _usual(method: str, cases: list[Case], any_method: bool, any_seed: bool) -> list[Case]:
     data, first = cases[0].data, cases[0].seed
-    fewer = _FEWER_TEST_ROWS if cases[0].setup.scale == "laptop" and data.sizes[0] else None
+    if cases[0].setup.scale == "laptop" and data.sizes[0]:
+        cases = [replace(case, test_rows=_FEWER_TEST_ROWS.get(method)) for case in cases]
     if method in _LOCAL and data.tool:
         return []
     if method == "manual":  # it reads no training row
-        return [replace(cases[0], seed=0, rows_a_label=data.sizes[0], test_rows=fewer)]
+        return [replace(cases[0], seed=0, rows_a_label=data.sizes[0])]
     if method == "setfit" and any_method:
         is_usual = cases[0].setup.scale != "smoke" and not data.is_generated
         return [case for case in cases if case.rows_a_label == 3 and is_usual][:1]
-    if method == "nearest":
-        cases = [c if c.rows_a_label == 3 else replace(c, test_rows=fewer) for c in cases]
     if method in ("nearest", "setfit") and any_seed:
         return [case for case in cases if case.seed == first]
     return cases
