@@ -31,6 +31,12 @@ _NAMES = {
 }
 
 
+def machine(record: Record) -> str:
+    hardware = record.provenance["hardware"]
+    threads = "one thread" if hardware["threads"] == 1 else f"{hardware['threads']} threads"
+    return hardware["gpu"] or f"{threads} of an {hardware['cpu']}"
+
+
 def headline_table(ratios: Record, counted: Sequence[Record]) -> pd.DataFrame:
     lines = [
         {

@@ -35,6 +35,15 @@ def measure(scale: str, device: torch.device, scratch: Path, repeats: int) -> di
     return results | {"edge_row": _edge_row(scale, device, scratch, repeats)}
 
 
+def finding(results: dict[str, Any]) -> str:
+    ours, theirs = results["selected"], results["written"]
+    return (
+        f"**Tuning with selected hints is {theirs['seconds'] / ours['seconds']:.1f} times as fast "
+        f"as with written ones, in {ours['peak_megabytes'] / theirs['peak_megabytes']:.0%} of the "
+        "memory.**"
+    )
+
+
 def table(results: dict[str, Any]) -> pd.DataFrame:
     ours, theirs = results["selected"], results["written"]
 
@@ -69,14 +78,11 @@ def _plan(hints: str, scale: str) -> Plan:
 
 
 def _tuned(hints: str, scale: str, device: torch.device, scratch: Path) -> dict[str, Any]:
-    plan, out, form = (
-        _plan(hints, scale),
-        scratch / hints,
-        {"selected": selected, "written": written},
-    )
+    plan, out = _plan(hints, scale), scratch / hints
+    form = selected if hints == "selected" else written
     out.mkdir()
     started = time.perf_counter()
-    meter = form[hints].tune_and_save(plan, out, Ledger(scratch / f"{hints}.sqlite"), device)
+    meter = form.tune_and_save(plan, out, Ledger(scratch / f"{hints}.sqlite"), device)
     seconds = time.perf_counter() - started - meter.stopwatch.seconds["cloud"]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     files = [path for path in out.rglob("*") if path.is_file()]
