@@ -55,9 +55,9 @@ def test_it_runs_at_smoke_scale_and_leaves_the_data_alone(name, reproduce, tmp_p
 
 
 def test_reproduce_resumes(reproduce, tmp_path):
-    assert "3 runs, 3 of them to compute" in reproduce("book/quickstart.ipynb")
+    assert "4 runs, 4 of them to compute" in reproduce("book/quickstart.ipynb")
     records_in(tmp_path)[0].path.unlink()
-    assert "3 runs, 1 of them to compute" in reproduce("quickstart")
+    assert "4 runs, 1 of them to compute" in reproduce("quickstart")
 
 
 def test_reproduce_skips_what_cannot_be_had_and_finishes_the_rest(warm, tmp_path, capsys):

@@ -75,14 +75,6 @@ def source(*functions: Callable[..., object]) -> None:
     display(Markdown("````python\n" + "\n\n".join(blocks) + "````"))
 
 
-def remember(**values: object) -> None:
-    """Make values available to the prose, as {glue:text}`name`. Only the built book reads that."""
-    from myst_nb import glue
-
-    for name, value in values.items():
-        glue(name, value, display=False)
-
-
 def _as_html(cells: pd.DataFrame) -> str:
     with pd.option_context("display.max_colwidth", None):
         html = cells.to_html(index=False, border=0, justify="left")
