@@ -80,12 +80,11 @@ class Selector:
         style = self.style(x)
         offered = self._offered(evidence, style)
         advice, examples = self._advice(evidence, offered, style), self._examples(evidence, style)
-        while True:
-            values = self._values(row, "".join(examples), advice)
-            prompt, shortened = self._filled(task.cloud_template, values)
-            if not shortened or not examples:
-                break
+        values = self._values(row, "".join(examples), advice)
+        while examples and not self.fits(fill(task.cloud_template, values)):
             del examples[-1 if style.likeliest_first else 0]  # the row itself comes before them
+            values = self._values(row, "".join(examples), advice)
+        prompt, shortened = self._filled(task.cloud_template, values)
         text = ("".join(examples) + advice).strip()
         if offered and style.lettered:
             letters = tuple(ascii_uppercase[: len(offered)])
