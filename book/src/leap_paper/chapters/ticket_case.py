@@ -46,10 +46,10 @@ def jobs(scale: str) -> list[Job]:
 def selected_job(scale: str) -> Job:
     """A dry run, the tuning, and an evaluation on new tickets, as a user would make them."""
     smoke = scale == "smoke"
-    rows, scale = tickets(120 if smoke else 600), "smoke" if smoke else "laptop"
+    rows, scale = tickets(45 if smoke else 600), "smoke" if smoke else "laptop"
     options = Options(cloud=DEFAULT_CLOUD)
     if smoke:
-        options = Options(cloud=tiny_model("cloud"), encoder=tiny_model(), budget=100)
+        options = Options(cloud=tiny_model("cloud"), encoder=tiny_model(), budget=180)
     plan = make_plan(rows, "text", "topic", options)
     seen = {row["text"] for row in rows}
     new = [row for row in tickets(len(rows) // 2, seed=1) if row["text"] not in seen]

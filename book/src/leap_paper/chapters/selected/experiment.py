@@ -27,6 +27,7 @@ METHODS: dict[str, Callable[[Case], dict[str, Any]]] = {
     "setfit": rivals.setfit,
 }
 _LOCAL = ("regression", "setfit")
+_SMOKE_BUDGET = 90
 _MOST_TEST_ROWS = 1000
 _FEWER_TEST_ROWS = {"manual": 100, "nearest": 250}  # at laptop scale, where there are many labels
 
@@ -42,9 +43,10 @@ def jobs(
 ) -> list[Job]:
     """Where `methods` or `seeds` are not given, the costly rivals run as often as in the book."""
     found = []
-    calls = BUDGET if budget is None else integer("budget", budget, least=24)
+    calls = _SMOKE_BUDGET if setup.scale == "smoke" else BUDGET
+    calls = calls if budget is None else integer("budget", budget, least=24)
     for data in (SETS[name] for name in choices("dataset", dataset, SETS)):
-        own, sizes = replace(setup, usual_cloud=data.cloud), _sizes(data, rows_a_label)
+        own, sizes = replace(setup, usual_cloud=data.cloud), _sizes(data, rows_a_label, setup.scale)
         for method in choices("method", methods, METHODS):
             cases = [
                 Case(own, data, size, seed, encoder or DEFAULT_ENCODER, calls)
@@ -60,9 +62,9 @@ def book_jobs(setup: Setup) -> list[Job]:
     return jobs(setup, PUBLIC) + jobs(setup, "feedback", seeds=0)
 
 
-def _sizes(data: LabelledSet, given: object) -> tuple[int | None, ...]:
+def _sizes(data: LabelledSet, given: object, scale: str) -> tuple[int | None, ...]:
     if given is None or data.tool:
-        return data.sizes
+        return data.sizes[:1] if scale == "smoke" else data.sizes
     return tuple(integers("rows_a_label", given, least=1))
 
 
