@@ -34,7 +34,9 @@ def things(count, labels=COLOURS, plain=0.0, seed=0):
     for number in range(count):
         label, word = labels[number % len(labels)], "".join(generator.choices("bcdfgklmnp", k=8))
         # Long runs of one character are what even an untrained encoder can tell apart.
-        opening = f"{label} {label[-1] * 40}" if generator.random() < plain else "?" * 40 * bool(plain)
+        opening = (
+            f"{label} {label[-1] * 40}" if generator.random() < plain else "?" * 40 * bool(plain)
+        )
         rows.append({"id": f"n{number}", "text": opening + word, "label": label})
     return rows
 

@@ -66,7 +66,8 @@ class Plan:
     @property
     def compared(self) -> int:
         """The rows of the final comparison: the test rows, or some cross-validated ones."""
-        return len(self.splits.test) or min(len(self.training), defaults.MOST_TEST_ROWS)
+        affordable = max(1, self.budget // 6)  # at three calls a row, half of the budget
+        return len(self.splits.test) or min(len(self.training), defaults.MOST_TEST_ROWS, affordable)
 
     @property
     def reserved(self) -> int:
@@ -135,7 +136,10 @@ def make_plan(
         splits = split_off_test(task, rows, held_out if compare else [], options.seed)
     plan = Plan(options, inputs, label, hints, task, splits, counts, recipe)
     reserved = plan.reserved if compare else 0
-    if plan.budget < (least := reserved + (len(splits.selection) or defaults.FEWEST_CALLS)):
+    # Selected hints, now the default, must accept every budget that written ones do.
+    fewest = len(splits.selection) or min(defaults.FEWEST_CALLS, len(plan.training) // 6)
+    least = 2 * fewest if compare and not splits.test else reserved + fewest
+    if plan.budget < least:
         raise InputError(
             f"A budget of {plan.budget} is too small: the final comparison takes {reserved} calls, "
             f"and {least} are needed before any tuning."

@@ -163,7 +163,7 @@ def test_a_users_template_gets_the_shortlist(tune, server):
 
 @pytest.mark.parametrize("spare", [0, 1, 40])
 def test_a_tiny_budget_is_kept(tune, mixed, server, spare):
-    server.answer, least = mixed.server.answer, 3 * 8 + defaults.FEWEST_CALLS
+    server.answer, least = mixed.server.answer, 3 * 8 + 32 // 6
     with pytest.raises(InputError, match=f"{least} are needed"):
         tune(mixed.rows[:40], budget=least - 1)
     tuned = tune(mixed.rows[:40], budget=least + spare)
