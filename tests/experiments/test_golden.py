@@ -45,8 +45,7 @@ def test_a_sandwich_run(tiny, tmp_path, estimator):
     found = [solver.x.norm(), solver.x @ torch.arange(len(solver.x)).cos(), moved.norm()]
     # Not the multiplier: it magnifies rounding, and differs from one CPU to another.
     found += [last.distance, last.radius, last.paid_calls, last.selection]
-    # With two points, x's direction and the distance also move by up to 3% with MKL's code path.
-    loose = (1, 3) if estimator == "two_point" else ()
+    loose = (1, 3)  # x's direction and the distance move by up to 3% with MKL's code path
     check(estimator, recipe.METHOD_VERSION, [float(f"{value:.6g}") for value in found], loose)
 
 
@@ -84,4 +83,6 @@ def test_the_generated_rows():
 
 def test_a_solver_run():
     result = convergence.solve("NL", 10, "ZoCP", seed=0)
-    check("zocp", convergence.METHOD_VERSION, [*result["errors"][:8], result["evaluations"][7]])
+    found = [*result["errors"][:8], result["evaluations"][7]]
+    # The survey reads its lengths from rounding, so the errors move by 3% with the instruction set.
+    check("zocp", convergence.METHOD_VERSION, found, loose=range(8))
