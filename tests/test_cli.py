@@ -1,16 +1,12 @@
 import csv
 import json
-import os
 import subprocess
 import sys
-import sysconfig
 import tomllib
-import venv
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from fake_endpoint import FakeEndpoint
 
 from leap_paper.baselines.methods import METHODS
 from leap_paper.datasets.tickets import tickets
@@ -95,35 +91,3 @@ def test_results_lists_another_folder(tmp_path):
 def test_reproduce_names_the_valid_notebooks():
     done = leap("reproduce", "nul")
     assert done.returncode == 2 and "quickstart" in done.errors[0]
-
-
-def test_the_wheel_tunes_and_predicts_outside_the_checkout(tmp_path, tiny):
-    def run(*command):
-        options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(ROOT / "tests/startup")}}
-        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
-    venv.create(tmp_path / "env", symlinks=True)
-    python = tmp_path / "env" / "bin" / "python"
-    wheel = next(tmp_path.glob("*.whl"))
-    run(
-        sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", "--no-index", wheel
-    )
-    # The dependencies are borrowed. A folder named in a .pth file has its own .pth files ignored,
-    # so the editable install of the checkout stays out of sight.
-    packages = next((tmp_path / "env" / "lib").glob("python*/site-packages"))
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib") + os.linesep)
-    assert str(packages) in run(python, "-c", "import leap_core; print(leap_core.__file__)")
-
-    ROWS.to_csv(tmp_path / "rows.csv", index=False)
-    pd.DataFrame({"text": ["first é", "second", "first é"]}).to_excel(tmp_path / "new.xlsx")
-    command = python.with_name("leap")
-    with FakeEndpoint(lambda p: "late delivery" if "first é" in p else "double charge") as server:
-        cloud = ["--cloud", server.model, "--base-url", server.url]
-        options = ["--out", "out", "--edge", tiny(), "--budget", 60]
-        assert "TF-IDF" in run(command, "tune", "rows.csv", *COLUMNS, *options, *cloud)
-        printed = run(command, "predict", "out", "new.xlsx", *cloud[2:], "--cloud-share", 1)
-    answers = [json.loads(line)["answer"] for line in printed.splitlines()]
-    assert answers == ["late delivery", "double charge", "late delivery"]

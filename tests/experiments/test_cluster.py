@@ -12,9 +12,10 @@ import pytest
 from distributed import LocalCluster
 
 from leap_core import InputError
-from leap_paper.harness.grid import plan, run_all
+from leap_paper.chapters.selected.experiment import jobs
+from leap_paper.harness.setup import Setup
 from leap_paper.records import cluster
-from leap_paper.records.store import records_in
+from leap_paper.records.store import obtain_all, records_in
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,7 @@ def workers(tmp_path_factory):
 
 def outcomes(records):
     kept = ("test_scores", "curve", "paid_calls")
-    return {record.key: [record.results[name] for name in kept] for record in records}
+    return {record.key: [record.results.get(name) for name in kept] for record in records}
 
 
 def kill_a_worker_in_mid_run(workers, command):
@@ -60,9 +61,8 @@ def test_a_killed_worker_changes_no_score(workers, tmp_path, monkeypatch):
     assert killed and command.returncode == 0 and not default_ledger.exists()
 
     monkeypatch.setenv("LEAP_RUNS_DIR", str(tmp_path / "serial"))
-    runs = plan("tools", "float_comparison", "manual,edge-only,sandwich", "smoke")
-    serial = run_all(runs, recompute=True)
-    assert len(serial) == 3 and outcomes(records_in(tmp_path / "spread")) == outcomes(serial)
+    serial = obtain_all(jobs(Setup("smoke"), "feedback"), recompute=True)
+    assert len(serial) == 4 and outcomes(records_in(tmp_path / "spread")) == outcomes(serial)
 
 
 def test_a_failure_loses_no_other_result(workers, monkeypatch):

@@ -100,7 +100,8 @@ def test_installed_from_a_git_url_it_tunes_predicts_and_checks_the_proofs(tmp_pa
             *["--out", "out", "--edge", tiny(), "--budget", 60],
             *["--cloud", server.model, "--base-url", server.url],
         )
-        predicted, _ = run(leap, "predict", "out", "new.xlsx", "--base-url", server.url)
+        everything = ["--base-url", server.url, "--cloud-share", 1]
+        predicted, _ = run(leap, "predict", "out", "new.xlsx", *everything)
     answers = [json.loads(line)["answer"] for line in predicted.splitlines()]
     assert answers == ["late delivery", "double charge", "late delivery"]
     assert "TF-IDF" in printed and "leap_core" in loaded
