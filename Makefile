@@ -10,6 +10,8 @@ QUICK := tests/agent tests/files tests/models tests/optim tests/tasks tests/clou
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export HF_HUB_DISABLE_TELEMETRY := 1
+# Compiling all the packages takes minutes, so each module is compiled when it is first imported.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: all install book proofs lint quick test pytest gpu
 
@@ -54,6 +56,4 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "LEAP needs Python 3.11 or newer")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --no-compile --constraint constraints.txt --editable ".[dev]"
-	@# pip compiles on one core. Like it, pass over the packages' files that do not compile.
-	$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
 	touch $@
