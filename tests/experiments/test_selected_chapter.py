@@ -34,6 +34,11 @@ def test_a_lead_is_taken_on_the_rows_and_seeds_that_the_rival_has():
     assert standings(records)[0].lead("nearest examples").points == 20
 
 
+def test_a_rival_is_not_shown_with_seeds_that_the_sandwich_lacks():
+    records = [sandwich(150, 120), record("regression", 130), record("regression", 200, seed=1)]
+    assert tables.headline(records)["best local model"][0] == "65.0"
+
+
 def test_a_smaller_draw_lies_within_a_larger_one():
     small, large = (feedback.DATASET.training(count, seed=1) for count in (2, 5))
     assert set(Counter(row["label"] for row in small).values()) == {2}

@@ -62,10 +62,12 @@ def standings(records: Iterable[Record]) -> list[Standing]:
         runs[str(dataset), None if method == "manual" else size, str(method)].append(record)
 
     def rivals(dataset: str, size: int | None, names: dict[str, str]) -> dict[str, Result]:
-        found = {}
+        """A seed draws the training rows, so rivals are shown on the sandwich's seeds."""
+        seeds = {record.settings["seed"] for record in runs[dataset, size, "sandwich"]}
+        found: dict[str, Result] = {}
         for method, name in names.items():
             if own := runs.get((dataset, None if method == "manual" else size, method)):
-                found |= _readings(name, own)
+                found |= _readings(name, [r for r in own if r.settings["seed"] in seeds] or own)
         return found
 
     found = [
