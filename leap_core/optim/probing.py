@@ -25,7 +25,7 @@ def resolving_length(loss: Function, point: Tensor, generator: torch.Generator) 
     """
     precision, size = torch.finfo(point.dtype).eps, norm(point)
     direction, centre = unit_vector(point, generator), float(loss(point))
-    length, bends = precision * (size or 1e-9), []
+    length, bends = precision * (size or 1e-9), list[float]()
     best, least = precision ** (1 / 4) * (size or 1), 0.2  # the guess if no curvature shows
     while length < 1e9 * max(size, 1):
         try:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -49,9 +50,7 @@ class Run:
     def survey(self, x: Tensor, y: Tensor) -> Survey:
         return Survey(self.upper, self.lower, x.clone(), y, self.generator)
 
-    def minimise(
-        self, rounds: int, lower_rate: float | None = None, **chosen: float | None
-    ) -> None:
+    def minimise(self, rounds: int, lower_rate: float | None = None, **chosen: Any) -> None:
         """Go on while x gets better, to a tenth of the tolerance. `chosen` overrides settings."""
         caution, idle, failures = 1.0, 0, 0
         lowest, nearest = self.here.value, self.here.distance

@@ -23,6 +23,10 @@ _LOWER_PASSES = 20
 class Survey:
     """`distance` is from x to a stationary point of f. It means nothing unless `settled`."""
 
+    phi: Tensor
+    reach: float
+    problem: FunctionProblem
+
     def __init__(
         self, upper: FlatLoss, lower: FlatLoss, x: Tensor, y: Tensor, generator: torch.Generator
     ) -> None:
@@ -99,7 +103,8 @@ class Survey:
             penalty=penalty,
         )
         rate = lower_rate or self.problem.lower_rate / math.sqrt(caution)
-        ahead, behind = cut.ends or ()
+        assert cut.ends is not None
+        ahead, behind = cut.ends
         bent = norm(ahead + behind - 2 * self.phi) > self.flat * norm(ahead - behind)
         problem = replace(self.problem, radius=radius, lower_rate=rate, bent=bent)
         solver = Solver(problem, x, self.phi, settings, seed)

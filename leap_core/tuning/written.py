@@ -61,7 +61,7 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
     if header["chat_version"] == 1:
         alone.chat_as_released()
     answers[report.EDGE] = _answers(alone, plan.splits.test)
-    answers[report.TFIDF] = tfidf_answers(plan.task, plan.splits)
+    answers[report.TFIDF] = [*tfidf_answers(plan.task, plan.splits)]
     selected = alone.run(plan.splits.selection, alone.untuned())
     ours = trainer.curve[trainer.best_round].selection
     theirs = overall(plan.task, plan.splits.selection, [trace.answer for trace in selected])

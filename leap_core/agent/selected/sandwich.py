@@ -125,7 +125,8 @@ class SelectedSandwich:
         answers = [each.answers for each in exchanges]
         forced = [each.read if form == "cloud" else None for each in exchanges]
         found = conclusions(answers, logprobs, self.edge.label_weights, forced)
-        return [Verdict(*own, *rest) for own, *rest in zip(found, logprobs, exchanges, strict=True)]
+        rows = zip(found, logprobs, exchanges, strict=True)
+        return [Verdict(*conclusion, own, exchange) for conclusion, own, exchange in rows]
 
     def cases(self, exchanges: Sequence[Exchange], solved: bool = True) -> Cases:
         task, weights = self.task, self.edge.label_weights

@@ -32,8 +32,8 @@ def run(
         jobs = experiment.jobs(setup, "feedback", methods or "all", seeds=seeds, budget=budget)
         return store.obtain_all(jobs, recompute)
     shared = {name: value for name, value in vars(setup).items() if name != "usual_cloud"}
-    chosen = dataset or "float_comparison", methods or "manual,edge-only,sandwich"
-    runs = grid.plan("tools", *chosen, seeds=seeds, budget=budget, **shared, **written)
+    dataset, methods = dataset or "float_comparison", methods or "manual,edge-only,sandwich"
+    runs = grid.plan("tools", dataset, methods, seeds=seeds, budget=budget, **shared, **written)
     return grid.run_all(runs, recompute)
 
 

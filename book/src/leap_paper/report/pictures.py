@@ -52,7 +52,8 @@ def stack(figure: Figure) -> None:
         names = [text.get_text() for text in legend.texts]
         columns = max(1, _LEGEND_CHARACTERS // (max(map(len, names), default=0) + 6))
         legend.remove()
-        figure.legend(legend.legend_handles, names, loc="outside lower center", ncols=columns)
+        handles = [handle for handle in legend.legend_handles if handle is not None]
+        figure.legend(handles, names, loc="outside lower center", ncols=columns)
         height += 0.2 * (len(names) // columns)
     figure.set_size_inches(_PHONE_INCHES, height)
     figure.set_layout_engine("constrained", h_pad=0.08)
