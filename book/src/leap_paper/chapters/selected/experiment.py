@@ -41,7 +41,7 @@ def jobs(
     encoder: str | None = None,
     budget: object = None,
 ) -> list[Job]:
-    """Where `methods` or `seeds` are not given, the costly rivals run as often as in the book."""
+    """Without `methods` or `seeds`, the costly runs are made only as often as in the book."""
     found = []
     calls = _SMOKE_BUDGET if setup.scale == "smoke" else BUDGET
     calls = calls if budget is None else integer("budget", budget, least=24)
@@ -77,10 +77,12 @@ def _usual(method: str, cases: list[Case], any_method: bool, any_seed: bool) -> 
     if method == "manual":  # it reads no training row
         return [replace(cases[0], seed=0, rows_a_label=data.sizes[0])]
     if method == "setfit" and any_method:
-        is_usual = cases[0].setup.scale != "smoke" and not data.is_generated
+        is_usual = cases[0].setup.scale == "paper" and not data.is_generated
         return [case for case in cases if case.rows_a_label == 3 and is_usual][:1]
     if method in ("nearest", "setfit") and any_seed:
         return [case for case in cases if case.seed == first]
+    if method == "sandwich" and any_seed and cases[0].setup.scale == "laptop":
+        return [case for case in cases if case.seed == first or case.rows_a_label != 10]
     return cases
 
 
