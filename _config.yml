@@ -16,7 +16,6 @@ parse:
 html:
   use_repository_button: false
   use_issues_button: false
-  use_multitoc_numbering: false # no part is numbered, and it would force a serial build
 
 launch_buttons:
   binderhub_url: ""

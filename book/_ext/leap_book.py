@@ -39,8 +39,9 @@ def _hasten(app: Any, kernels: ExitStack) -> None:
 
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     os.environ["JUPYTER_PATH"] = kernels.enter_context(serving(os.environ))
-    # It only copies files at the end, but does not declare itself safe.
-    app.extensions["sphinx-mathjax-offline"].parallel_read_safe = True
+    # These act only once every page is read, but do not declare themselves safe.
+    for name in ("sphinx-mathjax-offline", "sphinx_multitoc_numbering"):
+        app.extensions[name].parallel_read_safe = True
     app.parallel = min(len(os.sched_getaffinity(0)), _MOST_PROCESSES)
 
 
