@@ -126,7 +126,8 @@ def origins_table(records: Sequence[Record]) -> pd.DataFrame:
 
     def line(record: Record) -> dict[str, object]:
         origin, hardware = record.provenance, record.provenance["hardware"]
-        cloud = record.inputs.get("cloud", {})
+        cloud = record.inputs.get("cloud")
+        cloud = cloud if isinstance(cloud, dict) else {}  # the worked case keeps only a revision
         return {
             "record": "committed" if is_committed(record) else "fresh",
             "hardware": hardware["gpu"] or f"{hardware['threads']} × {hardware['cpu']} thread",
