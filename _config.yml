@@ -17,6 +17,9 @@ html:
   use_repository_button: false
   use_issues_button: false
 
+latex:
+  use_jupyterbook_latex: false # the book is HTML, and this would force a serial build
+
 launch_buttons:
   binderhub_url: ""
 
