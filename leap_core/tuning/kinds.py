@@ -33,11 +33,11 @@ def infer_kind(rows: Sequence[LabelledRow], inputs: Sequence[str], asked: str | 
     if marked := _marked_options(labels, inputs):
         return marked
     if holding := _columns_holding_the_label(rows, inputs):
-        return Kind(
-            options=list(inputs[1:])
-            if asked and inputs[0] not in holding
-            else _with_siblings(holding, inputs)
-        )
+        # Columns that are named alike say for themselves where the question ends.
+        are_named = any(set(holding) <= set(own.values()) for own in _families(inputs).values())
+        if asked and not are_named and inputs[0] not in holding:
+            return Kind(options=list(inputs[1:]))
+        return Kind(options=_with_siblings(holding, inputs))
     if asked:
         raise InputError(
             "For a multiple choice, each label must be the text of one of the input columns, or "

@@ -180,6 +180,13 @@ def test_an_option_that_is_never_right_is_still_an_option():
         assert task.option_fields == ["input2", "input3", "input4"]
 
 
+@pytest.mark.parametrize("kind", [None, "multiple-choice"])
+def test_a_question_of_two_columns_gives_no_option(kind):
+    rows = [row | {"asks": "cause"} for row in quiz(lambda i: f"{['left', 'right'][i % 2]} {i}")]
+    task = plan(rows, ["q", "asks", "option_a", "option_b"], "y", kind=kind).task
+    assert task.option_fields == ["input3", "input4"]
+
+
 def test_a_rare_label_survives_the_limit_on_training_rows(monkeypatch):
     monkeypatch.setattr("leap_core.tuning.defaults.MOST_TRAINING_ROWS", 100)
     training = plan([*ROWS, {"text": "odd", "topic": "rare"}], hints="selected").training
