@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from string import ascii_uppercase
 
+from leap_core.agent.selected.passages import Cells, excerpted
 from leap_core.cloud.interface import Request
 from leap_core.tasks.task import Row, Task
 from leap_core.tasks.templates import Filler, fill
@@ -42,6 +43,7 @@ class Style:
     opinion: bool  # candidates in the edge's order, or its draft of a written answer
     lettered: bool
     likeliest_first: bool
+    share: float  # of a passage's sentences, which are the candidates where the answer is text
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ class Selector:
             opinion=opinion > 0,
             lettered=can_letter and names <= 0,
             likeliest_first=first > 0,
+            share=2.0 ** min(candidates, 0) if task.kind == "text" else 1.0,
         )
 
     def hint(self, evidence: Evidence, x: Sequence[float] | None) -> Hint:
@@ -80,11 +83,7 @@ class Selector:
         style = self.style(x)
         offered = self._offered(evidence, style)
         advice, examples = self._advice(evidence, offered, style), self._examples(evidence, style)
-        values = self._values(row, "".join(examples), advice)
-        while examples and not self.fits(fill(task.cloud_template, values)):
-            del examples[-1 if style.likeliest_first else 0]  # the row itself comes before them
-            values = self._values(row, "".join(examples), advice)
-        prompt, shortened = self._filled(task.cloud_template, values)
+        prompt, shortened, examples = self._prompt(row, style, examples, advice)
         text = ("".join(examples) + advice).strip()
         if offered and style.lettered:
             letters = tuple(ascii_uppercase[: len(offered)])
@@ -116,11 +115,27 @@ class Selector:
         rows = [row for own in evidence.solved[: style.candidates] for row in own[: style.examples]]
         return [example(self.task, row) for row in (rows if style.likeliest_first else rows[::-1])]
 
-    def _values(self, row: Row, examples: str, advice: str) -> dict[str, str]:
+    def _prompt(
+        self, row: Row, style: Style, examples: list[str], advice: str
+    ) -> tuple[str, bool, list[str]]:
+        """The prompt, whether the row was cut to fit, and the examples that there was room for."""
+        task, kept = self.task, list(examples)
+
+        def fits(cells: Cells) -> bool:
+            return self.fits(fill(task.cloud_template, self._values(cells, "".join(kept), advice)))
+
+        wanted = excerpted(task, row.fields, lambda cells: True, style.share)
+        while kept and not fits(wanted):
+            del kept[-1 if style.likeliest_first else 0]  # the row itself comes before them
+        cells = excerpted(task, wanted, fits)
+        prompt, cut = self._filled(task.cloud_template, self._values(cells, "".join(kept), advice))
+        return prompt, cut or cells != wanted, kept
+
+    def _values(self, cells: Cells, examples: str, advice: str) -> dict[str, str]:
         """A user's template has the one slot for both parts of the hint."""
         if self.task.structured:
-            return {**row.fields, "examples": examples, "hint": advice}
-        return {**row.fields, "hint": (examples + advice).strip()}
+            return {**cells, "examples": examples, "hint": advice}
+        return {**cells, "hint": (examples + advice).strip()}
 
     def _filled(self, template: str, values: dict[str, str]) -> tuple[str, bool]:
         filler = Filler(self.fits)
