@@ -101,11 +101,12 @@ def test_multiple_choice(tune, server, marks):
     assert tuned.predict(rows[60:]) == [row["label"] for row in rows[60:]]
 
 
-def test_free_text(tune, server, tiny, monkeypatch, tmp_path):
+@pytest.mark.parametrize("examples", [True, False])
+def test_free_text(tune, server, tiny, monkeypatch, examples):
     monkeypatch.setattr(writing_edge, "STEPS", (2, 2))
     rows = [row | {"label": row["text"][:3]} for row in things(44)]
     server.answer = knowing(rows)
-    tuned = tune(rows[:40], hints="selected", edge=tiny(), budget=80)
+    tuned = tune(rows[:40], hints="selected", edge=tiny(), budget=80, examples=examples)
     assert tuned.report["metric"] == "token_f1" and score(tuned) == 1
     assert tuned.predict(rows[40:]) == [row["label"] for row in rows[40:]]
 

@@ -59,8 +59,10 @@ class WritingEdge:
 
     def fit(self, rows: Sequence[Row], seed: int) -> None:
         """It goes on from the weights that it has."""
-        vectors = self.embed([text_of(row) for row in rows]).to(self.embed.device)
-        self._library = Library(rows if self.examples else [], vectors)
+        self._library = Library([], torch.zeros(0))
+        if self.examples:
+            vectors = self.embed([text_of(row) for row in rows]).to(self.embed.device)
+            self._library = Library(rows, vectors)
         steps = min(max(EPOCHS * len(rows) // _BATCH, STEPS[0]), STEPS[1])
         module, generator = self.model.module.requires_grad_(), random.Random(seed)
         optimizer = torch.optim.AdamW(module.parameters(), _RATE, fused=True)
@@ -175,8 +177,10 @@ class WritingEdge:
         return [answer.startswith("-"), "." in answer, is_foreign]
 
     def _views(self, rows: Sequence[Row], drafts: list[Drafts], scores: list[Tensor]) -> list[View]:
-        vectors = self.embed.encode([text_of(row) for row in rows])
-        solved = self._library.nearest(vectors @ self._library.vectors.T)
+        solved: list[list[Row]] = [[] for _ in rows]
+        if self._library.rows:
+            vectors = self.embed.encode([text_of(row) for row in rows])
+            solved = self._library.nearest(vectors @ self._library.vectors.T)
         views = []
         for row, own, score, near in zip(rows, drafts, scores, solved, strict=True):
             answers, logprobs = [None, *own], (score @ self.weights).log_softmax(dim=0)
