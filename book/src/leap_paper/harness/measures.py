@@ -59,10 +59,16 @@ def metrics(sandwich: Sandwich, traces: Sequence[Trace]) -> dict[str, float]:
 
 
 def by_row(task: Task, traces: Sequence[Trace]) -> dict[str, list[Any]]:
+    return row_scores(task, [t.row for t in traces], [t.answer for t in traces])
+
+
+def row_scores(
+    task: Task, rows: Sequence[Row], answers: Sequence[str | None]
+) -> dict[str, list[Any]]:
     """Enough to resample the main metric. Macro-F1 is no mean of scores, and needs the labels."""
-    found: dict[str, list[Any]] = {"test_scores": [score(task, t.row, t.answer) for t in traces]}
+    pairs = zip(rows, answers, strict=True)
+    found: dict[str, list[Any]] = {"test_scores": [score(task, *pair) for pair in pairs]}
     if task.metric == "macro_f1":
-        rows, answers = [t.row for t in traces], [t.answer for t in traces]
         found["test_truths"], found["test_given"] = label_numbers(task, rows, answers)
     return found
 

@@ -54,6 +54,10 @@ def integers(name: str, value: object, least: int = 0) -> list[int]:
     return [integer(name, item, least) for item in as_list(value) or [""]]
 
 
+def switch(name: str, value: object) -> bool:
+    return check_choice(name, str(value).lower(), ("true", "false")) == "true"
+
+
 def json_object(name: str, value: object) -> dict[str, Any]:
     """A mapping, or its JSON."""
     try:

@@ -1,0 +1,56 @@
+"""The chapter's jobs: a method on one of the paper's understanding sets, for one seed."""
+
+from dataclasses import replace
+from typing import Any
+
+from leap_core.models.names import DEFAULT_ENCODER, SELECTING_CLOUD
+from leap_paper.baselines import methods as baselines
+from leap_paper.chapters.understanding.sandwich import SelectedRun
+from leap_paper.datasets.catalogue import DATASETS
+from leap_paper.harness import grid
+from leap_paper.harness.parameters import choices, seed_list, switch
+from leap_paper.harness.run import Run
+from leap_paper.records.job import Job
+
+EXPERIMENT = "understanding"
+SETS = [name for name, data in DATASETS.items() if data.experiment == "nlu"]
+WRITTEN = "sandwich-written"
+LOCAL = ("edge-only", "majority")
+RIVALS = {name: baselines.METHODS[name] for name in (*baselines.PROMPTS, *LOCAL)}
+RIVALS[WRITTEN] = replace(baselines.METHODS["sandwich"], name=WRITTEN)
+METHODS = ("sandwich", *RIVALS)
+_COMMITTED = ("sandwich", "manual", *LOCAL)
+
+
+def jobs(
+    dataset: object = "all",
+    methods: object = None,
+    scale: str = "laptop",
+    seeds: object = None,
+    encoder: str | None = None,
+    examples: object = False,
+    **shared: Any,
+) -> list[Job]:
+    """Without `methods`, those that have committed records, or at `paper` scale all.
+
+    `shared` are as for `grid.plan`.
+    """
+    sets = [DATASETS[name] for name in choices("dataset", dataset, SETS)]
+    names = choices("method", methods or ("all" if scale == "paper" else _COMMITTED), METHODS)
+    setup, changes = grid.checked(scale, shared, sets)
+    setup, shows_rows = replace(setup, usual_cloud=SELECTING_CLOUD), switch("examples", examples)
+
+    def job(run: Run, name: str) -> Job:
+        if name in LOCAL:  # these have no cloud, so the other chapter's records serve
+            return replace(run, method=RIVALS[name]).job()
+        run = replace(run, data=replace(run.data, cloud=SELECTING_CLOUD, experiment=EXPERIMENT))
+        if name == "sandwich":
+            return SelectedRun(run, encoder or DEFAULT_ENCODER, shows_rows).job()
+        return replace(run, method=RIVALS[name]).job()
+
+    return [
+        job(Run(data, RIVALS["manual"], seed, setup, **changes), name)
+        for seed in seed_list(seeds, scale, laptop=1)
+        for data in sets
+        for name in names
+    ]

@@ -1,0 +1,83 @@
+"""The job that runs `leap tune` on one of the paper's sets, with the rows that its rivals get."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from leap_core.agent.selected.sizes import MOST_CALLS
+from leap_core.agent.selected.training import METHOD_VERSION
+from leap_core.models.names import DEFAULT_EDGE, DEFAULT_ENCODER
+from leap_core.tasks.metrics import overall
+from leap_core.tuning.options import Options
+from leap_paper.chapters.understanding.as_a_user import LABEL_WORDS, UsersTable
+from leap_paper.harness.controlled import tune_and_test
+from leap_paper.harness.measures import row_scores
+from leap_paper.harness.run import Run
+from leap_paper.records.job import Calls, Job
+
+
+@dataclass(frozen=True)
+class SelectedRun:
+    rival: Run  # whose set, seed, rows, cloud, edge and budget it shares
+    encoder: str = DEFAULT_ENCODER
+    examples: bool = False
+
+    def job(self) -> Job:
+        rival, data, (_, _, test) = self.rival, self.rival.data, self.rival.sizes
+        choices = self._models | {"budget": rival.most_calls, "examples": self.examples}
+        usual = {"encoder": DEFAULT_ENCODER, "edge": DEFAULT_EDGE, "examples": False}
+        usual |= {"budget": data.budget}
+        settings = {
+            "dataset": data.name,
+            "method": "sandwich",
+            "seed": rival.seed,
+            "hints": "selected",
+            "rows": dict(zip(("training", "selection", "test"), rival.sizes, strict=True)),
+            "labels": list(LABEL_WORDS.get(data.name, data.task.labels)),
+            "task": {"metric": data.task.metric},
+        }
+        return rival.setup.job(
+            data.experiment,
+            METHOD_VERSION,
+            settings | choices,
+            self._compute,
+            rival.setup.inputs(lambda: rival.splits.fingerprint, **self._models),
+            # A test row may be sent with the tuned selector, the untuned one, and plainly.
+            Calls(min(rival.most_calls, MOST_CALLS), 3 * test),
+            {name: value for name, value in choices.items() if value != usual[name]},
+            {"dataset": data.name, "methods": "sandwich"},
+        )
+
+    @property
+    def _models(self) -> dict[str, str]:
+        writes = self.rival.task.kind != "choice"
+        return {"encoder": self.encoder} | (
+            {"edge": self.rival.edge or DEFAULT_EDGE} if writes else {}
+        )
+
+    def _compute(self) -> dict[str, Any]:
+        print(self.job().name, flush=True)
+        rival, setup, splits = self.rival, self.rival.setup, self.rival.splits
+        table, models = UsersTable(rival.data.name, rival.task), self._models
+        options = Options(
+            cloud=setup.cloud or setup.model(setup.usual_cloud, "cloud"),
+            base_url=setup.base_url,
+            hints="selected",
+            encoder=setup.model(self.encoder),
+            edge=setup.model(models["edge"]) if "edge" in models else None,
+            examples=self.examples,
+            seed=rival.seed,
+            budget=rival.most_calls,
+        )
+
+        def scored(given: Sequence[str | None]) -> dict[str, Any]:
+            answers, task = table.in_the_papers_words(given), rival.task
+            metrics = {task.metric: overall(task, splits.test, answers)}
+            return {"metrics": metrics, **row_scores(task, splits.test, answers)}
+
+        # It cross-validates, so it learns from the rows on which its rivals select.
+        plan = table.plan(splits.upper + splits.lower + splits.selection, options)
+        tested = tune_and_test(plan, table.unsolved(splits.test), scored, setup, rival.most_calls)
+        plain = tested.sandwich.consult(tested.views, tested.sandwich.hints(tested.views, None))
+        tested.results["controls"]["plain"] = scored([each.read for each in plain])
+        return tested.results | {"test_hashes": [row.hash for row in splits.test]}

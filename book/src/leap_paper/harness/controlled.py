@@ -1,0 +1,75 @@
+"""The sandwich of `leap tune` on test rows, with the controls that say what earns its gain."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from leap_core.agent.selected.edge import View
+from leap_core.agent.selected.sandwich import Policy, SelectedSandwich, Verdict
+from leap_core.seeds import derive_seed
+from leap_core.tasks.task import Row
+from leap_core.tuning.plan import Plan
+from leap_core.tuning.selected import train
+from leap_paper.harness.setup import Setup
+
+Scorer = Callable[[Sequence[str | None]], dict[str, Any]]  # from answers to a record's scores
+
+
+@dataclass(frozen=True)
+class Tested:
+    sandwich: SelectedSandwich
+    policy: Policy
+    views: list[View]
+    verdicts: list[Verdict]
+    results: dict[str, Any]  # for the record
+
+
+def tune_and_test(
+    plan: Plan, test: Sequence[Row], scored: Scorer, setup: Setup, budget: int
+) -> Tested:
+    meter = setup.meter()
+    with meter.within(budget):
+        trained = train(plan, meter, setup.place)
+    sandwich, tuning, tuning_calls = trained.sandwich, trained.tuning, meter.paid_calls
+    views = sandwich.edge.look(test)
+    verdicts = sandwich.run(views, tuning.policy)
+    test_calls = meter.paid_calls - tuning_calls
+    controls = {
+        "edge": [view.answer for view in views],
+        "cloud_where_sent": [v.exchange.read if v.exchange else v.answer for v in verdicts],
+        "shuffled_replies": _with_shuffled_replies(sandwich, verdicts, tuning.policy, plan.seed),
+        "untuned": [each.answer for each in sandwich.run(views, tuning.untuned)],
+    }
+    results = scored([each.answer for each in verdicts]) | {
+        "controls": {name: scored(answers) for name, answers in controls.items()},
+        "training_rows": len(plan.training),
+        "paid_calls": tuning_calls,
+        "test_calls": test_calls,
+        "usage": dict(meter.usage),
+        "policy": tuning.policy.stored(),
+        "untuned_policy": tuning.untuned.stored(),
+        "reason": tuning.reason,
+        "curve": tuning.curve,
+        "sent": [int(each.exchange is not None) for each in verdicts],
+        "confidence": thousandths(verdicts),
+        "edge_confidence": thousandths(views),
+    }
+    return Tested(sandwich, tuning.policy, views, verdicts, results)
+
+
+def thousandths(answered: Sequence[Verdict | View]) -> list[int]:
+    return [round(1000 * each.confidence) for each in answered]
+
+
+def _with_shuffled_replies(
+    sandwich: SelectedSandwich, verdicts: Sequence[Verdict], policy: Policy, seed: int
+) -> list[str | None]:
+    """Each row that was sent gets the reply to another, and the head stays as it is."""
+    sent = [each.exchange for each in verdicts if each.exchange]
+    order = random.Random(derive_seed(seed, "replies")).sample(sent, len(sent))
+    others = dict(zip(order, order[1:] + order[:1], strict=True))
+    views, hints = [each.view for each in sent], [each.hint for each in sent]
+    heard = sandwich.hear(views, hints, [others[each].reply for each in sent])
+    found = iter(sandwich.conclude(heard, policy))
+    return [(next(found) if each.exchange else each).answer for each in verdicts]
