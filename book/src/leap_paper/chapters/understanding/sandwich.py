@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from leap_core.agent.selected.hints import MOST_EXAMPLES
 from leap_core.agent.selected.sizes import MOST_CALLS
 from leap_core.agent.selected.training import METHOD_VERSION
 from leap_core.models.names import DEFAULT_EDGE, DEFAULT_ENCODER
@@ -14,6 +15,9 @@ from leap_paper.harness.controlled import tune_and_test
 from leap_paper.harness.measures import row_scores
 from leap_paper.harness.run import Run
 from leap_paper.records.job import Calls, Job
+
+# With at most four options the shortlist holds them all, so it tells nothing of the edge's.
+_WITHOUT_THE_EDGE = {"plain": None, "lettered": [0, -MOST_EXAMPLES, 0, 0, 0]}
 
 
 @dataclass(frozen=True)
@@ -42,8 +46,8 @@ class SelectedRun:
             settings | choices,
             self._compute,
             rival.setup.inputs(lambda: rival.splits.fingerprint, **self._models),
-            # A test row may be sent with the tuned selector, the untuned one, and plainly.
-            Calls(min(rival.most_calls, MOST_CALLS), 3 * test),
+            # A test row may also be sent with the untuned selector.
+            Calls(min(rival.most_calls, MOST_CALLS), (2 + len(_WITHOUT_THE_EDGE)) * test),
             {name: value for name, value in choices.items() if value != usual[name]},
             {"dataset": data.name, "methods": "sandwich"},
         )
@@ -78,6 +82,8 @@ class SelectedRun:
         # It cross-validates, so it learns from the rows on which its rivals select.
         plan = table.plan(splits.upper + splits.lower + splits.selection, options)
         tested = tune_and_test(plan, table.unsolved(splits.test), scored, setup, rival.most_calls)
-        plain = tested.sandwich.consult(tested.views, tested.sandwich.hints(tested.views, None))
-        tested.results["controls"]["plain"] = scored([each.read for each in plain])
+        sandwich, views = tested.sandwich, tested.views
+        for name, x in _WITHOUT_THE_EDGE.items():
+            heard = sandwich.consult(views, sandwich.hints(views, x))
+            tested.results["controls"][name] = scored([each.read for each in heard])
         return tested.results | {"test_hashes": [row.hash for row in splits.test]}
