@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import matplotlib.pyplot as plt
 import numpy as np
 
-from leap_paper.chapters.selected.standing import Standing
 from leap_paper.records.record import Record
+from leap_paper.report.halves import Standing
 
 
 def gain_against_share(found: Sequence[Standing]) -> None:

@@ -1,15 +1,16 @@
 """The tables and the sentences of the chapter on when the cloud pays."""
 
 from collections.abc import Iterable, Sequence
-from statistics import fmean
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from leap_paper.chapters.selected.experiment import SETS
-from leap_paper.chapters.selected.standing import Standing, standings
+from leap_paper.chapters.selected.standing import standings
 from leap_paper.records.record import Record
+from leap_paper.report import halves
+from leap_paper.report.halves import Standing
 from leap_paper.report.scores import Result, results_of
 
 HEADLINE_LEGEND = (
@@ -22,34 +23,11 @@ _SURE = 500  # thousandths
 
 
 def headline(records: Iterable[Record], generated: bool = False) -> pd.DataFrame:
-    def best(results: dict[str, Result]) -> str:
-        return f"{max(each.score for each in results.values()):.1f}" if results else "–"
-
-    return pd.DataFrame(
-        {
-            "set": each.title,
-            "best prompt": best(each.prompts),
-            "best local model": best(each.local),
-            "sandwich": f"{each.sandwich.score:.1f}",
-            "gain": each.gain.marked,
-            "rows sent": f"{each.share_sent:.0%}",
-        }
-        for each in _shown(records, generated)
-    )
+    return halves.headline(_shown(records, generated))
 
 
 def finding(records: Iterable[Record], generated: bool = False) -> str:
-    found, said = _shown(records, generated), []
-    for reading, opening in (
-        ("better", "The sandwich is clearly better than both of its halves on"),
-        ("no clear difference", "The sandwich cannot be told from its better half on"),
-        ("worse", "The sandwich is clearly worse than its better half on"),
-    ):
-        if own := [each for each in found if each.gain.reading == reading]:
-            named = [f"{e.title.replace(', ', ' with ')} ({e.gain.points:+.1f})" for e in own]
-            listed = " and ".join(filter(None, [", ".join(named[:-1]), named[-1]]))
-            said.append(f"{opening} {listed}.")
-    return " ".join([*said, "The figures are points of test accuracy."] if said else [])
+    return halves.finding(_shown(records, generated), "test accuracy")
 
 
 def scores(records: Iterable[Record]) -> pd.DataFrame:
@@ -73,40 +51,6 @@ def rivals(each: Standing) -> pd.DataFrame:
         }
         for name, result in results.items()
     )
-
-
-def controls(found: Sequence[Standing]) -> pd.DataFrame:
-    names = {
-        "shuffled_replies": "replies shuffled",
-        "cloud_where_sent": "no head",
-        "untuned": "selector untuned",
-    }
-    return pd.DataFrame(
-        {"set": each.title, "sandwich": each.sandwich.minus(each.control("edge")).marked}
-        | {
-            name: each.control(key).minus(each.control("edge")).marked
-            for key, name in names.items()
-        }
-        | {"ZoCP's part": each.sandwich.minus(each.control("untuned")).marked}
-        for each in found
-    )
-
-
-def runs(found: Sequence[Standing]) -> pd.DataFrame:
-    def line(title: str, record: Record) -> dict[str, object]:
-        results, edge = record.results, Result([record], "edge").score
-        is_moved = results["policy"]["x"] != results["untuned_policy"]["x"]
-        return {
-            "set": title,
-            "seed": record.settings["seed"],
-            "serves": results["policy"]["form"],
-            "selector": "tuned" if is_moved else "its start",
-            "over the edge": f"{Result([record]).score - edge:+.1f}",
-            "rows sent": f"{fmean(results['sent']):.0%}",
-            "tuning calls": results["paid_calls"],
-        }
-
-    return pd.DataFrame(line(e.title, record) for e in found for record in e.sandwich.records)
 
 
 def rows_sent(found: Sequence[Standing]) -> pd.DataFrame:
@@ -177,7 +121,7 @@ def traces(record: Record) -> pd.DataFrame:
 
 def _shown(records: Iterable[Record], generated: bool) -> list[Standing]:
     own = (record for record in records if record.settings.get("hints") == "selected")
-    return [each for each in standings(own) if generated or not SETS[each.dataset].is_generated]
+    return standings(r for r in own if generated or not SETS[r.settings["dataset"]].is_generated)
 
 
 def _joined(each: Standing, name: str, control: str | None = None) -> np.ndarray:
