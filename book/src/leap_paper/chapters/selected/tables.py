@@ -11,7 +11,7 @@ from leap_paper.chapters.selected.standing import standings
 from leap_paper.records.record import Record
 from leap_paper.report import halves
 from leap_paper.report.halves import Standing
-from leap_paper.report.scores import Result, results_of
+from leap_paper.report.scores import results_of
 
 HEADLINE_LEGEND = (
     "Test accuracy in percent, as the mean over seeds. The gain is over whichever local model or "
