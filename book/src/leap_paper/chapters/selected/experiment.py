@@ -27,6 +27,7 @@ METHODS: dict[str, Callable[[Case], dict[str, Any]]] = {
     "setfit": rivals.setfit,
 }
 _LOCAL = ("regression", "setfit")
+_WITH_SETFIT = {"smoke": (), "laptop": ("banking77",), "paper": ("banking77", "clinc150")}
 _SMOKE_BUDGET = 90
 _MOST_TEST_ROWS = 1000
 _FEWER_TEST_ROWS = {"manual": 100, "nearest": 250}  # at laptop scale, where there are many labels
@@ -77,12 +78,10 @@ def _usual(method: str, cases: list[Case], any_method: bool, any_seed: bool) -> 
     if method == "manual":  # it reads no training row
         return [replace(cases[0], seed=0, rows_a_label=data.sizes[0])]
     if method == "setfit" and any_method:
-        is_usual = cases[0].setup.scale == "paper" and not data.is_generated
+        is_usual = data.name in _WITH_SETFIT[cases[0].setup.scale]
         return [case for case in cases if case.rows_a_label == 3 and is_usual][:1]
     if method in ("nearest", "setfit") and any_seed:
         return [case for case in cases if case.seed == first]
-    if method == "sandwich" and any_seed and cases[0].setup.scale == "laptop":
-        return [case for case in cases if case.seed == first or case.rows_a_label != 10]
     return cases
 
 
