@@ -7,16 +7,19 @@ golden.json, from what this test prints.
 import json
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 import torch
 from sandwiches import SMALL, SPLITS, RuleCloud, build
 
 from leap_core.agent import recipe
+from leap_core.agent.selected.training import METHOD_VERSION as SELECTED_VERSION
 from leap_core.agent.training import Trainer
 from leap_paper.chapters.decomposition import experiment as decomposition
 from leap_paper.chapters.dialogue import experiment as dialogue
 from leap_paper.chapters.routing import experiment as routing
+from leap_paper.chapters.selected import experiment as selected
 from leap_paper.chapters.zocp import convergence
 from leap_paper.datasets import float_comparison
 from leap_paper.harness.run import Run
@@ -74,6 +77,13 @@ def test_a_routing_run():
     results = routing.jobs(RuleSetup("smoke"), None, 0)[0].compute()
     guesses = results["learned"][:12:6] + results["advised"][:12:6]
     check("routing", routing.METHOD_VERSION, [*guesses, results["paid_calls"]])
+
+
+def test_a_run_with_selected_hints():
+    results = selected.jobs(RuleSetup("smoke"), "feedback", "sandwich", seeds=0)[0].compute()
+    found = [results["paid_calls"], fmean(results["edge_confidence"]), results["curve"][0]["loss"]]
+    found += results["policy"]["y"][:2]
+    check("selected", SELECTED_VERSION, found)
 
 
 def test_the_generated_rows():
