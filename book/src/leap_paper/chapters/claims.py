@@ -4,10 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from leap_core.tasks.intervals import paired_interval
 from leap_paper.baselines.methods import PROMPTS
+from leap_paper.chapters import standalone
 from leap_paper.chapters.decomposition.tables import step_gains
 from leap_paper.chapters.routing.experiment import TARGET_SHARE
 from leap_paper.chapters.routing.sweep import SHIPPED, Sweep
+from leap_paper.chapters.standalone import CLOUD, EDGE, SANDWICH
 from leap_paper.records.record import Record
 from leap_paper.report import across_sets
 from leap_paper.report.scores import Difference, by_method
@@ -16,6 +19,7 @@ from leap_paper.report.wording import score_line, tally, where
 Verdict = Literal["holds", "does not hold", "cannot tell"]
 _NOT_RUN = "The methods that it compares were not run here."
 _SLIGHT = 2.0  # points of accuracy that we would still call "about the same"
+_LARGE = 20.0  # points that a model must lose before we say that it needs its cloud
 
 
 @dataclass(frozen=True)
@@ -56,10 +60,14 @@ def decomposition(records: Sequence[Record]) -> list[Claim]:
     ]
 
 
-def tool_use(records: Sequence[Record]) -> list[Claim]:
+def tool_use(records: Sequence[Record], alone: Sequence[Record] = ()) -> list[Claim]:
+    """`alone` has the record of the sandwich whose cloud was taken away, if that was run."""
     cloud = across_sets.gaps(records, ["manual"])
     edge = across_sets.gaps(records, ["edge-only"])
     ours = f" Against an edge model that never had a cloud, it is {tally(edge)}." if edge else ""
+    lost = [
+        standalone.result(each, SANDWICH).minus(standalone.result(each, EDGE)) for each in alone
+    ]
     return [
         _judged(
             "Sandwiched Tuning beats Cloud-Only (with its models, by 33.8% on average)",
@@ -67,18 +75,26 @@ def tool_use(records: Sequence[Record]) -> list[Claim]:
             cloud,
             lambda: f"The sandwich is {tally(cloud)}.",
         ),
-        Claim(
+        _judged(
             "the tuned edge still needs the cloud: on Float-Arithmetic it scores 9.5% without it, "
             "and 79.5% with it",
-            "cannot tell",
-            f"We did not take the cloud away from a sandwich after tuning.{ours}",
+            _of_a_large_loss,
+            {"Float-Arithmetic": lost[0]} if lost else {},
+            lambda: f"Its cloud is worth {lost[0]} points to our tuned sandwich.{ours}",
         ),
     ]
 
 
-def latency() -> list[Claim]:
+def latency(alone: Sequence[Record] = ()) -> list[Claim]:
     text = "on Float-Arithmetic the sandwich answers faster than Cloud-Only"
-    return [Claim(text, "cannot tell", "No record times single questions of that set.")]
+    if not alone:
+        return [Claim(text, "cannot tell", _NOT_RUN)]
+    cloud, ours = (standalone.milliseconds(alone[0], name) for name in (CLOUD, SANDWICH))
+    saved = Difference(cloud.mean() - ours.mean(), *paired_interval(cloud, ours))
+    times = (
+        f"The sandwich takes {ours.mean():.0f} ms a question, and Cloud-Only {cloud.mean():.0f}."
+    )
+    return [Claim(text, of_every({"Float-Arithmetic": saved}), times)]
 
 
 def dialogue(records: Sequence[Record]) -> list[Claim]:
@@ -145,6 +161,12 @@ def routing(sweep: Sweep) -> list[Claim]:
             "with the cloud alone.",
         )
     ]
+
+
+def _of_a_large_loss(gaps: Mapping[str, Difference]) -> Verdict:
+    if any(gap.high < _LARGE for gap in gaps.values()):
+        return "does not hold"
+    return "holds" if gaps and all(gap.low > _LARGE for gap in gaps.values()) else "cannot tell"
 
 
 def _judged(

@@ -1,9 +1,9 @@
 """The first page's map: where each table and figure of the paper is rerun, and with what result."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from leap_paper.baselines.methods import METHODS
-from leap_paper.chapters import claims
+from leap_paper.chapters import claims, standalone
 from leap_paper.chapters.routing.experiment import DELAY_MS
 from leap_paper.chapters.routing.sweep import Sweep
 from leap_paper.records.record import Record
@@ -12,6 +12,7 @@ from leap_paper.report import wording
 from leap_paper.report.scores import by_dataset, by_method
 
 HEAD = ("In the paper", "Its claim, at our scale", "Command", "Run time")
+_Judge = Callable[[Sequence[Record]], list[claims.Claim]]
 _ELSEWHERE = {name for name, method in METHODS.items() if method.shown_on == "variants"}
 
 
@@ -27,10 +28,10 @@ def main_records(records: Sequence[Record], experiment: str) -> list[Record]:
 
 def experiment_lines(records: Sequence[Record]) -> list[tuple[str, ...]]:
     """Where a table has several claims, the verdict is on its first."""
-    items = [
+    items: list[tuple[str, str, str, _Judge]] = [
         ("Table 1", "decomposition", "decomposition", claims.decomposition),
         ("Table 2", "tool use", "tools", claims.tool_use),
-        ("Table 3", "latency", "tools", None),
+        ("Table 3", "latency", "tools", claims.latency),
         ("Table 4", "dialogue", "dialogue", claims.dialogue),
         ("Table 5", "understanding", "nlu", claims.understanding),
         ("Table 6", "ablation", "nlu", claims.ablation),
@@ -39,8 +40,9 @@ def experiment_lines(records: Sequence[Record]) -> list[tuple[str, ...]]:
     lines: list[tuple[str, ...]] = []
     for item, subject, chapter, judge in items:
         anchor = f"{item} {subject}".lower().replace(" ", "-")
-        link, own = f"[{item}, {subject}]({chapter}.ipynb#{anchor})", main_records(records, chapter)
-        if not (judge and own):
+        link = f"[{item}, {subject}]({chapter}.ipynb#{anchor})"
+        own = main_records(records, standalone.EXPERIMENT if item == "Table 3" else chapter)
+        if not own:
             lines.append((link, "not run", "–", "–"))
             continue
         verdict = f"{judge(own)[0].verdict} ({wording.seeds(_repeats(own, item))})"

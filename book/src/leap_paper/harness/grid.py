@@ -12,6 +12,7 @@ from leap_paper.datasets.dataset import Dataset
 from leap_paper.harness.parameters import choices, integer, seed_list
 from leap_paper.harness.run import Run
 from leap_paper.harness.setup import Setup
+from leap_paper.records.job import Job
 from leap_paper.records.record import Record
 from leap_paper.records.store import find, obtain_available
 
@@ -56,15 +57,15 @@ def plan(
     return sorted(runs, key=lambda run: run.seed)
 
 
-def run_all(runs: list[Run], recompute: object = False) -> list[Record]:
-    """Say what the runs will cost, then load or make the record of each that can be had."""
+def run_all(runs: list[Run], recompute: object = False, also: Sequence[Job] = ()) -> list[Record]:
+    """Say what the runs and `also` will cost, then load or make each record that can be had."""
     for run in runs:
         package = run.method.package
         if package and not importlib.util.find_spec(package) and not find(run.job(), recompute):
             raise LeapError(
                 f'The method {run.method.name} needs its package: pip install ".[{package}]"'
             )
-    return obtain_available([run.job() for run in runs], recompute)
+    return obtain_available([*(run.job() for run in runs), *also], recompute)
 
 
 def checked(

@@ -1,0 +1,76 @@
+import pytest
+
+from leap_core.tasks.task import Row
+from leap_paper.chapters.understanding import experiment, tables
+from leap_paper.chapters.understanding.as_a_user import LABEL_WORDS, UsersTable
+from leap_paper.datasets.catalogue import DATASETS
+from leap_paper.harness.run import Run
+from leap_paper.harness.setup import Setup
+from leap_paper.records.record import Record
+
+
+def record(dataset, method, right, seed=0, **more):
+    settings = {"dataset": dataset, "method": method, "seed": seed, "variant": "main"}
+    results = {"test_scores": [int(row < right) for row in range(200)], **more}
+    return Record("understanding", 1, settings | {"task": {"metric": "accuracy"}}, {}, results, {})
+
+
+def sandwich(dataset, right, edge, plain, lettered=0):
+    scores = {"edge": edge, "plain": plain, "lettered": lettered}
+    controls = {name: record(dataset, name, count).results for name, count in scores.items()}
+    return record(dataset, "sandwich", right, controls=controls, sent=[1] * 200)
+
+
+@pytest.mark.parametrize("name", LABEL_WORDS)
+def test_the_words_of_a_label_map_back_to_it(name):
+    task = DATASETS[name].task
+    assert list(task.labels) == ["no", "yes"]
+    no, yes = LABEL_WORDS[name]
+    assert UsersTable(name, task).in_the_papers_words([yes, None, no]) == ["yes", None, "no"]
+
+
+def test_a_test_row_reaches_the_sandwich_without_its_answer():
+    table = UsersTable("sst2", DATASETS["sst2"].task)
+    (unsolved,) = table.unsolved([Row({"sentence": "A fine film."}, "positive")])
+    assert list(unsolved.fields.values()) == ["A fine film."] and not unsolved.answer
+
+
+def test_tuning_gets_the_rows_of_its_rivals_and_no_test_row(monkeypatch):
+    class Planned(Exception):
+        pass
+
+    def stop(self, rows, options):
+        raise Planned(rows)
+
+    monkeypatch.setattr(UsersTable, "plan", stop)
+    with pytest.raises(Planned) as planned:
+        experiment.jobs("sst2", "sandwich", "smoke")[0].compute()
+    splits = Run.named("sst2", "manual", setup=Setup("smoke")).splits
+    learnt = {row.hash for row in planned.value.args[0]}
+    assert learnt == {row.hash for row in splits.upper + splits.lower + splits.selection}
+    assert learnt.isdisjoint(row.hash for row in splits.test)
+
+
+def test_a_missed_target_names_its_sets():
+    records = [
+        sandwich("sst2", 180, edge=150, plain=170),
+        sandwich("copa", 150, edge=100, plain=120, lettered=180),
+        sandwich("wic", 120, edge=100, plain=110),
+        record("wic", "edge-only", 124),
+    ]
+    missed = tables.targets(tables.standings(records))
+    assert missed["holds on"].tolist() == ["1 of 3", "1 of 3"]
+    assert all("COPA" in sets and "WiC" in sets for sets in missed["not on"])
+
+
+def test_a_baseline_of_the_papers_counts_once_it_was_run():
+    records = [sandwich("sst2", 180, edge=150, plain=170), record("sst2", "icl", 195)]
+    (found,) = tables.standings(records)
+    assert found.better_half == "icl" and found.gain.points == -7.5
+    assert tables.targets([found])["holds on"].tolist()[-1] == "0 of 1"
+
+
+def test_a_local_rival_keeps_to_the_seeds_of_the_sandwich():
+    records = [sandwich("sst2", 180, edge=150, plain=170)]
+    records += [record("sst2", "edge-only", 160), record("sst2", "edge-only", 200, seed=1)]
+    assert tables.scores(records)["tuned edge model"][0] == "80.0"
