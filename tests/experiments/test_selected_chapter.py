@@ -1,11 +1,14 @@
+import sys
 from collections import Counter
 
 import pytest
 
 from leap_core import InputError
-from leap_paper.chapters.selected import tables
+from leap_paper.chapters.selected import experiment, tables
 from leap_paper.chapters.selected.standing import standings
 from leap_paper.datasets import feedback
+from leap_paper.harness.setup import Setup
+from leap_paper.records import store
 from leap_paper.records.record import Record
 
 
@@ -45,3 +48,11 @@ def test_a_smaller_draw_lies_within_a_larger_one():
     assert all(row in large for row in small) and small != feedback.DATASET.training(2, seed=2)
     with pytest.raises(InputError, match="a label with 8 rows, not 9"):
         feedback.DATASET.training(9, seed=0)
+
+
+def test_without_its_extra_only_setfit_is_left_out(monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("LEAP_RUNS_DIR", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "setfit", None)
+    jobs = experiment.jobs(Setup("smoke"), "feedback", "setfit,regression", seeds=0)
+    (made,) = store.obtain_available(jobs, "resume")
+    assert made.settings["method"] == "regression" and ".[setfit]" in capsys.readouterr().out

@@ -1,11 +1,13 @@
 """The chapter's jobs: a method on a data set, with so many rows a label, for one seed."""
 
+import importlib.util
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from leap_core.agent.selected.sizes import MOST_CALLS
 from leap_core.agent.selected.training import METHOD_VERSION
+from leap_core.errors import Unavailable
 from leap_core.models.names import DEFAULT_EDGE, DEFAULT_ENCODER
 from leap_paper.chapters.selected import rivals
 from leap_paper.chapters.selected.case import BUDGET, Case
@@ -27,7 +29,7 @@ METHODS: dict[str, Callable[[Case], dict[str, Any]]] = {
     "setfit": rivals.setfit,
 }
 _LOCAL = ("regression", "setfit")
-_WITH_SETFIT = {"smoke": (), "laptop": ("banking77",), "paper": ("banking77", "clinc150")}
+_WITH_SETFIT = ("banking77", "clinc150")
 _SMOKE_BUDGET = 90
 _MOST_TEST_ROWS = 1000
 _FEWER_TEST_ROWS = {"manual": 100, "nearest": 250}  # at laptop scale, where there are many labels
@@ -78,7 +80,7 @@ def _usual(method: str, cases: list[Case], any_method: bool, any_seed: bool) -> 
     if method == "manual":  # it reads no training row
         return [replace(cases[0], seed=0, rows_a_label=data.sizes[0])]
     if method == "setfit" and any_method:
-        is_usual = data.name in _WITH_SETFIT[cases[0].setup.scale]
+        is_usual = data.name in _WITH_SETFIT and cases[0].setup.scale != "smoke"
         return [case for case in cases if case.rows_a_label == 3 and is_usual][:1]
     if method in ("nearest", "setfit") and any_seed:
         return [case for case in cases if case.seed == first]
@@ -101,6 +103,12 @@ def _job(method: str, case: Case) -> Job:
         print(f"{data.name}, {method}, seed {case.seed}", flush=True)
         return {"paid_calls": 0, "test_calls": 0} | METHODS[method](case)
 
+    def rows() -> str:
+        # Before any job runs, so that a missing extra leaves out only its own runs.
+        if method == "setfit" and not importlib.util.find_spec("setfit"):
+            raise Unavailable('SetFit is optional: pip install ".[setfit]"')
+        return case.plan.splits.fingerprint
+
     tuning = min(case.budget, MOST_CALLS) * is_ours
     # The sandwich's test rows may also be sent with the untuned selector.
     testing = 0 if method in _LOCAL else (case.test_rows or _MOST_TEST_ROWS) * (1 + is_ours)
@@ -109,7 +117,7 @@ def _job(method: str, case: Case) -> Job:
         METHOD_VERSION if is_ours else RIVALS_VERSION,
         settings | ({"budget": case.budget} if is_ours else {}),
         compute,
-        setup.inputs(lambda: case.plan.splits.fingerprint, **models),
+        setup.inputs(rows, **models),
         Calls(tuning, testing),
         departures,
         {"dataset": data.name, "methods": method},

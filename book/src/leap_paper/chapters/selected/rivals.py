@@ -12,7 +12,6 @@ from leap_core.agent.selected.hints import Evidence, Selector, example, spoken
 from leap_core.agent.selected.library import text_of
 from leap_core.agent.tools import answer_of
 from leap_core.cloud.interface import Request
-from leap_core.errors import Unavailable
 from leap_core.models.embeddings import Embedder
 from leap_core.models.language_model import mixed_precision
 from leap_core.models.loading import model_folder
@@ -59,11 +58,9 @@ def regression(case: Case) -> dict[str, Any]:
 
 def setfit(case: Case) -> dict[str, Any]:
     """SetFit itself (Tunstall et al., 2022), which fine-tunes the same encoder on pairs of rows."""
-    try:
-        from datasets import Dataset
-        from setfit import SetFitModel, Trainer, TrainingArguments
-    except ImportError as error:
-        raise Unavailable('SetFit is optional: pip install ".[setfit]"') from error
+    from datasets import Dataset
+    from setfit import SetFitModel, Trainer, TrainingArguments
+
     texts, labels = _with_names(case)
     model = SetFitModel.from_pretrained(
         str(model_folder(case.plan.encoder)),
