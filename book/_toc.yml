@@ -14,6 +14,7 @@ parts:
   - caption: The paper, rerun
     chapters:
       - file: protocol
+      - file: understanding
       - file: nlu
       - file: variants
       - file: dialogue

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
-from leap_paper.chapters import cut_check, ticket_case
+from leap_paper.chapters import cut_check, standalone, ticket_case
 from leap_paper.chapters.decomposition import experiment as decomposition
 from leap_paper.chapters.dialogue import experiment as dialogue
 from leap_paper.chapters.questions import experiment as questions
 from leap_paper.chapters.routing import experiment as routing
 from leap_paper.chapters.selected import experiment as selected
 from leap_paper.chapters.speed import suite
+from leap_paper.chapters.understanding import experiment as understanding
 from leap_paper.chapters.variants import experiment as variants
 from leap_paper.chapters.zocp import comparison, convergence, departures, real_hints, rescaled
 from leap_paper.harness import grid
@@ -18,7 +19,9 @@ from leap_paper.records.job import Job
 CHAPTERS: dict[str, Callable[[Setup], list[Job]]] = {
     "nlu": lambda setup: [run.job() for run in grid.plan("nlu", device=setup.device)],
     "tools": lambda setup: [run.job() for run in grid.plan("tools", device=setup.device)],
+    "standalone": lambda setup: standalone.jobs(grid.plan("tools", device=setup.device)),
     "selected": selected.book_jobs,
+    "understanding": lambda setup: understanding.jobs(device=setup.device),
     "variants": variants.book_jobs,
     "dialogue": dialogue.jobs,
     "decomposition": decomposition.jobs,

@@ -1,0 +1,147 @@
+"""The chapter's records by data set, and its tables."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import pandas as pd
+
+from leap_paper.baselines.methods import PROMPTS
+from leap_paper.chapters.understanding.experiment import EXPERIMENT, LOCAL, SETS, WRITTEN
+from leap_paper.datasets.catalogue import DATASETS
+from leap_paper.records.record import Record
+from leap_paper.report.across_sets import METRIC_NAMES
+from leap_paper.report.halves import Standing
+from leap_paper.report.scores import Difference, Result, by_dataset, by_method
+from leap_paper.report.wording import listed, score_line, where
+
+HEADLINE_LEGEND = (
+    "Test scores in percent: macro-F1 on Tweets_Hate and Wiki_Toxic, token F1 on SQuAD and DROP, "
+    "and otherwise accuracy. The gain is over whichever prompt or local model comes closest, with "
+    "its 95% interval. ▲ and ▼ mark an interval that lies wholly above or below 0."
+)
+LEADS_LEGEND = (
+    "Each lead is over the rival of that kind that comes closest on the test rows, and has its 95% "
+    "interval."
+)
+NAMES = {
+    "manual": "Manual",
+    "cot": "Zero-shot CoT",
+    "icl": "Random ICL",
+    "opro": "OPRO",
+    "plain": "plain prompt",
+    "lettered": "lettered prompt",
+    "sandwich": "sandwich",
+    WRITTEN: WRITTEN,
+    "edge": "its edge alone",
+    "edge-only": "tuned edge model",
+    "majority": "commonest answer",
+}
+_FORMS = {"cloud": "the cloud alone", "edge": "the edge alone", "sandwich": "the sandwich"}
+_OUR_PROMPTS = ("plain", "lettered")
+_SLIGHT = 2.0  # points
+
+
+def of_the_book(records: Sequence[Record]) -> list[Record]:
+    """From all the book's records, those that the chapter shows."""
+    return [
+        record
+        for record in records
+        if record.settings.get("variant") == "main"
+        and (record.experiment == EXPERIMENT or record.settings.get("method") in LOCAL)
+    ]
+
+
+def results(records: Sequence[Record]) -> dict[str, dict[str, Result]]:
+    """By title and method. A seed draws the training rows, so rivals keep to the sandwich's."""
+    grouped, found = by_dataset(records), {}
+    for name in filter(grouped.__contains__, SETS):
+        own = by_method(grouped[name])
+        if sandwich := own.get("sandwich"):
+            shared = {method: each.on_the_seeds_of(sandwich) for method, each in own.items()}
+            own |= {method: each for method, each in shared.items() if each.records}
+            controls = ("edge", "plain") + ("lettered",) * (DATASETS[name].task.kind == "choice")
+            own |= {control: Result(sandwich.records, control) for control in controls}
+        found[DATASETS[name].title] = own
+    return found
+
+
+def standings(records: Sequence[Record]) -> list[Standing]:
+    def among(own: dict[str, Result], *methods: str) -> dict[str, Result]:
+        return {method: own[method] for method in methods if method in own}
+
+    return [
+        Standing(
+            title, own["sandwich"], among(own, "edge", *LOCAL), among(own, *_OUR_PROMPTS, *PROMPTS)
+        )
+        for title, own in results(records).items()
+        if "sandwich" in own
+    ]
+
+
+def finding(found: Sequence[Standing]) -> str:
+    if not found:
+        return ""
+    served = Counter(r.results["policy"]["form"] for each in found for r in each.sandwich.records)
+    forms = listed(f"{name} in {served[form]}" for form, name in _FORMS.items() if served[form])
+    local = {each.title: each.lead(each.closest(list(each.local))) for each in found}
+    gains = {each.title: each.gain for each in found}
+    return (
+        f"Against the best local model, `leap tune` has {score_line(local)}, and against the better of its "
+        f"two halves {score_line(gains)}. Counted in runs, it chose to serve {forms}."
+    )
+
+
+def scores(records: Sequence[Record]) -> pd.DataFrame:
+    lines = pd.DataFrame(
+        {"set": title, "metric": METRIC_NAMES[next(iter(own.values())).metric]}
+        | {name: f"{own[method].score:.1f}" for method, name in NAMES.items() if method in own}
+        for title, own in results(records).items()
+    )
+    order = [name for name in ("set", "metric", *NAMES.values()) if name in lines]
+    return lines[order].fillna("–")
+
+
+def over_the_baselines(found: Sequence[Standing]) -> dict[str, Difference]:
+    """By title: the lead over the best of the paper's baselines, where any was run."""
+    return {
+        each.title: each.lead(each.closest(ran))
+        for each in found
+        if (ran := [name for name in PROMPTS if name in each.prompts])
+    }
+
+
+def leads(found: Sequence[Standing]) -> pd.DataFrame:
+    def ours(each: Standing) -> list[str]:
+        return [name for name in _OUR_PROMPTS if name in each.prompts]
+
+    papers = over_the_baselines(found)
+    lines = pd.DataFrame(
+        {
+            "set": each.title,
+            "our better prompt": each.lead(each.closest(ours(each))).marked,
+            "the best local model": each.lead(each.closest(list(each.local))).marked,
+        }
+        | ({"the paper's baselines": papers[each.title].marked} if each.title in papers else {})
+        for each in found
+    )
+    return lines.fillna("–")
+
+
+def targets(found: Sequence[Standing]) -> pd.DataFrame:
+    gains, papers = {each.title: each.gain for each in found}, over_the_baselines(found)
+    missed = {
+        "never clearly below either half": (where(gains, "worse"), len(gains)),
+        f"never {_SLIGHT:g} points or more below either half": (
+            [title for title, gain in gains.items() if gain.points <= -_SLIGHT],
+            len(gains),
+        ),
+        "above those of the paper's baselines that were run, on 7 of 11": (
+            [title for title, lead in papers.items() if lead.points <= 0],
+            len(papers),
+        ),
+    }
+    return pd.DataFrame(
+        {"aim": aim, "holds on": f"{count - len(sets)} of {count}", "not on": listed(sets, "–")}
+        for aim, (sets, count) in missed.items()
+        if count
+    )
