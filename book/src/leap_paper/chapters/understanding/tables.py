@@ -86,8 +86,8 @@ def finding(found: Sequence[Standing]) -> str:
     local = {each.title: each.lead(each.closest(list(each.local))) for each in found}
     gains = {each.title: each.gain for each in found}
     return (
-        f"Against the best local model, `leap tune` has {score_line(local)}, and against the better of its "
-        f"two halves {score_line(gains)}. Counted in runs, it chose to serve {forms}."
+        f"Against the best local model, `leap tune` has {score_line(local)}, and against the "
+        f"better of its two halves {score_line(gains)}. Of its runs, it serves {forms}."
     )
 
 
