@@ -12,7 +12,7 @@ from leap_paper.records.record import Record
 from leap_paper.report.across_sets import METRIC_NAMES
 from leap_paper.report.halves import Standing
 from leap_paper.report.scores import Difference, Result, by_dataset, by_method
-from leap_paper.report.wording import listed, score_line, where
+from leap_paper.report.wording import counted, listed, score_line, where
 
 HEADLINE_LEGEND = (
     "Test scores in percent: macro-F1 on Tweets_Hate and Wiki_Toxic, token F1 on SQuAD and DROP, "
@@ -82,12 +82,14 @@ def finding(found: Sequence[Standing]) -> str:
     if not found:
         return ""
     served = Counter(r.results["policy"]["form"] for each in found for r in each.sandwich.records)
-    forms = listed(f"{name} in {served[form]}" for form, name in _FORMS.items() if served[form])
+    forms = listed(
+        f"{name} in {counted(served[form], 'run')}" for form, name in _FORMS.items() if served[form]
+    )
     local = {each.title: each.lead(each.closest(list(each.local))) for each in found}
     gains = {each.title: each.gain for each in found}
     return (
         f"Against the best local model, `leap tune` has {score_line(local)}, and against the "
-        f"better of its two halves {score_line(gains)}. Of its runs, it serves {forms}."
+        f"better of its two halves {score_line(gains)}. It serves {forms}."
     )
 
 
