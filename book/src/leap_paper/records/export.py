@@ -24,15 +24,16 @@ def write_csv(records: Iterable[Record], file: TextIO) -> None:
 
 def _lines(record: Record) -> Iterator[dict[str, Any]]:
     settings, results = record.settings, record.results
-    recipe = settings["recipe"] or {}
+    recipe = settings.get("recipe") or {}
     tunes_hints = recipe.get("train_hints")
     for metric, value in results["metrics"].items():
         yield {
             "experiment": record.experiment,
-            **{k: settings[k] for k in ("dataset", "method", "variant", "seed", "cloud", "edge")},
+            **{k: settings[k] for k in ("dataset", "method", "variant", "seed", "cloud")},
+            "edge": settings.get("edge", settings.get("encoder")),
             "estimator": recipe["estimator"] if tunes_hints else "none",
             "signal": recipe["signal"] if tunes_hints else "text",
-            "template": settings["template"],
+            "template": settings.get("template", settings.get("hints")),
             "metric": metric,
             "headline": settings["task"]["metric"],
             "value": round(value, 6),
