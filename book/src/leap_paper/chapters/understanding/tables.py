@@ -16,12 +16,13 @@ from leap_paper.report.wording import counted, listed, score_line, where
 
 HEADLINE_LEGEND = (
     "Test scores in percent: macro-F1 on Tweets_Hate and Wiki_Toxic, token F1 on SQuAD and DROP, "
-    "and otherwise accuracy. The gain is over whichever prompt or local model comes closest, with "
-    "its 95% interval. ▲ and ▼ mark an interval that lies wholly above or below 0."
+    "and otherwise accuracy. The sandwich's score is that of whatever tuning chose to serve. The "
+    "gain is over whichever prompt or local model comes closest, with its 95% interval. ▲ and ▼ "
+    "mark an interval that lies wholly above or below 0."
 )
 LEADS_LEGEND = (
     "Each lead is over the rival of that kind that comes closest on the test rows, and has its 95% "
-    "interval."
+    "interval. Of the paper's baselines, only those in the table above were run."
 )
 NAMES = {
     "manual": "Manual",
