@@ -81,9 +81,11 @@ def _usual(method: str, cases: list[Case], any_method: bool, any_seed: bool) -> 
         return [replace(cases[0], seed=0, rows_a_label=data.sizes[0])]
     if method == "setfit" and any_method:
         is_usual = data.name in _WITH_SETFIT and cases[0].setup.scale != "smoke"
-        return [case for case in cases if case.rows_a_label == 3 and is_usual][:1]
+        return [c for c in cases if c.rows_a_label in (1, 3) and c.seed == first and is_usual]
     if method in ("nearest", "setfit") and any_seed:
         return [case for case in cases if case.seed == first]
+    if any_seed and cases[0].setup.scale == "laptop":
+        return [case for case in cases if case.seed == first or case.rows_a_label != 1]
     return cases
 
 
