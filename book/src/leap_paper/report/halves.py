@@ -43,6 +43,9 @@ class Standing:
         """On the test rows, which is the hardest choice for us."""
         return min(rivals, key=lambda name: self._met(name).score - self._rival(name).score)
 
+    def over_the_closest(self, rivals: Sequence[str]) -> Difference:
+        return self.lead(self.closest(rivals))
+
     def control(self, name: str) -> Result:
         return Result(self.sandwich.records, name)
 

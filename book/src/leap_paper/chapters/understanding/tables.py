@@ -86,7 +86,7 @@ def finding(found: Sequence[Standing]) -> str:
     forms = listed(
         f"{name} in {counted(served[form], 'run')}" for form, name in _FORMS.items() if served[form]
     )
-    local = {each.title: each.lead(each.closest(list(each.local))) for each in found}
+    local = {each.title: each.over_the_closest(list(each.local)) for each in found}
     gains = {each.title: each.gain for each in found}
     return (
         f"Against the best local model, `leap tune` has {score_line(local)}, and against the "
@@ -107,7 +107,7 @@ def scores(records: Sequence[Record]) -> pd.DataFrame:
 def over_the_baselines(found: Sequence[Standing]) -> dict[str, Difference]:
     """By title: the lead over the best of the paper's baselines, where any was run."""
     return {
-        each.title: each.lead(each.closest(ran))
+        each.title: each.over_the_closest(ran)
         for each in found
         if (ran := [name for name in PROMPTS if name in each.prompts])
     }
@@ -121,8 +121,8 @@ def leads(found: Sequence[Standing]) -> pd.DataFrame:
     lines = pd.DataFrame(
         {
             "set": each.title,
-            "our better prompt": each.lead(each.closest(ours(each))).marked,
-            "the best local model": each.lead(each.closest(list(each.local))).marked,
+            "our better prompt": each.over_the_closest(ours(each)).marked,
+            "the best local model": each.over_the_closest(list(each.local)).marked,
         }
         | ({"the paper's baselines": papers[each.title].marked} if each.title in papers else {})
         for each in found
