@@ -1,5 +1,6 @@
 import pytest
 
+from leap_core.cloud.interface import Reply
 from leap_core.tasks.task import Row
 from leap_paper.chapters.understanding import experiment, tables
 from leap_paper.chapters.understanding.as_a_user import LABEL_WORDS, UsersTable
@@ -74,3 +75,23 @@ def test_a_local_rival_keeps_to_the_seeds_of_the_sandwich():
     records = [sandwich("sst2", 180, edge=150, plain=170)]
     records += [record("sst2", "edge-only", 160), record("sst2", "edge-only", 200, seed=1)]
     assert tables.scores(records)["tuned edge model"][0] == "80.0"
+
+
+@pytest.mark.parametrize("name", ["sst2", "copa"])
+def test_a_baseline_answers_an_unreadable_reply_as_the_commonest_answer_does(name):
+    def answers(method, text):
+        run = Run(DATASETS[name], experiment.RIVALS[method], setup=Setup("smoke"))
+        tuned, rows = run.tune(), run.splits.test
+        replies = [Reply(text)] * len(rows) if text else tuned.sandwich.replies(rows, [])
+        return [
+            t.answer for t in tuned.sandwich.conclude(rows, [""] * len(rows), replies, tuned.state)
+        ]
+
+    commonest = answers("majority", "")
+    assert answers("icl", "?") == commonest and None not in commonest
+
+
+def test_a_fixed_prompt_pays_for_no_selection_row():
+    (job,) = experiment.jobs("sst2", "cot", "smoke")
+    results = job.compute()
+    assert results["paid_calls"] == 0 < results["test_calls"]

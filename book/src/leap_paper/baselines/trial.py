@@ -59,9 +59,11 @@ class Outcome:
 def untrained(
     trial: Trial, sandwich: Sandwich, state: State | None = None, **notes: Any
 ) -> Outcome:
-    """For a method with no learning curve: its one point on the selection rows."""
+    """For a method with no learning curve: its one point on the selection rows, if it has any."""
     task, rows, meter = sandwich.task, trial.selection, sandwich.meter
     state = state or sandwich.untuned()
+    if not rows:
+        return Outcome(sandwich, state, [], notes=notes)
     traces = sandwich.run(rows, state)
     point = Point(
         round=0,

@@ -5,6 +5,7 @@ from typing import Any
 
 from leap_core.models.names import DEFAULT_ENCODER, SELECTING_CLOUD
 from leap_paper.baselines import methods as baselines
+from leap_paper.chapters.understanding.rivals import with_a_fallback
 from leap_paper.chapters.understanding.sandwich import SelectedRun
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.harness import grid
@@ -16,7 +17,8 @@ EXPERIMENT = "understanding"
 SETS = [name for name, data in DATASETS.items() if data.experiment == "nlu"]
 WRITTEN = "sandwich-written"
 LOCAL = ("edge-only", "majority")
-RIVALS = {name: baselines.METHODS[name] for name in (*baselines.PROMPTS, *LOCAL)}
+RIVALS = {name: with_a_fallback(baselines.METHODS[name]) for name in baselines.PROMPTS}
+RIVALS |= {name: baselines.METHODS[name] for name in LOCAL}
 RIVALS[WRITTEN] = replace(baselines.METHODS["sandwich"], name=WRITTEN)
 METHODS = ("sandwich", *RIVALS)
 _COMMITTED = ("sandwich", "manual", *LOCAL)
