@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -14,12 +15,13 @@ from leap_core.agent.sandwich import Sandwich, Trace
 from leap_core.cloud.interface import Request
 from leap_core.models.embeddings import DEFAULT_EMBEDDER
 from leap_core.models.loading import model_folder
-from leap_core.models.names import DEFAULT_EDGE
+from leap_core.models.names import DEFAULT_EDGE, SELECTING_CLOUD
 from leap_core.storage import digest
 from leap_core.tasks.metrics import exact_match
 from leap_core.tasks.task import Row, Splits
 from leap_paper.chapters.routing.second_opinion import dissents, nearest_options
 from leap_paper.datasets.catalogue import DATASETS
+from leap_paper.harness.parameters import seed_list
 from leap_paper.harness.setup import Setup
 from leap_paper.records.job import Calls, Job
 from leap_paper.records.spending import Spent, count
@@ -34,13 +36,15 @@ _TIMED = {"smoke": 2, "laptop": 25, "paper": 100}
 
 
 def jobs(setup: Setup, edge: str | None = None, seeds: object = None) -> list[Job]:
+    setup = replace(setup, usual_cloud=SELECTING_CLOUD)
     return [
         _job(setup, edge, "router", seed, partial(_route, setup, edge, seed))
-        for seed in setup.seeds(seeds)
+        for seed in seed_list(seeds, setup.scale, laptop=1)
     ]
 
 
 def latency_job(setup: Setup, edge: str | None = None) -> Job:
+    setup = replace(setup, usual_cloud=SELECTING_CLOUD)
     return _job(setup, edge, "latency", 0, partial(_time, setup, edge))
 
 
