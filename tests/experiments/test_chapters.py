@@ -11,7 +11,8 @@ from sandwiches import CPU, RuleCloud
 
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
-from leap_core.models.embeddings import Embedder
+from leap_core.models.embeddings import DEFAULT_EMBEDDER, Embedder
+from leap_core.models.loading import model_folder
 from leap_core.optim.solver import Settings, Solver
 from leap_core.tasks.task import Row
 from leap_paper.chapters.decomposition import experiment as decomposition
@@ -20,6 +21,7 @@ from leap_paper.chapters.dialogue import experiment as dialogue
 from leap_paper.chapters.dialogue import judges
 from leap_paper.chapters.dialogue.desk import Desk, Protocol
 from leap_paper.chapters.dialogue.example_selector import ExampleSelector, SelectionProblem
+from leap_paper.chapters.dialogue.reply_chooser import ReplyChooser
 from leap_paper.chapters.dialogue.tables import companies_table, pooled_table
 from leap_paper.chapters.questions.experiment import longest_copy, words_reaching
 from leap_paper.chapters.routing.second_opinion import dissents, nearest_options
@@ -64,6 +66,21 @@ def test_the_selector_learns_what_the_judge_rewards(selector):
     solver = Solver(problem, selector.start(), torch.Tensor(), settings, seed=0)
     solver.run_round()
     assert merit(solver.x) > 1.3 * merit(selector.start())
+
+
+@pytest.mark.parametrize("cloud_is_right", [True, False])
+def test_the_adapter_sends_the_clouds_reply_only_if_that_was_the_better_one(cloud_is_right):
+    known, unseen = invented_dialogues()[::2], invented_dialogues()[1::2]
+    embed = Embedder(model_folder(DEFAULT_EMBEDDER), CPU)
+
+    def cloud(each):
+        return each.reply if cloud_is_right else "Tuesday at noon"
+
+    adapter = ReplyChooser(ExampleSelector(known, embed), {each: cloud(each) for each in known})
+    for each in unseen:
+        chosen = adapter.choose(replace(each, reply="unknown"), cloud(each))
+        assert (chosen == cloud(each)) == cloud_is_right
+        assert chosen == adapter.choose(each, cloud(each))
 
 
 @pytest.mark.parametrize(
@@ -126,7 +143,9 @@ def test_leaked_words_leave_out_the_templates_own():
 
 def test_dialogue_runs_against_an_endpoint_within_its_stated_cost():
     with FakeEndpoint(lambda p: "A" if "Reply B" in p else f"dull {len(p) % 7}") as server:
-        jobs = dialogue.jobs(Setup("smoke", server.model, server.url), "icl,sandwich", 0, budget=20)
+        jobs = dialogue.jobs(
+            Setup("smoke", server.model, server.url), "icl,hint-only", 0, budget=20
+        )
         icl, tuned = records = list(map(make_record, jobs))
         assert any("Reply B" in prompt for prompt in server.prompts)
         most = most_calls(jobs)

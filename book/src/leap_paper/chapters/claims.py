@@ -8,6 +8,7 @@ from leap_core.tasks.intervals import paired_interval
 from leap_paper.baselines.methods import PROMPTS
 from leap_paper.chapters import standalone
 from leap_paper.chapters.decomposition.tables import step_gains
+from leap_paper.chapters.dialogue.experiment import PAPERS_FORM
 from leap_paper.chapters.routing.experiment import TARGET_SHARE
 from leap_paper.chapters.routing.sweep import SHIPPED, Sweep
 from leap_paper.chapters.standalone import CLOUD, EDGE, SANDWICH
@@ -99,15 +100,15 @@ def latency(alone: Sequence[Record] = ()) -> list[Claim]:
 
 def dialogue(records: Sequence[Record]) -> list[Claim]:
     ran = by_method(records)
-    rivals = [name for name in ("random", "icl") if {name, "sandwich"} <= ran.keys()]
-    gaps = {f"`{name}`": ran["sandwich"].minus(ran[name]) for name in rivals}
+    rivals = [name for name in ("random", "icl") if {name, PAPERS_FORM} <= ran.keys()]
+    gaps = {f"`{name}`": ran[PAPERS_FORM].minus(ran[name]) for name in rivals}
     leads = " and ".join(f"{gap} points against {name}" for name, gap in gaps.items())
     return [
         _judged(
             "the edge's choice of examples beats Random and ICL for all six companies",
             of_every,
             gaps,
-            lambda: f"Over all companies together, the win rate differs by {leads}.",
+            lambda: f"Over all companies, the win rate of `{PAPERS_FORM}` differs by {leads}.",
         )
     ]
 

@@ -32,6 +32,10 @@ class Dialogue:
     reply: str
 
     @property
+    def so_far(self) -> str:
+        return "\n".join(self.turns)
+
+    @property
     def hash(self) -> str:
         return digest([self.turns, self.reply], 10)
 

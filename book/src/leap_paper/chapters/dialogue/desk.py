@@ -77,10 +77,17 @@ class Desk:
             )
             for each in reversed(shown)  # the nearest stands next to the question
         )
-        return self.fill(TEMPLATE, {"examples": examples, "turns": "\n".join(dialogue.turns)})
+        return self.fill(TEMPLATE, {"examples": examples, "turns": dialogue.so_far})
 
 
-def tune(selector: ExampleSelector, desk: Desk, seed: int) -> tuple[Tensor, dict[str, Any]]:
+@dataclass(frozen=True)
+class Tuned:
+    x: Tensor
+    heard: dict[Dialogue, str]  # the cloud's replies to the selection threads, with x
+    notes: dict[str, Any]  # for the record
+
+
+def tune(selector: ExampleSelector, desk: Desk, seed: int) -> Tuned:
     """The best weights on the selection threads. The start, plain retrieval, is a candidate."""
     protocol, rows = desk.protocol, list(selector.library)
     random.Random(seed).shuffle(rows)
@@ -113,4 +120,6 @@ def tune(selector: ExampleSelector, desk: Desk, seed: int) -> tuple[Tensor, dict
             break
     best = max(states, key=lambda state: state[0])[1]
     curve = [score for score, _ in states]
-    return best, {"paid_calls": desk.meter.paid_calls, "curve": curve, "weights": best.tolist()}
+    replies = desk.replies(selection, [selector.choose(each, best) for each in selection])
+    notes = {"paid_calls": desk.meter.paid_calls, "curve": curve, "weights": best.tolist()}
+    return Tuned(best, dict(zip(selection, replies, strict=True)), notes)

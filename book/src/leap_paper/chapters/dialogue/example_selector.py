@@ -1,6 +1,6 @@
 """The edge agent of the dialogue task: it chooses which two solved dialogues the cloud is shown.
 
-x weighs a few features of each retrieved dialogue. There is no adapter, so y is empty.
+x weighs a few features of each retrieved dialogue. The adapter is fitted afterwards, so y is empty.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from leap_core.optim.cuts import Cut
 from leap_paper.datasets.dialogue import Dialogue
 
 SHOWN = 2
-CANDIDATES = 10
+CANDIDATES = 5
 FEATURES = (
     "its turns resemble these",
     "its last turn resembles this one",
@@ -29,7 +29,7 @@ Judge = Callable[[Sequence[Dialogue], Sequence[Examples]], list[float]]  # asks 
 class ExampleSelector:
     def __init__(self, library: Sequence[Dialogue], embed: Embedder) -> None:
         self.library, self.embed = library, embed
-        embed([text for d in library for text in (_whole(d), d.turns[-1], d.reply)])
+        embed([text for d in library for text in (d.so_far, d.turns[-1], d.reply)])
 
     def start(self) -> Tensor:
         """The weights that show the top two retrieved."""
@@ -43,7 +43,7 @@ class ExampleSelector:
         """The nearest first."""
         if not (others := self.others(dialogue)):
             return []
-        nearness = self.embed([_whole(d) for d in others]) @ self.embed([_whole(dialogue)])[0]
+        nearness = self.embed([d.so_far for d in others]) @ self.embed([dialogue.so_far])[0]
         return [others[i] for i in nearness.argsort(descending=True, stable=True)[:count].tolist()]
 
     def choose(self, dialogue: Dialogue, x: Tensor) -> Examples:
@@ -56,10 +56,10 @@ class ExampleSelector:
 
     def _features(self, dialogue: Dialogue, candidates: list[Dialogue]) -> Tensor:
         """Standardised among the candidates. The dialogue's own reply is never read."""
-        whole, last = self.embed([_whole(dialogue), dialogue.turns[-1]])
+        whole, last = self.embed([dialogue.so_far, dialogue.turns[-1]])
         replies = self.embed([d.reply for d in candidates])
         columns = [
-            self.embed([_whole(d) for d in candidates]) @ whole,
+            self.embed([d.so_far for d in candidates]) @ whole,
             self.embed([d.turns[-1] for d in candidates]) @ last,
             replies @ whole,
             replies @ replies.mean(dim=0),
@@ -111,7 +111,3 @@ class SelectionProblem:
 
     def upper_gradient(self, batch: list[Dialogue], x: Tensor, y: Tensor) -> Tensor:
         return torch.zeros_like(y)
-
-
-def _whole(dialogue: Dialogue) -> str:
-    return "\n".join(dialogue.turns)

@@ -11,11 +11,18 @@ from torch import Tensor
 
 from leap_core.errors import InputError
 from leap_core.models.embeddings import DEFAULT_EMBEDDER
+from leap_core.models.names import SELECTING_CLOUD
 from leap_core.seeds import derive_seed
 from leap_core.storage import digest
 from leap_paper.chapters.dialogue import judges
-from leap_paper.chapters.dialogue.desk import PROTOCOLS, TEMPLATE, Desk, Protocol, tune
-from leap_paper.chapters.dialogue.example_selector import SHOWN, Examples, ExampleSelector
+from leap_paper.chapters.dialogue.desk import PROTOCOLS, TEMPLATE, Desk, Protocol, Tuned, tune
+from leap_paper.chapters.dialogue.example_selector import (
+    CANDIDATES,
+    SHOWN,
+    Examples,
+    ExampleSelector,
+)
+from leap_paper.chapters.dialogue.reply_chooser import ReplyChooser
 from leap_paper.datasets.dialogue import (
     COMPANIES,
     Dialogue,
@@ -23,18 +30,21 @@ from leap_paper.datasets.dialogue import (
     invented_dialogues,
     read_dialogues,
 )
-from leap_paper.harness.parameters import choices, integer
+from leap_paper.harness.parameters import choices, integer, seed_list
 from leap_paper.harness.setup import Setup
 from leap_paper.records.job import Calls, Job
 
-METHOD_VERSION = 1
-METHODS = ("random", "icl", "retrieved", "edge-only", "sandwich")
-_ICL_POOL = 5
+METHOD_VERSION = 2
+METHODS = ("random", "icl", "retrieved", "edge-only", "edge-tuned", "hint-only", "sandwich")
+PAPERS_FORM = "hint-only"
+_TUNE_HINTS = (PAPERS_FORM, "sandwich")
+_HAVE_AN_ADAPTER = ("edge-tuned", "sandwich")
 
 
 def jobs(
     setup: Setup, methods: object = "all", seeds: object = None, budget: object = None
 ) -> list[Job]:
+    setup = replace(setup, usual_cloud=SELECTING_CLOUD)
     protocol, departures = PROTOCOLS[setup.scale], {}
     if budget is not None and integer("budget", budget, 3 * protocol.selection) != protocol.budget:
         protocol, departures = replace(protocol, budget=int(str(budget))), {"budget": budget}
@@ -56,17 +66,19 @@ def jobs(
             partial(_compute, setup, protocol, method, seed),
             setup.inputs(rows, embedder=DEFAULT_EMBEDDER),
             _most_calls(setup, protocol, method),
-            departures if method == "sandwich" else {},
+            departures if method in _TUNE_HINTS else {},
         )
 
     names = choices("method", methods, METHODS)
-    return [job(method, seed) for seed in setup.seeds(seeds) for method in names]
+    return [
+        job(method, seed) for seed in seed_list(seeds, setup.scale, laptop=1) for method in names
+    ]
 
 
 def _most_calls(setup: Setup, protocol: Protocol, method: str) -> Calls:
     """If every company has its fill of threads. Each also needs the reply with no examples."""
     each = 2 + 2 * bool(setup.base_url)
-    tuning = protocol.folds * protocol.budget * (method == "sandwich")
+    tuning = protocol.folds * protocol.budget * (method in _TUNE_HINTS)
     return Calls(tuning, each * protocol.threads * len(COMPANIES))
 
 
@@ -87,23 +99,28 @@ def _compute(setup: Setup, protocol: Protocol, method: str, seed: int) -> dict[s
     def desk(budget: int | None = None) -> Desk:
         return Desk(setup.meter(budget), embed, protocol)
 
-    shown: dict[Dialogue, Examples] = {}
-    tunings = []
+    testing, tunings = desk(), []
+    heard, answers = dict[Dialogue, str](), dict[Dialogue, str]()
     for number, held_out in enumerate(folds(dialogues, protocol.folds, seed)):
         selector = ExampleSelector([d for d in dialogues if d not in held_out], embed)
-        x = selector.start()
-        if method == "sandwich":
-            x, tuning = tune(selector, desk(protocol.budget), derive_seed(seed, "fold", number))
-            tunings.append(tuning)
-        choose = _chooser(method, selector, x, random.Random(derive_seed(seed, method, number)))
-        shown |= {dialogue: choose(dialogue) for dialogue in held_out}
+        tuned = Tuned(selector.start(), {}, {})
+        if method in _TUNE_HINTS:
+            tuned = tune(selector, desk(protocol.budget), derive_seed(seed, "fold", number))
+            tunings.append(tuned.notes)
+        generator = random.Random(derive_seed(seed, method, number))
+        shown = list(map(_chooser(method, selector, tuned.x, generator), held_out))
+        if method == "edge-only":
+            copied = [own[0].reply if own else "" for own in shown]
+            answers |= zip(held_out, copied, strict=True)
+        elif method != "edge-tuned":
+            heard |= zip(held_out, testing.replies(held_out, shown), strict=True)
+        if method in _HAVE_AN_ADAPTER:
+            adapter = ReplyChooser(selector, tuned.heard)
+            answers |= {each: adapter.choose(each, heard.get(each)) for each in held_out}
 
-    testing, examples = desk(), [shown[dialogue] for dialogue in dialogues]
-    if method == "edge-only":
-        ours = [own[0].reply if own else "" for own in examples]
-    else:
-        ours = testing.replies(dialogues, examples)
+    ours = [(heard | answers)[dialogue] for dialogue in dialogues]
     return _scored(testing, dialogues, ours, by_llm=bool(setup.base_url)) | {
+        "clouds_replies": sum(answers.get(each, text) == text for each, text in heard.items()),
         "paid_calls": sum(tuning["paid_calls"] for tuning in tunings),
         "test_calls": testing.meter.paid_calls,
         "usage": dict(testing.meter.usage),
@@ -121,7 +138,7 @@ def _chooser(
     if method == "random":
         return lambda dialogue: drawn(selector.others(dialogue))
     if method == "icl":
-        return lambda dialogue: drawn(selector.retrieved(dialogue, _ICL_POOL))
+        return lambda dialogue: drawn(selector.retrieved(dialogue, CANDIDATES))
     return partial(selector.choose, x=x)
 
 

@@ -24,6 +24,7 @@ def pooled_table(records: Sequence[Record]) -> pd.DataFrame:
             "win rate by chrF, %": replace(result, control="chrf").with_interval(),
             "mean similarity, %": result.percent("similarity"),
             "mean chrF": result.percent("chrf"),
+            "replies by the cloud": f"{_clouds_share(result):.0%}",
             "paid calls": result.paid_calls,
             "local seconds": result.local_seconds,
             "seeds": len(result.records),
@@ -71,6 +72,10 @@ def weights_table(records: Sequence[Record]) -> pd.DataFrame:
         }
         for number, (feature, column) in enumerate(zip(FEATURES, weights.T, strict=False))
     )
+
+
+def _clouds_share(result: Result) -> float:
+    return sum(r.results["clouds_replies"] for r in result.records) / _outcomes(result).size
 
 
 def _outcomes(result: Result) -> np.ndarray:
