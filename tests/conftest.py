@@ -10,7 +10,13 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # The tests expect a CPU's rounding, so "auto" must not find a GPU. `make gpu` lifts this.
 if os.environ.get("LEAP_TEST_GPU") != "1":
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-for name in ("LEAP_DATA_DIR", "LEAP_API_KEY", "OPENAI_API_KEY", "LEAP_BOOK_RUNS"):
+for name in (
+    "LEAP_DATA_DIR",
+    "LEAP_API_KEY",
+    "OPENAI_API_KEY",
+    "LEAP_BOOK_RUNS",
+    "LEAP_CLOUD_PRECISION",
+):
     os.environ.pop(name, None)
 TESTS = Path(__file__).parent
 os.environ["PYTHONPATH"] = os.pathsep.join(

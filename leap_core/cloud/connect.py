@@ -1,12 +1,15 @@
 """The cloud that a user has named."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import torch
 
 from leap_core.cloud.interface import Cloud, CloudOptions, Reply, Request
-from leap_core.errors import InputError
+from leap_core.errors import InputError, check_choice
+
+_PRECISION = "LEAP_CLOUD_PRECISION"
 
 
 def connect(
@@ -22,7 +25,8 @@ def connect(
         raise InputError("`extra_body` (--extra-body) is for an endpoint: name its base URL too.")
     from leap_core.cloud.local import LocalCloud
 
-    cloud = LocalCloud(model, device)
+    precision = check_choice(_PRECISION, os.environ.get(_PRECISION) or "int8", ("int8", "float32"))
+    cloud = LocalCloud(model, device, quantised=precision == "int8")
     return _OwnLimit(cloud, options.reply_tokens) if options.reply_tokens else cloud
 
 
