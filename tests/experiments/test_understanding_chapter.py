@@ -2,7 +2,7 @@ import pytest
 
 from leap_core.cloud.interface import Reply
 from leap_core.tasks.task import Row
-from leap_paper.chapters.understanding import experiment, tables
+from leap_paper.chapters.understanding import experiment, shares, tables
 from leap_paper.chapters.understanding.as_a_user import LABEL_WORDS, UsersTable
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.harness.run import Run
@@ -95,3 +95,10 @@ def test_a_fixed_prompt_pays_for_no_selection_row():
     (job,) = experiment.jobs("sst2", "cot", "smoke")
     results = job.compute()
     assert results["paid_calls"] == 0 < results["test_calls"]
+
+
+@pytest.mark.parametrize(("doubts", "kept"), [(1, "0%"), (-1, "100%")])
+def test_a_share_of_the_calls_keeps_the_lead_only_if_the_edge_doubts_its_errors(doubts, kept):
+    run = sandwich("sst2", 200, edge=120, plain=200)
+    run.results["edge_confidence"] = [500 + doubts * row for row in range(200)]
+    assert shares.table(tables.standings([run]))["of the lead"].tolist() == [kept]
