@@ -7,6 +7,7 @@ from leap_paper.chapters.decomposition import experiment as decomposition
 from leap_paper.chapters.dialogue import experiment as dialogue
 from leap_paper.chapters.questions import experiment as questions
 from leap_paper.chapters.routing import experiment as routing
+from leap_paper.chapters.selected import clouds
 from leap_paper.chapters.selected import experiment as selected
 from leap_paper.chapters.speed import suite
 from leap_paper.chapters.understanding import experiment as understanding
@@ -21,6 +22,7 @@ CHAPTERS: dict[str, Callable[[Setup], list[Job]]] = {
     "tools": lambda setup: [run.job() for run in grid.plan("tools", device=setup.device)],
     "standalone": lambda setup: standalone.jobs(grid.plan("tools", device=setup.device)),
     "selected": selected.book_jobs,
+    "selected/clouds": lambda setup: clouds.jobs(setup, selected.book_jobs(setup)),
     "understanding": lambda setup: understanding.jobs(device=setup.device),
     "variants": variants.book_jobs,
     "dialogue": dialogue.jobs,

@@ -85,7 +85,7 @@ def _usual(method: str, cases: list[Case], any_method: bool, any_seed: bool) -> 
     if method in ("nearest", "setfit") and any_seed:
         return [case for case in cases if case.seed == first]
     if any_seed and cases[0].setup.scale == "laptop":
-        return [case for case in cases if case.seed == first or case.rows_a_label != 1]
+        return [case for case in cases if case.seed == first or case.rows_a_label not in (1, 20)]
     return cases
 
 

@@ -1,5 +1,6 @@
 """The tables and the sentences of the chapter on when the cloud pays."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -20,6 +21,16 @@ HEADLINE_LEGEND = (
 )
 _BINS = 10
 _SURE = 500  # thousandths
+
+
+def of_the_book(records: Iterable[Record]) -> list[Record]:
+    """From all the book's records, those with the usual cloud, encoder and budget."""
+    return [
+        record
+        for record in records
+        if record.experiment == "selected"
+        and re.fullmatch(r"main|rows_a_label=\d+", record.settings["variant"])
+    ]
 
 
 def headline(records: Iterable[Record], generated: bool = False) -> pd.DataFrame:
