@@ -8,7 +8,8 @@ from leap_core.agent.adapter import Opinion
 from leap_core.agent.blend import fit_blend
 from leap_core.tasks.metrics import overall
 from leap_core.tasks.task import Row
-from leap_paper.chapters.variants import signals
+from leap_paper.chapters import claims
+from leap_paper.chapters.variants import edge_sizes, signals
 from leap_paper.datasets.tweets_hate import DATASET as TWEETS_HATE
 from leap_paper.records.record import Record
 from leap_paper.report import across_sets, tables
@@ -109,3 +110,12 @@ def test_runs_of_one_machine_share_a_line_that_still_owns_up_to_a_modified_tree(
         ["2026-12-01 to 2026-12-04", "4, named in the records (some modified)", 4, 6.0],
         ["2026-12-05", "5555555", "icl", 1.5],
     ]
+
+
+@pytest.mark.parametrize(
+    ("right", "verdict"), [(90, "holds"), (61, "cannot tell"), (30, "does not hold")]
+)
+def test_whether_a_larger_edge_does_better(right, verdict):
+    records = [made("sandwich", right, variant="larger"), made("sandwich", 60)]
+    assert edge_sizes.table(records)["larger edge, %"].tolist() == [f"{right}.0"]
+    assert claims.edge_size(edge_sizes.gains(records)).verdict == verdict

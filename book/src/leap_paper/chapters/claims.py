@@ -74,14 +74,14 @@ def tool_use(records: Sequence[Record], alone: Sequence[Record] = ()) -> list[Cl
             "Sandwiched Tuning beats Cloud-Only (with its models, by 33.8% on average)",
             of_most,
             cloud,
-            lambda: f"The sandwich is {tally(cloud)}.",
+            lambda: f"The sandwich is {tally(cloud)}.{ours}",
         ),
         _judged(
             "the tuned edge still needs the cloud: on Float-Arithmetic it scores 9.5% without it, "
             "and 79.5% with it",
             _of_a_large_loss,
             {"Float-Arithmetic": lost[0]} if lost else {},
-            lambda: f"Its cloud is worth {lost[0]} points to our tuned sandwich.{ours}",
+            lambda: f"Its cloud is worth {lost[0]} points to our tuned sandwich.",
         ),
     ]
 
@@ -121,13 +121,14 @@ def understanding(records: Sequence[Record]) -> list[Claim]:
             of_most,
             gaps,
             lambda: f"Against the best of those that were run, the sandwich is {tally(gaps)}.",
-        ),
-        Claim(
-            "a larger edge model does better",
-            "cannot tell",
-            "These runs have one size of edge model.",
-        ),
+        )
     ]
+
+
+def edge_size(gaps: Mapping[str, Difference]) -> Claim:
+    """`gaps` are the sandwich with the larger edge model, less that with the smaller."""
+    text = "a larger edge model does better"
+    return _judged(text, of_most, gaps, lambda: f"The larger one is {tally(gaps)}.")
 
 
 def ablation(records: Sequence[Record]) -> list[Claim]:

@@ -13,6 +13,7 @@ from leap_paper.report.scores import by_dataset, by_method
 
 HEAD = ("In the paper", "Its claim, at our scale", "Command", "Run time")
 _Judge = Callable[[Sequence[Record]], list[claims.Claim]]
+_CHAPTER_OF = {standalone.EXPERIMENT: "tools"}
 _ELSEWHERE = {name for name, method in METHODS.items() if method.shown_on == "variants"}
 
 
@@ -31,17 +32,18 @@ def experiment_lines(records: Sequence[Record]) -> list[tuple[str, ...]]:
     items: list[tuple[str, str, str, _Judge]] = [
         ("Table 1", "decomposition", "decomposition", claims.decomposition),
         ("Table 2", "tool use", "tools", claims.tool_use),
-        ("Table 3", "latency", "tools", claims.latency),
+        ("Table 3", "latency", standalone.EXPERIMENT, claims.latency),
         ("Table 4", "dialogue", "dialogue", claims.dialogue),
         ("Table 5", "understanding", "nlu", claims.understanding),
         ("Table 6", "ablation", "nlu", claims.ablation),
         ("Figure 2", "routing", "routing", lambda own: claims.routing(sweep_of(own))),
     ]
     lines: list[tuple[str, ...]] = []
-    for item, subject, chapter, judge in items:
+    for item, subject, experiment, judge in items:
+        chapter = _CHAPTER_OF.get(experiment, experiment)
         anchor = f"{item} {subject}".lower().replace(" ", "-")
         link = f"[{item}, {subject}]({chapter}.ipynb#{anchor})"
-        own = main_records(records, standalone.EXPERIMENT if item == "Table 3" else chapter)
+        own = main_records(records, experiment)
         if not own:
             lines.append((link, "not run", "–", "–"))
             continue

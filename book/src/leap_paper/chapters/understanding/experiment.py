@@ -21,7 +21,7 @@ RIVALS = {name: with_a_fallback(baselines.METHODS[name]) for name in baselines.P
 RIVALS |= {name: baselines.METHODS[name] for name in LOCAL}
 RIVALS[WRITTEN] = replace(baselines.METHODS["sandwich"], name=WRITTEN)
 METHODS = ("sandwich", *RIVALS)
-_COMMITTED = ("sandwich", "manual", *LOCAL)
+_COMMITTED = ("sandwich", "manual", "cot", "icl", *LOCAL)
 
 
 def jobs(

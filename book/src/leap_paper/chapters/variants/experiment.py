@@ -9,20 +9,22 @@ from leap_paper.records.job import Job
 from leap_paper.records.record import Record
 
 _CAUSAL_EDGE = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_LARGER_EDGE = "google/flan-t5-base"
+_CHEAPEST_SETS = "tweets_hate,wic,copa"
 
 
 def book_jobs(setup: Setup) -> list[Job]:
-    parts = (signals, open_prompt, causal_edge)
-    return [run.job() for part in parts for run in part(setup.scale, None, setup.device)]
+    return [run.job() for part in _PARTS for run in part(setup.scale, None, setup.device)]
 
 
 def obtain(scale: str, seeds: object, device: str, recompute: object) -> list[list[Record]]:
     """The records of each part. Further seeds count only where a variant was run with them."""
-    parts = [part(scale, seeds, device) for part in (signals, open_prompt, causal_edge)]
-    made = iter(store.obtain_all([run.job() for part in parts for run in part], recompute))
+    parts = [part(scale, seeds, device) for part in _PARTS]
+    jobs = {(job := run.job()).name: job for part in parts for run in part}  # parts share some
+    made = dict(zip(jobs, store.obtain_all(list(jobs.values()), recompute), strict=True))
     found = []
     for part in parts:
-        records = store.with_further_seeds([next(made) for _ in part], seeds, recompute)
+        records = store.with_further_seeds([made[run.job().name] for run in part], seeds, recompute)
         varied = {r.settings["seed"] for r in records if r.settings["variant"] != "main"}
         found.append([record for record in records if record.settings["seed"] in varied])
     return found
@@ -58,6 +60,17 @@ def causal_edge(scale: str, seeds: object, device: str) -> list[Run]:
         edge = tiny_model(causal=True)
     changes = {"edge": edge, "edge_prompt": "chat", "budget": 600, "rounds": 2, "device": device}
     return _plan("sst2", "untuned,hint-only", scale, seeds, **changes)
+
+
+def larger_edge(scale: str, seeds: object, device: str) -> list[Run]:
+    return [
+        run
+        for edge in (None, Setup(scale).model(_LARGER_EDGE, "cloud"))
+        for run in _plan(_CHEAPEST_SETS, "sandwich", scale, seeds, edge=edge, device=device)
+    ]
+
+
+_PARTS = (signals, open_prompt, causal_edge, larger_edge)
 
 
 def _plan(dataset: object, methods: str, scale: str, seeds: object, **changes: object) -> list[Run]:
