@@ -120,7 +120,7 @@ def _row(name: str, finding: Finding) -> str:
     cells = [
         str(finding.equation or "ours"),
         f'<b style="border-bottom: 3px solid {colour}">{finding.verdict}</b>',
-        f"{escape(finding.statement)}.{notes}{_links(name, finding)}",
+        f"{escape(finding.statement)}.{notes} {_links(name, finding)}",
         f"{comparison.relation}&nbsp;{_value(comparison.claimed)}",
         f"{_value(comparison.measured)}{margin}{_note(comparison.method)}",
     ]

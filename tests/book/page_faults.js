@@ -30,9 +30,10 @@ async () => {
     const isSticky = getComputedStyle(table.querySelector("td, th")).position === "sticky";
     return scroller(table) && !isSticky && "row names scroll away";
   });
-  each(".cell:not(.tag_wrapped) .stream pre", (printed) => {
+  each(".stream pre", (printed) => {
+    const hasColumns = /\S {3,}\S/.test(printed.textContent);
     const wraps = innerWidth < 600 && getComputedStyle(printed).whiteSpace !== "pre";
-    return wraps && "printed columns wrap";
+    return hasColumns && wraps && "printed columns wrap";
   });
 
   for (const image of article.querySelectorAll("img")) {

@@ -80,3 +80,12 @@ def test_a_smaller_cloud_has_its_own_line_and_stays_out_of_the_headline():
     ]
     assert table["over the best local model"][0].startswith("▼ -5.0")
     assert tables.of_the_book([small, large, rival]) == [large, rival]
+
+
+def test_many_ties_are_counted_and_a_loss_is_still_named():
+    records = []
+    for rows_a_label, right in ((1, 100), (3, 150), (5, 151), (10, 149), (20, 150)):
+        records.append(sandwich(right, 150))
+        records[-1].settings["rows_a_label"] = rows_a_label
+    said = tables.finding(records)
+    assert "1 row a label (-25.0)" in said and "4 of the 5 cases below (-0.5 to +0.5)" in said

@@ -17,6 +17,7 @@ RUNS_LEGEND = (
     "A run serves the sandwich only if that clearly beat the better half on its training rows, "
     "and keeps ZoCP's selector only if that clearly beat the start."
 )
+_NAMED = 3  # the most cases that one sentence lists
 _BY_ROW = ("test_scores", "test_truths", "test_given")
 
 
@@ -68,10 +69,15 @@ def finding(found: Sequence[Standing], unit: str) -> str:
     said = []
     for reading, opening in (
         ("better", "The sandwich is clearly better than both of its halves on"),
-        ("no clear difference", "The sandwich cannot be told from its better half on"),
         ("worse", "The sandwich is clearly worse than its better half on"),
+        ("no clear difference", "The sandwich cannot be told from its better half on"),
     ):
-        if own := [each for each in found if each.gain.reading == reading]:
+        own = [each for each in found if each.gain.reading == reading]
+        if len(own) > _NAMED:
+            gains = [each.gain.points for each in own]
+            span = f"{min(gains):+.1f} to {max(gains):+.1f}"
+            said.append(f"{opening} {len(own)} of the {len(found)} cases below ({span}).")
+        elif own:
             named = (f"{e.title.replace(', ', ' with ')} ({e.gain.points:+.1f})" for e in own)
             said.append(f"{opening} {listed(named)}.")
     return " ".join([*said, f"The figures are points of {unit}."] if said else [])
@@ -84,10 +90,10 @@ def headline(found: Sequence[Standing]) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "set": each.title,
+            "gain": each.gain.marked,  # first, since a phone shows only three columns
+            "sandwich": f"{each.sandwich.score:.1f}",
             "best prompt": best(each.prompts),
             "best local model": best(each.local),
-            "sandwich": f"{each.sandwich.score:.1f}",
-            "gain": each.gain.marked,
             "rows sent": f"{each.share_sent:.0%}",
         }
         for each in found

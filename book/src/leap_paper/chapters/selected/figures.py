@@ -6,10 +6,11 @@ from dataclasses import astuple
 
 import matplotlib.pyplot as plt
 import numpy as np
+from cycler import cycler
 
 from leap_paper.records.record import Record
 from leap_paper.report.halves import Standing
-from leap_paper.report.plots import MARKERS
+from leap_paper.report.plots import MARKERS, PALETTE
 
 
 def gain_against_rows(found: Sequence[Standing]) -> None:
@@ -41,6 +42,7 @@ def gain_against_share(found: Sequence[Standing]) -> None:
     if not any(sending.values()):
         return
     figure, axis = plt.subplots()
+    axis.set_prop_cycle(cycler(linestyle=["-", ":"]) * cycler(color=PALETTE))
     for each in found:
         if curves := sending[each.title]:
             rows, end = len(each.sandwich.records[0].results["sent"]), min(map(len, curves))
