@@ -2,7 +2,7 @@ import pytest
 
 from leap_core.cloud.interface import Reply
 from leap_core.tasks.task import Row
-from leap_paper.chapters.understanding import experiment, shares, tables
+from leap_paper.chapters.understanding import experiment, shares, tables, written
 from leap_paper.chapters.understanding.as_a_user import LABEL_WORDS, UsersTable
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.harness.run import Run
@@ -69,6 +69,17 @@ def test_a_baseline_of_the_papers_counts_once_it_was_run():
     (found,) = tables.standings(records)
     assert found.better_half == "icl" and found.gain.points == -7.5
     assert tables.targets([found])["holds on"].tolist()[-1] == "0 of 1"
+
+
+def test_the_papers_form_meets_its_best_baseline_and_gets_no_credit_for_ours():
+    records = [sandwich(name, 190, edge=150, plain=170) for name in ("sst2", "copa")]
+    scores = {"manual": 120, "icl": 170, "sandwich-written": 140}
+    records += [record("sst2", method, right) for method, right in scores.items()]
+    gaps = written.over_the_baselines(records)
+    assert {title: gap.points for title, gap in gaps.items()} == {"SST-2": -15}
+    (line,) = written.table(records).to_dict("records")
+    assert line["the best baseline"].endswith("Random ICL")
+    assert line["selected hints"].startswith("▼ -25.0")
 
 
 def test_a_local_rival_keeps_to_the_seeds_of_the_sandwich():

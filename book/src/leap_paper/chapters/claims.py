@@ -114,15 +114,17 @@ def dialogue(records: Sequence[Record]) -> list[Claim]:
 
 
 def understanding(records: Sequence[Record]) -> list[Claim]:
-    gaps = across_sets.gaps(records, PROMPTS)
-    return [
-        _judged(
-            "Sandwiched Tuning beats its four baselines on most sets",
-            of_most,
-            gaps,
-            lambda: f"Against the best of those that were run, the sandwich is {tally(gaps)}.",
-        )
-    ]
+    return [over_the_baselines(across_sets.gaps(records, PROMPTS))]
+
+
+def over_the_baselines(gaps: Mapping[str, Difference]) -> Claim:
+    """`gaps` are the paper's form of the sandwich, less the best of its baselines."""
+    return _judged(
+        "Sandwiched Tuning beats its four baselines on most sets",
+        of_most,
+        gaps,
+        lambda: f"Against the best of those that were run, the sandwich is {tally(gaps)}.",
+    )
 
 
 def edge_size(gaps: Mapping[str, Difference]) -> Claim:

@@ -1,0 +1,41 @@
+"""The paper's own form beside its baselines and ours, all with this chapter's cloud."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from leap_paper.baselines.methods import PROMPTS
+from leap_paper.chapters.understanding.experiment import WRITTEN
+from leap_paper.chapters.understanding.tables import NAMES, results
+from leap_paper.records.record import Record
+from leap_paper.report.scores import Difference, Result
+
+LEGEND = (
+    "Each column is `sandwich-written` less a rival, in points, with its 95% interval. The best "
+    "baseline is the one that scores most on the test rows."
+)
+_OTHERS = {"edge-only": "the tuned edge model", "sandwich": "selected hints"}
+
+
+def over_the_baselines(records: Sequence[Record]) -> dict[str, Difference]:
+    return {
+        title: own[WRITTEN].minus(best)
+        for title, own in results(records).items()
+        if WRITTEN in own and (best := _best_baseline(own))
+    }
+
+
+def table(records: Sequence[Record]) -> pd.DataFrame:
+    def line(title: str, own: dict[str, Result]) -> dict[str, str]:
+        cells = {"set": title}
+        if best := _best_baseline(own):
+            cells["the best baseline"] = f"{own[WRITTEN].minus(best).marked}, {NAMES[best.method]}"
+        ran = [method for method in _OTHERS if method in own]
+        return cells | {_OTHERS[method]: own[WRITTEN].minus(own[method]).marked for method in ran}
+
+    lines = [line(title, own) for title, own in results(records).items() if WRITTEN in own]
+    return pd.DataFrame(lines).fillna("–")
+
+
+def _best_baseline(own: dict[str, Result]) -> Result | None:
+    return max((own[m] for m in PROMPTS if m in own), key=lambda each: each.score, default=None)
