@@ -78,7 +78,7 @@ def test_results_lists_every_method_that_suits_sst2():
         if (r["dataset"], r["variant"], r["metric"]) == ("sst2", "main", r["headline"])
     ]
     suited = {name for name, method in METHODS.items() if method.suits("sst2")}
-    assert {line["method"] for line in main} == suited
+    assert {line["method"] for line in main} == suited | {"sandwich-written"}
     assert all(r["rows"] == "500" and int(r["paid_calls"]) <= 1500 for r in main)
 
 
