@@ -7,7 +7,7 @@ from leap_core.models.names import DEFAULT_ENCODER, SELECTING_CLOUD
 from leap_paper.baselines import methods as baselines
 from leap_paper.chapters.understanding.rivals import with_a_fallback
 from leap_paper.chapters.understanding.sandwich import SelectedRun
-from leap_paper.datasets.catalogue import DATASETS, IN_DEPTH
+from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.harness import grid
 from leap_paper.harness.parameters import choices, seed_list, switch
 from leap_paper.harness.run import Run
@@ -32,13 +32,9 @@ def jobs(
     examples: object = False,
     **shared: Any,
 ) -> list[Job]:
-    """Without `methods`, the paper's form runs on four sets only, unless at `paper` scale.
-
-    `shared` are as for `grid.plan`.
-    """
+    """`shared` are as for `grid.plan`."""
     sets = [DATASETS[name] for name in choices("dataset", dataset, SETS)]
     names = choices("method", methods or "all", METHODS)
-    written_on = SETS if methods or scale == "paper" else IN_DEPTH
     setup, changes = grid.checked(scale, shared, sets)
     setup, shows_rows = replace(setup, usual_cloud=SELECTING_CLOUD), switch("examples", examples)
 
@@ -55,5 +51,4 @@ def jobs(
         for seed in seed_list(seeds, scale, laptop=1)
         for data in sets
         for name in names
-        if name != WRITTEN or data.name in written_on
     ]
