@@ -31,9 +31,9 @@ async () => {
     return scroller(table) && !isSticky && "row names scroll away";
   });
   each(".stream pre", (printed) => {
-    const hasColumns = /\S {3,}\S/.test(printed.textContent);
+    const mayWrap = printed.closest(".tag_wrapped") && !/\S {3,}\S/.test(printed.textContent);
     const wraps = innerWidth < 600 && getComputedStyle(printed).whiteSpace !== "pre";
-    return hasColumns && wraps && "printed columns wrap";
+    return wraps && !mayWrap && "printed columns wrap";
   });
 
   for (const image of article.querySelectorAll("img")) {
