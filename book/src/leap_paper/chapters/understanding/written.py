@@ -11,7 +11,7 @@ from leap_paper.records.record import Record
 from leap_paper.report.scores import Difference, Result
 
 LEGEND = (
-    "Each column is `sandwich-written` less a rival, in points, with its 95% interval. The best "
+    "Each column is sandwich-written less a rival, in points, with its 95% interval. The best "
     "baseline is the one that scores most on the test rows."
 )
 _OTHERS = {"edge-only": "the tuned edge model", "sandwich": "selected hints"}
