@@ -18,7 +18,7 @@ from leap_core.cloud.meter import Meter
 from leap_core.tasks.task import Row
 from leap_paper.baselines.trial import Outcome
 from leap_paper.chapters.routing.experiment import DELAY_MS
-from leap_paper.harness.measures import by_row, metrics
+from leap_paper.harness.measures import by_row, metrics, without_its_cloud
 from leap_paper.harness.run import Run
 from leap_paper.records.job import Calls, Job
 from leap_paper.records.record import Record
@@ -95,11 +95,10 @@ def _compute(run: Run) -> dict[str, Any]:
 def _settings(run: Run, outcome: Outcome, meter: Meter) -> dict[str, tuple[Sandwich, State]]:
     tuned, state = outcome.sandwich, outcome.state
     cloud = Sandwich(run.data.task, None, meter, None)
-    edge = Sandwich(tuned.task, None, None, tuned.adapter)
     return {
         CLOUD: (cloud, cloud.untuned()),
         SANDWICH: (Sandwich(tuned.task, tuned.writer, meter, tuned.adapter), state),
-        EDGE: (edge, replace(edge.untuned(), y=state.y)),
+        EDGE: without_its_cloud(tuned, state),
     }
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from leap_core.agent.recipe import Recipe
-from leap_core.models.names import DEFAULT_CLOUD, DEFAULT_EDGE
+from leap_core.models.names import DEFAULT_CLOUD, DEFAULT_EDGE, SELECTING_CLOUD
 from leap_core.tasks.task import Row, Splits, Task
 from leap_paper.datasets import invented
 from leap_paper.datasets.public import PublicSet
@@ -79,4 +79,5 @@ long_text_set = partial(public_set, seeds=1, shots=2)
 
 def tool_set(name: str, title: str, task: Task, splits: Splitter, **others: Any) -> Dataset:
     sizes = (400, 60, 100)
-    return Dataset(name, title, task, sizes, sizes, generated=splits, experiment="tools", **others)
+    others |= {"experiment": "tools", "cloud": SELECTING_CLOUD}
+    return Dataset(name, title, task, sizes, sizes, generated=splits, **others)

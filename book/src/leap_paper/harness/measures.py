@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from leap_core.tasks.task import Row, Task
 from leap_paper.baselines.trial import Outcome
 
 T = TypeVar("T")
+WITHOUT_CLOUD = "without_cloud"
 
 
 def results(
@@ -76,7 +78,7 @@ def row_scores(
 def controls(
     sandwich: Sandwich, state: State, traces: Sequence[Trace], seed: int
 ) -> tuple[dict[str, float], dict[str, Any]]:
-    """The same sandwich when each row gets another row's hint, or another row's reply."""
+    """The same sandwich with other rows' hints or replies, and a caller of tools with no cloud."""
     task, rows = sandwich.task, [trace.row for trace in traces]
     hints, replies = [trace.hint for trace in traces], [trace.reply for trace in traces]
     moved = deranged(hints, seed)
@@ -84,6 +86,9 @@ def controls(
         "shuffled_hints": sandwich.conclude(rows, moved, sandwich.replies(rows, moved), state),
         "shuffled_replies": sandwich.conclude(rows, hints, deranged(replies, seed), state),
     }
+    if task.kind == "tool":
+        edge, its_state = without_its_cloud(sandwich, state)
+        outcomes[WITHOUT_CLOUD] = edge.run(rows, its_state)
     found = {
         f"{name}_{task.metric}": overall(task, rows, [trace.answer for trace in own])
         for name, own in outcomes.items()
@@ -91,6 +96,12 @@ def controls(
     found["label_hints"] = fmean(_is_only_a_label(task, trace) for trace in traces)
     found["distinct_hints"] = len(set(hints)) / len(hints)
     return found, {name: by_row(task, own) for name, own in outcomes.items()}
+
+
+def without_its_cloud(sandwich: Sandwich, state: State) -> tuple[Sandwich, State]:
+    """The paper's Sandwiched Tuning-Edge: the tuned adapter, given a blank reply."""
+    edge = Sandwich(sandwich.task, None, None, sandwich.adapter)
+    return edge, replace(edge.untuned(), y=state.y)
 
 
 def shown_trace(trace: Trace) -> dict[str, Any]:

@@ -180,6 +180,8 @@ class Run:
             settings["estimator_code"] = code_digest(self.own_estimator)
         if method.controls:
             settings["controls"] = True
+        if method.controls and data.task.kind == "tool":
+            settings[measures.WITHOUT_CLOUD] = True
         return settings | method.settings(data)
 
     def _inputs(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from leap_core.models.names import DEFAULT_ENCODER, SELECTING_CLOUD
 from leap_paper.baselines import methods as baselines
 from leap_paper.chapters.understanding.rivals import with_a_fallback
 from leap_paper.chapters.understanding.sandwich import SelectedRun
-from leap_paper.datasets.catalogue import DATASETS
+from leap_paper.datasets.catalogue import DATASETS, IN_DEPTH
 from leap_paper.harness import grid
 from leap_paper.harness.parameters import choices, seed_list, switch
 from leap_paper.harness.run import Run
@@ -17,8 +17,9 @@ EXPERIMENT = "understanding"
 SETS = [name for name, data in DATASETS.items() if data.experiment == "nlu"]
 WRITTEN = "sandwich-written"
 LOCAL = ("edge-only", "majority")
+ABLATIONS = ("untuned", "hint-only", "adapter-only", "alternating")  # of the written hints
 RIVALS = {name: with_a_fallback(baselines.METHODS[name]) for name in baselines.PROMPTS}
-RIVALS |= {name: baselines.METHODS[name] for name in LOCAL}
+RIVALS |= {name: baselines.METHODS[name] for name in (*LOCAL, *ABLATIONS)}
 RIVALS[WRITTEN] = replace(baselines.METHODS["sandwich"], name=WRITTEN)
 METHODS = ("sandwich", *RIVALS)
 
@@ -35,6 +36,7 @@ def jobs(
     """`shared` are as for `grid.plan`."""
     sets = [DATASETS[name] for name in choices("dataset", dataset, SETS)]
     names = choices("method", methods or "all", METHODS)
+    is_named = (methods or "all") != "all"
     setup, changes = grid.checked(scale, shared, sets)
     setup, shows_rows = replace(setup, usual_cloud=SELECTING_CLOUD), switch("examples", examples)
 
@@ -51,4 +53,5 @@ def jobs(
         for seed in seed_list(seeds, scale, laptop=1)
         for data in sets
         for name in names
+        if is_named or name not in ABLATIONS or data.name in IN_DEPTH
     ]
