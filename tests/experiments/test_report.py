@@ -122,6 +122,15 @@ def test_a_build_takes_the_readers_records_and_shows_ours_beside_them(ours, monk
     assert set(tables[0]["ours"]) == {by_method([ours])["icl"].with_interval()}
 
 
+def test_a_readers_run_with_an_earlier_default_is_not_averaged_with_ours(ours, monkeypatch):
+    stored(ours, store.runs_dir(), cloud="org/earlier")
+    stored(ours, store.runs_dir(), cloud="org/earlier", seed=7)
+    eighth = stored(ours, store.runs_dir(), seed=8)
+    monkeypatch.setenv("LEAP_BUILDING_BOOK", "1")
+    monkeypatch.setenv("LEAP_BOOK_RUNS", str(store.runs_dir()))
+    assert store.book_records() == [ours, eighth]
+
+
 def test_commentary_ends_when_a_result_changes(ours, monkeypatch):
     notes = []
     monkeypatch.setattr(display, "say", notes.append)

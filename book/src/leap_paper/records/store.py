@@ -121,10 +121,17 @@ def committed_records(experiments: Iterable[str]) -> list[Record]:
 
 
 def book_records() -> list[Record]:
-    """All that the book draws on. Of two records with the same settings, the reader's counts."""
+    """All that the book draws on. Of two records with the same settings, the reader's counts.
+
+    A reader's record is left out if it has the title of one of ours and other settings, which
+    means that an earlier release made it.
+    """
     paths = (path for folder in _book_dirs()[::-1] for path in _oldest_first(folder, "*/*.json"))
     newest = {(path.parent.name, path.name.rpartition("-")[0]): path for path in paths}
-    return [read_record(newest[name]) for name in sorted(newest)]
+    records = [read_record(newest[name]) for name in sorted(newest)]
+    ours = records_in(committed_dir()) if own_book_dir() else []
+    titles, runs = set(map(_title, ours)), set(map(_run, ours))
+    return [record for record in records if _title(record) not in titles or _run(record) in runs]
 
 
 def with_further_seeds(
@@ -136,15 +143,11 @@ def with_further_seeds(
     """
     if seeds is not None or recompute_mode(recompute) != "no" or not _clone():
         return list(records)
-
-    def run(record: Record) -> str:
-        return digest([record.experiment, record.method_version, record.settings | {"seed": None}])
-
-    runs, shown = set(map(run, records)), {(run(r), r.settings["seed"]) for r in records}
+    runs, shown = set(map(_run, records)), {(_run(r), r.settings["seed"]) for r in records}
     further = [
         record
         for record in book_records()
-        if run(record) in runs and (run(record), record.settings["seed"]) not in shown
+        if _run(record) in runs and (_run(record), record.settings["seed"]) not in shown
     ]
     return [*records, *sorted(further, key=lambda record: record.settings["seed"])]
 
@@ -178,6 +181,15 @@ def make_record(job: Job) -> Record:
     origin["seconds"] = round(time.perf_counter() - started, 1)
     origin["cpu_seconds"] = round(time.process_time() - cpu_started, 1)
     return Record(job.experiment, job.method_version, job.settings, inputs, results, origin)
+
+
+def _title(record: Record) -> tuple[object, ...]:
+    return record.experiment, *map(record.settings.get, ("dataset", "method", "variant"))
+
+
+def _run(record: Record) -> str:
+    """The same for all seeds."""
+    return digest([record.experiment, record.method_version, record.settings | {"seed": None}])
 
 
 def _book_dirs() -> list[Path]:
