@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from sandwiches import CPU, SPLITS, RuleCloud
+from sandwiches import CPU, SPLITS, RuleCloud, build
 
 from leap_core import InputError
 from leap_core.agent.adapter import Adapter
@@ -129,6 +129,15 @@ def test_no_row_keeps_its_own_reply(metered):
     for seed in range(10):
         found, _ = measures.controls(sandwich, sandwich.untuned(), traces, seed)
         assert found["shuffled_replies_token_f1"] == 0
+
+
+def test_without_its_cloud_a_sandwich_keeps_its_tuned_adapter_and_makes_no_call(tiny, tmp_path):
+    sandwich = build(tiny(), tmp_path / "ledger")
+    tuned = replace(sandwich.untuned(), y=sandwich.adapter.start + 0.1)
+    edge, state = measures.without_its_cloud(sandwich, tuned)
+    traces, untuned = edge.run(SPLITS.test, state), edge.run(SPLITS.test, edge.untuned())
+    assert sandwich.meter.sent == 0 and not any(trace.reply.text for trace in traces)
+    assert [trace.opinion for trace in traces] != [trace.opinion for trace in untuned]
 
 
 def test_a_yes_or_no_adapter_sees_the_answer_and_not_the_rambling(tiny):

@@ -112,10 +112,9 @@ def test_every_other_public_sets_templates_carry_a_whole_run(name):
     prompts = [sandwich.prompt(row, "a hint"), fill(run.task.manual_template, row.fields)]
     prompts += [fill(run.task.hint_template, row.fields), sandwich.adapter._prompt(row, "yes")]
     assert not any("{" in prompt for prompt in prompts)
-    assert set(store.make_record(run.job()).results["controls"]) == {
-        "shuffled_hints",
-        "shuffled_replies",
-    }
+    controls = {"shuffled_hints", "shuffled_replies"}
+    controls |= {"without_cloud"} if run.task.kind == "tool" else set()
+    assert set(store.make_record(run.job()).results["controls"]) == controls
 
 
 def test_committed_records_are_whole_and_came_from_committed_code():

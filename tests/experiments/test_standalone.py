@@ -4,7 +4,9 @@ from fake_endpoint import FakeEndpoint
 from leap_paper.chapters import claims, standalone
 from leap_paper.chapters.standalone import CLOUD, EDGE, SANDWICH
 from leap_paper.harness import grid
+from leap_paper.harness.measures import WITHOUT_CLOUD
 from leap_paper.records.record import Record
+from leap_paper.report import across_sets
 
 
 def record(right_alone=80, sandwich_seconds=0.5, base_url=None):
@@ -22,7 +24,12 @@ def record(right_alone=80, sandwich_seconds=0.5, base_url=None):
     ("right_alone", "verdict"), [(10, "holds"), (60, "cannot tell"), (78, "does not hold")]
 )
 def test_whether_the_edge_needs_its_cloud(right_alone, verdict):
-    assert claims.tool_use([], [record(right_alone)])[1].verdict == verdict
+    tuned = record(right_alone)
+    tuned.settings.update(dataset="float_arithmetic", method="sandwich", variant="main")
+    tuned.results["controls"][WITHOUT_CLOUD] = tuned.results["controls"][EDGE]
+    assert claims.tool_use([tuned])[1].verdict == verdict
+    table = across_sets.overview_table([tuned], ["sandwich", WITHOUT_CLOUD])
+    assert (table["sandwich"][0], table[WITHOUT_CLOUD][0]) == ("80.0", f"{right_alone}.0")
 
 
 @pytest.mark.parametrize(

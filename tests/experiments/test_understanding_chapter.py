@@ -1,13 +1,17 @@
+from dataclasses import replace
+
 import pytest
 
 from leap_core.cloud.interface import Reply
 from leap_core.tasks.task import Row
+from leap_paper.chapters import claims
 from leap_paper.chapters.understanding import experiment, shares, tables, written
 from leap_paper.chapters.understanding.as_a_user import LABEL_WORDS, UsersTable
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.harness.run import Run
 from leap_paper.harness.setup import Setup
 from leap_paper.records.record import Record
+from leap_paper.report import across_sets
 
 
 def record(dataset, method, right, seed=0, **more):
@@ -80,6 +84,29 @@ def test_the_papers_form_meets_its_best_baseline_and_gets_no_credit_for_ours():
     (line,) = written.table(records).to_dict("records")
     assert line["the best baseline"].endswith("Random ICL")
     assert line["selected hints"].startswith("▼ -25.0")
+
+
+def test_the_papers_form_meets_each_rival_on_its_own_seed():
+    records = [sandwich("sst2", 180, edge=150, plain=170), record("sst2", "sandwich-written", 140)]
+    records += [record("sst2", "edge-only", 160), record("sst2", "edge-only", 200, seed=1)]
+    records.append(replace(records[0], settings=records[0].settings | {"seed": 1}))
+    assert written.over_the_edge(records)["SST-2"].points == -10
+
+
+def test_the_ablation_is_judged_on_the_papers_form_and_not_on_ours():
+    records = [sandwich("sst2", 200, edge=150, plain=170), record("sst2", "sandwich-written", 100)]
+    records += [record("sst2", half, 150) for half in ("hint-only", "adapter-only")]
+    own = written.with_its_ablations(records)
+    assert across_sets.ablation_table(own)["Sandwiched Tuning"].tolist() == ["50.0"]
+    assert claims.ablation(own)[0].verdict == "does not hold"
+
+
+def test_an_ablation_runs_on_any_set_that_is_named_with_it():
+    def methods(*arguments):
+        return {job.settings["method"] for job in experiment.jobs(*arguments)}
+
+    assert methods("copa") - methods("wic") == set(experiment.ABLATIONS)
+    assert methods("wic", "hint-only") == {"hint-only"}
 
 
 def test_a_local_rival_keeps_to_the_seeds_of_the_sandwich():

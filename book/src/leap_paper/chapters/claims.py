@@ -11,14 +11,16 @@ from leap_paper.chapters.decomposition.tables import step_gains
 from leap_paper.chapters.dialogue.experiment import PAPERS_FORM
 from leap_paper.chapters.routing.experiment import TARGET_SHARE
 from leap_paper.chapters.routing.sweep import SHIPPED, Sweep
-from leap_paper.chapters.standalone import CLOUD, EDGE, SANDWICH
+from leap_paper.chapters.standalone import CLOUD, SANDWICH
+from leap_paper.harness.measures import WITHOUT_CLOUD
 from leap_paper.records.record import Record
 from leap_paper.report import across_sets
-from leap_paper.report.scores import Difference, by_method
+from leap_paper.report.scores import Difference, Result, by_method
 from leap_paper.report.wording import score_line, tally, where
 
 Verdict = Literal["holds", "does not hold", "cannot tell"]
 _NOT_RUN = "The methods that it compares were not run here."
+_ARITHMETIC = "Float-Arithmetic"
 _SLIGHT = 2.0  # points of accuracy that we would still call "about the same"
 _LARGE = 20.0  # points that a model must lose before we say that it needs its cloud
 
@@ -61,14 +63,12 @@ def decomposition(records: Sequence[Record]) -> list[Claim]:
     ]
 
 
-def tool_use(records: Sequence[Record], alone: Sequence[Record] = ()) -> list[Claim]:
-    """`alone` has the record of the sandwich whose cloud was taken away, if that was run."""
+def tool_use(records: Sequence[Record]) -> list[Claim]:
     cloud = across_sets.gaps(records, ["manual"])
     edge = across_sets.gaps(records, ["edge-only"])
     ours = f" Against an edge model that never had a cloud, it is {tally(edge)}." if edge else ""
-    lost = [
-        standalone.result(each, SANDWICH).minus(standalone.result(each, EDGE)) for each in alone
-    ]
+    tuned = across_sets.sets(records).get(_ARITHMETIC, {}).get("sandwich")
+    lost = {_ARITHMETIC: tuned.minus(Result(tuned.records, WITHOUT_CLOUD))} if tuned else {}
     return [
         _judged(
             "Sandwiched Tuning beats Cloud-Only (with its models, by 33.8% on average)",
@@ -80,8 +80,8 @@ def tool_use(records: Sequence[Record], alone: Sequence[Record] = ()) -> list[Cl
             "the tuned edge still needs the cloud: on Float-Arithmetic it scores 9.5% without it, "
             "and 79.5% with it",
             _of_a_large_loss,
-            {"Float-Arithmetic": lost[0]} if lost else {},
-            lambda: f"Its cloud is worth {lost[0]} points to our tuned sandwich.",
+            lost,
+            lambda: f"Its cloud is worth {lost[_ARITHMETIC]} points to our tuned sandwich.",
         ),
     ]
 
@@ -95,7 +95,7 @@ def latency(alone: Sequence[Record] = ()) -> list[Claim]:
     times = (
         f"The sandwich takes {ours.mean():.0f} ms a question, and Cloud-Only {cloud.mean():.0f}."
     )
-    return [Claim(text, of_every({"Float-Arithmetic": saved}), times)]
+    return [Claim(text, of_every({_ARITHMETIC: saved}), times)]
 
 
 def dialogue(records: Sequence[Record]) -> list[Claim]:

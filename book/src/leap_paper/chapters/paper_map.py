@@ -6,6 +6,8 @@ from leap_paper.baselines.methods import METHODS
 from leap_paper.chapters import claims, standalone
 from leap_paper.chapters.routing.experiment import DELAY_MS
 from leap_paper.chapters.routing.sweep import Sweep
+from leap_paper.chapters.understanding import written
+from leap_paper.chapters.understanding.experiment import WRITTEN
 from leap_paper.records.record import Record
 from leap_paper.records.spending import core_minutes
 from leap_paper.report import wording
@@ -34,8 +36,8 @@ def experiment_lines(records: Sequence[Record]) -> list[tuple[str, ...]]:
         ("Table 2", "tool use", "tools", claims.tool_use),
         ("Table 3", "latency", standalone.EXPERIMENT, claims.latency),
         ("Table 4", "dialogue", "dialogue", claims.dialogue),
-        ("Table 5", "understanding", "nlu", claims.understanding),
-        ("Table 6", "ablation", "nlu", claims.ablation),
+        ("Table 5", "understanding", "understanding", _understanding),
+        ("Table 6", "ablation", "understanding", _ablation),
         ("Figure 2", "routing", "routing", lambda own: claims.routing(sweep_of(own))),
     ]
     lines: list[tuple[str, ...]] = []
@@ -67,6 +69,16 @@ def as_markdown(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in (head, ["---"] * len(head), *lines))
 
 
+def _understanding(records: Sequence[Record]) -> list[claims.Claim]:
+    return [claims.over_the_baselines(written.over_the_baselines(records))]
+
+
+def _ablation(records: Sequence[Record]) -> list[claims.Claim]:
+    return claims.ablation(written.with_its_ablations(records))
+
+
 def _repeats(records: Sequence[Record], item: str) -> Iterable[list[Record]]:
-    halves = [record for record in records if record.settings["method"] == "hint-only"]
-    return by_dataset(halves if item == "Table 6" and halves else records).values()
+    """Of the runs that the verdict rests on."""
+    method = {"Table 5": WRITTEN, "Table 6": "hint-only"}.get(item)
+    own = [record for record in records if record.settings["method"] == method]
+    return by_dataset(own or records).values()

@@ -1,4 +1,4 @@
-"""The paper's three settings on Float-Arithmetic: their scores (Table 2) and times (Table 3)."""
+"""The paper's three settings on Float-Arithmetic: timed one question at a time (Table 3)."""
 
 import time
 from collections.abc import Sequence

@@ -34,7 +34,7 @@ def sets(records: Sequence[Record], having: str | None = None) -> dict[str, Resu
 def overview_table(
     records: Sequence[Record], methods: Sequence[str] | Mapping[str, str]
 ) -> pd.DataFrame:
-    """`methods` may map each to the name of its column."""
+    """`methods` may map each to the name of its column, and may name a control of the sandwich."""
     names = methods if isinstance(methods, Mapping) else {method: method for method in methods}
     lines = [
         {
@@ -43,7 +43,8 @@ def overview_table(
             **{name: f"{own[m].score:.1f}" for m, name in names.items() if m in own},
             "seeds": max(len(result.records) for result in own.values()),
         }
-        for title, own in sets(records).items()
+        for title, ran in sets(records).items()
+        if (own := ran | _controls(ran))
     ]
     return pd.DataFrame(lines).fillna("–")
 
@@ -79,6 +80,18 @@ def controls_table(records: Sequence[Record]) -> pd.DataFrame:
 
     own = sets(records, "sandwich")
     return pd.DataFrame(line(title, results["sandwich"]) for title, results in own.items())
+
+
+def ablation_table(records: Sequence[Record]) -> pd.DataFrame:
+    """The paper's Table 6 under its names, and our two further runs."""
+    columns = {
+        "hint-only": "ST-Prompt",
+        "adapter-only": "ST-Adapter",
+        "sandwich": "Sandwiched Tuning",
+        "untuned": "untuned",
+        "alternating": "in turn, with no cuts",
+    }
+    return overview_table(in_ablations(records), columns)
 
 
 def parts_table(records: Sequence[Record]) -> pd.DataFrame:
@@ -155,6 +168,12 @@ def targets_table(records: Sequence[Record]) -> pd.DataFrame:
         }
         for aim, holds, target in (aims if own else [])
     )
+
+
+def _controls(own: Results) -> Results:
+    records = own["sandwich"].records if "sandwich" in own else []
+    names = records[0].results.get("controls", {}) if records else {}
+    return {name: Result(records, name) for name in names}
 
 
 def _losses(sandwich: Result) -> dict[str, Difference]:

@@ -6,6 +6,7 @@ from statistics import fmean
 
 import pandas as pd
 
+from leap_paper.baselines.methods import METHODS
 from leap_paper.records.record import Record
 from leap_paper.report.scores import Difference, Result
 from leap_paper.report.wording import listed
@@ -18,6 +19,7 @@ RUNS_LEGEND = (
     "and keeps ZoCP's selector only if that clearly beat the start."
 )
 _NAMED = 3  # the most cases that one sentence lists
+_SEEDLESS = {name for name, method in METHODS.items() if method.seedless}
 _BY_ROW = ("test_scores", "test_truths", "test_given")
 
 
@@ -59,7 +61,7 @@ class Standing:
     def _met(self, name: str) -> Result:
         """The sandwich on the rows that a rival answered and, if it learns, on its seeds."""
         rival, ours = self._rival(name), self.sandwich
-        if rival.method != "manual" and (shared := ours.on_the_seeds_of(rival)).records:
+        if rival.method not in _SEEDLESS and (shared := ours.on_the_seeds_of(rival)).records:
             ours = shared
         rows = len(rival.records[0].results["test_scores"])
         return Result([_first_rows(record, rows) for record in ours.records])

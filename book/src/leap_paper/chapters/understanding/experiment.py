@@ -22,6 +22,7 @@ RIVALS = {name: with_a_fallback(baselines.METHODS[name]) for name in baselines.P
 RIVALS |= {name: baselines.METHODS[name] for name in (*LOCAL, *ABLATIONS)}
 RIVALS[WRITTEN] = replace(baselines.METHODS["sandwich"], name=WRITTEN)
 METHODS = ("sandwich", *RIVALS)
+_REPEATED = ("sandwich", "edge-only")  # at laptop scale, on the sets with short texts
 
 
 def jobs(
@@ -33,7 +34,7 @@ def jobs(
     examples: object = False,
     **shared: Any,
 ) -> list[Job]:
-    """`shared` are as for `grid.plan`."""
+    """Seed 0 of everything comes first. `shared` are as for `grid.plan`."""
     sets = [DATASETS[name] for name in choices("dataset", dataset, SETS)]
     names = choices("method", methods or "all", METHODS)
     is_named = (methods or "all") != "all"
@@ -48,10 +49,11 @@ def jobs(
             return SelectedRun(run, encoder or DEFAULT_ENCODER, shows_rows).job()
         return replace(run, method=RIVALS[name]).job()
 
-    return [
-        job(Run(data, RIVALS["manual"], seed, setup, **changes), name)
-        for seed in seed_list(seeds, scale, laptop=1)
+    planned = [
+        (Run(data, RIVALS["manual"], seed, setup, **changes), name)
         for data in sets
         for name in names
         if is_named or name not in ABLATIONS or data.name in IN_DEPTH
+        for seed in seed_list(seeds, scale, data.seeds if name in _REPEATED else 1)
     ]
+    return [job(*each) for each in sorted(planned, key=lambda each: each[0].seed)]

@@ -18,7 +18,13 @@ HEADLINE_LEGEND = (
     "Test scores in percent: macro-F1 on Tweets_Hate and Wiki_Toxic, token F1 on SQuAD and DROP, "
     "and otherwise accuracy. The sandwich's score is that of whatever tuning chose to serve. The "
     "gain is over whichever prompt or local model comes closest, with its 95% interval. ▲ and ▼ "
-    "mark an interval that lies wholly above or below 0."
+    "mark an interval that lies wholly above or below 0. A rival that learns from the rows is met "
+    "on its own seeds, so a gain may differ from the gap between two columns."
+)
+SCORES_LEGEND = (
+    "The paper's Sandwiched Tuning is sandwich-written. The last column gives the seeds of the "
+    "sandwich, its edge and the tuned edge model. The paper's baselines and its form have one "
+    "seed, unless you ask for more."
 )
 LEADS_LEGEND = (
     "Each lead is over the rival of that kind that comes closest on the test rows, and has its 95% "
@@ -98,9 +104,10 @@ def scores(records: Sequence[Record]) -> pd.DataFrame:
     lines = pd.DataFrame(
         {"set": title, "metric": METRIC_NAMES[next(iter(own.values())).metric]}
         | {name: f"{own[method].score:.1f}" for method, name in NAMES.items() if method in own}
+        | {"seeds": max(len(result.records) for result in own.values())}
         for title, own in results(records).items()
     )
-    order = [name for name in ("set", "metric", *NAMES.values()) if name in lines]
+    order = [name for name in ("set", "metric", *NAMES.values(), "seeds") if name in lines]
     return lines[order].fillna("–")
 
 
