@@ -46,7 +46,7 @@ def compare(
     runs = [
         Run(data, method, seed, setup, **changes)
         for method in chosen
-        for seed in seed_list(seeds, scale, data.seeds if method.is_repeated else 1)
+        for seed in seed_list(seeds, scale, method.seeds_on(data))
     ]
     return grid.run_all(runs, recompute)
 

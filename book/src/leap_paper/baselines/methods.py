@@ -40,10 +40,10 @@ class Method:
     def trains(self) -> bool:
         return self.train_hints or (self.adapter and self.train_adapter)
 
-    @property
-    def is_repeated(self) -> bool:
-        """Whether it gets more than one seed at laptop scale."""
-        return not self.seedless and self.shown_on != "in depth"
+    def seeds_on(self, data: Dataset) -> int:
+        """At laptop scale."""
+        is_repeated = not self.seedless and self.shown_on != "in depth"
+        return data.seeds if is_repeated and (data.repeats_with_cloud or not self.cloud) else 1
 
     def suits(self, dataset: str) -> bool:
         return self.needs in (None, DATASETS[dataset].task.kind)

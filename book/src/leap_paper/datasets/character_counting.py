@@ -125,6 +125,7 @@ DATASET = tool_set(
     TASK,
     splits,
     recipe=replace(CALLING, pairs=8, cut_rows=2, y_batch=4),
+    repeats_with_cloud=False,
     caller=CALLER,
     examples=[
         Row({"question": "How often is 's' found in 'sassafras'?"}, "4"),

@@ -38,6 +38,7 @@ class Dataset:
     same_rows: bool = True  # whether a reader can get the very rows of the committed records
     longest: int | None = None  # at laptop scale, longer rows are only tested on
     seeds: int = 3  # at laptop scale
+    repeats_with_cloud: bool = True  # not worth the calls where the edge alone solves the set
     recipe: Recipe = LEAN
     budget: int = 1500
     shots: int = 4  # examples in the prompt of `icl`

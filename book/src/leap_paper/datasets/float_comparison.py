@@ -125,6 +125,7 @@ DATASET = tool_set(
     TASK,
     splits,
     recipe=CALLING,
+    repeats_with_cloud=False,
     caller=CALLER,
     examples=[
         Row({"question": "Which is more, 9.11 or 9.9?"}, "9.9"),

@@ -52,7 +52,7 @@ def plan(
     runs = [
         Run(data, method, seed, setup, **changes)
         for data, method in pairs
-        for seed in seed_list(seeds, scale, data.seeds if method.is_repeated else 1)
+        for seed in seed_list(seeds, scale, method.seeds_on(data))
     ]
     return sorted(runs, key=lambda run: run.seed)
 

@@ -41,7 +41,7 @@ def overview_table(
             "set": title,
             "metric": METRIC_NAMES[next(iter(own.values())).metric],
             **{name: f"{own[m].score:.1f}" for m, name in names.items() if m in own},
-            "seeds": max(len(result.records) for result in own.values()),
+            "seeds": len(own.get("sandwich", _most_repeated(own)).records),
         }
         for title, ran in sets(records).items()
         if (own := ran | _controls(ran))
@@ -168,6 +168,10 @@ def targets_table(records: Sequence[Record]) -> pd.DataFrame:
         }
         for aim, holds, target in (aims if own else [])
     )
+
+
+def _most_repeated(own: Results) -> Result:
+    return max(own.values(), key=lambda result: len(result.records))
 
 
 def _controls(own: Results) -> Results:

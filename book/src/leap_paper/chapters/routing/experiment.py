@@ -21,7 +21,6 @@ from leap_core.tasks.metrics import exact_match
 from leap_core.tasks.task import Row, Splits
 from leap_paper.chapters.routing.second_opinion import dissents, nearest_options
 from leap_paper.datasets.catalogue import DATASETS
-from leap_paper.harness.parameters import seed_list
 from leap_paper.harness.setup import Setup
 from leap_paper.records.job import Calls, Job
 from leap_paper.records.spending import Spent, count
@@ -39,7 +38,7 @@ def jobs(setup: Setup, edge: str | None = None, seeds: object = None) -> list[Jo
     setup = replace(setup, usual_cloud=SELECTING_CLOUD)
     return [
         _job(setup, edge, "router", seed, partial(_route, setup, edge, seed))
-        for seed in seed_list(seeds, setup.scale, laptop=1)
+        for seed in setup.seeds(seeds)
     ]
 
 

@@ -22,7 +22,7 @@ RIVALS = {name: with_a_fallback(baselines.METHODS[name]) for name in baselines.P
 RIVALS |= {name: baselines.METHODS[name] for name in (*LOCAL, *ABLATIONS)}
 RIVALS[WRITTEN] = replace(baselines.METHODS["sandwich"], name=WRITTEN)
 METHODS = ("sandwich", *RIVALS)
-_REPEATED = ("sandwich", "edge-only")  # at laptop scale, on the sets with short texts
+_REPEATED = ("sandwich", "icl", "edge-only")  # at laptop scale, on the sets with short texts
 
 
 def jobs(
