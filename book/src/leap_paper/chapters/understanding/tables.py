@@ -23,8 +23,8 @@ HEADLINE_LEGEND = (
 )
 SCORES_LEGEND = (
     "The paper's Sandwiched Tuning is sandwich-written. The last column gives the seeds of the "
-    "sandwich, its edge and the tuned edge model. The paper's baselines and its form have one "
-    "seed, unless you ask for more."
+    "sandwich, its edge, the tuned edge model and Random ICL. The other baselines and the paper's "
+    "form have one seed, unless you ask for more."
 )
 LEADS_LEGEND = (
     "Each lead is over the rival of that kind that comes closest on the test rows, and has its 95% "
