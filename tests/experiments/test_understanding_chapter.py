@@ -90,7 +90,9 @@ def test_the_papers_form_meets_each_rival_on_its_own_seed():
     records = [sandwich("sst2", 180, edge=150, plain=170), record("sst2", "sandwich-written", 140)]
     records += [record("sst2", "edge-only", 160), record("sst2", "edge-only", 200, seed=1)]
     records.append(replace(records[0], settings=records[0].settings | {"seed": 1}))
+    records += [record("sst2", "icl", 150), record("sst2", "icl", 200, seed=1)]
     assert written.over_the_edge(records)["SST-2"].points == -10
+    assert written.over_the_baselines(records)["SST-2"].points == -5
 
 
 def test_the_ablation_is_judged_on_the_papers_form_and_not_on_ours():

@@ -32,16 +32,16 @@ def with_its_ablations(records: Sequence[Record]) -> list[Record]:
 def over_the_baselines(records: Sequence[Record]) -> dict[str, Difference]:
     return {
         title: own[WRITTEN].minus(best)
-        for title, own in results(records).items()
-        if WRITTEN in own and (best := _best_baseline(own))
+        for title, own in _beside_it(records).items()
+        if (best := _best_baseline(own))
     }
 
 
 def over_the_edge(records: Sequence[Record]) -> dict[str, Difference]:
     return {
-        title: _lead(own[WRITTEN], own["edge-only"])
-        for title, own in results(records).items()
-        if {WRITTEN, "edge-only"} <= own.keys()
+        title: own[WRITTEN].minus(own["edge-only"])
+        for title, own in _beside_it(records).items()
+        if "edge-only" in own
     }
 
 
@@ -51,16 +51,24 @@ def table(records: Sequence[Record]) -> pd.DataFrame:
         if best := _best_baseline(own):
             cells["the best baseline"] = f"{own[WRITTEN].minus(best).marked}, {NAMES[best.method]}"
         ran = [method for method in _OTHERS if method in own]
-        return cells | {_OTHERS[method]: _lead(own[WRITTEN], own[method]).marked for method in ran}
+        return cells | {_OTHERS[method]: own[WRITTEN].minus(own[method]).marked for method in ran}
 
-    lines = [line(title, own) for title, own in results(records).items() if WRITTEN in own]
+    lines = [line(title, own) for title, own in _beside_it(records).items()]
     return pd.DataFrame(lines).fillna("–")
 
 
-def _lead(written: Result, rival: Result) -> Difference:
-    """A seed draws the training rows, so the rival keeps to the same seeds where it has them."""
-    shared = rival.on_the_seeds_of(written)
-    return written.minus(shared if shared.records else rival)
+def _beside_it(records: Sequence[Record]) -> dict[str, dict[str, Result]]:
+    """A seed draws the training rows, so a rival keeps to the same seeds where it has them."""
+
+    def matched(rival: Result, written: Result) -> Result:
+        shared = rival.on_the_seeds_of(written)
+        return shared if shared.records else rival
+
+    return {
+        title: {method: matched(rival, own[WRITTEN]) for method, rival in own.items()}
+        for title, own in results(records).items()
+        if WRITTEN in own
+    }
 
 
 def _best_baseline(own: dict[str, Result]) -> Result | None:
