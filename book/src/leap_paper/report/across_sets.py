@@ -36,6 +36,7 @@ def overview_table(
 ) -> pd.DataFrame:
     """`methods` may map each to the name of its column, and may name a control of the sandwich."""
     names = methods if isinstance(methods, Mapping) else {method: method for method in methods}
+    found = {title: own | _controls(own) for title, own in sets(records).items()}
     lines = [
         {
             "set": title,
@@ -43,8 +44,7 @@ def overview_table(
             **{name: f"{own[m].score:.1f}" for m, name in names.items() if m in own},
             "seeds": len(own.get("sandwich", _most_repeated(own)).records),
         }
-        for title, ran in sets(records).items()
-        if (own := ran | _controls(ran))
+        for title, own in found.items()
     ]
     return pd.DataFrame(lines).fillna("–")
 

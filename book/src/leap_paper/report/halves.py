@@ -60,9 +60,8 @@ class Standing:
 
     def _met(self, name: str) -> Result:
         """The sandwich on the rows that a rival answered and, if it learns, on its seeds."""
-        rival, ours = self._rival(name), self.sandwich
-        if rival.method not in _SEEDLESS and (shared := ours.on_the_seeds_of(rival)).records:
-            ours = shared
+        rival = self._rival(name)
+        ours = self.sandwich if rival.method in _SEEDLESS else self.sandwich.matched_to(rival)
         rows = len(rival.records[0].results["test_scores"])
         return Result([_first_rows(record, rows) for record in ours.records])
 

@@ -91,6 +91,11 @@ class Result:
         seeds = {record.settings["seed"] for record in other.records}
         return Result([r for r in self.records if r.settings["seed"] in seeds], self.control)
 
+    def matched_to(self, other: "Result") -> "Result":
+        """On the other's seeds, which draw the training rows. With none in common, on its own."""
+        shared = self.on_the_seeds_of(other)
+        return shared if shared.records else self
+
     @property
     def _statistic(self) -> Statistic:
         return macro_f1 if self.metric == "macro_f1" else np.asarray

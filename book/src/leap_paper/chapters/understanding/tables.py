@@ -64,8 +64,7 @@ def results(records: Sequence[Record]) -> dict[str, dict[str, Result]]:
     for name in filter(grouped.__contains__, SETS):
         own = by_method(grouped[name])
         if sandwich := own.get("sandwich"):
-            shared = {method: each.on_the_seeds_of(sandwich) for method, each in own.items()}
-            own |= {method: each for method, each in shared.items() if each.records}
+            own = {method: each.matched_to(sandwich) for method, each in own.items()}
             controls = ("edge", "plain") + ("lettered",) * (DATASETS[name].task.kind == "choice")
             own |= {control: Result(sandwich.records, control) for control in controls}
         found[DATASETS[name].title] = own

@@ -58,14 +58,8 @@ def table(records: Sequence[Record]) -> pd.DataFrame:
 
 
 def _beside_it(records: Sequence[Record]) -> dict[str, dict[str, Result]]:
-    """A seed draws the training rows, so a rival keeps to the same seeds where it has them."""
-
-    def matched(rival: Result, written: Result) -> Result:
-        shared = rival.on_the_seeds_of(written)
-        return shared if shared.records else rival
-
     return {
-        title: {method: matched(rival, own[WRITTEN]) for method, rival in own.items()}
+        title: {method: rival.matched_to(own[WRITTEN]) for method, rival in own.items()}
         for title, own in results(records).items()
         if WRITTEN in own
     }
