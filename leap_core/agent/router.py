@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.optimize import lsq_linear
 
 from leap_core.agent.adapter import Opinion
 from leap_core.tasks.task import Row
@@ -40,9 +41,12 @@ def fit_router(
     """`gains` are the cloud's scores less the edge model's, on rows that neither was trained on."""
     features = _features(rows, opinions, signs)
     prior, ridge = _PRIOR + (0.0,) * len(signs), _RIDGE + (_SIGN_RIDGE,) * len(signs)
-    residuals = np.array(gains) - features @ prior
-    change = np.linalg.solve(features.T @ features + np.diag(ridge), features.T @ residuals)
-    return Router((change + prior).tolist())
+    held = np.diag(np.sqrt(ridge))
+    floor = [-np.inf, 0.0, -np.inf] + [0.0] * len(signs)  # doubt never counts against a call
+    found = lsq_linear(
+        np.vstack([features, held]), [*gains, *held @ prior], (floor, np.inf), "bvls"
+    )
+    return Router(found.x.tolist())
 
 
 def neediest(needs: np.ndarray, count: int) -> np.ndarray:

@@ -27,14 +27,25 @@ def test_its_derivatives_are_autograds():
 
 @pytest.mark.parametrize("start", [0.0, -30.0])
 def test_the_fit_is_stationary_even_from_a_saturated_prior(start):
-    own, prior = cases(), torch.full((3,), start, dtype=torch.float64)
-    tilt = torch.tensor([0.01, 0.0, -0.02], dtype=torch.float64)
-    y = head.fit(own, prior, tilt=tilt)
-    assert (own.derivatives(y)[0] + (y - prior) / len(own) - tilt).norm() < 1e-6
+    own, tilt = cases(), torch.tensor([0.01, 0.0, -0.02], dtype=torch.float64)
+    y = head.fit(own, head.Prior([start] * 3, [head.FREE] * 3), tilt=tilt)
+    assert (own.derivatives(y)[0] + (y - start) / len(own) - tilt).norm() < 1e-6
+
+
+def test_the_fit_is_the_best_above_its_floors():
+    pressing = 0
+    for seed in range(40):
+        own = cases(12, seed)
+        y = head.fit(own, head.Prior([1.0, 0.0, 0.0], [head.FAINT, 0.0, 0.0]))
+        slope = own.derivatives(y)[0] + (y - y.new_tensor([1, 0, 0])) / len(own)
+        room = y - y.new_tensor([head.FAINT, 0, 0])
+        assert room.min() >= 0 and slope.min() > -1e-6 and (slope * room).abs().max() < 1e-6
+        pressing += slope.max() > 1e-3
+    assert pressing > 10
 
 
 def test_a_cross_fitted_row_does_not_depend_on_its_own_answer():
-    own, prior = cases(), torch.zeros(3, dtype=torch.float64)
+    own, prior = cases(), head.Prior([0.0] * 3, [head.FREE] * 3)
     truths = own.truths.clone()
     truths[0] = 1 - truths[0]
     other = head.Cases(own.features, own.present, truths, own.importance)

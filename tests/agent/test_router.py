@@ -32,3 +32,12 @@ def test_it_learns_from_a_further_sign():
     dissent = [i % 3 == 2 for i in range(30)]
     router = fit_router(rows, opinions, dissent, dissent)
     assert neediest(router.needs(rows, opinions, dissent[::-1]), 10).tolist() == dissent[::-1]
+
+
+def test_chance_never_makes_it_send_the_surest_rows_first():
+    rows = [Row({"text": "same"})] * 8
+    for seed in range(40):
+        generator = np.random.default_rng(seed)
+        opinions = [sure(each) for each in np.linspace(0.1, 1, 8)]
+        router = fit_router(rows, opinions, generator.integers(-1, 2, 8).tolist())
+        assert (np.diff(router.needs(rows, opinions)) <= 1e-12).all()

@@ -1,5 +1,6 @@
 """A softmax over a row's candidate answers, whose loss is strongly convex in its few weights."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+FREE = -math.inf  # the floor of a weight that may take either sign
+FAINT = 0.05  # the floor of a model's main score: with no signal it is unsure, but still ranks
 _NEWTON_STEPS = 50
+_TOUCHING = 1e-9
 _SETTLED = 1e-14  # the fall in the loss that one more step would bring
 
 
@@ -52,36 +56,50 @@ class Cases:
         return -right.sum(dim=0), (chances * weighted).flatten(0, 1).T @ centred.flatten(0, 1)
 
 
-def fit(cases: Cases, prior: Tensor, firmness: float = 1.0, tilt: Tensor | None = None) -> Tensor:
-    """The y that minimises the mean loss + firmness · ‖y − prior‖² / 2 rows − tilt · y.
+@dataclass(frozen=True)
+class Prior:
+    """Where a head's weights start, and how low each may go.
 
-    The prior counts as much as `firmness` rows, so a weight that no row informs stays at it.
+    On few rows a weight can turn negative by chance. Evidence for an answer would then count
+    against it, so such a weight has a floor.
     """
-    ridge = firmness / len(cases)
-    slope = torch.zeros_like(prior) if tilt is None else tilt
+
+    start: Sequence[float]
+    floor: Sequence[float]
+    firmness: float = 1.0  # it counts as so many rows, and a weight that no row informs stays
+
+
+def fit(cases: Cases, prior: Prior, tilt: Tensor | None = None) -> Tensor:
+    """The y ≥ floor that minimises the mean loss + firmness · ‖y − start‖² / 2 rows − tilt · y."""
+    start, floor = cases.features.new_tensor([prior.start, prior.floor])
+    ridge = prior.firmness / len(cases)
+    slope = torch.zeros_like(start) if tilt is None else tilt
 
     def objective(y: Tensor) -> float:
-        return float(cases.losses(y).mean() + ridge * (y - prior).square().sum() / 2 - slope @ y)
+        return float(cases.losses(y).mean() + ridge * (y - start).square().sum() / 2 - slope @ y)
 
-    y = prior
+    y = start
     for _ in range(_NEWTON_STEPS):
         gradient, hessian = cases.derivatives(y)
-        gradient += ridge * (y - prior) - slope
+        gradient += ridge * (y - start) - slope
+        # A weight that presses on its floor takes no part in the step.
+        free = (y > floor + _TOUCHING) | (gradient < 0)
+        hessian = hessian * free * free[:, None]
         hessian.diagonal().add_(ridge)
-        step = torch.linalg.solve(hessian, gradient)
+        step = torch.linalg.solve(hessian, gradient * free)
         if float(step @ gradient) < _SETTLED:
             break
         # A whole Newton step overshoots where the softmax is saturated.
         before = objective(y)
-        while objective(y - step) > before:
+        while objective((y - step).maximum(floor)) > before:
             step /= 2
-        y = y - step
+        y = (y - step).maximum(floor)
     return y
 
 
-def cross_fitted(cases: Cases, prior: Tensor, folds: int = 5) -> Tensor:
+def cross_fitted(cases: Cases, prior: Prior, folds: int = 5) -> Tensor:
     """Each row's log-probabilities under a head that was fitted without it."""
-    logprobs = cases.logprobs(prior)
+    logprobs = cases.logprobs(cases.features.new_tensor(prior.start))
     for fold in range(min(folds, len(cases)) if len(cases) > 1 else 0):
         others = [row for row in range(len(cases)) if row % folds != fold]
         logprobs[fold::folds] = cases.logprobs(fit(cases.take(others), prior))[fold::folds]

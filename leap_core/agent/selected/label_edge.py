@@ -22,8 +22,8 @@ from leap_core.tasks.task import Row, Task
 
 SCORES = ("logistic regression", "n-grams", "the label's mean", "its nearest row", "its name")
 # With few rows the regression alone is hard to beat, so the weights are held near it.
-_PRIOR = (1.0, 0.0, 0.0, 0.0, 0.0)
-_FIRMNESS = 2.0
+_PRIOR = head.Prior((1.0, 0.0, 0.0, 0.0, 0.0), (head.FAINT, 0.0, 0.0, 0.0, 0.0), firmness=2.0)
+_INVERTED = 0.05  # the share of its own rows that negative weights may cost a stored edge
 _REGRESSION_C = 100
 _CHUNK = 256
 
@@ -41,9 +41,16 @@ class _Scorer:
 
     def scores(self, rows: Sequence[Row], vectors: Tensor) -> Tensor:
         """Shape (rows, labels, SCORES)."""
+        return self._scores(self.ngrams.scores([text_of(row) for row in rows]), vectors)
+
+    def own_scores(self, places: slice) -> Tensor:
+        """Those of some rows that it was fitted on, whose text it may not have kept."""
+        return self._scores(self.ngrams.own_scores(places), self.library.vectors[places])
+
+    def _scores(self, by_ngrams: np.ndarray, vectors: Tensor) -> Tensor:
         to_names, to_rows = vectors @ self.names.T, vectors @ self.library.vectors.T
         nearest = to_names.scatter_reduce(1, self.labels.expand_as(to_rows), to_rows, "amax")
-        ngrams = torch.from_numpy(self.ngrams.scores([text_of(row) for row in rows])).to(vectors)
+        ngrams = torch.from_numpy(by_ngrams).to(vectors)
         logits = vectors @ self.regression[:-1] + self.regression[-1]
         return torch.stack([logits, ngrams, vectors @ self.means.T, nearest, to_names], dim=2)
 
@@ -59,7 +66,7 @@ class LabelEdge:
     def __init__(self, task: Task, embed: Embedder, examples: bool) -> None:
         """Without `examples` it keeps no row's text."""
         self.task, self.embed, self.examples = task, embed, examples
-        self.weights = torch.tensor(_PRIOR, dtype=torch.float64, device=embed.device)
+        self.weights = torch.tensor(_PRIOR.start, dtype=torch.float64, device=embed.device)
         self.label_weights: dict[str, float] = {}
         self._numbers = {label: number for number, label in enumerate(task.labels)}
 
@@ -77,7 +84,7 @@ class LabelEdge:
             [self._numbers[row.answer] for row in ordered],
             [self.label_weights.get(row.answer, 1.0) for row in ordered],
         )
-        self.weights = head.fit(cases, self.weights.new_tensor(_PRIOR), _FIRMNESS)
+        self.weights = head.fit(cases, _PRIOR)
         return [view for part in parts for view in self._views(*part)]
 
     def fit(self, rows: Sequence[Row], seed: int) -> None:
@@ -116,6 +123,20 @@ class LabelEdge:
         self._scorer = _Scorer(
             library, here["labels"], here["names"], here["means"], here["regression"], ngrams
         )
+        self._mend()
+
+    def _mend(self) -> None:
+        """Weights that were stored without floors get them, if they spoil the edge's own rows."""
+        floored = self.weights.maximum(self.weights.new_tensor(_PRIOR.floor))
+        if not floored.equal(self.weights):
+            labels = self._scorer.labels
+            places = slice(0, len(labels), 1 + len(labels) // _CHUNK)
+            scores = self._scorer.own_scores(places).double()
+            before, after = (
+                (scores @ w).argmax(1) == labels[places] for w in (self.weights, floored)
+            )
+            if after.sum() - before.sum() > _INVERTED * len(scores):
+                self.weights = floored
 
     def _views(
         self, scorer: _Scorer, rows: Sequence[Row], vectors: Tensor, scores: Tensor

@@ -40,6 +40,9 @@ class NgramModel:
     def scores(self, texts: Sequence[str]) -> np.ndarray:
         return (_weighted(_counts(texts), self.rarity) @ self.known).toarray() @ self.dual
 
+    def own_scores(self, places: slice) -> np.ndarray:
+        return (self.known[:, places].T @ self.known).toarray() @ self.dual
+
     def stored(self) -> dict[str, np.ndarray]:
         return {
             "ngram_rarity": self.rarity,

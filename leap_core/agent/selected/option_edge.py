@@ -21,8 +21,9 @@ class OptionEdge:
     def __init__(self, task: Task, embed: Embedder, examples: bool) -> None:
         self.task, self.embed, self.examples = task, embed, examples
         self.label_weights: dict[str, float] = {}
-        prior = [1.0, 0.0, 0.0] + [0.0] * len(task.option_fields)
-        self.weights = self._prior = torch.tensor(prior, dtype=torch.float64, device=embed.device)
+        others = 2 + len(task.option_fields)  # shared words, length and place may tell either way
+        self._prior = head.Prior([1.0] + [0.0] * others, [0.0] + [head.FREE] * others)
+        self.weights = torch.tensor(self._prior.start, dtype=torch.float64, device=embed.device)
 
     def rehearse(self, rows: Sequence[Row], seed: int) -> list[View]:
         vectors, scores = self._scores(rows)

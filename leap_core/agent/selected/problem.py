@@ -42,14 +42,13 @@ class SelectionProblem:
 
     def __init__(self, sandwich: SelectedSandwich, upper: list[View], lower: list[View]) -> None:
         self.sandwich, self.upper, self.lower = sandwich, upper, lower
-        self.prior = upper[0].logprobs.new_tensor(sandwich.prior)
 
     def begin_round(self, x: Tensor, generator: torch.Generator) -> None:
         self.anchored = self._consult(self.lower, x)
         self.lower_cases = self.sandwich.cases(self.anchored)
 
     def lower_solve(self, y0: Tensor, tilt: Tensor | None) -> Tensor:
-        return head.fit(self.lower_cases, self.prior, tilt=tilt)
+        return head.fit(self.lower_cases, self.sandwich.prior, tilt=tilt)
 
     def draw(self, generator: torch.Generator) -> Batch:
         def some(items: list, count: int) -> list:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from leap_core.agent.formulas import working
+from leap_core.agent.selected import head
 from leap_core.agent.selected.edge import Edge, View, conclusions, truth_of
 from leap_core.agent.selected.head import Cases
 from leap_core.agent.selected.hints import Hint, Selector, spoken
@@ -48,7 +49,9 @@ class Policy:
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Policy":
-        return cls(stored["form"], stored["x"], stored["y"], stored["threshold"])
+        edges, *others = stored["y"]  # stored without a floor, the first could invert the edge
+        y = [edges if edges >= 0 else head.FAINT, *others]
+        return cls(stored["form"], stored["x"], y, stored["threshold"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +84,10 @@ class SelectedSandwich:
         self.selector = Selector(task, meter.cloud.fits)
         options = len(task.labels or task.option_fields) or 1  # a written answer: "none of these"
         self.offsets = options if options <= _MOST_OFFSETS else 0
-        self.prior = [*SIGNS.values()] + [0.0] * self.offsets
+        self.prior = head.Prior(
+            [*SIGNS.values()] + [0.0] * self.offsets,
+            [head.FAINT] + [0.0] * (len(SIGNS) - 1) + [head.FREE] * self.offsets,
+        )
 
     def run(self, views: Sequence[View], policy: Policy) -> list[Verdict]:
         going = [view for view in views if view.confidence < policy.threshold]

@@ -26,7 +26,7 @@ from leap_core.optim.solver import Solver
 from leap_core.seeds import derive_seed
 from leap_core.tasks.metrics import overall, score
 
-METHOD_VERSION = 1  # raise it with any change that would alter a run with selected hints
+METHOD_VERSION = 2  # raise it with any change that would alter a run with selected hints
 _COVERED = 0.9  # the pool holds this share of the errors that the edge expects to make
 _LEAST_NATS = 3.0  # a gain in likelihood of 20 to 1
 _SURENESS = 1.28  # standard errors: nine in ten, on one side
@@ -62,7 +62,7 @@ class Trainer:
         """`views` come from the edge's rehearsal."""
         self.sandwich, self.task, self.seed = sandwich, sandwich.task, seed
         self.views = random.Random(derive_seed(seed, "pool")).sample(views, len(views))
-        self.prior = views[0].logprobs.new_tensor(sandwich.prior)
+        self.prior = sandwich.prior
         self.curve: list[dict[str, Any]] = []
         # The plain prompt, the start and the tuned selector may each be tried on the whole pool.
         budget = sandwich.meter.budget
@@ -104,7 +104,7 @@ class Trainer:
         """ZoCP's x, if it has left the start."""
         meter, style = self.sandwich.meter, self.sandwich.selector.style
         problem = SelectionProblem(self.sandwich, pool[::2], pool[1::2])
-        x0, y0 = self.prior.new_tensor(start.x), self.prior.new_tensor(start.y)
+        x0, y0 = start.logprobs.new_tensor(start.x), start.logprobs.new_tensor(start.y)
         solver = Solver(problem, x0, y0, SETTINGS, self.seed)
         with suppress(BudgetExhausted), meter.reserving(len(pool)):
             while solver.rounds < ROUNDS:

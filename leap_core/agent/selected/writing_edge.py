@@ -30,7 +30,7 @@ _DRAFTS = 5
 _MOST_HELD_OUT = 300
 # Of 1, the draft's log-likelihood, and for a calculation: a negative result, a fraction, and a
 # number that the row does not hold. "None of these" scores 0.
-_PRIOR = (1.0, 0.5, 0.0, 0.0, 0.0)
+_PRIOR = head.Prior((1.0, 0.5, 0.0, 0.0, 0.0), (head.FREE, head.FAINT, *[head.FREE] * 3))
 # The model finds any text unlikely that it did not think of, however right.
 _LEAST_SCORE = -4.0
 
@@ -40,7 +40,7 @@ Drafts = dict[str | None, list[str]]  # the texts that give each answer
 class WritingEdge:
     def __init__(self, task: Task, embed: Embedder, examples: bool, model: LanguageModel) -> None:
         self.task, self.embed, self.examples, self.model = task, embed, examples, model
-        self.weights = torch.tensor(_PRIOR, dtype=torch.float64, device=model.device)
+        self.weights = torch.tensor(_PRIOR.start, dtype=torch.float64, device=model.device)
         self.label_weights: dict[str, float] = {}
         self._batcher = Batcher(1024, model.device)
 
@@ -54,7 +54,7 @@ class WritingEdge:
             truth_of(self.task, row, [None, *own]) for row, own in zip(held, drafts, strict=True)
         ]
         cases = head.Cases.of(scores, truths, [1.0] * len(held))
-        self.weights = head.fit(cases, self.weights.new_tensor(_PRIOR))
+        self.weights = head.fit(cases, _PRIOR)
         return self._views(held, drafts, scores)
 
     def fit(self, rows: Sequence[Row], seed: int) -> None:
@@ -101,7 +101,9 @@ class WritingEdge:
 
     def restore(self, stored: Stored) -> None:
         plain, tensors = stored
-        self.weights = tensors["weights"].to(self.model.device)
+        self.weights = tensors["weights"].to(self.model.device, copy=True)
+        if self.weights[1] < 0:  # stored without a floor, it would prefer its worst draft
+            self.weights[1] = head.FAINT
         self._library = Library.restored(plain["rows"], tensors["vectors"].to(self.embed.device))
         for name, weight in self.model.module.named_parameters():
             weight.data = tensors[f"model.{name}"].to(weight, copy=True)
@@ -163,7 +165,7 @@ class WritingEdge:
         logliks = iter(self._batcher.map([prompt for prompt, _ in pairs], likelihoods))
         found = []
         for row, own in zip(rows, drafts, strict=True):
-            lines = [[0.0] * len(_PRIOR)]
+            lines = [[0.0] * len(_PRIOR.start)]
             for answer, texts in own.items():
                 together = float(torch.tensor([next(logliks) for _ in texts]).logsumexp(0))
                 lines.append([1.0, together, *self._oddities(row, str(answer), texts[0])])

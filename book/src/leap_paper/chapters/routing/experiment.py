@@ -25,7 +25,8 @@ from leap_paper.harness.setup import Setup
 from leap_paper.records.job import Calls, Job
 from leap_paper.records.spending import Spent, count
 
-METHOD_VERSION = 2
+METHOD_VERSION = 3
+_LATENCY_VERSION = 2
 # The cloud must lead by 10 points on the selection rows. On those of SST-2 the edge is better.
 MIX = ("copa", "swag", "squad")
 TARGET_SHARE = 0.6
@@ -70,7 +71,8 @@ def _job(setup: Setup, edge: str | None, method: str, seed: int, compute: Any) -
     timed = len(MIX) * (_TIMED[setup.scale] + 1)
     calls = Calls(0, timed) if method == "latency" else Calls(training + selection, test)
     departures = {"edge": edge} if edge else {}
-    return setup.job("routing", METHOD_VERSION, settings, compute, inputs, calls, departures)
+    version = _LATENCY_VERSION if method == "latency" else METHOD_VERSION
+    return setup.job("routing", version, settings, compute, inputs, calls, departures)
 
 
 def _splits(setup: Setup, name: str, seed: int) -> Splits:
