@@ -35,7 +35,7 @@ def read_reply(task: Task, row: Row, reply: str) -> str | None:
         return _opening_choice(marked, names) or _opening_choice(reply, names)
     if task.kind == "tool":
         # A calculation that shows its working ends with the result.
-        result = marked.rpartition("=")[2] if row.call.startswith("Calculate") else marked
+        result = marked.rpartition("=")[2] if task.calculates else marked
         return _read_number(result) or _read_number(marked) or _read_number(reply)
     return _EXPLANATION.split(marked, maxsplit=1)[0].strip(" ;]") or None
 

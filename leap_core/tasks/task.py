@@ -101,6 +101,11 @@ class Task:
             structured=stored.get("structured", False),
         )
 
+    @property
+    def calculates(self) -> bool:
+        """Whether the tool that the adapter is asked to call is the calculator."""
+        return self.kind == "tool" and "calculat" in self.adapter_template.lower()
+
     def options(self, row: Row) -> list[str]:
         """The answers that a choice allows: its labels, or else the options' own texts."""
         return self.labels or [row.fields[name] for name in self.option_fields]

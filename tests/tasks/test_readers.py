@@ -9,7 +9,7 @@ from leap_core.tasks.metrics import score, token_f1
 from leap_core.tasks.readers import read_reply
 from leap_core.tasks.task import Row
 from leap_core.tasks.templates import Filler, fill
-from leap_paper.datasets import float_comparison, sst2
+from leap_paper.datasets import float_arithmetic, float_comparison, sst2
 
 ROW = Row({"a": "The sun rose.", "b": "The grass was cut."})
 
@@ -74,15 +74,19 @@ def test_intervals():
     assert (low, high) == (0, 1)
 
 
+@pytest.mark.parametrize("call", ["", "Calculate(12*8)", "Compare(5.3, 5.84)"])
 @pytest.mark.parametrize(
-    ("call", "reply", "expected"),
+    ("data", "reply", "expected"),
     [
-        ("Calculate(12*8)", "12 feet * 8 = 90 + 6 = 96 feet.", "96"),
-        ("Calculate(12*8)", "12 * 8 = 90. The answer: 96.", "96"),
-        ("Calculate(12*8)", "12 * 8 =", "12"),
-        ("Calculate(1/3)", "It is 1/3 of them.", "0.333333"),
-        ("Compare(5.3, 5.84)", "The rope is 5.84 - 5.3 = 2.4 long.", "5.84"),
+        (float_arithmetic, "12 feet * 8 = 90 + 6 = 96 feet.", "96"),
+        (float_arithmetic, "12 * 8 = 90. The answer: 96.", "96"),
+        (float_arithmetic, "Answer: 8 * 35 = 280", "280"),
+        (float_arithmetic, "12 * 8 =", "12"),
+        (float_arithmetic, "It is 1/3 of them.", "0.333333"),
+        (float_comparison, "The rope is 5.84 - 5.3 = 2.4 long.", "5.84"),
     ],
 )
-def test_a_calculation_is_read_at_its_result(call, reply, expected):
-    assert read_reply(float_comparison.TASK, Row({}, "", call), reply) == expected
+def test_a_calculation_is_read_at_its_result_whatever_the_label(data, call, reply, expected):
+    for template in (data.TASK.adapter_template, data.CALLER):
+        task = replace(data.TASK, adapter_template=template)
+        assert read_reply(task, Row({}, "", call), reply) == expected
