@@ -132,6 +132,10 @@ def predict(
     min_confidence: Annotated[
         float, flag("P", "Give no answer that is less sure than this, such as 0.8.")
     ] = 0.0,
+    show_hints: Annotated[
+        bool,
+        typer.Option("--show-hints", help="Print the solved rows in a hint, not their numbers."),
+    ] = False,
     edge_only: EdgeOnly = False,
     cloud_share: CloudShare = None,
     base_url: BaseUrl = None,
@@ -158,6 +162,7 @@ def predict(
         edge_only=edge_only,
         cloud_share=cloud_share,
         min_confidence=min_confidence,
+        show_hints=show_hints,
     )
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     output.write(zip(lines, again, strict=True), sys.stdout)

@@ -73,7 +73,9 @@ class Server(Protocol):
 
     def triage(self, rows: Sequence[Row]) -> Triage: ...
 
-    def lines(self, rows: Iterator[Row], budget: int | None, share: float | None) -> Iterator[Line]:
+    def lines(
+        self, rows: Iterator[Row], budget: int | None, share: float | None, show_hints: bool = False
+    ) -> Iterator[Line]:
         """A `share` overrules the tuned choice of the rows to send."""
 
 

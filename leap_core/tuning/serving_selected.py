@@ -12,12 +12,15 @@ from leap_core.agent.router import neediest, quota
 from leap_core.agent.selected.assembly import make_edge
 from leap_core.agent.selected.edge import Edge, Stored, View
 from leap_core.agent.selected.folds import identity
+from leap_core.agent.selected.hints import EXAMPLE_CHARACTERS
 from leap_core.agent.selected.library import text_of
-from leap_core.agent.selected.sandwich import Policy, SelectedSandwich, Verdict
+from leap_core.agent.selected.sandwich import Exchange, Policy, SelectedSandwich, Verdict
 from leap_core.tasks.task import Row, Task
 from leap_core.tuning import folder as layout
 from leap_core.tuning.folder import EDGE, ROWS, TENSORS
 from leap_core.tuning.serving import RANKED, Line, Source, Triage, calls_at_once, spending
+
+_TELLING_CHARACTERS = 16  # a shorter cell may stand in a reply by chance
 
 
 class SelectedServer:
@@ -29,8 +32,10 @@ class SelectedServer:
         self.task = Task.from_stored(source.manifest["task"])
         self.policy = Policy.from_stored(source.manifest["policy"])
 
-    def lines(self, rows: Iterator[Row], budget: int | None, share: float | None) -> Iterator[Line]:
-        return (self._line(*each) for each in self.verdicts(rows, budget, share))
+    def lines(
+        self, rows: Iterator[Row], budget: int | None, share: float | None, show_hints: bool = False
+    ) -> Iterator[Line]:
+        return (self._line(*each, show_hints) for each in self.verdicts(rows, budget, share))
 
     def triage(self, rows: Sequence[Row]) -> Triage:
         chunks = (rows[start : start + RANKED] for start in range(0, len(rows), RANKED))
@@ -71,15 +76,31 @@ class SelectedServer:
             sandwich.meter.asked.clear()
             yield from sandwich.ask(going, self.policy)
 
-    def _line(self, row: Row, verdict: Verdict) -> Line:
+    def _line(self, row: Row, verdict: Verdict, show_hints: bool = False) -> Line:
         line: Line = {"answer": verdict.answer, "confidence": verdict.confidence, "route": "edge"}
         shortened = not self.edge.embed.fits(text_of(row))
         if exchange := verdict.exchange:
             hint, reply = exchange.hint, exchange.reply
             line |= {"route": "cloud", "hint": hint.text, "reply": reply.text}
-            line |= {"outcome": reply.outcome}
+            line |= {"outcome": reply.outcome} | ({} if show_hints else self._discreet(exchange))
             shortened |= hint.shortened or reply.shortened
         return line | {"shortened": shortened}
+
+    def _discreet(self, exchange: Exchange) -> Line:
+        """Whoever gets the answers must not get other people's rows with them."""
+        hint, reply, own = exchange.hint, exchange.reply.text, text_of(exchange.view.row)
+        numbers = [str(self._numbers[row.hash]) for row in hint.solved]
+        for number, row in zip(numbers, hint.solved, strict=True):
+            for cell in (text[:EXAMPLE_CHARACTERS] for text in row.fields.values()):
+                if len(cell) >= _TELLING_CHARACTERS and cell not in own:
+                    reply = reply.replace(cell, f"[solved row {number}]")
+        named = f"Solved rows: {', '.join(numbers)}\n" if numbers else ""
+        return {"hint": (named + hint.advice).strip(), "reply": reply}
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        rows = enumerate(self._stored[0]["rows"], start=1)
+        return {Row(row["fields"], row["answer"]).hash: number for number, row in rows}
 
     @cached_property
     def edge(self) -> Edge:

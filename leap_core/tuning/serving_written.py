@@ -26,7 +26,9 @@ class WrittenServer:
         self.router = Router.from_stored(manifest["router"]) if "router" in manifest else Router()
         self._tuned_share = int(manifest.get("winner") != "edge")
 
-    def lines(self, rows: Iterator[Row], budget: int | None, share: float | None) -> Iterator[Line]:
+    def lines(
+        self, rows: Iterator[Row], budget: int | None, share: float | None, show_hints: bool = False
+    ) -> Iterator[Line]:
         share = self._tuned_share if share is None else share
         if share:
             meter = self._whole[0].meter

@@ -63,6 +63,7 @@ class Tuned:
         edge_only: bool = False,
         cloud_share: float | None = None,
         min_confidence: float = 0.0,
+        show_hints: bool = False,
     ) -> Iterator[dict[str, Any]]:
         """The lines of `leap predict`, in order and in constant memory.
 
@@ -72,13 +73,16 @@ class Tuned:
             edge_only: send no row.
             cloud_share: send this share of the rows, the hardest, and answer the rest here.
             min_confidence: give no answer that is less sure than this.
+            show_hints: give the text of the solved rows in a hint, and not their numbers.
         """
         if budget is not None and (not isinstance(budget, int) or budget < 0):
             raise InputError(f"`budget` must be a whole number of 0 or more, not {budget!r}.")
         _check_share("min_confidence", min_confidence)
         share = share_to_send(edge_only, cloud_share)
         waiting = as_rows(rows, self._manifest["inputs"])
-        for number, line in enumerate(self._server.lines(waiting, budget, share), start=1):
+        for number, line in enumerate(
+            self._server.lines(waiting, budget, share, show_hints), start=1
+        ):
             line = (NOT_SENT if share is None else {}) | line
             line |= {"row": number, "confidence": round(line["confidence"], 4)}
             if line["confidence"] < min_confidence:

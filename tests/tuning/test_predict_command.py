@@ -107,3 +107,15 @@ def test_tune_keeps_to_its_dry_run_and_says_what_it_cost(server, tiny, tmp_path)
     assert shape(planned["sample_prompt"]) in map(shape, server.prompts)
     cost = sum(len(p.split()) + 3 * len(server.answer(p).split()) for p in server.prompts) / 1000
     assert f"Cost: {cost:.4f}" in printed and cost < planned["estimated_cost"]
+
+
+def test_a_line_names_solved_rows_by_number_unless_their_text_is_asked_for(mixed):
+    solved = json.loads((mixed.folder / "edge" / "rows.json").read_text())["rows"]
+    texts = [row["fields"]["input1"] for row in solved]
+    with FakeEndpoint(lambda prompt: prompt) as server:  # a cloud may quote what it is shown
+        command = ["predict", mixed.folder, mixed.new, "--base-url", server.url, "--cloud-share=1"]
+        printed, shown = leap(*command)[1], lines_of(leap(*command, "--show-hints")[1])
+    assert not any(text in printed for text in texts)
+    for line, whole in zip(lines_of(printed), shown, strict=True):
+        numbers = line["hint"].splitlines()[0].removeprefix("Solved rows: ").split(", ")
+        assert {texts[int(n) - 1] for n in numbers} == {t for t in texts if t in whole["hint"]}

@@ -15,7 +15,7 @@ from leap_core.tasks.templates import Filler, fill
 MOST_CANDIDATES = 8
 MOST_EXAMPLES = 2  # for each candidate label, or in all where there are no labels
 _USUAL_CANDIDATES = 6
-_EXAMPLE_CHARACTERS = 400  # of each cell of a solved row
+EXAMPLE_CHARACTERS = 400  # of each cell of a solved row
 
 # Each number of x is rounded to a whole step away from the start, which is x = 0.
 KNOBS = (
@@ -52,6 +52,8 @@ class Hint:
     request: Request
     offered: tuple[str, ...] = ()  # in the order of the request's options, if it has any
     shortened: bool = False
+    solved: tuple[Row, ...] = ()  # the rows that `text` opens with
+    advice: str = ""  # and the rest of it
 
 
 class Selector:
@@ -82,15 +84,16 @@ class Selector:
             return Hint("", Request(prompt, task.reply_tokens, choices=choices), (), shortened)
         style = self.style(x)
         offered = self._offered(evidence, style)
-        advice, examples = self._advice(evidence, offered, style), self._examples(evidence, style)
-        prompt, shortened, examples = self._prompt(row, style, examples, advice)
-        text = ("".join(examples) + advice).strip()
+        advice, solved = self._advice(evidence, offered, style), self._solved(evidence, style)
+        prompt, shortened, solved = self._prompt(row, style, solved, advice)
         if offered and style.lettered:
             letters = tuple(ascii_uppercase[: len(offered)])
             request = Request(prompt, task.reply_tokens, letters, letters)
-            return Hint(text, request, offered, shortened)
-        choices = tuple(name_of(task, row, each) for each in offered) if task.structured else ()
-        return Hint(text, Request(prompt, task.reply_tokens, choices=choices), offered, shortened)
+        else:
+            choices = tuple(name_of(task, row, each) for each in offered if task.structured)
+            request = Request(prompt, task.reply_tokens, choices=choices)
+        text = (examples(task, solved) + advice).strip()
+        return Hint(text, request, offered, shortened, tuple(solved), advice.strip())
 
     def _offered(self, evidence: Evidence, style: Style) -> tuple[str, ...]:
         """Unless the order is to tell, it hides the edge's opinion, which a cloud would echo."""
@@ -111,24 +114,27 @@ class Selector:
         options = "".join(f"{mark} {name}\n" for mark, name in zip(marks, names, strict=False))
         return f"OPTIONS:\n{options}Answer with the {'letter' if style.lettered else 'option'}."
 
-    def _examples(self, evidence: Evidence, style: Style) -> list[str]:
+    def _solved(self, evidence: Evidence, style: Style) -> list[Row]:
         rows = [row for own in evidence.solved[: style.candidates] for row in own[: style.examples]]
-        return [example(self.task, row) for row in (rows if style.likeliest_first else rows[::-1])]
+        return rows if style.likeliest_first else rows[::-1]
 
     def _prompt(
-        self, row: Row, style: Style, examples: list[str], advice: str
-    ) -> tuple[str, bool, list[str]]:
-        """The prompt, whether the row was cut to fit, and the examples that there was room for."""
-        task, kept = self.task, list(examples)
+        self, row: Row, style: Style, solved: list[Row], advice: str
+    ) -> tuple[str, bool, list[Row]]:
+        """The prompt, whether the row was cut to fit, and the solved rows that it had room for."""
+        task, kept = self.task, list(solved)
+
+        def values(cells: Cells) -> dict[str, str]:
+            return self._values(cells, examples(task, kept), advice)
 
         def fits(cells: Cells) -> bool:
-            return self.fits(fill(task.cloud_template, self._values(cells, "".join(kept), advice)))
+            return self.fits(fill(task.cloud_template, values(cells)))
 
         wanted = excerpted(task, row.fields, lambda cells: True, style.share)
         while kept and not fits(wanted):
             del kept[-1 if style.likeliest_first else 0]  # the row itself comes before them
         cells = excerpted(task, wanted, fits)
-        prompt, cut = self._filled(task.cloud_template, self._values(cells, "".join(kept), advice))
+        prompt, cut = self._filled(task.cloud_template, values(cells))
         return prompt, cut or cells != wanted, kept
 
     def _values(self, cells: Cells, examples: str, advice: str) -> dict[str, str]:
@@ -142,9 +148,13 @@ class Selector:
         return filler(template, values), bool(filler.shortened)
 
 
+def examples(task: Task, rows: Sequence[Row]) -> str:
+    return "".join(example(task, row) for row in rows)
+
+
 def example(task: Task, row: Row) -> str:
     """A solved row, as the cloud is shown it."""
-    shown = fill(task.hint_template, {k: v[:_EXAMPLE_CHARACTERS] for k, v in row.fields.items()})
+    shown = fill(task.hint_template, {k: v[:EXAMPLE_CHARACTERS] for k, v in row.fields.items()})
     if task.kind == "choice":
         lead = "Label" if _is_classification(task) else "Answer"
         return f"{shown}\n{lead}: {name_of(task, row, row.answer)}\n"
