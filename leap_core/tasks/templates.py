@@ -1,7 +1,7 @@
 """Filling templates. A value is only ever text: braces inside it mean nothing."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:
@@ -25,15 +25,15 @@ class Filler:
     def forget(self) -> None:
         self._shortened.clear()
 
-    def __call__(self, template: str, values: Mapping[str, str]) -> str:
-        """Too long a prompt loses the ends of its longest values, and none of its instruction."""
+    def __call__(self, template: str, values: Mapping[str, str], kept: Sequence[str] = ()) -> str:
+        """Too long a prompt loses the ends of its longest values, but for those that are `kept`."""
         whole = fill(template, values)
         if self.fits(whole):
             return whole
         self._shortened.add(hash(whole))
 
         def capped(length: int) -> str:
-            return fill(template, {name: value[:length] for name, value in values.items()})
+            return fill(template, {k: v if k in kept else v[:length] for k, v in values.items()})
 
         fitting, too_long = 0, max(map(len, values.values()))
         while too_long - fitting > 1:

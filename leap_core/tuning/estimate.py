@@ -12,14 +12,13 @@ from leap_core.agent.selected.hints import (
     MOST_EXAMPLES,
     Evidence,
     Selector,
-    with_labels,
 )
 from leap_core.tasks.task import Row
 from leap_core.tasks.templates import Filler, fill
+from leap_core.tuning import rivals
 from leap_core.tuning.costs import Price, tokens_in
-from leap_core.tuning.few_shot import shots
 from leap_core.tuning.plan import Plan
-from leap_core.tuning.task_from_rows import is_rewrite
+from leap_core.tuning.report import FEW_SHOT, PLAIN
 
 _SAMPLED_ROWS = 100
 _LOCAL_TOKENS, _ENDPOINT_CHARACTERS = 512, 12_000  # the longest prompts
@@ -41,8 +40,13 @@ def estimate(plan: Plan, price: Price | None = None) -> dict[str, Any]:
         cost = {"estimated_cost": price.of(sent, received)} if price else {}
         return {"most_calls": calls, "estimated_tokens": round(sent + received), **cost}
 
-    filled = Filler(fits)
-    plain = [filled(task.manual_template, with_labels(task, row).fields) for row in rows]
+    def rival(name: str, solved: Sequence[Row]) -> dict[str, Any]:
+        # A local cloud's own tokeniser may find room where this count does not.
+        is_run = name not in left_out or not (plan.base_url or plan.is_rewrite)
+        calls = plan.compared * (is_run and (plan.options.examples or not solved))
+        return phase(calls, [each.prompt for each in rivals.requests(plan, fits, rows, solved)])
+
+    filled, left_out = Filler(fits), rivals.left_out(plan, fits, plan.splits.test or rows)
     if is_selected:
         selector, start = Selector(task, fits), [0.0] * len(KNOBS)
         hinted = [selector.hint(_stand_in(plan, row), start).request.prompt for row in rows]
@@ -51,20 +55,12 @@ def estimate(plan: Plan, price: Price | None = None) -> dict[str, Any]:
         hint = " ".join(["hint"] * task.hint_tokens)
         hinted = [filled(task.cloud_template, {**row.fields, "hint": hint}) for row in rows]
         sample = fill(task.cloud_template, {**rows[0].fields, "hint": "<hint>"})
-    solved = "".join(
-        "".join(f"{name}: {text}\n" for name, text in row.fields.items())
-        + f"Answer: {row.answer}\n\n"
-        for row in shots(task, plan.training)
-    )
     tuning = plan.budget - plan.reserved
     phases = {
         "tuning": phase(min(tuning, sizes.MOST_CALLS) if is_selected else tuning, hinted),
         "test_sandwich": phase(plan.compared, hinted),
-        "test_plain_cloud": phase(plan.compared, plain),
-        "test_few_shot_cloud": phase(
-            plan.compared * plan.options.examples,
-            [solved + each if fits(solved + each) else each for each in plain],
-        ),
+        "test_plain_cloud": rival(PLAIN, []),
+        "test_few_shot_cloud": rival(FEW_SHOT, plan.training),
     }
     kind = "multiple choice" if task.option_fields else "classification" if task.labels else "text"
     rounds, steps = sizes.ROUNDS, sizes.STEPS
@@ -89,10 +85,8 @@ def estimate(plan: Plan, price: Price | None = None) -> dict[str, Any]:
 
 def what_is_sent(plan: Plan) -> str:
     options = plan.options
-    if is_rewrite(options.template, plan.inputs):
-        sent = "Tuning and predicting send the hints alone, which may quote a row. "
-        sent += "The final comparison sends the test rows' text"
-        sent += ", and up to 16 training rows with their labels." if options.examples else "."
+    if plan.is_rewrite:
+        sent = "A prompt holds a hint alone, which may use some of a row's words. No row is sent."
     elif not options.examples:
         sent = "A prompt holds a hint and the input columns of one row, which while tuning is a "
         sent += "training row. No solved row is sent, or kept in the folder."

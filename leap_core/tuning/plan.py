@@ -72,7 +72,11 @@ class Plan:
     @property
     def reserved(self) -> int:
         """Calls set aside for that comparison."""
-        return self.compared * (2 + self.options.examples)
+        return self.compared * (1 if self.is_rewrite else 2 + self.options.examples)
+
+    @property
+    def is_rewrite(self) -> bool:
+        return prompts.is_rewrite(self.options.template, self.inputs)
 
     @property
     def warnings(self) -> list[str]:

@@ -20,7 +20,11 @@ _FORMS = {"edge": "the edge alone", "cloud": "the cloud alone", "sandwich": "the
 
 
 def of_run(
-    plan: Plan, meter: Meter, rows: Sequence[Row], answers: Mapping[str, Sequence[str | None]]
+    plan: Plan,
+    meter: Meter,
+    rows: Sequence[Row],
+    answers: Mapping[str, Sequence[str | None]],
+    left_out: Mapping[str, str],
 ) -> dict[str, Any]:
     """What the reports of both kinds of hints hold."""
     methods = compare(plan.task, rows, {name: answers[name] for name in _ORDER if name in answers})
@@ -29,7 +33,9 @@ def of_run(
         "splits": {name: len(part) for name, part in plan.splits.parts.items()},
         "compared": len(rows),
         "methods": methods,
-        "verdicts": verdicts(methods, len(rows)),
+        "left_out": dict(left_out),
+        "verdicts": verdicts(methods, len(rows))
+        + [f"The {name} is left out, because {why}." for name, why in left_out.items()],
         "budget": plan.budget,
         "calls": meter.paid_calls,
         "sent": meter.sent,
@@ -83,6 +89,8 @@ def verdicts(methods: Mapping[str, Mapping[str, Any]], rows: int) -> list[str]:
         said.append(f"{rows} test rows are too few to tell the methods apart: trust no lead below.")
     prompts = [name for name in (PLAIN, FEW_SHOT) if name in methods]
     for subject, rivals in (("The cloud", [EDGE, TFIDF]), ("Tuning", prompts)):
+        if not rivals:
+            continue
         rival = min(rivals, key=lambda name: methods[name]["sandwich_lead"])
         lead, (low, high) = methods[rival]["sandwich_lead"], methods[rival]["lead_interval"]
         margin = f"{100 * lead:+.1f} points against {rival} ({100 * low:+.1f} to {100 * high:+.1f})"

@@ -13,11 +13,9 @@ from typing import Any
 import torch
 from safetensors.torch import save
 
-from leap_core.agent.few_shot import FewShot
 from leap_core.agent.selected.assembly import make_edge
 from leap_core.agent.selected.edge import View
 from leap_core.agent.selected.folds import folds
-from leap_core.agent.selected.hints import with_labels
 from leap_core.agent.selected.library import text_of
 from leap_core.agent.selected.sandwich import SelectedSandwich, Verdict
 from leap_core.agent.selected.sizes import FOLDS, MOST_CALLS
@@ -29,8 +27,7 @@ from leap_core.models.loading import model_folder, model_revision
 from leap_core.storage import flush_to_disk
 from leap_core.tasks.task import Row, Splits
 from leap_core.tuning import folder as layout
-from leap_core.tuning import report
-from leap_core.tuning.few_shot import shots
+from leap_core.tuning import report, rivals
 from leap_core.tuning.folder import EDGE, ROWS, TENSORS
 from leap_core.tuning.plan import Plan
 from leap_core.tuning.progress import progress, say
@@ -113,10 +110,12 @@ def _report(plan: Plan, trained: Trained) -> dict[str, Any]:
             zip(unasked, sandwich.run(unasked, tuning.policy), strict=True)
         )
         verdicts = [known[view] for view in views]
-        answers = _answers(plan, sandwich, views, verdicts)
-    rows, texts = [view.row for view in views], map(text_of, plan.training + plan.splits.test)
+        rows = [view.row for view in views]
+        left_out = rivals.left_out(plan, meter.cloud.fits, rows)
+        answers = _answers(plan, meter, views, verdicts, left_out)
+    texts = map(text_of, plan.training + plan.splits.test)
     flaws = [(not sandwich.edge.embed.fits(t), sandwich.edge.embed.cannot_spell(t)) for t in texts]
-    return report.of_run(plan, meter, rows, answers) | {
+    return report.of_run(plan, meter, rows, answers, left_out) | {
         "hints": "selected",
         "form": tuning.policy.form,
         "reason": tuning.reason,
@@ -132,22 +131,23 @@ def _report(plan: Plan, trained: Trained) -> dict[str, Any]:
 
 
 def _answers(
-    plan: Plan, sandwich: SelectedSandwich, views: Sequence[View], verdicts: Sequence[Verdict]
+    plan: Plan,
+    meter: Meter,
+    views: Sequence[View],
+    verdicts: Sequence[Verdict],
+    left_out: dict[str, str],
 ) -> dict[str, list[str | None]]:
-    plain = sandwich.consult(views, sandwich.hints(views, None))
     answers = {
         report.SANDWICH: [verdict.answer for verdict in verdicts],
-        report.PLAIN: [each.read for each in plain],
         report.EDGE: [view.answer for view in views],
     }
     found: dict[str, dict[int, str | None]] = {}
     for training, rows in _trials(plan, [view.row for view in views]):
         given: dict[str, Sequence[str | None]] = {}
         given[report.TFIDF] = tfidf_answers(plan.task, Splits([], training, [], rows))
-        if plan.options.examples:
-            cloud = FewShot(plan.task, sandwich.meter, shots(plan.task, training))
-            traces = cloud.run([with_labels(plan.task, row) for row in rows], cloud.untuned())
-            given[report.FEW_SHOT] = [trace.answer for trace in traces]
+        for name, solved in ((report.PLAIN, []), (report.FEW_SHOT, training)):
+            if name not in left_out:
+                given[name] = rivals.answers(plan, meter, rows, solved)
         for name, own in given.items():
             found.setdefault(name, {}).update(zip(map(id, rows), own, strict=True))
     return answers | {name: [own[id(v.row)] for v in views] for name, own in found.items()}

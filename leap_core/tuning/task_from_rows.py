@@ -105,6 +105,13 @@ def selected_task(kind: Kind, inputs: Sequence[str], options: Options) -> Task:
     )
 
 
+def solved_template(task: Task, inputs: Sequence[str]) -> str:
+    """How the plain prompt shows a row, without what it asks."""
+    if not task.structured:  # a user's template, which may hold a row anywhere
+        return "\n".join(_question(Kind(), inputs))
+    return task.manual_template.rpartition("\n")[0]
+
+
 def as_row(task: Task, row: LabelledRow, inputs: Sequence[str]) -> Row:
     """The row with its label spelt as the task spells it."""
     fields = {name: row.cells[column] for column, name in field_names(inputs).items()}

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from leap_core.agent.adapter import Adapter
-from leap_core.agent.few_shot import FewShot
 from leap_core.agent.recipe import METHOD_VERSION, Recipe
 from leap_core.agent.router import Router, fit_router
 from leap_core.agent.sandwich import Sandwich, State, Trace
@@ -22,9 +21,8 @@ from leap_core.storage import flush_to_disk
 from leap_core.tasks.metrics import overall, score
 from leap_core.tasks.task import Row
 from leap_core.tuning import folder as layout
-from leap_core.tuning import report
+from leap_core.tuning import report, rivals
 from leap_core.tuning.checkpoint import restore_checkpoint, save_checkpoint
-from leap_core.tuning.few_shot import shots
 from leap_core.tuning.plan import Plan
 from leap_core.tuning.progress import progress, say
 from leap_core.tuning.tfidf import tfidf_answers
@@ -54,7 +52,8 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
         sandwich.chat_as_released()
     trainer = _train_sandwich(plan, out, sandwich, header)
     # Before the edge model's turn, so that no failure of the cloud can make it train twice.
-    answers = _held_out_answers(plan, trainer)
+    left_out = rivals.left_out(plan, sandwich.fill.fits, plan.splits.test)
+    answers = _held_out_answers(plan, trainer, left_out)
     if not layout.is_whole(out, layout.EDGE_ONLY):
         _train_edge_only(plan, out, sandwich)
     alone = Sandwich(plan.task, None, None, Adapter(out / layout.EDGE_ONLY, plan.task, device))
@@ -76,7 +75,7 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
         "label": plan.label,
         "task": plan.task.stored(),
         "blend": trainer.best.blend.stored(),
-        "report": _report(plan, trainer, answers) | choice,
+        "report": _report(plan, trainer, answers, left_out) | choice,
         "router": _router(plan, trainer, selected).stored(),
         "selection": {report.SANDWICH: ours, report.EDGE: theirs},
         "winner": winner,
@@ -144,18 +143,18 @@ def _router(plan: Plan, trainer: Trainer, edge: list[Trace]) -> Router:
     return fit_router(rows, [trace.opinion for trace in edge if trace.opinion], gains)
 
 
-def _held_out_answers(plan: Plan, trainer: Trainer) -> dict[str, list[str | None]]:
+def _held_out_answers(
+    plan: Plan, trainer: Trainer, left_out: dict[str, str]
+) -> dict[str, list[str | None]]:
     """Of the methods that make calls."""
     say(f"Comparing on {len(plan.splits.test)} held-out rows.")
-    task, rows, meter = plan.task, plan.splits.test, trainer.sandwich.meter
+    rows, meter = plan.splits.test, trainer.sandwich.meter
     assert meter
-    rivals = {report.PLAIN: Sandwich(task, None, meter, None)}
-    if plan.options.examples:
-        rivals[report.FEW_SHOT] = FewShot(task, meter, shots(task, plan.training))
     with progress(meter, meter.paid_calls + plan.reserved, "Comparing"):
-        return {
-            report.SANDWICH: _answers(trainer.sandwich, rows, trainer.best),
-            **{name: _answers(rival, rows) for name, rival in rivals.items()},
+        return {report.SANDWICH: _answers(trainer.sandwich, rows, trainer.best)} | {
+            name: rivals.answers(plan, meter, rows, solved)
+            for name, solved in ((report.PLAIN, []), (report.FEW_SHOT, plan.training))
+            if name not in left_out
         }
 
 
@@ -163,7 +162,9 @@ def _answers(model: Sandwich, rows: list[Row], state: State | None = None) -> li
     return [trace.answer for trace in model.run(rows, state or model.untuned())]
 
 
-def _report(plan: Plan, trainer: Trainer, answers: dict[str, list[str | None]]) -> dict[str, Any]:
+def _report(
+    plan: Plan, trainer: Trainer, answers: dict[str, list[str | None]], left_out: dict[str, str]
+) -> dict[str, Any]:
     splits, sandwich = plan.splits, trainer.sandwich
     meter = sandwich.meter
     assert meter and sandwich.adapter
@@ -171,7 +172,7 @@ def _report(plan: Plan, trainer: Trainer, answers: dict[str, list[str | None]]) 
         [row for part in splits.parts.values() for row in part],
         sandwich.adapter.model.tokens,
     )
-    return report.of_run(plan, meter, splits.test, answers) | {
+    return report.of_run(plan, meter, splits.test, answers, left_out) | {
         "shortened_rows": sum(map(sandwich.is_too_long, rows)),
         "rows_with_unknown_tokens": sum(
             tokens.unknown(tokens.prompt(" ".join(row.fields.values()))) > 0 for row in rows

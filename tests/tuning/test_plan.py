@@ -10,10 +10,10 @@ from leap_core.models.names import DEFAULT_EDGE
 from leap_core.tasks.templates import fill
 from leap_core.tuning.costs import Price, tokens_in
 from leap_core.tuning.estimate import estimate
-from leap_core.tuning.few_shot import shots
 from leap_core.tuning.options import Options
 from leap_core.tuning.plan import make_plan
 from leap_core.tuning.report import EDGE, FEW_SHOT, PLAIN, SANDWICH, TFIDF, compare, verdicts
+from leap_core.tuning.rivals import shots
 from leap_core.tuning.splitting import identity
 from leap_core.tuning.tfidf import tfidf_answers
 from leap_paper.datasets.tickets import tickets
@@ -148,7 +148,7 @@ def test_tokens_are_counted_nearly_as_a_tokeniser_does(hints, spelt):
     [
         ({"hints": "selected"}, "solved training rows with their labels"),
         ({"hints": "selected", "examples": False}, "No solved row is sent"),
-        ({"template": "{hint}"}, "the hints alone"),
+        ({"template": "{hint}"}, "No row is sent"),
     ],
 )
 def test_the_dry_run_says_what_is_sent(options, said):

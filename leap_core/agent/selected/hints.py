@@ -4,7 +4,7 @@ This module needs no torch, so that a dry run can show real prompts.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from string import ascii_uppercase
 
 from leap_core.agent.selected.passages import Cells, excerpted
@@ -15,6 +15,7 @@ from leap_core.tasks.templates import Filler, fill
 MOST_CANDIDATES = 8
 MOST_EXAMPLES = 2  # for each candidate label, or in all where there are no labels
 _USUAL_CANDIDATES = 6
+_LEAST_CHARACTERS = 200  # of a row, without which a prompt cannot be said to ask about it
 EXAMPLE_CHARACTERS = 400  # of each cell of a solved row
 
 # Each number of x is rounded to a whole step away from the start, which is x = 0.
@@ -79,7 +80,9 @@ class Selector:
         """With no x, the plain prompt: it shows nothing of the edge's."""
         task, row = self.task, evidence.row
         if x is None:
-            prompt, shortened = self._filled(task.manual_template, with_labels(task, row).fields)
+            values = row.fields | {"labels": _listed(task)}
+            whole = ["labels"] * lists_every_label(task, self.fits, row)
+            prompt, shortened = self._filled(task.manual_template, values, whole)
             choices = tuple(map(spoken, task.choices(row)))
             return Hint("", Request(prompt, task.reply_tokens, choices=choices), (), shortened)
         style = self.style(x)
@@ -143,9 +146,11 @@ class Selector:
             return {**cells, "examples": examples, "hint": advice}
         return {**cells, "hint": (examples + advice).strip()}
 
-    def _filled(self, template: str, values: dict[str, str]) -> tuple[str, bool]:
+    def _filled(
+        self, template: str, values: dict[str, str], whole: Sequence[str] = ()
+    ) -> tuple[str, bool]:
         filler = Filler(self.fits)
-        return filler(template, values), bool(filler.shortened)
+        return filler(template, values, whole), bool(filler.shortened)
 
 
 def examples(task: Task, rows: Sequence[Row]) -> str:
@@ -158,13 +163,24 @@ def example(task: Task, row: Row) -> str:
     if task.kind == "choice":
         lead = "Label" if _is_classification(task) else "Answer"
         return f"{shown}\n{lead}: {name_of(task, row, row.answer)}\n"
-    working = f"{row.call.removeprefix('Calculate(')[:-1]} = " if row.call else ""
-    return f"{shown}\nAnswer: {working}{row.answer}\n"
+    return f"{shown}\nAnswer: {worked(row)}\n"
 
 
-def with_labels(task: Task, row: Row) -> Row:
-    """The list of labels as a cell of the row: if it is too long, it is what gets shortened."""
-    return replace(row, fields={**row.fields, "labels": "; ".join(map(spoken, task.labels))})
+def worked(row: Row) -> str:
+    """A solved row's answer, behind its formula if it has one."""
+    return f"{row.call.removeprefix('Calculate(')[:-1]} = {row.answer}" if row.call else row.answer
+
+
+def lists_every_label(task: Task, fits: Callable[[str], bool], row: Row) -> bool:
+    """Whether the plain prompt has room for all labels, and for the opening of the row."""
+    opening = {
+        name: text[: _LEAST_CHARACTERS // len(row.fields)] for name, text in row.fields.items()
+    }
+    return fits(fill(task.manual_template, opening | {"labels": _listed(task)}))
+
+
+def _listed(task: Task) -> str:
+    return "; ".join(map(spoken, task.labels))
 
 
 def name_of(task: Task, row: Row, option: str) -> str:

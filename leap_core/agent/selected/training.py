@@ -16,7 +16,7 @@ from torch import Tensor
 
 from leap_core.agent.selected import head
 from leap_core.agent.selected.edge import View
-from leap_core.agent.selected.hints import KNOBS
+from leap_core.agent.selected.hints import KNOBS, lists_every_label
 from leap_core.agent.selected.problem import SETTINGS, SelectionProblem, costs
 from leap_core.agent.selected.sandwich import Exchange, Form, Policy, SelectedSandwich, Verdict
 from leap_core.agent.selected.sizes import FIRST_LOOK, POOL, ROUNDS
@@ -92,6 +92,11 @@ class Trainer:
 
     def _plain_if_better(self) -> Trial | None:
         """Its prompts list every label, so it gets more rows only if it keeps up on the first."""
+        fits = self.sandwich.meter.cloud.fits
+        if not all(
+            lists_every_label(self.task, fits, view.row) for view in self.views[:FIRST_LOOK]
+        ):
+            return None
         for count in (min(FIRST_LOOK, self.most_rows), self.most_rows):
             trial = self._trial(self.views[:count], None)
             ours = self._score(trial, [each.view.answer for each in trial.exchanges])
