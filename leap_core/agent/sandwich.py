@@ -13,9 +13,12 @@ from leap_core.agent.recipe import Recipe
 from leap_core.cloud.interface import Reply, Request
 from leap_core.cloud.meter import Meter
 from leap_core.models.loading import model_folder
+from leap_core.tasks.metrics import words_of_any_script
 from leap_core.tasks.readers import read_reply
 from leap_core.tasks.task import Row, Task
 from leap_core.tasks.templates import Filler, fill
+
+_COPIED_WORDS = 4
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Sandwich:
         adapter: Adapter | None,
         logprobs: bool = False,
     ) -> None:
+        self.keeps_rows = False  # whether a hint that copies its row is held back
         self.task, self.writer, self.meter, self.adapter = task, writer, meter, adapter
         self.options = tuple(task.cloud_labels or task.labels) if logprobs else ()
         self.fill = Filler(meter.cloud.fits if meter else lambda _: True)
@@ -63,6 +67,7 @@ class Sandwich:
 
     def prompt(self, row: Row, hint: str) -> str:
         template = self.task.cloud_template if self.writer else self.task.manual_template
+        hint = "" if self.keeps_rows and copies(hint, row) else hint
         return self.fill(template, {**row.fields, "hint": hint})
 
     def replies(self, rows: Sequence[Row], hints: Sequence[str]) -> list[Reply]:
@@ -129,6 +134,16 @@ class Sandwich:
         """How many distinct prompts each model was given in a shortened form."""
         parts = {"hint_writer": self.writer, "cloud": self, "adapter": self.adapter}
         return {name: part.fill.shortened for name, part in parts.items() if part}
+
+
+def copies(hint: str, row: Row) -> bool:
+    """Whether the hint holds all of a cell, or a run of its words."""
+    said = f" {' '.join(words_of_any_script(hint))} "
+    for words in filter(None, map(words_of_any_script, row.fields.values())):
+        starts = range(max(1, len(words) - _COPIED_WORDS + 1))
+        if any(f" {' '.join(words[i : i + _COPIED_WORDS])} " in said for i in starts):
+            return True
+    return False
 
 
 def assemble(

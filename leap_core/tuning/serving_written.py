@@ -106,6 +106,7 @@ class WrittenServer:
         x = load_lora(source.folder / layout.HINT_WRITER, writer)
         adapter = self._adapter(layout.ADAPTER)
         sandwich = self._as_tuned(Sandwich(self.task, writer, meter, adapter))
+        sandwich.keeps_rows = "{input" not in self.task.cloud_template
         return sandwich, State(x, adapter.start, self.blend)
 
     def _adapter(self, part: str) -> Adapter:

@@ -33,7 +33,9 @@ def assemble(plan: Plan, ledger: Ledger, device: torch.device) -> Sandwich:
     meter = Meter(
         connect(plan.cloud, plan.base_url, device, plan.options.cloud_options), ledger, plan.budget
     )
-    return assemble_parts(plan.task, plan.edge, meter, device, _recipe(plan))
+    sandwich = assemble_parts(plan.task, plan.edge, meter, device, _recipe(plan))
+    sandwich.keeps_rows = plan.is_rewrite
+    return sandwich
 
 
 def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -> Meter:

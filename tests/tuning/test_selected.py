@@ -5,12 +5,14 @@ import shutil
 import zlib
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from fake_endpoint import FakeEndpoint, outage
-from shipping import COLOURS, asked, knowing, on, things
+from shipping import COLOURS, asked, knowing, leap, on, things
 
 import leap_core
 from leap_core import InputError, LeapError
+from leap_core.agent.hint_writer import HintWriter
 from leap_core.agent.selected import writing_edge
 from leap_core.tuning import defaults
 from leap_paper.datasets.tickets import tickets
@@ -138,16 +140,25 @@ def test_solved_rows_are_sent_and_stored_unless_that_is_forbidden(mixed, tune, s
     assert not any(text.encode() in stored for text in texts)
 
 
-def test_a_rewrite_sends_no_rows_text_while_tuning_or_predicting(tune, server, tiny, monkeypatch):
+@pytest.mark.parametrize("is_copied", [False, True], ids=["own words", "a writer that copies"])
+def test_a_rewrite_sends_no_rows_text(tune, server, tiny, monkeypatch, tmp_path, is_copied):
     for name, value in {"rounds": 1, "steps": 1, "lower_steps": 1}.items():
         monkeypatch.setitem(defaults.RECIPE, name, value)
-    rows, test = things(40), things(4, seed=3)
-    options = {"template": "Colour of {hint}?", "examples": False, "test": test}
+    if is_copied:
+        monkeypatch.setattr(
+            HintWriter, "write", lambda _, rows, x: [f"See {r.fields['input1']}" for r in rows]
+        )
+    rows, options = things(40), {"template": "Colour of {hint}?"}
     with pytest.raises(InputError, match="rewrite"):
         tune(rows, hints="selected", **options)
-    tune(rows, encoder=None, edge=tiny(), **options).predict(TEXTS, cloud_share=1)
+    tuned = tune(rows, encoder=None, edge=tiny(), **options)
+    tuned.predict(TEXTS, cloud_share=1)
+    pd.DataFrame(NEW).to_csv(path := tmp_path / "new.csv")
+    cloud = ["--cloud-share=1", "--base-url", server.url]
+    assert leap("evaluate", tmp_path / "out", path, *cloud)[0] == 0
     sent = "\n".join(server.prompts)
-    assert [row for row in rows + NEW + test if row["text"] in sent] == test
+    assert sent and not [row for row in rows + NEW if row["text"] in sent]
+    assert "plain cloud is left out, because it would send" in tuned.summary()
 
 
 def test_labels_that_a_local_model_cannot_spell_are_named(tune, tiny, capsys):
