@@ -1,12 +1,15 @@
 """95% intervals for a score, and for the difference between two methods on the same rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from statistics import stdev
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binomtest
 
+FEWEST_ROWS_AHEAD = 2  # a lead of so many rows or fewer is never clear
+_SURENESS = 1.28  # standard errors: nine in ten, on one side
 _RESAMPLES = 4000
 # From the rows' mean to the metric, where each row is an array of tallies and not one score.
 Statistic = Callable[[np.ndarray], np.ndarray]
@@ -30,6 +33,11 @@ def paired_interval(
     """Both have the same seeds, or one has a single seed, which then meets each of the other's."""
     first, second = np.broadcast_arrays(_table(ours), _table(theirs))
     return _middle(_resampled(first, statistic) - _resampled(second, statistic))
+
+
+def is_clear(gains: Sequence[float], least: float) -> bool:
+    """Whether the rows' gains are reason enough to choose one way of answering over another."""
+    return len(gains) > 1 and sum(gains) > max(least, _SURENESS * stdev(gains) * len(gains) ** 0.5)
 
 
 def _table(scores: ArrayLike) -> np.ndarray:

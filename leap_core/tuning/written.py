@@ -8,9 +8,10 @@ import torch
 
 from leap_core.agent.adapter import Adapter
 from leap_core.agent.recipe import METHOD_VERSION, Recipe
-from leap_core.agent.router import Router, fit_router
+from leap_core.agent.router import fit_router
 from leap_core.agent.sandwich import Sandwich, State, Trace
 from leap_core.agent.sandwich import assemble as assemble_parts
+from leap_core.agent.selected.edge import label_weights
 from leap_core.agent.training import Trainer, describe
 from leap_core.cloud.connect import connect
 from leap_core.cloud.ledger import Ledger
@@ -18,6 +19,7 @@ from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
 from leap_core.models.loading import model_revision
 from leap_core.storage import flush_to_disk
+from leap_core.tasks.intervals import FEWEST_ROWS_AHEAD, is_clear
 from leap_core.tasks.metrics import overall, score
 from leap_core.tasks.task import Row
 from leap_core.tuning import folder as layout
@@ -64,13 +66,22 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
     answers[report.EDGE] = _answers(alone, plan.splits.test)
     answers[report.TFIDF] = [*tfidf_answers(plan.task, plan.splits)]
     selected = alone.run(plan.splits.selection, alone.untuned())
+    opinions = [trace.opinion for trace in selected if trace.opinion]
     ours = trainer.curve[trainer.best_round].selection
     theirs = overall(plan.task, plan.splits.selection, [trace.answer for trace in selected])
-    winner = "edge" if theirs >= ours else "sandwich"
+    gains, weights = (
+        _gains(plan, trainer, selected),
+        label_weights(plan.task, plan.splits.selection),
+    )
+    weighed = [
+        weights.get(t.row.answer, 1.0) * gain for t, gain in zip(selected, gains, strict=True)
+    ]
+    winner = "sandwich" if ours > theirs and is_clear(weighed, FEWEST_ROWS_AHEAD) else "edge"
     choice = {
         "form": winner,
         "share_sent": float(winner == "sandwich"),
-        "reason": f"On the selection rows the sandwich scored {ours:.1%}, the edge {theirs:.1%}.",
+        "reason": f"On the selection rows the sandwich scored {ours:.1%}, the edge {theirs:.1%}."
+        + " That is no clear lead." * (ours > theirs and winner == "edge"),
     }
     manifest = header | {
         "inputs": plan.inputs,
@@ -78,7 +89,7 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
         "task": plan.task.stored(),
         "blend": trainer.best.blend.stored(),
         "report": _report(plan, trainer, answers, left_out) | choice,
-        "router": _router(plan, trainer, selected).stored(),
+        "router": fit_router(plan.splits.selection, opinions, gains).stored(),
         "selection": {report.SANDWICH: ours, report.EDGE: theirs},
         "winner": winner,
     }
@@ -133,16 +144,13 @@ def _train_edge_only(plan: Plan, out: Path, sandwich: Sandwich) -> None:
     _move_into_place(out, layout.EDGE_ONLY)
 
 
-def _router(plan: Plan, trainer: Trainer, edge: list[Trace]) -> Router:
-    """Fitted on the selection rows, whose scores are known already, so it costs no call."""
-    if not trainer.best_scores:
-        return Router()
-    rows, task = plan.splits.selection, plan.task
-    gains = [
-        whole - score(task, trace.row, trace.answer)
-        for whole, trace in zip(trainer.best_scores, edge, strict=True)
+def _gains(plan: Plan, trainer: Trainer, edge: list[Trace]) -> list[float]:
+    """Of the sandwich over the edge, on each selection row. Their replies are bought already."""
+    scores = trainer.best_scores or [
+        score(plan.task, trace.row, trace.answer)
+        for trace in trainer.sandwich.run(plan.splits.selection, trainer.best)
     ]
-    return fit_router(rows, [trace.opinion for trace in edge if trace.opinion], gains)
+    return [ours - score(plan.task, t.row, t.answer) for ours, t in zip(scores, edge, strict=True)]
 
 
 def _held_out_answers(

@@ -8,7 +8,7 @@ import random
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -24,12 +24,13 @@ from leap_core.cloud.interface import Reply
 from leap_core.cloud.meter import BudgetExhausted
 from leap_core.optim.solver import Solver
 from leap_core.seeds import derive_seed
+from leap_core.tasks.intervals import FEWEST_ROWS_AHEAD, is_clear
 from leap_core.tasks.metrics import overall, score
+from leap_core.tasks.task import Row
 
 METHOD_VERSION = 2  # raise it with any change that would alter a run with selected hints
 _COVERED = 0.9  # the pool holds this share of the errors that the edge expects to make
 _LEAST_NATS = 3.0  # a gain in likelihood of 20 to 1
-_SURENESS = 1.28  # standard errors: nine in ten, on one side
 _USUAL_SHARE = 0.35  # of all rows, which are sent if the replies help at all
 _CALL_PRICE = 0.04  # any further call must be expected to put this much of a row right
 _ALWAYS = 2.0  # a threshold above every confidence
@@ -103,7 +104,14 @@ class Trainer:
             theirs = self._score(trial, [each.read for each in trial.exchanges])
             if theirs < ours:
                 return None
-        return trial if theirs > ours else None
+        rows, edges = (
+            [each.view.row for each in trial.exchanges],
+            [e.view.answer for e in trial.exchanges],
+        )
+        gains = np.subtract(
+            self._weighed(rows, [e.read for e in trial.exchanges]), self._weighed(rows, edges)
+        )
+        return trial if is_clear(gains.tolist(), FEWEST_ROWS_AHEAD) else None
 
     def _tuned(self, pool: list[View], start: Trial) -> Trial | None:
         """ZoCP's x, if it has left the start."""
@@ -126,9 +134,9 @@ class Trainer:
         rows = f"{len(trial.exchanges)} held-out training rows"
         if plain:
             gains = np.subtract(self._rights(trial, "sandwich"), self._rights(plain, "cloud"))
-            if _is_clear(gains.tolist(), 0):
+            if is_clear(gains.tolist(), FEWEST_ROWS_AHEAD):
                 return policy, f"On {rows} it clearly beat the cloud alone, the better half."
-            reason = f"On {rows} it beat the edge, and the sandwich was not clearly better."
+            reason = f"On {rows} it clearly beat the edge, and the sandwich was not clearly better."
             return Policy("cloud", None, plain.y, _ALWAYS), reason
         views = [each.view for each in trial.exchanges]
         hints, silence = [each.hint for each in trial.exchanges], [Reply("")] * len(views)
@@ -174,12 +182,11 @@ class Trainer:
         return [v.answer for v in self.sandwich.verdicts(trial.exchanges, trial.logprobs, form)]
 
     def _rights(self, trial: Trial, form: Form) -> list[float]:
-        pairs = zip(trial.exchanges, self._answers(trial, form), strict=True)
-        weights = self.sandwich.edge.label_weights
-        return [
-            weights.get(each.view.row.answer, 1.0) * score(self.task, each.view.row, answer)
-            for each, answer in pairs
-        ]
+        return self._weighed([e.view.row for e in trial.exchanges], self._answers(trial, form))
+
+    def _weighed(self, rows: list[Row], answers: Sequence[str | None]) -> list[float]:
+        weights, pairs = self.sandwich.edge.label_weights, zip(rows, answers, strict=True)
+        return [weights.get(row.answer, 1.0) * score(self.task, row, each) for row, each in pairs]
 
     def _score(self, trial: Trial, answers: Sequence[str | None]) -> float:
         return overall(self.task, [each.view.row for each in trial.exchanges], answers)
@@ -199,8 +206,4 @@ class Trainer:
 
 
 def _is_better(ours: Trial, theirs: Trial) -> bool:
-    return _is_clear(np.subtract(theirs.costs, ours.costs).tolist(), _LEAST_NATS)
-
-
-def _is_clear(gains: list[float], least: float) -> bool:
-    return len(gains) > 1 and sum(gains) > max(least, _SURENESS * stdev(gains) * len(gains) ** 0.5)
+    return is_clear(np.subtract(theirs.costs, ours.costs).tolist(), _LEAST_NATS)
