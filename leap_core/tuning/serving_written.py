@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress, islice
 
@@ -44,7 +45,7 @@ class WrittenServer:
                 found = sandwich.run([rows[i] for i in positions], state)
             return [self._line(sandwich, trace) for trace in found]
 
-        traces = self._edge.run(rows, self._edge.untuned())
+        traces = self._edge.run(rows, self._edge_state)
         needs = self.router.needs(rows, [trace.opinion for trace in traces if trace.opinion])
         lines = [self._line(self._edge, trace) for trace in traces]
         return Triage(lines, needs, self._tuned_share * len(rows), 0, ask)
@@ -62,7 +63,7 @@ class WrittenServer:
         """After each chunk, `share` of all rows so far have gone to the cloud, rounded down."""
         edge, seen = self._edge, 0
         while chunk := list(islice(rows, RANKED)):
-            traces = edge.run(chunk, edge.untuned())
+            traces = edge.run(chunk, self._edge_state)
             count = quota(share, seen + len(chunk)) - quota(share, seen)
             needs = self.router.needs(chunk, [trace.opinion for trace in traces if trace.opinion])
             sent = neediest(needs, count)
@@ -90,6 +91,10 @@ class WrittenServer:
             return 0.0
         if trace.opinion and self.task.kind == "choice" and was_sent:
             return self.blend.chance(self.task, trace.row, trace.read, trace.opinion)
+        if trace.opinion and self.task.kind == "choice":
+            return math.exp(
+                trace.opinion.logprobs[self.task.options(trace.row).index(trace.answer)]
+            )
         if trace.opinion and trace.opinion.answer == trace.answer:
             return math.exp(max(trace.opinion.logprobs))
         return self.source.manifest["report"]["methods"][report.SANDWICH]["score"]
@@ -97,6 +102,11 @@ class WrittenServer:
     @cached_property
     def _edge(self) -> Sandwich:
         return self._as_tuned(Sandwich(self.task, None, None, self._adapter(layout.EDGE_ONLY)))
+
+    @property
+    def _edge_state(self) -> State:
+        state, stored = self._edge.untuned(), self.source.manifest.get("edge_blend")
+        return replace(state, blend=Blend.from_stored(stored)) if stored else state
 
     @cached_property
     def _whole(self) -> tuple[Sandwich, State]:

@@ -1,12 +1,14 @@
 """Tuning with written hints, the paper's form, into a folder."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from leap_core.agent.adapter import Adapter
+from leap_core.agent.blend import fit_blend
 from leap_core.agent.recipe import METHOD_VERSION, Recipe
 from leap_core.agent.router import fit_router
 from leap_core.agent.sandwich import Sandwich, State, Trace
@@ -63,9 +65,10 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
     alone = Sandwich(plan.task, None, None, Adapter(out / layout.EDGE_ONLY, plan.task, device))
     if header["chat_version"] == 1:
         alone.chat_as_released()
-    answers[report.EDGE] = _answers(alone, plan.splits.test)
+    edge = _with_offsets(alone, plan.splits.selection)
+    answers[report.EDGE] = _answers(alone, plan.splits.test, edge)
     answers[report.TFIDF] = [*tfidf_answers(plan.task, plan.splits)]
-    selected = alone.run(plan.splits.selection, alone.untuned())
+    selected = alone.run(plan.splits.selection, edge)
     opinions = [trace.opinion for trace in selected if trace.opinion]
     ours = trainer.curve[trainer.best_round].selection
     theirs = overall(plan.task, plan.splits.selection, [trace.answer for trace in selected])
@@ -88,6 +91,7 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
         "label": plan.label,
         "task": plan.task.stored(),
         "blend": trainer.best.blend.stored(),
+        "edge_blend": edge.blend.stored(),
         "report": _report(plan, trainer, answers, left_out) | choice,
         "router": fit_router(plan.splits.selection, opinions, gains).stored(),
         "selection": {report.SANDWICH: ours, report.EDGE: theirs},
@@ -144,6 +148,15 @@ def _train_edge_only(plan: Plan, out: Path, sandwich: Sandwich) -> None:
     _move_into_place(out, layout.EDGE_ONLY)
 
 
+def _with_offsets(alone: Sandwich, rows: list[Row]) -> State:
+    """Under macro-F1 the sandwich has an offset for each label, so the edge alone must too."""
+    state = alone.untuned()
+    if alone.task.metric != "macro_f1":
+        return state
+    opinions = [trace.opinion for trace in alone.run(rows, state) if trace.opinion]
+    return replace(state, blend=fit_blend(alone.task, rows, [None] * len(rows), opinions))
+
+
 def _gains(plan: Plan, trainer: Trainer, edge: list[Trace]) -> list[float]:
     """Of the sandwich over the edge, on each selection row. Their replies are bought already."""
     scores = trainer.best_scores or [
@@ -168,8 +181,8 @@ def _held_out_answers(
         }
 
 
-def _answers(model: Sandwich, rows: list[Row], state: State | None = None) -> list[str | None]:
-    return [trace.answer for trace in model.run(rows, state or model.untuned())]
+def _answers(model: Sandwich, rows: list[Row], state: State) -> list[str | None]:
+    return [trace.answer for trace in model.run(rows, state)]
 
 
 def _report(

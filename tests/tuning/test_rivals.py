@@ -2,6 +2,7 @@
 
 import pytest
 from shipping import knowing, on, things
+from sklearn.metrics import f1_score
 
 import leap_core
 from leap_core.tuning import defaults
@@ -47,3 +48,13 @@ def test_a_long_row_is_cut_before_the_labels_and_is_not_asked_twice(tune, server
     assert list(tuned.report["left_out"]) == ["few-shot cloud"]
     plain = [prompt for prompt in server.prompts if "Which of these labels" in prompt]
     assert plain and all(label in prompt for prompt in plain for label in labels)
+
+
+def test_the_edge_alone_keeps_its_offsets_under_macro_f1(tune, tmp_path):
+    rows = things(100, ["positive", "x y z w"], plain=1)
+    tuned = tune(rows[:80], "written", metric="macro-f1", test=rows[80:])
+    answers = leap_core.load(tmp_path / "out").predict(rows[80:], edge_only=True)
+    # Untuned, the model always prefers the shorter label.
+    assert set(answers) == {"positive", "x y z w"}
+    f1 = f1_score([row["label"] for row in rows[80:]], answers, average="macro")
+    assert f1 == pytest.approx(tuned.report["methods"]["edge only"]["score"])
