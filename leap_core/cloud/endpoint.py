@@ -73,15 +73,12 @@ class Endpoint:
             self.identity["reply_tokens"] = str(options.reply_tokens)
         if options.extra_body:
             self.identity["extra_body"] = json.dumps({**options.extra_body}, sort_keys=True)
-        self._key = Key()
+        self._key = Key(self.base_url)
         self._fields = Fields(self.model, options)
         self._http = MeteredHttp(self.base_url, self._key, self.concurrency, retry_allowance)
         address, _, version = self.base_url.partition("?api-version=")
-        # Stated outright, so that no other variable that the client reads can replace it.
-        headers = {"Authorization": f"Bearer {self._key.reveal()}"}
         self._client = openai.OpenAI(
             api_key=self._key.reveal(),
-            default_headers=headers | ({"api-key": self._key.reveal()} if version else {}),
             default_query={"api-version": version} if version else None,
             base_url=address,
             timeout=openai.Timeout(timeout, connect=min(timeout, CONNECT_SECONDS)),

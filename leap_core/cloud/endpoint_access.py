@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from leap_core.errors import InputError
 
-KEY_VARIABLES = ("LEAP_API_KEY", "OPENAI_API_KEY")
+KEY_VARIABLES = ("LEAP_API_KEY", "OPENAI_API_KEY")  # the second is for OpenAI's host alone
+OPENAI_HOST = "https://api.openai.com"
 PLACEHOLDER_KEY = "no-key"  # the client wants one even for a server that does not
 SHORTEST_SECRET = 8  # a shorter key is a stand-in such as "EMPTY", which a reply may well hold
 
@@ -49,8 +50,11 @@ def normalise_url(base_url: str) -> str:
 class Key:
     """The API key from the environment, and the means to keep it out of any text."""
 
-    def __init__(self) -> None:
-        self.variable = next((n for n in KEY_VARIABLES if os.environ.get(n, "").strip()), None)
+    def __init__(self, base_url: str) -> None:
+        parts = urlsplit(normalise_url(base_url))
+        self.is_for_openai = f"{parts.scheme}://{parts.netloc}" == OPENAI_HOST
+        variables = KEY_VARIABLES if self.is_for_openai else KEY_VARIABLES[:1]
+        self.variable = next((n for n in variables if os.environ.get(n, "").strip()), None)
         self._value = os.environ[self.variable].strip() if self.variable else PLACEHOLDER_KEY
         if not (self._value.isascii() and self._value.isprintable()):
             raise InputError(
@@ -63,6 +67,12 @@ class Key:
 
     def reveal(self) -> str:
         return self._value
+
+    def advice(self) -> str:
+        """What to do for a server that wants a key and got none."""
+        if self.is_for_openai:
+            return "Set LEAP_API_KEY or OPENAI_API_KEY."
+        return f"Set LEAP_API_KEY. OPENAI_API_KEY is sent only to {OPENAI_HOST}."
 
     def hide(self, text: str) -> str:
         return text.replace(self._value, "[key]") if len(self._value) >= SHORTEST_SECRET else text

@@ -48,6 +48,9 @@ class MeteredHttp(openai.DefaultHttpxClient):
         self.attempts = self.retries = self._replies = self._lost = 0
         self.places = float(concurrency)  # fewer while the server turns calls away
         self._key, self._concurrency, self._fixed_allowance = key, concurrency, retry_allowance
+        self._own_headers = {"Authorization": f"Bearer {key.reveal()}"}
+        if "?api-version=" in url:
+            self._own_headers["api-key"] = key.reveal()
         self._contacted = self._warned = False
         self._last_reply = time.monotonic()
         self._meter_lock = threading.Lock()
@@ -66,6 +69,18 @@ class MeteredHttp(openai.DefaultHttpxClient):
 
     def send(self, request: Any, **options: Any) -> Any:
         exchange: Exchange = self._this_thread.exchange
+        if not self._key.is_for_openai:
+            # The client fills headers from OPENAI_* variables, so none of its own are kept.
+            plain = {"Content-Type": "application/json", "Accept": "application/json"}
+            plain["User-Agent"] = f"OpenAI/Python {openai.__version__}"
+            request = self.build_request(
+                "POST",
+                request.url,
+                content=request.content,
+                headers=plain,
+                extensions=request.extensions,
+            )
+        request.headers.update(self._own_headers)
         if exchange.pause:
             time.sleep(exchange.pause)
         with self._meter_lock:

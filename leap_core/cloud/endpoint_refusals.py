@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from leap_core.cloud.endpoint_access import KEY_VARIABLES, Key
+from leap_core.cloud.endpoint_access import Key
 from leap_core.cloud.endpoint_replies import at
 
 _FILTERED = re.compile(
@@ -88,7 +88,7 @@ class Refusal:
         if self.status == 401 or _WRONG_KEY.search(self.words):
             # Not quoted: servers repeat part of a wrong key.
             if key.variable is None:
-                return f"{url} wants a key (HTTP {self.status}). Set {' or '.join(KEY_VARIABLES)}."
+                return f"{url} wants a key (HTTP {self.status}). {key.advice()}"
             return f"{url} refused the key in {key.variable} (HTTP {self.status})."
         said = self.words[:_QUOTED_CHARACTERS] + "…" * (len(self.words) > _QUOTED_CHARACTERS)
         return f"{url} {self._cause(model)} (HTTP {self.status}{': ' if said else ''}{said})."

@@ -8,7 +8,7 @@ import pytest
 from fake_endpoint import FakeEndpoint
 
 from leap_core.cloud.endpoint import Endpoint
-from leap_core.cloud.endpoint_access import KEY_VARIABLES, PLACEHOLDER_KEY, normalise_url
+from leap_core.cloud.endpoint_access import KEY_VARIABLES, PLACEHOLDER_KEY, Key, normalise_url
 from leap_core.cloud.interface import CloudError, Request
 from leap_core.errors import InputError
 
@@ -29,7 +29,7 @@ def ask(server):
     ("variables", "sent"),
     [
         ({}, PLACEHOLDER_KEY),
-        ({"OPENAI_API_KEY": "theirs", "LEAP_API_KEY": ""}, "theirs"),
+        ({"OPENAI_API_KEY": "theirs", "LEAP_API_KEY": ""}, PLACEHOLDER_KEY),
         ({"OPENAI_API_KEY": "theirs", "LEAP_API_KEY": " ours\n"}, "ours"),
     ],
 )
@@ -40,12 +40,46 @@ def test_the_key_comes_from_the_environment(monkeypatch, variables, sent):
         assert ask(server).text == "HI"
 
 
+@pytest.mark.parametrize(
+    ("url", "sent"),
+    [
+        ("https://api.openai.com/v1", KEY),
+        ("HTTPS://API.OpenAI.com:443/v1/", KEY),
+        ("http://api.openai.com/v1", PLACEHOLDER_KEY),
+        ("https://api.openai.com:8443/v1", PLACEHOLDER_KEY),
+        ("https://api.openai.com.example/v1", PLACEHOLDER_KEY),
+        ("https://proxy.example/api.openai.com/v1", PLACEHOLDER_KEY),
+    ],
+)
+def test_openais_key_is_chosen_for_openais_host_alone(monkeypatch, url, sent):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    assert Key(url).reveal() == sent
+    monkeypatch.setenv("LEAP_API_KEY", "ours")
+    assert Key(url).reveal() == "ours"
+
+
+def test_openais_variables_reach_openais_host_alone(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "secret-key")
+    monkeypatch.setenv("OPENAI_ORG_ID", "secret-org")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "secret-project")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: secret-team\nUser-Agent: secret-agent")
+    with FakeEndpoint() as server:
+        ask(server)
+        host = server.url.removesuffix("/v1")
+        monkeypatch.setattr("leap_core.cloud.endpoint_access.OPENAI_HOST", host)
+        ask(server)
+    other, own = (str(request.headers) for request in server.requests)
+    assert "secret" not in other
+    assert all(f"secret-{name}" in own for name in ("key", "org", "project", "team"))
+
+
 def test_a_missing_and_a_wrong_key_are_told_apart(monkeypatch):
     with FakeEndpoint(key="right") as server:
-        with pytest.raises(CloudError, match=r"wants a key.*LEAP_API_KEY"):
+        monkeypatch.setenv("OPENAI_API_KEY", "right")
+        with pytest.raises(CloudError, match=r"Set LEAP_API_KEY. OPENAI_API_KEY is sent only to"):
             ask(server)
-        monkeypatch.setenv("OPENAI_API_KEY", KEY)
-        with pytest.raises(CloudError, match="refused the key in OPENAI_API_KEY"):
+        monkeypatch.setenv("LEAP_API_KEY", KEY)
+        with pytest.raises(CloudError, match="refused the key in LEAP_API_KEY"):
             ask(server)
     assert len(server.requests) == 2
 
