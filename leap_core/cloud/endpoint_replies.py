@@ -16,7 +16,7 @@ _THINKING_ALOUD = re.compile(
     r"\s*((Okay|Alright|Hmm), (so )?(the user|let's see|let me think|I need to)|Thinking Process:)"
 )
 _BEFORE_THE_ANSWER = re.compile(
-    r"(?is)(.*(</think\w*>|\[/THINK\]|<\|message\|>))?(.*?\banswer\W*:)?"
+    r"(?is)(.*(</think\w*>|\[/THINK\]|<\|message\|>|<channel\|>))?(.*?\banswer\W*:)?"
 )
 
 

@@ -3,8 +3,16 @@
 import json
 import re
 
-_REASONING_END = re.compile(r"</(?:think|thinking|thought|reasoning)>|\[/THINK\]", re.IGNORECASE)
-_REASONING_START = re.compile(r"<(?:think|thinking|thought|reasoning)>|\[THINK\]", re.IGNORECASE)
+_REASONING_END = re.compile(
+    r"</(?:think|thinking|thought|reasoning)>|\[/THINK\]|<channel\|>"
+    r"|<\|channel\|>final[^<]*(?:<\|constrain\|>[^<]*)?<\|message\|>",
+    re.IGNORECASE,
+)
+# Any channel but the final one is reasoning, and so is whatever follows the final one's end.
+_REASONING_START = re.compile(
+    r"<(?:think|thinking|thought|reasoning)>|\[THINK\]|<\|channel\|?>|<\|(?:start|end|return)\|>",
+    re.IGNORECASE,
+)
 _FENCE = re.compile(r"```(?:[\w+-]*\n)?")
 _TAGGED = re.compile(r"<answer>([^<]*)</answer>|\\boxed\{(?:\\text\{)?([^{}]*)\}", re.IGNORECASE)
 _ANSWER_KEYS = ("final_answer", "answer", "label", "category", "class", "choice", "result")

@@ -12,6 +12,9 @@ from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
 
 REQUESTS = [Request(f"q{i}", 8) for i in range(40)]
+CHOICE = Request("Which team?", 8, choices=("billing", "shipping", "tech"))
+ANALYSIS = "<|channel|>analysis<|message|>The label is billing at first sight."
+FINAL = "<|end|><|start|>assistant<|channel|>final"
 OWN_FIELD = fake.completion("")
 OWN_FIELD.body["choices"][0]["message"]["reasoning_content"] = "The user wants a label."
 
@@ -37,6 +40,8 @@ def stored(meter):
         fake.completion("Okay, let's see. The user", "length"),
         fake.error(400, "max_tokens or model output limit was reached."),
         OWN_FIELD,
+        fake.completion(ANALYSIS, "length"),
+        fake.completion(f"<|start|>assistant{ANALYSIS}", "length"),
     ],
 )
 @pytest.mark.parametrize("count", [1, 40])
@@ -46,6 +51,20 @@ def test_empty_replies_stop_the_run_and_stay_out_of_the_ledger(meter, response, 
         with pytest.raises(CloudError, match=r"reasoning.*--extra-body.*--reply-tokens"):
             run.ask(REQUESTS[:count])
     assert len(server.requests) == min(count, 3) and not stored(run)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{ANALYSIS}{FINAL}<|message|>shipping",
+        f"{ANALYSIS}{FINAL}<|message|>shipping<|return|>",
+        f'{ANALYSIS}{FINAL} <|constrain|>json<|message|>{{"answer": "shipping"}}',
+        "<|channel>thought\nIt may be billing.<channel|>shipping",
+    ],
+)
+def test_only_the_final_channel_is_the_answer(meter, text):
+    with FakeEndpoint(lambda prompt: text) as server:
+        assert meter(server).ask([CHOICE])[0].text == "shipping"
 
 
 def test_a_model_that_answers_now_and_then_is_stopped_and_its_answers_are_kept(meter):
