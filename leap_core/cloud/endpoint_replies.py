@@ -38,8 +38,10 @@ def read_reply(body: object, request: Request) -> Reply | None:
     if not isinstance(content, str | None):
         return None
     text = without_reasoning(encodable(content or ""))
+    reasoned = message.get("reasoning_content") or message.get("reasoning")
+    if not text.strip() and finish == "stop":
+        text = _misfiled_choice(reasoned, request.choices)
     if not text.strip() or (finish == "length" and _THINKING_ALOUD.match(text)):
-        reasoned = message.get("reasoning_content") or message.get("reasoning")
         is_cut = finish == "length" or reasoned or (content or "").strip()
         return Reply("", outcome="truncated" if is_cut else "empty", **tokens)
     text = unwrapped(text) if unwrapped(text) in request.choices else text
@@ -50,6 +52,13 @@ def read_reply(body: object, request: Request) -> Reply | None:
 def encodable(text: str) -> str:
     """JSON can hold half a surrogate pair; UTF-8 and SQLite cannot."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _misfiled_choice(reasoning: object, choices: Sequence[str]) -> str:
+    """A schema leaves no room for the tag that ends reasoning, so the answer may be filed as it."""
+    text = reasoning.strip() if isinstance(reasoning, str) else ""
+    is_bare = text in choices or (text.startswith("{") and text.endswith("}"))
+    return text if is_bare and unwrapped(text) in choices else ""
 
 
 def _option_logprobs(positions: object, options: Sequence[str]) -> tuple[float, ...] | None:

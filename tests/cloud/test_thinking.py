@@ -67,6 +67,21 @@ def test_only_the_final_channel_is_the_answer(meter, text):
         assert meter(server).ask([CHOICE])[0].text == "shipping"
 
 
+@pytest.mark.parametrize(
+    ("reasoning", "finish", "answer"),
+    [
+        ('{"answer": "shipping"}', "stop", "shipping"),
+        ('{"answer": "shipping"}', "length", ""),
+        ('I might say {"answer": "billing"}, but', "stop", ""),
+    ],
+)
+def test_a_finished_choice_in_the_reasoning_field_is_the_answer(meter, reasoning, finish, answer):
+    response = fake.null_content(finish)
+    response.body["choices"][0]["message"]["reasoning_content"] = reasoning
+    with FakeEndpoint(faults=[None, response]) as server:
+        assert meter(server).ask([REQUESTS[0], CHOICE])[1].text == answer
+
+
 def test_a_model_that_answers_now_and_then_is_stopped_and_its_answers_are_kept(meter):
     with FakeEndpoint(faults=[None] + [fake.null_content("length")] * 39) as server:
         run = meter(server)
