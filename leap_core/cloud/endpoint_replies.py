@@ -26,7 +26,7 @@ def read_reply(body: object, request: Request) -> Reply | None:
     finish, message = at(choice, "finish_reason"), at(choice, "message")
     tokens: dict[str, Any] = {
         "prompt_tokens": _count(at(body, "usage", "prompt_tokens")),
-        "reply_tokens": _count(at(body, "usage", "completion_tokens")),
+        "reply_tokens": _reply_tokens(at(body, "usage")),
     }
     if str(finish).startswith("content_filter") or at(message, "refusal"):
         return Reply("", outcome="filtered", **tokens)
@@ -106,6 +106,16 @@ def _spelling(candidate: object) -> str:
     token = at(candidate, "token")
     # Some servers show the tokeniser's own marks for a space and a line break.
     return token.strip('▁ĠĊ \t\n"*:(){}').casefold() if isinstance(token, str) else ""
+
+
+def _reply_tokens(usage: object) -> int:
+    """All that is billed as output. Some servers count reasoning in the completion, some apart."""
+    prompt, total = _count(at(usage, "prompt_tokens")), _count(at(usage, "total_tokens"))
+    completion = _count(at(usage, "completion_tokens"))
+    reasoning = _count(at(usage, "completion_tokens_details", "reasoning_tokens"))
+    if reasoning > completion:
+        completion += reasoning
+    return max(completion, total - prompt) if prompt else completion
 
 
 def _count(value: object) -> int:

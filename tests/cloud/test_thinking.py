@@ -82,6 +82,19 @@ def test_a_finished_choice_in_the_reasoning_field_is_the_answer(meter, reasoning
         assert meter(server).ask([REQUESTS[0], CHOICE])[1].text == answer
 
 
+@pytest.mark.parametrize(
+    ("completion", "reasoning", "total"),
+    [(5, 800, 905), (805, 800, 905), (5, None, 905), (5, 800, None), (500, 305, 905)],
+)
+def test_reasoning_tokens_are_counted_once(meter, completion, reasoning, total):
+    response = fake.completion("shipping", usage=(100, completion))
+    details = {"reasoning_tokens": reasoning}
+    response.body["usage"] |= {"total_tokens": total, "completion_tokens_details": details}
+    with FakeEndpoint(faults=[response]) as server:
+        (run := meter(server)).ask([CHOICE])
+    assert (run.usage["prompt_tokens"], run.usage["reply_tokens"]) == (100, 805)
+
+
 def test_a_model_that_answers_now_and_then_is_stopped_and_its_answers_are_kept(meter):
     with FakeEndpoint(faults=[None] + [fake.null_content("length")] * 39) as server:
         run = meter(server)
