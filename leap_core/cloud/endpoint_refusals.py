@@ -17,6 +17,11 @@ _TOO_LONG = re.compile(
     r"|range of input length|(prompt|input) is too long|string_above_max_length",
     re.IGNORECASE,
 )
+_UNKNOWN_FIELD = re.compile(
+    r"(not support|unsupported|unknown|unrecognized|unexpected)\W*(\w+ )?(param|field|keyword)"
+    r"|(param|field).{0,60}not supported",
+    re.IGNORECASE,
+)
 _LIMIT_REACHED = re.compile(r"output limit was reached", re.IGNORECASE)
 _UNKNOWN_MODEL = re.compile(
     r"(model|deployment)_?not_?found|(unknown|invalid|no such) model|is pinned to|not a valid model"
@@ -63,9 +68,14 @@ class Refusal:
         return self.status == 402 or (400 <= self.status < 500 and bool(no_quota))
 
     @property
+    def is_outage(self) -> bool:
+        """Some gateways report a field that they refuse as a fault of their own."""
+        return self.status >= 500 and not _UNKNOWN_FIELD.search(self.words)
+
+    @property
     def may_pass(self) -> bool:
         """Whether the same body may fare better later."""
-        is_busy = self.status in (408, 409, 429) or (self.status >= 500 and self.status != 501)
+        is_busy = self.status in (408, 409, 429) or (self.is_outage and self.status != 501)
         return is_busy and not (self.is_spent or self.is_filter)
 
     @property
@@ -81,7 +91,8 @@ class Refusal:
 
     def names(self, field: str) -> bool:
         pattern = r"(?<!\w)" + field.replace("_", "[_ ]?") + r"(?!\w)"
-        return self.status in (400, 403, 422) and bool(re.search(pattern, self.words, re.I))
+        is_our_fault = self.status in (400, 403, 422) or (self.status >= 500 and not self.is_outage)
+        return is_our_fault and bool(re.search(pattern, self.words, re.I))
 
     def explain(self, url: str, model: str, key: Key) -> str:
         """One line: the cause, what to do, and what the server said."""
@@ -104,7 +115,7 @@ class Refusal:
             return "reports that the quota or credit is used up"
         if self.status == 429:
             return "is limiting the rate of calls; try again later"
-        if self.status >= 500 or self.status == 408:
+        if self.is_outage or self.status == 408:
             return "has an outage; try again later"
         if self.status in (404, 405):
             return "has no chat completions there; it usually ends in /v1, or Azure's ?api-version="

@@ -74,6 +74,22 @@ def test_only_the_refused_field_is_dropped(field, refusal):
     assert first - second == {field}
 
 
+def test_fields_refused_as_a_server_error_are_dropped_without_a_retry():
+    refusal = fake.error(500, "It does not support parameters: ['presence_penalty', 'seed']")
+    with FakeEndpoint(rule=refusing(seed=refusal)) as server:
+        assert ask(server, Request("hi", 4)).text == "HI"
+    first, second = (set(request.body) for request in server.requests)
+    assert first - second == {"presence_penalty", "seed"}
+
+
+def test_an_outage_that_mentions_a_field_drops_nothing():
+    fault = fake.error(500, "The worker with seed 1 crashed.", headers=fake.SOON)
+    with FakeEndpoint(faults=[fault]) as server:
+        ask(server, Request("hi", 4))
+    first, second = server.requests
+    assert first.body == second.body
+
+
 def test_fewer_candidates_are_asked_for_where_twenty_are_too_many():
     def rule(body):
         return body["top_logprobs"] > 5 and fake.error(400, "Range of top_logprobs is [0, 5]")
