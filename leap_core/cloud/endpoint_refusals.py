@@ -76,11 +76,17 @@ class Refusal:
     def may_pass(self) -> bool:
         """Whether the same body may fare better later."""
         is_busy = self.status in (408, 409, 429) or (self.is_outage and self.status != 501)
-        return is_busy and not (self.is_spent or self.is_filter)
+        return is_busy and not (self.is_spent or self.is_filter or self.is_over_token_rate)
+
+    @property
+    def is_over_token_rate(self) -> bool:
+        """This one request, with its reply limit, is more than a minute's tokens."""
+        is_too_large = self.status == 413 or "request too large" in self.words.lower()
+        return is_too_large and bool(_THROTTLED.search(self.words))
 
     @property
     def is_too_long(self) -> bool:
-        return self.status == 413 or (
+        return (self.status == 413 and not self.is_over_token_rate) or (
             self.status in (400, 422) and bool(_TOO_LONG.search(self.words))
         )
 
@@ -113,6 +119,11 @@ class Refusal:
             return """only streams while it thinks; add --extra-body '{"enable_thinking": false}'"""
         if self.is_spent:
             return "reports that the quota or credit is used up"
+        if self.is_over_token_rate:
+            return (
+                "allows fewer tokens a minute than one prompt and its reply limit come to; "
+                "lower `reply_tokens` (--reply-tokens), or have the server's limit raised"
+            )
         if self.status == 429:
             return "is limiting the rate of calls; try again later"
         if self.is_outage or self.status == 408:

@@ -168,6 +168,15 @@ def test_a_prompt_too_long_loses_its_middle():
     assert all("max_tokens" in request.body for request in server.requests)
 
 
+@pytest.mark.parametrize("status", [413, 429])
+def test_a_request_over_the_token_rate_blames_the_reply_limit(status):
+    words = "Request too large on tokens per minute (TPM): Limit 8000, Requested 8500"
+    server = FakeEndpoint(lambda prompt: fake.error(status, words, "rate_limit_exceeded"))
+    with server, pytest.raises(CloudError, match=r"tokens a minute.*--reply-tokens"):
+        ask(server, Request("word " * 1000, 8000))
+    assert len(server.requests) == 1
+
+
 def test_shortening_stops_before_the_instruction_goes():
     with FakeEndpoint(lambda prompt: TOO_LONG) as server, pytest.raises(CloudError, match="long"):
         ask(server, Request("word " * 1000, 4))
