@@ -1,6 +1,7 @@
 """Any OpenAI-compatible chat server as the cloud."""
 
 import json
+import logging
 import math
 import queue
 import sys
@@ -16,7 +17,7 @@ import openai
 from leap_core.cloud.endpoint_access import Key, normalise_url
 from leap_core.cloud.endpoint_fields import DECODING, Fields
 from leap_core.cloud.endpoint_http import Exchange, MeteredHttp, is_unreachable
-from leap_core.cloud.endpoint_replies import encodable, read_reply
+from leap_core.cloud.endpoint_replies import encodable, read_reply, was_cut
 from leap_core.cloud.interface import CloudError, CloudOptions, Reply, Request
 from leap_core.errors import InputError
 
@@ -34,6 +35,7 @@ _REMEDY = (
     """'{"enable_thinking": false}', or raise `reply_tokens`, as in --reply-tokens 4000."""
 )
 _Result = Reply | BaseException | None  # None: stopped because another call failed
+_log = logging.getLogger(__name__)
 
 
 class Endpoint:
@@ -88,6 +90,7 @@ class Endpoint:
         # Calls that an earlier `complete` abandoned hold their place until they end.
         self._places = threading.Semaphore(self.concurrency)
         self._failure_lock = threading.Lock()
+        self._has_cut = False
         self._spoken = self._speechless = 0  # replies; the latter were cut before any answer
 
     @property
@@ -196,6 +199,7 @@ class Endpoint:
             if isinstance(refusal, Exception):
                 raise self._failure(self._explain_silence(refusal), exchange)
             if refusal.status < 300 and (reply := read_reply(exchange.content, request)):
+                shortened |= self._notice_cut(prompt, reply.prompt_tokens)
                 return replace(reply, text=self._key.hide(reply.text), shortened=shortened)
             if refusal.is_filter:
                 return Reply("", outcome="filtered", shortened=shortened)
@@ -206,6 +210,13 @@ class Endpoint:
                 prompt = whole[:kept] + OMISSION + whole[-kept:]
             elif refusal.is_too_long or not self._fields.give_way(body, refusal):
                 raise self._failure(refusal.explain(self.base_url, self.model, self._key), exchange)
+
+    def _notice_cut(self, prompt: str, counted: int) -> bool:
+        if (is_cut := was_cut(prompt, counted)) and not self._has_cut:
+            self._has_cut = True
+            message = "%s read only %d tokens of a longer prompt. Give its model a longer context."
+            _log.warning(message, self.base_url, counted)
+        return is_cut
 
     def _post(self, body: dict[str, object], prompt: str, stop: threading.Event) -> Exchange:
         exchange = self._http.begin(stop, prompt)

@@ -10,7 +10,10 @@ from leap_core.cloud.interface import Reply, Request
 from leap_core.tasks.replies import unwrapped, without_reasoning
 
 LOGPROB_SENTINEL = -9999.0  # OpenAI's "too unlikely to say"
+SMALLEST_CONTEXT = 500  # tokens; a lower count is a stand-in, and no sign of a cut
 
+# No common tokeniser puts more into one token: three Chinese, Japanese or Thai signs, or a word.
+_LONGEST_TOKEN = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{1,3}|[^\s\u0e00-\u0e7f\u3040-\u9fff]+")
 # Reasoning that a template opened has no tag until it ends, but it starts in a few set ways.
 _THINKING_ALOUD = re.compile(
     r"\s*((Okay|Alright|Hmm), (so )?(the user|let's see|let me think|I need to)|Thinking Process:)"
@@ -47,6 +50,11 @@ def read_reply(body: object, request: Request) -> Reply | None:
     text = unwrapped(text) if unwrapped(text) in request.choices else text
     logprobs = _option_logprobs(at(choice, "logprobs", "content"), request.options)
     return Reply(text, logprobs, "truncated" if finish == "length" else "complete", **tokens)
+
+
+def was_cut(prompt: str, counted: int) -> bool:
+    """Whether the server counted fewer tokens than `prompt` can have. Some cut without a word."""
+    return SMALLEST_CONTEXT <= counted < len(_LONGEST_TOKEN.findall(prompt))
 
 
 def encodable(text: str) -> str:

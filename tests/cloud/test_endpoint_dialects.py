@@ -177,6 +177,24 @@ def test_a_request_over_the_token_rate_blames_the_reply_limit(status):
     assert len(server.requests) == 1
 
 
+@pytest.mark.parametrize(
+    ("prompt", "counted", "is_cut"),
+    [
+        ("包裹晚了三天还没有送到。" * 950, 2048, True),
+        ("包裹晚了三天还没有送到。" * 950, 6000, False),
+        ("It is late. " * 950, 2048, True),
+        ("It is late. " * 950, 3800, False),
+        ("It is late. " * 950, 0, False),
+    ],
+    ids=range(5),
+)
+def test_a_prompt_that_the_server_cut_silently_is_marked(prompt, counted, is_cut, caplog):
+    with FakeEndpoint(lambda _: fake.completion("shipping", usage=(counted, 5))) as server:
+        batches = Endpoint(server.model, server.url).complete([Request(prompt, 4)] * 2)
+        assert [reply.shortened for batch in batches for reply in batch.values()] == [is_cut] * 2
+    assert caplog.text.count("longer context") == is_cut
+
+
 def test_shortening_stops_before_the_instruction_goes():
     with FakeEndpoint(lambda prompt: TOO_LONG) as server, pytest.raises(CloudError, match="long"):
         ask(server, Request("word " * 1000, 4))
