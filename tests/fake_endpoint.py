@@ -185,5 +185,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(content[:10] if response.delivery == "half" else content)
 
+    def do_CONNECT(self):
+        """As a proxy it opens no tunnel, and says so with a terminal escape."""
+        self.send_response(403, "No \x1b[2J tunnel")
+        self.end_headers()
+
     def log_message(self, *arguments):
         pass

@@ -231,7 +231,7 @@ class Endpoint:
 
     def _explain_silence(self, error: Exception) -> str:
         kind = type(error).__name__
-        detail = " ".join(self._key.hide(str(error)).split())[:200] or kind
+        detail = self._key.quote(str(error))[:200] or kind
         if is_unreachable(error):
             return f"Cannot connect to {self.base_url} ({detail}). Check the URL and the server."
         if "Timeout" in kind:

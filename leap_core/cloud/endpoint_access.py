@@ -77,6 +77,10 @@ class Key:
     def hide(self, text: str) -> str:
         return text.replace(self._value, "[key]") if len(self._value) >= SHORTEST_SECRET else text
 
+    def quote(self, text: str) -> str:
+        """A server's text as one line that is safe to print: no key, and no terminal escape."""
+        return " ".join("".join(c if c.isprintable() else " " for c in self.hide(text)).split())
+
 
 class _KeyFilter(logging.Filter):
     def __init__(self) -> None:

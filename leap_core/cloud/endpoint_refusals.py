@@ -56,7 +56,7 @@ class Refusal:
         if status < 300 and (error or at(body, "choices", 0, "finish_reason") in _BROKEN_OFF):
             code = str(at(error, "code"))
             status = int(code) if re.fullmatch(r"[45]\d\d", code) else 502
-        return cls(status, " ".join("".join(c if c.isprintable() else " " for c in words).split()))
+        return cls(status, key.quote(words))
 
     @property
     def is_filter(self) -> bool:

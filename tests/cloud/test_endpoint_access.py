@@ -132,6 +132,16 @@ def test_neither_variables_nor_a_redirect_send_a_request_elsewhere(monkeypatch):
     assert other.requests == []
 
 
+def test_a_proxys_words_carry_no_terminal_escape(monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    with FakeEndpoint() as server, pytest.raises(CloudError, match=r"No \[2J tunnel") as caught:
+        monkeypatch.setenv("https_proxy", server.url.removesuffix("/v1"))
+        monkeypatch.setenv("no_proxy", "")
+        server.url = server.url.replace("http:", "https:")
+        ask(server)
+    assert str(caught.value).isprintable()
+
+
 @pytest.mark.parametrize(
     "url",
     [
