@@ -121,7 +121,7 @@ class Endpoint:
         try:
             while True:
                 # The first call goes alone: a wrong key or a refused field then costs one attempt.
-                width = int(self._http.places) if self._spoken else 1
+                width = self.concurrency if self._spoken else 1
                 while waiting and unyielded < width and not stop.is_set():
                     # Daemons, unlike a pool's threads, do not hold up the exit after Ctrl-C.
                     call = (*waiting.popleft(), stop, finished)

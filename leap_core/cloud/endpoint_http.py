@@ -13,10 +13,10 @@ from leap_core.cloud.endpoint_access import Key
 from leap_core.cloud.endpoint_refusals import Refusal
 
 PATIENCE_SECONDS = 300  # without any reply, for failures that cost nothing
+BACK_OFF_SECONDS = (0.25, 8.0)  # the least and the most
 RETRIES_PER_CALL = 6  # of attempts that may be billed; they span more than a minute
 RETRIES_BEFORE_FIRST_CONTACT = 2  # a mistyped address should fail in seconds
 REPLIES_PER_EXTRA_RETRY = 10
-REPLIES_PER_PLACE_REGAINED = 4
 
 _NOT_BILLED = (408, 409, 429, 503, 529)  # the server turned the call away
 _log = logging.getLogger(__name__)
@@ -46,7 +46,6 @@ class MeteredHttp(openai.DefaultHttpxClient):
         # A proxy from the environment only tunnels https, but would read all of plain http.
         super().__init__(follow_redirects=False, trust_env=url.startswith("https:"))
         self.attempts = self.retries = self._replies = self._lost = 0
-        self.places = float(concurrency)  # fewer while the server turns calls away
         self._key, self._concurrency, self._fixed_allowance = key, concurrency, retry_allowance
         self._own_headers = {"Authorization": f"Bearer {key.reveal()}"}
         if "?api-version=" in url:
@@ -102,12 +101,18 @@ class MeteredHttp(openai.DefaultHttpxClient):
             if not refusal.may_pass:
                 raise NoMoreAttemptsError
             self._allow_retry(exchange, is_free=refusal.status in _NOT_BILLED)
+            if refusal.status in _NOT_BILLED and "retry-after" not in response.headers:
+                response.headers.setdefault("retry-after-ms", str(1000 * self._back_off(exchange)))
             response.status_code = refusal.status  # it may have come as HTTP 200
             return response
         with self._meter_lock:
             self._replies, self._last_reply = self._replies + 1, time.monotonic()
-            self.places = min(self.places + 1 / REPLIES_PER_PLACE_REGAINED, self._concurrency)
         return response
+
+    def _back_off(self, exchange: Exchange) -> float:
+        """As long as no reply has come: it doubles in an outage, but not while others get by."""
+        least, most = BACK_OFF_SECONDS
+        return min(max(time.monotonic() - max(exchange.began, self._last_reply), least), most)
 
     def _allow_retry(self, exchange: Exchange, is_free: bool) -> None:
         with self._meter_lock:
@@ -123,10 +128,9 @@ class MeteredHttp(openai.DefaultHttpxClient):
             ):
                 raise NoMoreAttemptsError
             self._lost += not is_free
-            self.places = max(self.places - is_free, 1)
             if exchange.attempts > RETRIES_BEFORE_FIRST_CONTACT and not self._warned:
                 self._warned = True
-                _log.warning("The endpoint is busy or down. Slowing down and trying again.")
+                _log.warning("The endpoint is busy or down. Waiting and trying again.")
 
 
 def is_unreachable(error: Exception) -> bool:

@@ -260,17 +260,28 @@ def test_refusals_at_random_use_none_of_the_allowance(clock):
 def test_a_run_outlasts_an_outage_of_a_minute(fault, clock, caplog):
     with FakeEndpoint(rule=lambda body: server.answered and clock() < 60 and fault) as server:
         assert len(texts(Endpoint(server.model, server.url, CloudOptions(1)), numbered(3))) == 3
-    assert server.answered == ["q0", "q1", "q2"] and caplog.text.count("Slowing down") == 1
+    assert server.answered == ["q0", "q1", "q2"] and caplog.text.count("busy or down") == 1
 
 
-def test_refusals_leave_fewer_calls_in_flight_until_replies_come_again():
+def test_a_wait_grows_while_no_reply_comes(clock):
+    arrivals = []
+
+    def rule(body):
+        arrivals.append(clock())
+        return len(arrivals) < 10 and fake.rate_limit(None)
+
+    with FakeEndpoint(rule=rule) as server:
+        texts(Endpoint(server.model, server.url), numbered(1))
+    assert arrivals == pytest.approx([0, 0.25, 0.5, 1, 2, 4, 8, 16, 24, 32], rel=0.1)
+
+
+def test_refusals_that_have_passed_leave_every_place_in_use():
+    together = threading.Barrier(8)
     with FakeEndpoint(faults=[fake.rate_limit()] * 9) as server:
         endpoint = Endpoint(server.model, server.url, CloudOptions(8))
-        assert len(texts(endpoint, numbered(4))) == 4 and server.most_at_once == 1
-        texts(endpoint, numbered(24))
-        together = threading.Barrier(8)
+        texts(endpoint, numbered(1))
         server.answer = lambda prompt: str(together.wait(PATIENCE))
-        assert len(texts(endpoint, numbered(8))) == 8
+        assert len(texts(endpoint, numbered(8))) == 8 == server.most_at_once
 
 
 def test_a_cut_connection_is_named():
