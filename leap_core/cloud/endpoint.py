@@ -27,6 +27,7 @@ CONNECT_SECONDS = 10.0
 LONGEST_PROMPT = 12_000  # characters, about 3,000 tokens: one stray cell cannot run up a bill
 SHORTEST_PROMPT = 400  # characters; with fewer, the instruction would go too
 SPEECHLESS_REPLIES = 3  # so many stop a run, if they are more than a third of its replies
+SPEECHLESS_IN_A_ROW = 10  # so many stop it however well it began
 OMISSION = "\n[…]\n"
 
 _REMEDY = (
@@ -91,7 +92,7 @@ class Endpoint:
         self._places = threading.Semaphore(self.concurrency)
         self._failure_lock = threading.Lock()
         self._has_cut = False
-        self._spoken = self._speechless = 0  # replies; the latter were cut before any answer
+        self._spoken = self._speechless = 0  # replies; the latter hold no answer
 
     @property
     def attempts(self) -> int:
@@ -116,8 +117,9 @@ class Endpoint:
         finished: queue.SimpleQueue[tuple[int, _Result]] = queue.SimpleQueue()
         stop = threading.Event()
         failure: BaseException | None = None
-        held: dict[int, Reply] = {}  # speechless replies, until the model shows that it can answer
-        unyielded = 0
+        held: dict[int, Reply] = {}  # speechless replies, until a later call gets an answer
+        next_call: dict[int, int] = {}  # the first to start after each of them came
+        unyielded = streak = 0
         try:
             while True:
                 # The first call goes alone: a wrong key or a refused field then costs one attempt.
@@ -135,25 +137,27 @@ class Endpoint:
                 failure = failure or next(errors, None)
                 replies = {i: r for i, r in results.items() if isinstance(r, Reply)}
                 speechless = {
-                    i: r for i, r in replies.items() if r.outcome == "truncated" and not r.text
+                    i: r for i, r in replies.items() if not r.text and r.outcome != "filtered"
                 }
                 spoken = {i: reply for i, reply in replies.items() if i not in speechless}
                 held |= speechless
+                next_call |= dict.fromkeys(speechless, len(requests) - len(waiting))
+                streak = 0 if spoken else streak + len(speechless)
                 self._spoken += len(spoken)
                 self._speechless += len(speechless)
-                if speechless and self._speechless >= max(
-                    SPEECHLESS_REPLIES, self._spoken // 2 + 1
-                ):
-                    failure = failure or CloudError(f"{self.model} {_REMEDY}")
+                most = max(SPEECHLESS_REPLIES, self._spoken // 2 + 1)
+                if (speechless and self._speechless >= most) or streak >= SPEECHLESS_IN_A_ROW:
+                    failure = failure or self._no_answer(held)
                     stop.set()
                 elif spoken and not failure:
-                    spoken, held = spoken | held, {}
+                    last = max(spoken)
+                    spoken |= {i: held.pop(i) for i in list(held) if next_call[i] <= last}
                 if spoken:
                     yield spoken
         finally:
             stop.set()
         if failure or (held and not self._spoken):
-            raise failure or CloudError(f"{self.model} {_REMEDY}")
+            raise failure or self._no_answer(held)
         if held:
             yield held
 
@@ -199,6 +203,8 @@ class Endpoint:
             if isinstance(refusal, Exception):
                 raise self._failure(self._explain_silence(refusal), exchange)
             if refusal.status < 300 and (reply := read_reply(exchange.content, request)):
+                if self._fields.blames_schema(body, reply):
+                    continue
                 shortened |= self._notice_cut(prompt, reply.prompt_tokens)
                 return replace(reply, text=self._key.hide(reply.text), shortened=shortened)
             if refusal.is_filter:
@@ -228,6 +234,14 @@ class Endpoint:
             if exchange.failure is None and not stop.is_set():
                 raise
         return exchange
+
+    def _no_answer(self, replies: dict[int, Reply]) -> CloudError:
+        if any(reply.outcome == "truncated" for reply in replies.values()):
+            return CloudError(f"{self.model} {_REMEDY}")
+        return CloudError(
+            f"{self.model} at {self.base_url} sends empty replies, which were not stored. "
+            "Check the server and its chat template, then run the same command again."
+        )
 
     def _explain_silence(self, error: Exception) -> str:
         kind = type(error).__name__

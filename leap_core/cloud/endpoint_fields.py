@@ -5,7 +5,7 @@ import re
 import threading
 
 from leap_core.cloud.endpoint_refusals import Refusal
-from leap_core.cloud.interface import CloudOptions, Request
+from leap_core.cloud.interface import CloudOptions, Reply, Request
 
 # All are sent, since defaults differ: Ollama's temperature is 1, DashScope's presence penalty 1.5.
 DECODING = {"temperature": 0, "top_p": 1, "presence_penalty": 0, "frequency_penalty": 0, "seed": 1}
@@ -29,6 +29,7 @@ class Fields:
         self._model, self._reply_tokens = model, options.reply_tokens
         self._extra = dict(options.extra_body or {})
         self._structured = "response_format" not in self._extra
+        self._schema_works = False
         self._least_tokens = 1
         self._lock = threading.Lock()
         self._decoding = dict(DECODING)
@@ -53,6 +54,16 @@ class Fields:
             return {
                 name: value for name, value in (body | self._extra).items() if value is not None
             }
+
+    def blames_schema(self, sent: dict[str, object], reply: Reply) -> bool:
+        """Whether to ask again without our schema: some servers take one, and then say nothing."""
+        if "response_format" not in sent.keys() - self._extra.keys():
+            return False
+        with self._lock:
+            self._schema_works |= bool(reply.text)
+            is_blamed = reply.outcome == "empty" and not self._schema_works
+            self._structured &= not is_blamed
+        return is_blamed
 
     def give_way(self, sent: dict[str, object], refusal: Refusal) -> bool:
         """Stop sending what `refusal` objects to. True if the next body differs from `sent`."""
