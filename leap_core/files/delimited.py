@@ -10,7 +10,7 @@ from itertools import chain, islice
 from leap_core.errors import InputError
 from leap_core.files.header import count_matches, header_index, locate, name_key, repeats_header
 from leap_core.files.limits import MAX_ROW_CHARACTERS, MAX_TITLE_ROWS
-from leap_core.files.rows import TableRow, is_blank, make_row
+from leap_core.files.rows import TableRow, blank_row, is_blank, make_row
 
 _SEPARATORS = ",\t;|"
 _NO_SEPARATOR = "\udfff"  # decoded text never holds it
@@ -39,6 +39,7 @@ def read_delimited(lines: Iterator[str], columns: Sequence[str]) -> Iterator[Tab
     unquoted = any(map(_NEVER_IF_QUOTED.search, body))
     for place, cells in _records(chain(body, lines), header, unquoted):
         if all(map(is_blank, cells)) or repeats_header(cells, keys):
+            yield blank_row(place, columns)
             continue
         usual_width = usual_width or len(cells)
         if len(cells) < named:
@@ -123,7 +124,7 @@ def _place(row: int, line: int) -> str:
 def _feed(lines: Iterator[str], taken: list[str]) -> Iterator[str]:
     size = 0
     while size <= MAX_ROW_CHARACTERS and (line := next(lines, None)) is not None:
-        taken.append("" if line == "\x1a" else line)  # DOS programs end a file with Ctrl-Z
+        taken.append(line)
         size += len(line)
         yield taken[-1]
 

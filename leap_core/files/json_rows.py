@@ -10,7 +10,7 @@ from leap_core.errors import InputError
 from leap_core.files.header import count_matches
 from leap_core.files.limits import MAX_ROW_CHARACTERS, check_size
 from leap_core.files.records import pick
-from leap_core.files.rows import TableRow, is_blank
+from leap_core.files.rows import TableRow, blank_row, is_blank
 
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _TOO_MUCH = ("a JSON document", "Save it as JSON Lines.")
@@ -55,6 +55,8 @@ def read_json(
         if record and not all(is_blank(value) for _, value in record.pairs):
             names, values = zip(*record.pairs, strict=True)
             yield pick(place, names, values, columns)
+        else:
+            yield blank_row(place, columns)
 
 
 def _through_second_filled(lines: Iterator[str]) -> list[str]:
@@ -73,7 +75,7 @@ def _line_records(lines: Iterator[str]) -> Iterator[tuple[str, Any]]:
             raise InputError(
                 f"line {number} is longer than the limit of {MAX_ROW_CHARACTERS:,} characters."
             )
-        for value in _values(line.rstrip(), number):
+        for value in _values(line.rstrip(), number) or [None]:
             yield f"line {number}", value
 
 

@@ -58,6 +58,8 @@ def _labelled(rows: Iterable[TableRow], label: str) -> list[LabelledRow]:
     spelt: list[tuple[TableRow, str]] = []
     characters = 0
     for row in rows:
+        if row.blank:
+            continue
         # Pipes and compressed formats show their size only as they are read.
         characters += sum(map(len, row.cells.values()))
         check_size(characters, *_TOO_MUCH)

@@ -7,7 +7,7 @@ from typing import IO, Any
 from leap_core.errors import InputError
 from leap_core.files.header import locate
 from leap_core.files.limits import PARQUET_PACKING, check_packing
-from leap_core.files.rows import TableRow, is_blank, make_row
+from leap_core.files.rows import TableRow, blank_row, is_blank, make_row
 
 _BATCH_ROWS = 64
 _USUAL_PACKING = 25  # past it, a cell may be huge and stored once for a whole batch
@@ -34,7 +34,7 @@ def read_parquet(file: IO[bytes], columns: Sequence[str]) -> Iterator[TableRow]:
                 if not any(row.cells.values()):
                     others, n = next(place for count, place in whole if count == number)
                     if all(is_blank(column[n].as_py()) for column in others.columns):
-                        continue
+                        row = blank_row(row.place, columns)
                 yield row
 
 

@@ -5,7 +5,7 @@ import math
 import re
 import sys
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -23,6 +23,11 @@ _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
 class TableRow:
     place: str  # where the user finds it: "row 17", "line 17", "record 17"
     cells: dict[str, str]  # by the names that were asked for
+    blank: bool = False  # in the other columns too
+
+
+def blank_row(place: str, columns: Sequence[str]) -> TableRow:
+    return TableRow(place, dict.fromkeys(columns, ""), blank=True)
 
 
 def make_row(place: str, values: Mapping[str, object]) -> TableRow:

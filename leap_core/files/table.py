@@ -32,7 +32,7 @@ _NOT_READ = {
 
 
 def stream_rows(path: str | os.PathLike[str], columns: Sequence[str]) -> Iterator[TableRow]:
-    """The cells of `columns`, row by row. A missing file or column fails at the call."""
+    """The cells of `columns`, blank rows too. A missing file or column fails at the call."""
     wanted = check_columns(columns)
 
     def rows() -> Iterator[TableRow]:

@@ -6,7 +6,7 @@ import logging
 import math
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, repeat
 from typing import IO
 
 from charset_normalizer import from_bytes
@@ -30,7 +30,7 @@ def read_lines(stream: IO[bytes], name: str) -> tuple[Iterator[str], str]:
     opening = first[:1024].lstrip("\ufeff \t\n")
     # A JSON document is often a single line.
     longest = MAX_FILE_BYTES if opening.startswith(("[", "{")) else MAX_ROW_CHARACTERS
-    return _lines(chain([first], texts), longest), opening
+    return _to_last_filled(_lines(chain([first], texts), longest)), opening
 
 
 def _texts(stream: IO[bytes], name: str) -> Iterator[str]:
@@ -89,3 +89,14 @@ def _lines(texts: Iterator[str], longest: int) -> Iterator[str]:
                 )
             yield whole.lstrip("\ufeff")  # joined files bring their marks along
             number, line = number + 1, io.StringIO()
+
+
+def _to_last_filled(lines: Iterator[str]) -> Iterator[str]:
+    """Empty lines are rows only where a row follows. DOS programs end a file with Ctrl-Z."""
+    empty = 0
+    for line in lines:
+        if line in ("\n", "\x1a", ""):
+            empty += 1
+        else:
+            yield from chain(repeat("\n", empty), [line])
+            empty = 0

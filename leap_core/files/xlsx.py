@@ -19,7 +19,7 @@ from leap_core.files.limits import (
     check_packing,
     check_size,
 )
-from leap_core.files.rows import TableRow, is_blank, make_row
+from leap_core.files.rows import TableRow, blank_row, is_blank, make_row
 
 _LAST_ROW = 1_048_576  # of any sheet
 _CELL = re.compile(rb"<(?:\w+:)?c[\s/>]")
@@ -115,6 +115,7 @@ def _rows(
     positions = locate(names, columns, f"sheet {sheet.title!r}, row {header_row}")
     keys = [name_key(name) for name in names]
     formulas = _formula_rows(file, sheet.title)
+    last = header_row
     for number, cells in islice(enumerate(_cells(sheet), 1), header_row, None):
         place = f"row {number}"
         wanted = {column: cells[i] for column, i in positions.items() if i < len(cells)}
@@ -126,8 +127,12 @@ def _rows(
                     f"{place}: the formula in column {column!r} has no saved result. "
                     "Open the workbook in a spreadsheet and save it."
                 )
-        values = [cell.value for cell in cells]
+        if all(cell.value is None and cell.data_type == "n" for cell in cells):
+            continue  # a sheet's formatting may reach far below its rows
+        yield from (blank_row(f"row {n}", columns) for n in range(last + 1, number))
+        last, values = number, [cell.value for cell in cells]
         if all(map(is_blank, values)) or repeats_header(values, keys):
+            yield blank_row(place, columns)
             continue
         for column, cell in wanted.items():
             if cell.data_type == "e":

@@ -130,3 +130,11 @@ print(sorted({"torch", "numpy", "pandas", "pyarrow", "openpyxl"} & set(sys.modul
 """
     path = write(tmp_path, "csv", [{"text": "a"}])
     assert subprocess.check_output([sys.executable, "-c", program, path], text=True) == "[]\n"
+
+
+@pytest.mark.parametrize("form", WRITERS)
+@pytest.mark.parametrize("columns", [["text"], ["text", "id"]])
+def test_each_record_gives_a_row_to_answer(tmp_path, form, columns):
+    written = [None, "second", "", None, "fifth", None]
+    path = write(tmp_path, form, [dict.fromkeys(columns, text) for text in written])
+    assert [row.cells["text"] for row in stream_rows(path, ["text"])] == [t or "" for t in written]

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from leap_core.errors import InputError
-from leap_core.files import stream_rows
+from leap_core.files import read_labelled, stream_rows
 
 CLEAN = 'id,text,label\n1,"Café, {cold}",NA\n2,"two\n""lines""",None\n'
 ROWS = [{"text": "Café, {cold}", "label": "NA"}, {"text": 'two\n"lines"', "label": "None"}]
@@ -55,8 +55,10 @@ SAME = {
 
 
 @pytest.mark.parametrize("form", SAME)
-def test_each_form_gives_the_clean_rows(read, form):
-    assert [row.cells for row in read(SAME[form], "data.export")] == ROWS
+def test_each_form_gives_the_clean_rows(read, tmp_path, form):
+    assert [row.cells for row in read(SAME[form], "data.export") if not row.blank] == ROWS
+    labelled = read_labelled(tmp_path / "data.export", ["text"], "label")
+    assert [row.cells | {"label": row.label} for row in labelled] == ROWS
 
 
 @pytest.mark.parametrize(
@@ -69,7 +71,7 @@ def test_content_outranks_the_extension(read, content, name):
 def test_places_are_where_the_user_finds_them(read):
     places = [row.place for row in read("Title\n\n" + CLEAN + "3,c,d\n")]
     assert places == ["row 4", "row 5", "row 6 (line 7)"]
-    assert [row.place for row in read("\n" + LINES)] == ["line 2", "line 3"]
+    assert [row.place for row in read("\n" + LINES)] == ["line 1", "line 2", "line 3"]
     assert [row.place for row in read(json.dumps(ROWS))] == ["record 1", "record 2"]
 
 
@@ -82,6 +84,11 @@ def test_places_are_where_the_user_finds_them(read):
         ("id,text\n1,\n2,b\n", ["", "b"]),
         ('{"text": ["é", 2]}\n{"text": 2.0}\n{"text": true}', ['["é", 2]', "2", "True"]),
         ('{"text": "\\ud83d"}', ["\ufffd"]),
+        ('text\nfirst\n\nthird\n""\nfifth\n\n\n', ["first", "", "third", "", "fifth"]),
+        ("id,text\n\n1,a\nid,text\n2,b\n,\n\x1a", ["", "a", "", "b", ""]),
+        ("id\ttext\n1\ta\n\n\t\n2\tb\n", ["a", "", "", "b"]),
+        ('{"text": null}\n\n{}\nnull\n{"text": "a"}\n\n', ["", "", "", "", "a"]),
+        ('[{"text": ""}, {}, null, {"text": "a"}]', ["", "", "", "a"]),
         ("id,text\n", []),
         ("[]", []),
     ],

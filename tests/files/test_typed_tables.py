@@ -44,7 +44,13 @@ def test_xlsx_finds_its_sheet_and_header(tmp_path):
     rows += [[None, datetime(2024, 1, 2)], [None, 0.25], [None, None, 5]]
     path = workbook(tmp_path, ["old"], notes=[["Read me"]], old=[["text"]], data=rows)
     expected = {"row 4": "a\nb", "row 6": "1", "row 7": "2024-01-02", "row 8": "0.25", "row 9": ""}
-    assert texts(path) == expected
+    assert texts(path) == expected | {"row 5": ""}
+
+
+def test_formatting_below_a_sheet_is_no_row(tmp_path):
+    path = workbook(tmp_path, data=[["text"], ["a"]])
+    edit_sheet(path, b"</sheetData>", b'<row r="900"><c r="A900" s="0"/></row></sheetData>')
+    assert texts(path) == {"row 2": "a"}
 
 
 def test_xlsx_rows_beyond_the_declared_range_are_read(tmp_path):
@@ -106,10 +112,11 @@ def test_parquet_values_become_csv_text(tmp_path, column, text):
     assert texts(tmp_path / "data") == {"row 1": text}
 
 
-def test_parquet_skips_only_wholly_blank_rows(tmp_path):
+def test_only_wholly_blank_parquet_rows_are_blank(tmp_path):
     frame = pd.DataFrame({"id": [1, None, 3], "text": ["a", None, None]}, index=[7, 3, 5])
     frame.to_parquet(tmp_path / "data.parquet")
-    assert texts(tmp_path / "data.parquet") == {"row 1": "a", "row 3": ""}
+    rows = stream_rows(tmp_path / "data.parquet", ["text"])
+    assert [row.blank for row in rows] == [False, True, False]
 
 
 def test_damaged_files_are_named(tmp_path):
@@ -184,4 +191,5 @@ def test_blank_parquet_rows_are_told_across_batches_and_groups(tmp_path):
     ids = [n if n % 2 else None for n in range(1, 301)]
     table = pa.table({"id": ids, "long": [n and "a" * 9000 for n in ids], "text": [""] * 300})
     pq.write_table(table, tmp_path / "data", row_group_size=130, compression="zstd")
-    assert list(texts(tmp_path / "data")) == [f"row {n}" for n in range(1, 301, 2)]
+    filled = [row.place for row in stream_rows(tmp_path / "data", ["text"]) if not row.blank]
+    assert filled == [f"row {n}" for n in range(1, 301, 2)]
