@@ -1,6 +1,12 @@
 """The one place that reads users' tables: CSV, TSV, JSON Lines, JSON, Parquet and xlsx."""
 
-from leap_core.files.labels import LabelledRow, label_key, labelled_from_records, read_labelled
+from leap_core.files.labels import (
+    LabelledRow,
+    label_key,
+    label_parts,
+    labelled_from_records,
+    read_labelled,
+)
 from leap_core.files.limits import (
     MAX_CELL_CHARACTERS,
     MAX_FILE_BYTES,
@@ -23,6 +29,7 @@ __all__ = [
     "LabelledRow",
     "TableRow",
     "label_key",
+    "label_parts",
     "labelled_from_records",
     "read_labelled",
     "rows_from_records",

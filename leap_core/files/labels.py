@@ -1,5 +1,6 @@
 """Labelled rows, with one spelling for each label."""
 
+import json
 import os
 import re
 from collections import Counter
@@ -11,11 +12,12 @@ from leap_core.errors import InputError
 from leap_core.files.header import check_columns
 from leap_core.files.limits import check_rows, check_size
 from leap_core.files.records import rows_and_blanks
-from leap_core.files.rows import TableRow, tidy
+from leap_core.files.rows import TableRow, cell_text, tidy
 from leap_core.files.table import naming, read_rows
 
 # Whole numbers only: "1.10" and "1.1" may be two versions, and "1,000" a thousand.
 _WHOLE_NUMBER = re.compile(r"(-?\d+)(?:\.0+|,00?)")
+_PYTHON_LIST = re.compile(r"\['[^']*'(,? '[^']*')*\]")  # as pandas writes one to CSV
 _TOO_MUCH = ("labelled data", "Tune on a sample.")
 
 
@@ -46,10 +48,35 @@ def labelled_from_records(
 
 def label_key(text: str) -> str:
     """Equal for two spellings of one label."""
-    return _spelling(text).casefold()
+    return _joined(sorted(part.casefold() for part in label_parts(text)))
 
 
-def _spelling(text: str) -> str:
+def label_parts(text: str) -> list[str]:
+    """The labels in a list or in Label Studio's choices. Any other text is its only part."""
+    text = tidy(text)
+    parts = [_plain(cell_text(item)) for item in _items(text)]
+    keys = {part.casefold() for part in parts}
+    # In a sequence of tags, or a vector of flags, the order is the meaning.
+    is_set = parts and len(keys) == len(parts) and keys not in ({"0", "1"}, {"true", "false"})
+    return parts if is_set else [_plain(text)]
+
+
+def _items(text: str) -> list[Any]:
+    if _PYTHON_LIST.fullmatch(text):
+        return text.split("'")[1::2]
+    try:
+        value = json.loads(text, parse_float=str) if text.startswith(("[", '{"choices"')) else None
+    except (ValueError, RecursionError):
+        return []
+    items = value["choices"] if isinstance(value, dict) and len(value) == 1 else value
+    return items if isinstance(items, list) and all(isinstance(i, str | int) for i in items) else []
+
+
+def _joined(parts: list[str]) -> str:
+    return parts[0] if len(parts) == 1 else json.dumps(parts, ensure_ascii=False)
+
+
+def _plain(text: str) -> str:
     text = tidy(text)
     return number[1] if (number := _WHOLE_NUMBER.fullmatch(text)) else text
 
@@ -64,7 +91,7 @@ def _labelled(rows: Iterable[TableRow], label: str) -> list[LabelledRow]:
         characters += sum(map(len, row.cells.values()))
         check_size(characters, *_TOO_MUCH)
         check_rows(len(spelt) + 1)
-        if not (spelling := _spelling(row.cells.pop(label))):
+        if not (spelling := _joined(label_parts(row.cells.pop(label)))):
             raise InputError(
                 f"{row.place}: the label in column {label!r} is empty. Fill it or remove the row."
             )
@@ -72,8 +99,8 @@ def _labelled(rows: Iterable[TableRow], label: str) -> list[LabelledRow]:
     if spelt and not any(any(row.cells.values()) for row, _ in spelt):
         raise InputError(f"no row has any text in {' or '.join(map(repr, spelt[0][0].cells))}.")
     counts = Counter(spelling for _, spelling in spelt)
-    shown: dict[str, str] = {}
+    shown, first = {}, dict[str, str]()
     # Ties go to lower case, not to the first seen, so that the order of rows does not matter.
     for spelling in sorted(counts, key=lambda spelling: (counts[spelling], spelling), reverse=True):
-        shown.setdefault(spelling.casefold(), spelling)
-    return [LabelledRow(row.place, row.cells, shown[text.casefold()]) for row, text in spelt]
+        shown[spelling] = first.setdefault(label_key(spelling), spelling)
+    return [LabelledRow(row.place, row.cells, shown[text]) for row, text in spelt]

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from leap_core.files import label_parts
 from leap_core.tasks.task import Task
 from leap_core.tuning.defaults import MOST_LABELS
 
@@ -29,11 +30,14 @@ def label_warnings(
             f"A cloud cannot guess what labels such as {some(codes)} mean, except from solved "
             "rows. Rename them in words, or explain them with --template."
         )
-    if sets := _sets(labels) if not task.option_fields else []:
+    lists = [label for label in labels if len(label_parts(label)) > 1]
+    joined = _joined_sets([label for label in labels if len(label_parts(label)) == 1])
+    if (lists or joined) and not task.option_fields:
+        order = " Each order of the parts counts too, unless the cell is a JSON list."
         found.append(
-            f"Cells such as {some(sets)} look like sets of labels. LEAP gives one answer a row, so "
-            "each combination counts as a label of its own, and so does each order of it. Sort "
-            "each cell's parts, or tune once for each part."
+            f"Cells such as {some(joined + lists)} look like sets of labels. LEAP gives one answer "
+            f"a row, so each combination counts as a label of its own.{order if joined else ''} "
+            "To get each part by itself, tune once for each."
         )
     return found
 
@@ -42,7 +46,7 @@ def some(labels: Iterable[str]) -> str:
     return ", ".join(repr(label[:40]) for label in list(labels)[:3])
 
 
-def _sets(labels: Sequence[str]) -> list[str]:
+def _joined_sets(labels: Sequence[str]) -> list[str]:
     """Cells whose parts are labels themselves, or recur in another order."""
     orders = defaultdict(list)
     for label in labels:

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from leap_core.files import (
     read_labelled,
     rows_from_records,
 )
+from leap_core.tuning.label_warnings import label_warnings
 
 
 def labels(*values):
@@ -94,3 +97,39 @@ def test_an_endless_source_is_refused(monkeypatch, limit):
     monkeypatch.setattr(f"leap_core.files.{limit}", 100)
     with pytest.raises(InputError, match="Tune on a sample"):
         labelled_from_records(iter(lambda: {"text": "a", "label": "b"}, None), ["text"], "label")
+
+
+def test_a_list_of_one_label_is_that_label():
+    written = ["billing", ["billing"], '["Billing"]', "['billing']", {"choices": ["billing"]}]
+    assert labels(*written, np.array(["billing"])) == ["billing"] * 6
+    assert labels([3], "3", "[1.10]") == ["3", "3", "1.10"]
+
+
+def test_the_order_of_a_list_does_not_matter():
+    usual = ["billing", "urgent"]
+    others = [usual[::-1], {"choices": usual}, "['Urgent', 'billing']", "['urgent' 'billing']"]
+    assert labels(usual, usual, *others) == ['["billing", "urgent"]'] * 6
+
+
+def test_what_is_no_set_keeps_its_spelling():
+    distinct = ["[0, 1]", "[1, 0]", '["B", "O", "O"]', '["O", "B", "O"]', "[draft]", "[[1], [2]]"]
+    distinct += ['{"choices": ["a"], "by": 1}', "a", "a, b", '["a", "b"]']
+    assert labels(*distinct) == distinct
+
+
+@pytest.mark.parametrize(
+    "stored", ['["billing"]', '["urgent", "billing"]', '{"choices": ["tech", "billing"]}', "[2, 1]"]
+)
+def test_a_list_in_a_stored_folder_matches_its_new_spelling(stored):
+    assert label_key(stored) == label_key(labels(stored)[0]) != label_key("urgent")
+
+
+@pytest.mark.parametrize(
+    ("written", "order_matters"),
+    [([["tax", "law"], ["law", "tax"], ["sport"]], False), (["tax;law", "law;tax"], True)],
+)
+def test_sets_are_warned_of_and_their_order_only_where_it_counts(written, order_matters):
+    found = sorted(set(labels(*written)))
+    task = SimpleNamespace(kind="choice", labels=found, option_fields=[])
+    (warning,) = label_warnings(task, found, has_template=False, is_guessed=True)
+    assert "sets of labels" in warning and ("order" in warning) == order_matters
