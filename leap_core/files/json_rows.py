@@ -120,21 +120,24 @@ def _document_records(text: str, columns: tuple[str, ...]) -> list[Any]:
         return _from_columns(document) or values
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
         return [_zipped(document["columns"], row, n) for n, row in enumerate(document["data"], 1)]
-    tables = {
-        key: part
-        for key, part in document.items()
-        if isinstance(part, list) and part and isinstance(part[0], dict)
-    }
+    if parts and all(isinstance(part, dict) and count_matches(part, columns) for part in parts):
+        return [part for _, part in values[0].pairs]
+    tables = dict(_tables(document))
     fitting = [key for key, part in tables.items() if count_matches(part[0], columns)]
     if len(fitting) > 1:
         raise InputError(
             f"both {fitting[0][:40]!r} and {fitting[1][:40]!r} hold rows. Keep one in the file."
         )
-    if tables:
-        return tables[(fitting or list(tables))[0]]
-    if parts and all(isinstance(part, dict) and count_matches(part, columns) for part in parts):
-        return [part for _, part in values[0].pairs]
-    return values
+    return tables[(fitting or list(tables))[0]] if tables else values
+
+
+def _tables(document: dict[str, Any], above: str = "") -> Iterator[tuple[str, list[Any]]]:
+    """The arrays of objects under keys. Rasa's lie two keys down."""
+    for key, part in document.items():
+        if isinstance(part, list) and part and isinstance(part[0], dict):
+            yield above + key, part
+        elif isinstance(part, dict) and not above:
+            yield from _tables(part, f"{key}.")
 
 
 def _from_columns(document: dict[str, Any]) -> list[_Object] | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from leap_core.errors import InputError
-from leap_core.files.header import check_columns, locate, locate_keys
+from leap_core.files.header import check_columns, count_matches, locate, locate_keys
 from leap_core.files.rows import TableRow, is_blank, make_row
 
 
@@ -42,5 +42,13 @@ def rows_and_blanks(records: Any, columns: tuple[str, ...]) -> Iterator[tuple[Ta
 def pick(
     place: str, names: tuple[object, ...], values: Sequence[object], columns: tuple[str, ...]
 ) -> TableRow:
-    positions = locate_keys(names, columns) or locate(names, columns, place)
+    if not (positions := locate_keys(names, columns)):
+        absent = [column for column in columns if not count_matches(names, [column])]
+        for name, value in zip(names, values, strict=True):
+            if isinstance(value, dict) and count_matches(value, absent):
+                raise InputError(
+                    f"{place}: the columns are nested under {name!r}. Export a flat table, which "
+                    "in Label Studio is JSON-MIN or CSV."
+                )
+        positions = locate(names, columns, place)
     return make_row(place, {column: values[i] for column, i in positions.items()})

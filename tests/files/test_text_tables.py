@@ -46,6 +46,12 @@ SAME = {
     "json lines in utf-16": LINES.encode("utf-16"),
     "json array": json.dumps([*ROWS, {}, None], indent=1),
     "json under a key": json.dumps({"tags": ["a"], "data": ROWS}),
+    "rasa": json.dumps(
+        {"rasa_nlu_data": {"regex_features": [{"name": "zip"}], "common_examples": ROWS}}
+    ),
+    "json by index with spans": json.dumps(
+        {n: row | {"spans": [{"text": "a"}]} for n, row in enumerate(ROWS)}
+    ),
     "json objects in a row": "\n".join(json.dumps(row, indent=1) for row in ROWS),
     "json lists": json.dumps(COLUMNS),
     "json by column": json.dumps({name: dict(enumerate(c)) for name, c in COLUMNS.items()}),
@@ -124,6 +130,10 @@ REFUSED = [
     (LINES + "[1]", "line 3: expected an object"),
     ("[" * 100_000, "nesting too deep"),
     (json.dumps({"train": ROWS, "test": ROWS}), "both 'train' and 'test' hold rows"),
+    (
+        json.dumps([{"id": 1, "data": {"text": "a"}, "annotations": [{"result": []}]}]),
+        "record 1: the columns are nested under 'data'.* Label Studio is JSON-MIN or CSV",
+    ),
     ('{"text": ["a"], "label": []}', "differ in length"),
 ]
 
