@@ -16,7 +16,7 @@ from leap_core.files.limits import (
     MAX_UNPACKED_BYTES,
 )
 from leap_core.files.records import rows_from_records
-from leap_core.files.rows import TableRow
+from leap_core.files.rows import TableRow, cell_text, written_text
 from leap_core.files.table import stream_rows
 
 __all__ = [
@@ -28,10 +28,12 @@ __all__ = [
     "MAX_UNPACKED_BYTES",
     "LabelledRow",
     "TableRow",
+    "cell_text",
     "label_key",
     "label_parts",
     "labelled_from_records",
     "read_labelled",
     "rows_from_records",
     "stream_rows",
+    "written_text",
 ]

@@ -10,7 +10,7 @@ from leap_core.errors import InputError
 from leap_core.files.header import count_matches
 from leap_core.files.limits import MAX_ROW_CHARACTERS, check_size
 from leap_core.files.records import pick
-from leap_core.files.rows import TableRow, blank_row, is_blank
+from leap_core.files.rows import Number, TableRow, blank_row, is_blank
 
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _TOO_MUCH = ("a JSON document", "Save it as JSON Lines.")
@@ -26,7 +26,7 @@ class _Object(dict[str, Any]):
 
 
 # Not strict: a tab or line break typed into a string can only mean itself.
-_DECODER = json.JSONDecoder(object_pairs_hook=_Object, strict=False)
+_DECODER = json.JSONDecoder(object_pairs_hook=_Object, parse_float=Number, strict=False)
 
 
 def looks_like_json(opening: str, suffix: str) -> bool:

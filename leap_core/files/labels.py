@@ -103,4 +103,4 @@ def _labelled(rows: Iterable[TableRow], label: str) -> list[LabelledRow]:
     # Ties go to lower case, not to the first seen, so that the order of rows does not matter.
     for spelling in sorted(counts, key=lambda spelling: (counts[spelling], spelling), reverse=True):
         shown[spelling] = first.setdefault(label_key(spelling), spelling)
-    return [LabelledRow(row.place, row.cells, shown[text]) for row, text in spelt]
+    return [LabelledRow(row.place, dict(row.cells), shown[text]) for row, text in spelt]

@@ -19,6 +19,19 @@ _NO_BREAK_SPACE = re.compile("[\xa0\u2007\u202f]")
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
 
 
+class Number(float):
+    """Remembers how a file spells it, such as 1.10 or 00007."""
+
+    def __init__(self, written: str) -> None:
+        self.written = written
+
+
+class Cells(dict[str, str]):
+    """Texts cleaned for a model. `--keep` copies the values in `raw`, by `written_text`."""
+
+    raw: Mapping[str, object]
+
+
 @dataclass(frozen=True)
 class TableRow:
     place: str  # where the user finds it: "row 17", "line 17", "record 17"
@@ -31,7 +44,8 @@ def blank_row(place: str, columns: Sequence[str]) -> TableRow:
 
 
 def make_row(place: str, values: Mapping[str, object]) -> TableRow:
-    cells = {}
+    cells = Cells()
+    cells.raw = values
     for column, value in values.items():
         try:
             cells[column] = cell_text(value)
@@ -69,6 +83,16 @@ def cell_text(value: Any) -> str:
     if isinstance(value, list | tuple | dict):
         return cell_text(json.dumps(value, ensure_ascii=False, default=cell_text)) if value else ""
     return str(value)
+
+
+def written_text(cells: Mapping[str, str], column: str) -> str:
+    """A cell as its file spells it, so that it still matches as a key."""
+    value = cells.raw[column] if isinstance(cells, Cells) else None
+    if isinstance(value, Number):
+        return value.written
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    return value if isinstance(value, str) else cells[column]
 
 
 def is_blank(value: object) -> bool:

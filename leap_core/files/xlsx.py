@@ -19,10 +19,11 @@ from leap_core.files.limits import (
     check_packing,
     check_size,
 )
-from leap_core.files.rows import TableRow, blank_row, is_blank, make_row
+from leap_core.files.rows import Number, TableRow, blank_row, is_blank, make_row
 
 _LAST_ROW = 1_048_576  # of any sheet
 _CELL = re.compile(rb"<(?:\w+:)?c[\s/>]")
+_DIGITS = re.compile(r"0+(?:\.(0+))?")  # a number format that pads with zeros
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")  # how Excel stores a carriage return
 
 
@@ -153,4 +154,8 @@ def _formula_rows(file: IO[bytes], title: str) -> Iterator[tuple[int, tuple[Any,
 def _value(cell: Any) -> object:
     if isinstance(cell.value, str):
         return _ESCAPED_CONTROL.sub(lambda match: chr(int(match[1], 16)), cell.value)
+    if type(cell.value) in (int, float) and (digits := _DIGITS.fullmatch(cell.number_format)):
+        shown = f"{cell.value:0{len(digits[0]) + (cell.value < 0)}.{len(digits[1] or '')}f}"
+        if float(shown) == cell.value and abs(cell.value) < 1e15:  # no digit is lost
+            return Number(shown)
     return cell.value

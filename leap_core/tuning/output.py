@@ -9,7 +9,7 @@ from itertools import chain, islice
 from typing import Any, TextIO
 
 from leap_core.errors import check_choice
-from leap_core.files import label_key
+from leap_core.files import label_key, written_text
 
 KEYS = ("row", "answer", "confidence", "route", "hint", "reply", "outcome", "shortened")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
@@ -32,7 +32,7 @@ class Output:
         if self.form == "csv":
             table.writerow(map(_cell, names))
         for line, cells in chain(first, answered):
-            line = line | {name: cells[column] for name, column in self._kept.items()}
+            line = line | {name: written_text(cells, column) for name, column in self._kept.items()}
             if self.form == "csv":
                 table.writerow(_cell(line.get(name)) for name in names)
             else:
