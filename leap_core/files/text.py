@@ -41,7 +41,7 @@ def _texts(stream: IO[bytes], name: str) -> Iterator[str]:
             encoding = _encoding(block)
             decoder = codecs.getincrementaldecoder(encoding)()
             if encoding == "cp1252":
-                _log.warning("%s is read as Windows-1252. If it is not, save it as UTF-8.", name)
+                _log.warning("%r is read as Windows-1252. If it is not, save it as UTF-8.", name)
         try:
             is_last = len(block) < _BLOCK_BYTES
             yield newlines.decode(decoder.decode(block, is_last) if decoder else block.decode())

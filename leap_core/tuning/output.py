@@ -12,6 +12,8 @@ from leap_core.errors import check_choice
 from leap_core.files import label_key, written_text
 
 KEYS = ("row", "answer", "confidence", "route", "hint", "reply", "outcome", "shortened")
+# What a terminal would obey, and the halves of characters, which UTF-8 cannot hold.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
 
@@ -45,5 +47,6 @@ def _cell(value: object) -> str:
     if not isinstance(value, str):
         return "" if value is None else json.dumps(value)
     value = value.replace("\r\n", "\n").replace("\r", "\n")
+    value = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], value)
     opening = unicodedata.normalize("NFKC", value).lstrip()[:1]
     return f"'{value}" if opening in {*"=+-@"} and not _NUMBER.fullmatch(value) else value

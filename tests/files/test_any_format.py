@@ -138,3 +138,18 @@ def test_each_record_gives_a_row_to_answer(tmp_path, form, columns):
     written = [None, "second", "", None, "fifth", None]
     path = write(tmp_path, form, [dict.fromkeys(columns, text) for text in written])
     assert [row.cells["text"] for row in stream_rows(path, ["text"])] == [t or "" for t in written]
+
+
+@pytest.mark.parametrize("form", ["csv", "tsv", "jsonl", "json", "parquet", "xlsx"])
+def test_a_message_escapes_what_a_terminal_would_obey(tmp_path, form):
+    name = "text\x9b2J" if form == "xlsx" else "text\x1b[2J\x9b"  # XML cannot hold an ESC
+    path = write(tmp_path, form, [{name: "a", "id": 1}]).rename(tmp_path / "a\x1b[2J")
+    with pytest.raises(InputError, match=r"a\\x1b\[2J.*Found: .*\\x9b") as caught:
+        stream_rows(path, ["text"])
+    assert str(caught.value).isprintable()
+
+
+def test_a_warning_escapes_the_name_of_its_file(tmp_path, caplog):
+    path = write(tmp_path, "windows", [{"text": "The crème was fine"}]).rename(tmp_path / "\x1b[2J")
+    assert [row.cells["text"] for row in stream_rows(path, ["text"])] == ["The crème was fine"]
+    assert "\\x1b[2J' is read as Windows-1252" in caplog.text

@@ -193,4 +193,4 @@ def test_a_tsv_with_quoting_keeps_its_tabs_and_line_breaks(read, caplog):
 def test_encodings_hold_across_a_long_file(read, caplog, encoding, written):
     content = HEAD + "".join(f"{text},a\r\n" for text in written)
     assert texts(read(content.encode(encoding))) == written
-    assert ("data.csv is read as Windows-1252" in caplog.text) == (encoding == "cp1252")
+    assert ("data.csv' is read as Windows-1252" in caplog.text) == (encoding == "cp1252")

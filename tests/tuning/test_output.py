@@ -61,3 +61,20 @@ def test_kept_parquet_decimals_keep_their_digits(tmp_path, form):
     ids = ["1.10000000", "0.00000007"]
     pd.DataFrame({"text": "a", "id": map(Decimal, ids)}).to_parquet(tmp_path / "rows")
     assert kept(tmp_path / "rows", form) == ids
+
+
+CONTROLS = "".join(chr(n) for n in [*range(32), *range(127, 160)])
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_no_control_character_reaches_a_terminal(tmp_path, form):
+    name, text = "id\x1b[2J", f"a{CONTROLS}\ud83d"
+    (path := tmp_path / "rows").write_text(json.dumps({"text": "a", name: text}))
+    found = printed(path, form, [name], answer=text, hint=text, reply=text)
+    assert found.replace("\n", "").replace("\t", "").isprintable()
+
+
+def test_a_control_character_stays_visible_in_a_table(tmp_path):
+    (path := tmp_path / "rows").write_text('text,id\na,"\x1b[31mé\x9b\t北\nb"\n', "utf-8")
+    assert kept(path, "csv") == ["\\x1b[31mé\\x9b\t北\nb"]
+    assert kept(path, "jsonl") == ["\x1b[31mé\x9b\t北\nb"]
