@@ -1,23 +1,25 @@
 """The one place that reads users' tables: CSV, TSV, JSON Lines, JSON, Parquet and xlsx."""
 
-from leap_core.files.labels import (
-    LabelledRow,
-    label_key,
-    label_parts,
-    labelled_from_records,
-    read_labelled,
-)
-from leap_core.files.limits import (
+from leap_core.files.rows import (
     MAX_CELL_CHARACTERS,
     MAX_FILE_BYTES,
     MAX_LABELLED_ROWS,
     MAX_ROW_CHARACTERS,
     MAX_TITLE_ROWS,
     MAX_UNPACKED_BYTES,
+    TableRow,
+    cell_text,
+    written_text,
 )
-from leap_core.files.records import rows_from_records
-from leap_core.files.rows import TableRow, cell_text, written_text
-from leap_core.files.table import stream_rows
+from leap_core.files.table import (
+    LabelledRow,
+    label_key,
+    label_parts,
+    labelled_from_records,
+    read_labelled,
+    rows_from_records,
+    stream_rows,
+)
 
 __all__ = [
     "MAX_CELL_CHARACTERS",

@@ -114,7 +114,7 @@ REFUSED = [
     (HEAD + "a,b\nc\n", "row 3 has 1 of the header's 2 cells"),
     (HEAD + '"a,b\nc,d\n', "row 2: a quote opens a cell and is not closed"),
     (HEAD + '"a,b\n"c",d\n', "row 2: a quote opens a cell and is not closed"),
-    (HEAD + '"a \\"b\\"",c\n', "row 2: text follows a closing quote"),
+    (HEAD + '"a \\"b\\"",c\n', 'row 2: a quote opens .* write a quote as ""'),
     (HEAD + '"' + ("x" * 999 + "\n") * 5001, "row 2 is longer than the limit.*never closed"),
     (HEAD + "x" * 5_000_001, "line 2 is longer than the limit"),
     (HEAD + "x" * 100_001 + ",a", "row 2: the cell in column 'text' has 100,001 characters"),
@@ -132,7 +132,7 @@ REFUSED = [
     (json.dumps({"train": ROWS, "test": ROWS}), "both 'train' and 'test' hold rows"),
     (
         json.dumps([{"id": 1, "data": {"text": "a"}, "annotations": [{"result": []}]}]),
-        "record 1: the columns are nested under 'data'.* Label Studio is JSON-MIN or CSV",
+        "record 1: the column 'text' is nested under 'data'.* Label Studio is JSON-MIN or CSV",
     ),
     ('{"text": ["a"], "label": []}', "differ in length"),
 ]

@@ -86,7 +86,7 @@ def test_xlsx_that_would_blow_up_is_refused(tmp_path, monkeypatch):
     edit_sheet(path, b"<worksheet", b'<!DOCTYPE w [<!ENTITY a "b">]><worksheet')
     with pytest.raises(InputError, match="XML entities"):
         texts(path)
-    monkeypatch.setattr("leap_core.files.xlsx.MAX_UNPACKED_BYTES", 1_000_000)
+    monkeypatch.setattr("leap_core.files.rows.MAX_UNPACKED_BYTES", 1_000_000)
     edit_sheet(path, b"<sheetData>", b"<sheetData>" + b" " * 1_000_000)
     assert path.stat().st_size < 20_000
     with pytest.raises(InputError, match="unpacks to more than 1 MB"):
@@ -112,11 +112,12 @@ def test_parquet_values_become_csv_text(tmp_path, column, text):
     assert texts(tmp_path / "data") == {"row 1": text}
 
 
-def test_only_wholly_blank_parquet_rows_are_blank(tmp_path):
-    frame = pd.DataFrame({"id": [1, None, 3], "text": ["a", None, None]}, index=[7, 3, 5])
-    frame.to_parquet(tmp_path / "data.parquet")
-    rows = stream_rows(tmp_path / "data.parquet", ["text"])
-    assert [row.blank for row in rows] == [False, True, False]
+def test_labelled_parquet_skips_only_wholly_blank_rows(tmp_path):
+    columns = {"id": [1, None, 3], "text": ["a", None, None], "label": ["b", None, None]}
+    pd.DataFrame(columns, index=[7, 3, 5]).to_parquet(tmp_path / "data")
+    assert texts(tmp_path / "data") == {"row 1": "a", "row 2": "", "row 3": ""}
+    with pytest.raises(InputError, match="row 3: the label"):
+        read_labelled(tmp_path / "data", ["text"], "label")
 
 
 def test_damaged_files_are_named(tmp_path):
@@ -189,7 +190,7 @@ def test_too_many_parquet_rows_are_refused_from_the_footer(tmp_path):
 
 def test_blank_parquet_rows_are_told_across_batches_and_groups(tmp_path):
     ids = [n if n % 2 else None for n in range(1, 301)]
-    table = pa.table({"id": ids, "long": [n and "a" * 9000 for n in ids], "text": [""] * 300})
+    table = pa.table({"text": ids, "long": [n and "a" * 9000 for n in ids], "label": ids})
     pq.write_table(table, tmp_path / "data", row_group_size=130, compression="zstd")
-    filled = [row.place for row in stream_rows(tmp_path / "data", ["text"]) if not row.blank]
-    assert filled == [f"row {n}" for n in range(1, 301, 2)]
+    places = [row.place for row in read_labelled(tmp_path / "data", ["text"], "label")]
+    assert places == [f"row {n}" for n in range(1, 301, 2)]
