@@ -18,7 +18,7 @@ from leap_core.errors import InputError
 from leap_core.files import rows
 from leap_core.files.rows import MAX_ROW_CHARACTERS, Columns, Record, count_matches
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 # Fixed-width exports pad texts with zero bytes; damage and unmarked UTF-16 look otherwise.
 _MORE_THAN_PADDING = re.compile("^\0|(?:\0[^\0]){3}")
 _NO_SEPARATOR = "\udfff"  # decoded text never holds it
@@ -47,17 +47,19 @@ def read_text(content: Iterator[bytes], columns: Columns, path: Path) -> Iterato
 
 def _decoded(content: Iterator[bytes], name: str) -> Iterator[str]:
     """A file may be too large to hold, so its first block that is not plain ASCII stands for it."""
-    while (block := next(content, b"")) and block.isascii() and b"\0" not in block[:4]:
+    while (block := next(content, b"")) and block.isascii():
         yield block.decode()
-    matches = from_bytes(
-        block, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    )
-    # The library ranks by how tidy the text looks, which symbols and emoji in UTF-8 do not.
-    found = max(
-        matches, key=lambda m: m.encoding == "utf_8" and b"\0" not in block[:4], default=None
-    )
-    # Western rows reach a chaos of 0.5 on the library's scale, and misread Cyrillic 1.5.
-    if found is None or (found.encoding == "cp1252" and found.chaos > 0.9):
+    # With one character to judge by, it takes the first encoding in which the bytes are valid.
+    # With more, it would rank by tidiness, and take UTF-8 that has many symbols for Windows-1252.
+    found = from_bytes(
+        block,
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+        cp_isolation=_ENCODINGS,
+        preemptive_behaviour=False,
+    ).best()
+    if found is None:
         raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     if found.encoding == "cp1252":
         _log.warning("%r is read as Windows-1252. If it is not, save it as UTF-8.", name)

@@ -25,8 +25,8 @@ def read(tmp_path):
 
 SAME = {
     "clean": CLEAN,
-    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32")},
-    **{name: CLEAN.encode(name) for name in ("utf-16-le", "cp1252")},
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-32", "cp1252")},
+    "utf-16-be": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "decomposed accent": CLEAN.replace("é", "e\u0301"),
@@ -119,7 +119,8 @@ REFUSED = [
     (HEAD + "x" * 5_000_001, "line 2 is longer than the limit"),
     (HEAD + "x" * 100_001 + ",a", "row 2: the cell in column 'text' has 100,001 characters"),
     ((HEAD + "é,a\n" * 20_000).encode() + b"\xe9,b\n", "starts in utf_8 but does not go on"),
-    ((HEAD + "привет как дела,a\n" * 3).encode("cp1251"), "not text in UTF-8, UTF-16"),
+    ((HEAD + "こんにちは、,a\n").encode("shift_jis"), "not text in UTF-8, UTF-16"),
+    (CLEAN.encode("utf-16-le"), "UTF-16 without a byte-order mark"),
     (HEAD.encode() + "ab,cd".encode("utf-16"), "zero bytes|not text|no column"),
     ('text\tlabel\n"a\tb\nc\nd\te\n', "row 2: a quote opens a cell and is not closed"),
     (gzip.compress(b"text", mtime=0), "compressed"),
@@ -186,11 +187,17 @@ def test_a_tsv_with_quoting_keeps_its_tabs_and_line_breaks(read, caplog):
         ("cp1252", ["plain"] * 20_000 + ["crème"]),
         ("utf-8", ["plain"] * 20_000 + ["crème"]),
         ("utf-8", ["Ã© ♥♥♥ ©®™"]),
+        ("utf-8", ["→ ok ✓"]),
         ("utf-8", ["charset=cp1252 é"]),
-        *((name, ["北京😀é" * 3000] * 9) for name in ("utf-8", "utf-16", "utf-16-be", "utf-32")),
+        *((name, ["北京😀é" * 3000] * 9) for name in ("utf-8", "utf-16", "utf-32")),
     ],
 )
 def test_encodings_hold_across_a_long_file(read, caplog, encoding, written):
     content = HEAD + "".join(f"{text},a\r\n" for text in written)
     assert texts(read(content.encode(encoding))) == written
     assert ("data.csv' is read as Windows-1252" in caplog.text) == (encoding == "cp1252")
+
+
+def test_another_code_page_is_not_misread_silently(read, caplog):
+    read((HEAD + "привет как дела,a\n").encode("cp1251"))
+    assert "is read as Windows-1252. If it is not, save it as UTF-8." in caplog.text
