@@ -8,6 +8,7 @@ import pytest
 from leap_core import InputError
 from leap_core.errors import Unavailable
 from leap_core.tasks.templates import fill
+from leap_paper.chapters.paper_map import sweep_of
 from leap_paper.datasets.catalogue import DATASETS, IN_DEPTH
 from leap_paper.harness.grid import plan
 from leap_paper.harness.run import Run
@@ -103,6 +104,19 @@ def test_a_runs_record_holds_no_row_and_exports_its_scores(job):
     )
     assert float(line["value"]) == pytest.approx(sum(record.results["test_scores"]) / 12, abs=1e-6)
     assert (line["dataset"], line["estimator"], line["rows"]) == ("sst2", "two_point", "12")
+
+
+def test_the_results_score_the_shipped_router_and_name_the_other():
+    records = store.committed_records(["routing"])
+    write_csv(records, table := io.StringIO())
+    lines = list(csv.DictReader(table.getvalue().splitlines()))
+    routers = {"accuracy": "learned", "second_opinion_accuracy": "advised"}
+    values = {m: [float(x["value"]) for x in lines if x["metric"] == m] for m in routers}
+    for metric, router in routers.items():
+        in_the_chapter = sweep_of(records).scores(router, 0.6).mean(axis=1)
+        assert values[metric] == pytest.approx(in_the_chapter, abs=1e-6)
+    assert values["accuracy"] != values["second_opinion_accuracy"]
+    assert {line["headline"] for line in lines} == {"accuracy"}
 
 
 @pytest.mark.parametrize("name", [n for n, d in DATASETS.items() if d.public and n not in IN_DEPTH])

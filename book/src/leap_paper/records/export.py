@@ -2,10 +2,15 @@
 
 import csv
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from statistics import fmean
 from typing import Any, TextIO
+
+import numpy as np
 
 from leap_paper.records.record import Record
 
+SHIPPED = "learned"  # the router of `leap predict --cloud-share` with written hints
 COLUMNS = (
     "experiment", "dataset", "method", "variant", "estimator", "signal", "template", "seed",
     "metric", "headline", "value", "rows", "paid_calls", "seconds", "cpu_seconds", "cloud", "edge",
@@ -19,7 +24,23 @@ def write_csv(records: Iterable[Record], file: TextIO) -> None:
     writer.writeheader()
     for record in records:
         if "test_scores" in record.results:
-            writer.writerows(_lines(record))
+            writer.writerows(_lines(as_shipped(record)))
+
+
+def as_shipped(record: Record) -> Record:
+    """A routing record scores the book's second-opinion router. This scores the shipped one."""
+    if (record.experiment, record.settings.get("method")) != ("routing", "router"):
+        return record
+    # Only here, since they import torch.
+    from leap_core.agent.router import neediest, quota
+    from leap_paper.chapters.routing.experiment import TARGET_SHARE
+
+    results = record.results
+    sent = neediest(np.array(results[SHIPPED]), quota(TARGET_SHARE, len(results["edge"])))
+    scores = np.where(sent, results["cloud"], results["edge"]).tolist()
+    advised = results["metrics"]["accuracy"]
+    metrics = results["metrics"] | {"accuracy": fmean(scores), "second_opinion_accuracy": advised}
+    return replace(record, results=results | {"metrics": metrics, "test_scores": scores})
 
 
 def _lines(record: Record) -> Iterator[dict[str, Any]]:

@@ -7,6 +7,7 @@ from pathlib import PurePath
 import pandas as pd
 
 from leap_paper.records import store
+from leap_paper.records.export import as_shipped
 from leap_paper.records.record import Record
 from leap_paper.report import display
 from leap_paper.report.scores import Result
@@ -55,7 +56,7 @@ def _grouped(records: Iterable[Record]) -> dict[tuple[str, ...], Result]:
     for record in records:
         if "test_scores" in record.results:
             key = (record.settings.get(name) for name in ("dataset", "method", "variant", "edge"))
-            grouped[tuple(map(str, key))].append(record)
+            grouped[tuple(map(str, key))].append(as_shipped(record))
     return {key: Result(own) for key, own in grouped.items()}
 
 

@@ -10,6 +10,7 @@ from leap_core.agent.router import neediest, quota
 from leap_core.tasks.intervals import interval, paired_interval
 from leap_paper.chapters.routing.experiment import MIX, TARGET_SHARE
 from leap_paper.datasets.catalogue import DATASETS
+from leap_paper.records.export import SHIPPED
 from leap_paper.records.record import Record
 from leap_paper.report.plots import MARKERS, PALETTE
 from leap_paper.report.scores import Difference
@@ -22,7 +23,6 @@ ROUTERS = {
     "random": "random",
     "oracle": "oracle",
 }
-SHIPPED = "learned"  # the router of `leap predict --cloud-share` with written hints
 SHARES = np.linspace(0, 1, 21)
 
 
