@@ -78,9 +78,31 @@ def test_promotion_replaces_what_it_outdates_and_skips_smoke(job):
     with pytest.raises(InputError, match="above smoke"):
         store.promote("demo")
     for version in (1, 2):
-        store.obtain(replace(job, method_version=version))
+        store.obtain(replace(job, method_version=version), "resume")
         store.promote("demo")
     assert [record.method_version for record in store.records_in(store.committed_dir())] == [2]
+
+
+def test_an_earlier_versions_record_serves_until_it_is_remade(job, monkeypatch, capsys):
+    def absent():
+        raise Unavailable("No rows.")
+
+    made = store.obtain(job)
+    later = replace(job, method_version=3)
+    assert store.find(later) is None  # a reader's own earlier record does not serve
+    store.promote("demo")
+    assert store.obtain(later) == store.obtain(replace(later, inputs=absent)) == made
+    assert store.obtain(replace(later, inputs=lambda: {"rows": "b"})) == made
+    assert "other rows or models" in capsys.readouterr().out
+    assert store.find(replace(later, settings={})) is None
+    with monkeypatch.context() as building:
+        building.setenv("LEAP_BUILDING_BOOK", "1")
+        assert store.obtain(later) == made
+    assert store.find(later, recompute=True) is None
+    assert [number(later, "resume"), number(later)] == [1, 1]  # as `leap reproduce` asks
+    store.promote("demo")
+    assert store.committed_record(later).method_version == 3
+    assert store.committed_record(job) is None
 
 
 def test_a_newer_or_broken_record_is_refused(job):

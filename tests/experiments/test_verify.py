@@ -48,6 +48,11 @@ def test_a_flattered_record_is_caught(record, check):
     assert found.recomputed and not found.agrees and "DIFFERENT" in found.line
 
 
+def test_an_earlier_versions_record_is_never_drawn(record, check):
+    with pytest.raises(InputError, match="No committed record"):
+        check(record, replace(JOB, method_version=JOB.method_version + 1))
+
+
 def test_other_rows_are_reported_and_not_compared(record, check):
     found = check(replace(record, inputs=record.inputs | {"rows": "others"}))
     assert not found.recomputed and "different rows" in found.line

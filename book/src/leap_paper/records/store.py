@@ -3,11 +3,12 @@
 New records go to `runs/`, which git ignores. `promote` copies them to `data/results/`.
 """
 
+import math
 import os
 import shutil
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -58,28 +59,36 @@ def is_committed(record: Record) -> bool:
 
 
 def find(job: Job, recompute: object = False) -> Record | None:
-    """The record that `obtain` would return without running anything."""
+    """The record that `obtain` would return without running anything.
+
+    One of an earlier method version serves if there is none of the job's own, unless recomputing.
+    """
     mode = recompute_mode(recompute)
     if building_book():
-        return _newest(job, None, _book_dirs())
+        return _latest_version(job, _book_dirs())
     if mode == "yes":
         return None
     if mode == "resume":
         return _newest(job, _inputs(job), [runs_dir()])
+    committed = committed_record(job)
     try:
-        return _newest(
-            job, _inputs(job), [runs_dir(), committed_dir()] if _clone() else [runs_dir()]
-        )
+        inputs = _inputs(job)
     except Unavailable as error:
-        if record := committed_record(job):
-            print(f"{job.name}: showing the committed record unchecked. {error}")
-            return record
-        raise
+        if not committed:
+            raise
+        print(f"{job.name}: showing the committed record unchecked. {error}")
+        return committed
+    record = _newest(job, inputs, [runs_dir(), committed_dir()] if _clone() else [runs_dir()])
+    if record or not committed or committed.method_version == job.method_version:
+        return record
+    if digest(committed.inputs) != digest(inputs):
+        print(f"{job.name}: showing an earlier version's record, which had other rows or models.")
+    return committed
 
 
 def committed_record(job: Job) -> Record | None:
-    """By the settings alone, so that it needs no rows or models."""
-    return _newest(job, None, [committed_dir()]) if _clone() else None
+    """By the settings alone, so it needs no rows or models. It may be of an earlier version."""
+    return _latest_version(job, [committed_dir()]) if _clone() else None
 
 
 def obtain(job: Job, recompute: object = False) -> Record:
@@ -121,17 +130,22 @@ def committed_records(experiments: Iterable[str]) -> list[Record]:
 
 
 def book_records() -> list[Record]:
-    """All that the book draws on. Of two records with the same settings, the reader's counts.
+    """All that the book draws on. For the same settings: the latest version, and the reader's.
 
-    A reader's record is left out if it has the title of one of ours and other settings, which
-    means that an earlier release made it.
+    A reader's record is left out if it has the title of one of ours and other settings or an
+    earlier version, which means that an earlier release made it.
     """
-    paths = (path for folder in _book_dirs()[::-1] for path in _oldest_first(folder, "*/*.json"))
-    newest = {(path.parent.name, path.name.rpartition("-")[0]): path for path in paths}
-    records = [read_record(newest[name]) for name in sorted(newest)]
-    ours = records_in(committed_dir()) if own_book_dir() else []
-    titles, runs = set(map(_title, ours)), set(map(_run, ours))
-    return [record for record in records if _title(record) not in titles or _run(record) in runs]
+    ours, folder = _read_oldest_first(committed_dir()), own_book_dir()
+    titles, versions = set(map(_title, ours)), {run_of(r): r.method_version for r in ours}
+    own = [
+        record
+        for record in (_read_oldest_first(folder) if folder else [])
+        if _title(record) not in titles
+        or record.method_version >= versions.get(run_of(record), math.inf)
+    ]
+    ranked = sorted([*ours, *own], key=lambda record: record.method_version)
+    latest = {(run_of(record), record.settings.get("seed")): record for record in ranked}
+    return sorted(latest.values(), key=lambda r: (r.experiment, r.path and r.path.name))
 
 
 def with_further_seeds(
@@ -143,11 +157,11 @@ def with_further_seeds(
     """
     if seeds is not None or recompute_mode(recompute) != "no" or not _clone():
         return list(records)
-    runs, shown = set(map(_run, records)), {(_run(r), r.settings["seed"]) for r in records}
+    runs, shown = set(map(run_of, records)), {(run_of(r), r.settings["seed"]) for r in records}
     further = [
         record
         for record in book_records()
-        if _run(record) in runs and (_run(record), record.settings["seed"]) not in shown
+        if run_of(record) in runs and (run_of(record), record.settings["seed"]) not in shown
     ]
     return [*records, *sorted(further, key=lambda record: record.settings["seed"])]
 
@@ -183,13 +197,13 @@ def make_record(job: Job) -> Record:
     return Record(job.experiment, job.method_version, job.settings, inputs, results, origin)
 
 
+def run_of(made: Job | Record) -> str:
+    """The same for all seeds and method versions."""
+    return digest([made.experiment, made.settings | {"seed": None}])
+
+
 def _title(record: Record) -> tuple[object, ...]:
     return record.experiment, *map(record.settings.get, ("dataset", "method", "variant"))
-
-
-def _run(record: Record) -> str:
-    """The same for all seeds."""
-    return digest([record.experiment, record.method_version, record.settings | {"seed": None}])
 
 
 def _book_dirs() -> list[Path]:
@@ -198,6 +212,10 @@ def _book_dirs() -> list[Path]:
 
 def _oldest_first(folder: Path, pattern: str) -> list[Path]:
     return sorted(folder.glob(pattern), key=lambda path: path.stat().st_mtime)
+
+
+def _read_oldest_first(folder: Path) -> list[Record]:
+    return [read_record(path) for path in _oldest_first(folder, "*/*.json")]
 
 
 def _clone() -> Path | None:
@@ -234,6 +252,11 @@ def _inputs(job: Job) -> dict[str, Any]:
 
 def _name(path: Path) -> str:
     return path.name.rsplit("-", 2)[0]
+
+
+def _latest_version(job: Job, folders: list[Path]) -> Record | None:
+    versions = (replace(job, method_version=v) for v in range(job.method_version, 0, -1))
+    return next(filter(None, (_newest(each, None, folders) for each in versions)), None)
 
 
 def _newest(job: Job, inputs: object, folders: list[Path]) -> Record | None:

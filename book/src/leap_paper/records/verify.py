@@ -32,7 +32,9 @@ def verify(jobs: Sequence[Job], sample: int, minutes: float, seed: int | None) -
     """Draw records until `sample` are recomputed. Those whose rows are not at hand do not count."""
     project_root()  # outside a clone, say that there are no records
     pairs = [(job, record) for job in jobs if (record := committed_record(job))]
-    telling = [(job, old) for job, old in pairs if _is_telling(old)]
+    # Today's code is not meant to repeat what an earlier version of the method did.
+    current = [(job, old) for job, old in pairs if old.method_version == job.method_version]
+    telling = [(job, old) for job, old in current if _is_telling(old)]
     short = [(job, old) for job, old in telling if core_minutes(old, alone=True) <= minutes]
     if not short:
         raise InputError(f"No committed record can be made in {minutes:g} minutes.")
