@@ -10,7 +10,7 @@ from leap_core.tasks.metrics import overall
 from leap_core.tasks.task import Row
 from leap_paper.chapters import claims
 from leap_paper.chapters.variants import edge_sizes, signals
-from leap_paper.datasets.tweets_hate import DATASET as TWEETS_HATE
+from leap_paper.datasets.yes_no import TWEETS_HATE
 from leap_paper.records.record import Record
 from leap_paper.report import across_sets, tables
 from leap_paper.report.scores import Result

@@ -7,7 +7,7 @@ from fractions import Fraction
 from leap_core.tasks.task import Row
 from leap_paper.datasets import float_arithmetic
 from leap_paper.datasets.dataset import CALLING, long_text_set
-from leap_paper.datasets.public import PublicSet, Record, plain
+from leap_paper.datasets.public import Record, plain
 from leap_paper.datasets.sources import Source, converted
 
 TASK = replace(float_arithmetic.TASK, hint_tokens=8, reply_tokens=16, answer_tokens=24)
@@ -31,7 +31,8 @@ def _row(record: Record) -> Row | None:
     return Row({"question": plain(record["original_text"])}, answer, call)
 
 
-_PUBLIC = PublicSet(
+DATASET = long_text_set(
+    "APE-210K",
     Source(
         "ape210k",
         "MU-NLPC/Calc-ape210k",
@@ -41,11 +42,6 @@ _PUBLIC = PublicSet(
     ),
     TASK,
     _row,
-)
-
-DATASET = long_text_set(
-    "APE-210K",
-    _PUBLIC,
     (300, 40, 200),
     paper=(1000, 100, 200),
     experiment="tools",

@@ -1,29 +1,35 @@
-"""The data sets of the main tables, in the tables' order. A new one is a file, and a line here."""
+"""The data sets of the main tables, in the tables' order. A new one gets a line here."""
 
-from importlib import import_module
-
-from leap_paper.datasets.dataset import Dataset
-
-_MODULES = (
-    "sst2",
-    "mrpc",
-    "tweets_hate",
-    "wiki_toxic",
-    "felm",
-    "boolq",
-    "wic",
-    "copa",
-    "swag",
-    "squad",
-    "drop",
-    "ape210k",
-    "float_arithmetic",
-    "float_comparison",
-    "character_counting",
+from leap_paper.datasets import (
+    ape210k,
+    character_counting,
+    copa,
+    float_arithmetic,
+    float_comparison,
+    reading,
+    sst2,
+    swag,
+    yes_no,
 )
-DATASETS: dict[str, Dataset] = {
-    name: import_module(f"leap_paper.datasets.{name}").DATASET for name in _MODULES
-}
+
+_ALL = (
+    sst2.DATASET,
+    yes_no.MRPC,
+    yes_no.TWEETS_HATE,
+    yes_no.WIKI_TOXIC,
+    yes_no.FELM,
+    yes_no.BOOLQ,
+    yes_no.WIC,
+    copa.DATASET,
+    swag.DATASET,
+    reading.SQUAD,
+    reading.DROP,
+    ape210k.DATASET,
+    float_arithmetic.DATASET,
+    float_comparison.DATASET,
+    character_counting.DATASET,
+)
+DATASETS = {data.name: data for data in _ALL}
 
 # The sets that get every ablation, variant and peer. They were named before their test runs.
 IN_DEPTH = ("sst2", "copa", "mrpc", "tweets_hate")

@@ -1,14 +1,14 @@
 """COPA: the likelier cause or effect, of two (Roemmele, Bejan and Gordon, 2011)."""
 
 from leap_core.tasks.task import Row
+from leap_paper.datasets import multiple_choice
 from leap_paper.datasets.dataset import public_set
-from leap_paper.datasets.public import PublicSet
 from leap_paper.datasets.sources import Source, converted
-from leap_paper.datasets.templates import multiple_choice
 
 _CHOICES = ["choice1", "choice2"]
 
-_PUBLIC = PublicSet(
+DATASET = public_set(
+    "COPA",
     Source(
         "copa", "aps/super_glue", converted("copa"), ("premise", "question", *_CHOICES, "label")
     ),
@@ -21,11 +21,6 @@ _PUBLIC = PublicSet(
         adapter="{premise} What is the {question}?\nOPTIONS:\n- {choice1}\n- {choice2}",
     ),
     lambda record: multiple_choice.row(record, ["premise", "question"], _CHOICES),
-)
-
-DATASET = public_set(
-    "COPA",
-    _PUBLIC,
     (300, 100, 100),
     paper=(300, 100, 50),  # the whole training split has 400 rows
     examples=[

@@ -1,4 +1,4 @@
-"""What the harness needs to know of a data set. Each set's file ends with one."""
+"""What the harness needs to know of a data set."""
 
 import re
 from collections.abc import Callable
@@ -10,8 +10,9 @@ from leap_core.agent.recipe import Recipe
 from leap_core.models.names import DEFAULT_CLOUD, DEFAULT_EDGE, SELECTING_CLOUD
 from leap_core.tasks.task import Row, Splits, Task
 from leap_paper.datasets import invented
-from leap_paper.datasets.public import PublicSet
+from leap_paper.datasets.public import PublicSet, RowReader
 from leap_paper.datasets.row_lists import listed
+from leap_paper.datasets.sources import Source
 
 Splitter = Callable[[int, int, int, int], Splits]  # seed, then training, selection and test rows
 Sizes = tuple[int, int, int]
@@ -68,10 +69,12 @@ def slots(template: str) -> set[str]:
     return set(re.findall(r"\{(\w+)\}", template))
 
 
-def public_set(title: str, public: PublicSet, laptop: Sizes, **others: Any) -> Dataset:
+def public_set(
+    title: str, source: Source, task: Task, row: RowReader, laptop: Sizes, **others: Any
+) -> Dataset:
     """At paper scale it has the appendix's 500 training and 50 test rows."""
     others.setdefault("paper", (500, laptop[1], 50))
-    return Dataset(public.source.name, title, public.task, laptop, public=public, **others)
+    return Dataset(source.name, title, task, laptop, public=PublicSet(source, task, row), **others)
 
 
 # Each of their runs takes too long to repeat on two cores.

@@ -12,6 +12,7 @@ from leap_core.tasks.task import Row, Splits, Task
 from leap_paper.datasets.sources import Source, own_folder
 
 Record = dict[str, Any]
+RowReader = Callable[[Record], Row | None]  # None leaves the record out
 Pools = dict[str, list[Row]]  # "train" and "test", each in the order of its hashes
 _RARE_SHARE = 0.3
 
@@ -20,7 +21,7 @@ _RARE_SHARE = 0.3
 class PublicSet:
     source: Source
     task: Task
-    row: Callable[[Record], Row | None]  # None leaves the record out
+    row: RowReader
     rank: Callable[[Row], int] = lambda row: 0  # training and selection rows come lowest first
 
     def pools(self, listed: Mapping[str, Sequence[str]] | None = None) -> Pools:

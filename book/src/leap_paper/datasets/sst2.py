@@ -5,7 +5,7 @@ from dataclasses import replace
 from leap_core.agent.recipe import Recipe
 from leap_core.tasks.task import Row, Task
 from leap_paper.datasets import invented
-from leap_paper.datasets.dataset import public_set
+from leap_paper.datasets.dataset import Dataset
 from leap_paper.datasets.public import PublicSet, Record, labelled, plain
 from leap_paper.datasets.sources import Source
 
@@ -71,10 +71,13 @@ SST2 = PublicSet(
     rank=_unlikeness_to_a_sentence,
 )
 
-DATASET = public_set(
+DATASET = Dataset(
+    "sst2",
     "SST-2",
-    SST2,
-    (500, 200, 500),
+    TASK,
+    laptop=(500, 200, 500),
+    paper=(500, 200, 50),
+    public=SST2,
     smoke=invented.reviews,
     recipe=Recipe(steps=8, adapter_rate=2e-4),
     edge_prompts=OTHER_EDGE_PROMPTS,

@@ -1,14 +1,14 @@
 """SWAG: the likeliest ending, of four (Zellers et al., 2018)."""
 
 from leap_core.tasks.task import Row
+from leap_paper.datasets import multiple_choice
 from leap_paper.datasets.dataset import long_text_set
-from leap_paper.datasets.public import PublicSet
 from leap_paper.datasets.sources import Source, converted
-from leap_paper.datasets.templates import multiple_choice
 
 _ENDINGS = ["ending0", "ending1", "ending2", "ending3"]
 
-_PUBLIC = PublicSet(
+DATASET = long_text_set(
+    "SWAG",
     Source("swag", "allenai/swag", converted("regular"), ("startphrase", *_ENDINGS, "label")),
     multiple_choice.task(
         "Choose one from the following four sentences to deduce which sentence might be the end of "
@@ -23,11 +23,6 @@ _PUBLIC = PublicSet(
         ),
     ),
     lambda record: multiple_choice.row(record, ["startphrase"], _ENDINGS),
-)
-
-DATASET = long_text_set(
-    "SWAG",
-    _PUBLIC,
     (250, 100, 100),
     examples=[
         Row(

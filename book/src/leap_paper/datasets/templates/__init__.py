@@ -1,1 +1,0 @@
-"""Templates that several data sets share."""
