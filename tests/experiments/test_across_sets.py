@@ -13,7 +13,7 @@ from leap_paper.chapters.variants import edge_sizes, signals
 from leap_paper.datasets.yes_no import TWEETS_HATE
 from leap_paper.records.record import Record
 from leap_paper.report import across_sets, tables
-from leap_paper.report.scores import Result
+from leap_paper.report.scores import Result, among, by_method, lead
 
 TASK = TWEETS_HATE.task
 
@@ -84,6 +84,30 @@ def test_results_meet_on_the_seeds_that_both_have():
     two = Result([made("icl", 50, seed=i) for i in range(2)])
     assert three.minus(two).points == pytest.approx(15)
     assert three.minus(Result([made("manual", 50)])).points == pytest.approx(25)
+
+
+def test_the_two_bars_for_a_lead_choose_their_own_rival_and_seeds():
+    ours = Result([made("sandwich", right, seed=i) for i, right in enumerate((60, 80))])
+    rivals = by_method([made("icl", 55, selection=0.9), made("opro", 58), made("manual", 50)])
+    on_test, on_selection = lead(ours, rivals), lead(ours, rivals, "selection")
+    assert (on_test.rival, on_test.points) == ("opro", 2)
+    assert (on_selection.rival, on_selection.points) == ("icl", 15)
+    assert lead(ours, among(rivals, ["manual"])).points == 20  # no seed changes it
+
+
+def test_a_table_of_scores_has_a_dash_where_a_method_was_not_run():
+    copa = made("icl", 40)
+    copa.settings["dataset"] = "copa"
+    records = [sandwich(70, 70, 70), made("icl", 50), made("icl", 60, seed=1), copa]
+    table = across_sets.overview_table(records, ["sandwich", "opro", "icl"])
+    assert table.map(str).to_dict("list") == {
+        "set": ["WiC", "COPA"],
+        "metric": ["accuracy"] * 2,
+        "sandwich": ["70.0", "–"],
+        "icl": ["55.0", "40.0"],
+        "seeds": ["1", "1"],
+    }
+    assert across_sets.ablation_table(records).empty and across_sets.verdict_table([copa]).empty
 
 
 @pytest.mark.parametrize("scale", ["", "paper+"])

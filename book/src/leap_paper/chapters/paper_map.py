@@ -70,7 +70,7 @@ def as_markdown(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
 
 
 def _understanding(records: Sequence[Record]) -> list[claims.Claim]:
-    return [claims.over_the_baselines(written.over_the_baselines(records))]
+    return claims.understanding(written.over_the_baselines(records))
 
 
 def _ablation(records: Sequence[Record]) -> list[claims.Claim]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.record import Record
 from leap_paper.report import across_sets, display, tables, wording
-from leap_paper.report.scores import best_of, by_dataset, by_method
+from leap_paper.report.scores import best_of, by_dataset, results_of
 
 
 def finding(records: Sequence[Record], prompts: Sequence[str]) -> str:
@@ -37,10 +37,9 @@ def show_each(records: Sequence[Record]) -> None:
     titles = [DATASETS[name].title for name in by_dataset(records)]
     display.say(f"Go to {wording.listed(f'[{title}](#{title.lower()})' for title in titles)}.")
     for name, own in by_dataset(records).items():
-        data, results = DATASETS[name], by_method(own)
-        metric = across_sets.METRIC_NAMES[next(iter(results.values())).metric]
-        best = best_of(results.values(), list(results))
+        data, best = DATASETS[name], best_of(results_of(own))
         assert best
+        metric = across_sets.METRIC_NAMES[best.metric]
         display.say(
             f"### {data.title}",
             f"The best method on the selection rows is `{best.method}`, whose {metric} on the test "

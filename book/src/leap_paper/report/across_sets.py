@@ -1,15 +1,24 @@
 """Tables across data sets: where the sandwich wins, ties and loses, and which part earns it."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+import math
+from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 
 from leap_paper.baselines.methods import PROMPTS, RIVALS
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.record import Record
-from leap_paper.report.scores import Difference, Result, best_of, by_dataset, by_method
-from leap_paper.report.wording import listed
+from leap_paper.report.scores import (
+    BestOn,
+    Difference,
+    Result,
+    Results,
+    among,
+    by_dataset,
+    by_method,
+    lead,
+)
+from leap_paper.report.wording import listed, where
 
 METRIC_NAMES = {"accuracy": "accuracy", "macro_f1": "macro-F1", "token_f1": "token F1"}
 # Each part of the method, with the run that has it and the run that lacks it.
@@ -22,64 +31,101 @@ PARTS = (
 _ABLATIONS = ("hint-only", "adapter-only", "alternating")
 _CONTROLS = {"hint": "shuffled_hints", "cloud": "shuffled_replies"}
 
-Results = dict[str, Result]  # by method
+Sets = dict[str, Results]  # by title
+Gaps = Mapping[str, Difference]  # by title
 
 
-def sets(records: Sequence[Record], having: str | None = None) -> dict[str, Results]:
-    """By title."""
+def sets(records: Sequence[Record], having: str | None = None) -> Sets:
+    """The sandwich's controls count as methods."""
     found = {DATASETS[name].title: by_method(own) for name, own in by_dataset(records).items()}
+    for own in found.values():
+        if sandwich := own.get("sandwich"):
+            for control in sandwich.records[0].results.get("controls", {}):
+                own.setdefault(control, sandwich.under(control))
     return {title: own for title, own in found.items() if having is None or having in own}
 
 
-def overview_table(
-    records: Sequence[Record], methods: Sequence[str] | Mapping[str, str]
-) -> pd.DataFrame:
-    """`methods` may map each to the name of its column, and may name a control of the sandwich."""
-    names = methods if isinstance(methods, Mapping) else {method: method for method in methods}
-    found = {title: own | _controls(own) for title, own in sets(records).items()}
-    lines = [
-        {
-            "set": title,
-            "metric": METRIC_NAMES[next(iter(own.values())).metric],
-            **{name: f"{own[m].score:.1f}" for m, name in names.items() if m in own},
-            "seeds": len(own.get("sandwich", _most_repeated(own)).records),
-        }
+def leads(found: Sets, ours: str, rivals: Sequence[str], best_on: BestOn = "test") -> Gaps:
+    """On the sets that have both `ours` and a rival."""
+    return {
+        title: lead(own[ours], ran, best_on)
         for title, own in found.items()
+        if ours in own and (ran := among(own, rivals))
+    }
+
+
+def gaps(records: Sequence[Record], methods: Sequence[str]) -> Gaps:
+    """The sandwich less whichever of `methods` is best on the selection rows."""
+    return leads(sets(records), "sandwich", methods, "selection")
+
+
+def marked(gaps: Gaps, names: Mapping[str, str] | None = None) -> dict[str, str]:
+    """A column of a table. With `names`, each cell also names its rival."""
+    return {k: gap.marked + (f", {names[gap.rival]}" if names else "") for k, gap in gaps.items()}
+
+
+def table_of(columns: Mapping[str, Mapping[str, object]], lines: str = "set") -> pd.DataFrame:
+    """From each column's cells, by their line. A column with no cell is left out."""
+    table = pd.DataFrame({name: cells for name, cells in columns.items() if cells})
+    return table.fillna("–").rename_axis(lines).reset_index()
+
+
+def tidy(found: Sets) -> pd.DataFrame:
+    """One line for each method on each set."""
+    lines = [
+        (title, METRIC_NAMES[result.metric], method, result.score, len(result.records))
+        for title, own in found.items()
+        for method, result in own.items()
     ]
-    return pd.DataFrame(lines).fillna("–")
+    return pd.DataFrame(lines, columns=["set", "metric", "method", "score", "seeds"])
+
+
+def score_table(found: Sets, names: Mapping[str, str]) -> pd.DataFrame:
+    """`names` give each method's column. The seeds are the sandwich's, or else the most."""
+    scores = tidy(found).set_index(["set", "metric"])
+    wide = scores.pivot(columns="method", values="score").reindex(scores.index.unique())
+    wide = wide.filter(list(names)).map("{:.1f}".format, na_action="ignore")
+    most = scores.seeds.groupby(scores.index.names).max()
+    wide["seeds"] = scores.seeds[scores.method == "sandwich"].combine_first(most)
+    return wide.rename(columns=names).rename_axis(columns=None).fillna("–").reset_index()
+
+
+def overview_table(records: Sequence[Record], methods: Iterable[str]) -> pd.DataFrame:
+    """`methods` may map each to the name of its column."""
+    names = methods if isinstance(methods, Mapping) else {method: method for method in methods}
+    return score_table(sets(records), names)
 
 
 def verdict_table(records: Sequence[Record], prompts: Sequence[str] = PROMPTS) -> pd.DataFrame:
-    def cell(own: Results, methods: Sequence[str]) -> str:
-        rival = best_of(own.values(), methods)
-        named = f", {rival.method}" if rival and len(methods) > 1 else ""
-        return own["sandwich"].minus(rival).marked + named if rival else "–"
-
-    return pd.DataFrame(
+    names = {method: method for method in (*prompts, *RIVALS)}
+    return table_of(
         {
-            "set": title,
-            "sandwich − best prompt": cell(own, prompts),
-            "sandwich − edge-only": cell(own, ["edge-only"]),
-            "sandwich − best rival of all": cell(own, RIVALS),
+            "sandwich − best prompt": marked(gaps(records, prompts), names),
+            "sandwich − edge-only": marked(gaps(records, ["edge-only"])),
+            "sandwich − best rival of all": marked(gaps(records, RIVALS), names),
         }
-        for title, own in sets(records, "sandwich").items()
     )
 
 
 def controls_table(records: Sequence[Record]) -> pd.DataFrame:
     def line(title: str, sandwich: Result) -> dict[str, str]:
-        losses = _losses(sandwich)
+        losses = {part: sandwich.minus(sandwich.under(c)) for part, c in _CONTROLS.items()}
         return {
             "set": title,
             "lost with shuffled hints": losses["hint"].marked,
             "lost with shuffled replies": losses["cloud"].marked,
-            "credit to": " and ".join(p for p in losses if losses[p].low > 0) or "neither",
+            "credit to": " and ".join(where(losses, "better")) or "neither",
             "hints that are a label, %": sandwich.percent("label_hints"),
             "distinct hints, %": sandwich.percent("distinct_hints"),
         }
 
     own = sets(records, "sandwich")
     return pd.DataFrame(line(title, results["sandwich"]) for title, results in own.items())
+
+
+def credited(records: Sequence[Record], part: str) -> list[str]:
+    """The sets on which the sandwich clearly loses if its "hint" or "cloud" is another row's."""
+    return where(leads(sets(records), "sandwich", [_CONTROLS[part]]), "better")
 
 
 def ablation_table(records: Sequence[Record]) -> pd.DataFrame:
@@ -91,94 +137,53 @@ def ablation_table(records: Sequence[Record]) -> pd.DataFrame:
         "untuned": "untuned",
         "alternating": "in turn, with no cuts",
     }
-    return overview_table(in_ablations(records), columns)
+    return score_table(_ablated(records), columns)
 
 
 def parts_table(records: Sequence[Record]) -> pd.DataFrame:
-    own = in_ablations(records)
     lines = [
-        {"part": part, "measured as": f"{having} − {lacking}"}
-        | {title: gain.marked for title, gain in found.items()}
+        {"part": part, "measured as": f"{having} − {lacking}"} | marked(gains)
         for part, having, lacking in PARTS
-        if (found := gains(own, having, lacking))
+        if (gains := leads(_ablated(records), having, [lacking]))
     ]
     return pd.DataFrame(lines).fillna("–")
 
 
-def in_ablations(records: Sequence[Record]) -> list[Record]:
-    """Those of the sets and seeds for which some part was taken out."""
-
-    def place(record: Record) -> tuple[str, int]:
-        return record.settings["dataset"], record.settings["seed"]
-
-    places = {place(r) for r in records if r.settings["method"] in _ABLATIONS}
-    return [record for record in records if place(record) in places]
-
-
-def gaps(records: Sequence[Record], methods: Sequence[str]) -> dict[str, Difference]:
-    """By title: the sandwich less the best of `methods`, on the sets that have both."""
-    return {
-        title: own["sandwich"].minus(rival)
-        for title, own in sets(records, "sandwich").items()
-        if (rival := best_of(own.values(), methods))
-    }
-
-
-def gains(records: Sequence[Record], having: str, lacking: str) -> dict[str, Difference]:
-    """By title: one method less another, on the other's seeds."""
-    return {
-        title: results[having].on_the_seeds_of(results[lacking]).minus(results[lacking])
-        for title, results in sets(records, having).items()
-        if lacking in results
-    }
-
-
-def credited(records: Sequence[Record], part: str) -> list[str]:
-    """The sets on which the sandwich clearly loses if its "hint" or "cloud" is another row's."""
-    own = sets(records, "sandwich")
-    return [title for title in own if _losses(own[title]["sandwich"])[part].low > 0]
-
-
 def targets_table(records: Sequence[Record]) -> pd.DataFrame:
-    """Here the best prompt is the best on the test rows, which is the harder bar."""
-    own = sets(records, "sandwich")
+    """Here the sandwich meets every prompt on the test rows, which is the harder bar."""
+    found, both = sets(records, "sandwich"), (*PROMPTS, "edge-only")
 
-    def above(*methods: str) -> Callable[[Results], bool]:
-        def holds(results: Results) -> bool:
-            rivals = [results[method] for method in methods if method in results]
-            return bool(rivals) and all(results["sandwich"].score > r.score for r in rivals)
+    def not_above(methods: Sequence[str]) -> list[str]:
+        return [
+            title
+            for title, own in found.items()
+            if own["sandwich"].score
+            <= max((rival.score for rival in among(own, methods).values()), default=math.inf)
+        ]
 
-        return holds
-
-    def never_worse(results: Results) -> bool:
-        rivals = [results[method] for method in (*PROMPTS, "edge-only") if method in results]
-        return all(results["sandwich"].minus(rival).high >= 0 for rival in rivals)
-
+    lost = {title for rival in both for title in where(gaps(records, [rival]), "worse")}
     aims = [
-        ("a higher mean than every prompt", above(*PROMPTS), 9),
-        ("higher than edge-only as well", above(*PROMPTS, "edge-only"), 6),
-        ("no significant loss to any of them", never_worse, 11),
+        ("a higher mean than every prompt", 9, not_above(PROMPTS)),
+        ("higher than edge-only as well", 6, not_above(both)),
+        ("no significant loss to any of them", 11, [title for title in found if title in lost]),
     ]
     return pd.DataFrame(
         {
             "the sandwich has": aim,
             "target, of 11 sets": target,
-            "reached": f"{sum(map(holds, own.values()))} of {len(own)}",
-            "not on": listed(title for title, results in own.items() if not holds(results)),
+            "reached": f"{len(found) - len(missed)} of {len(found)}",
+            "not on": listed(missed),
         }
-        for aim, holds, target in (aims if own else [])
+        for aim, target, missed in aims
+        if found
     )
 
 
-def _most_repeated(own: Results) -> Result:
-    return max(own.values(), key=lambda result: len(result.records))
+def _ablated(records: Sequence[Record]) -> Sets:
+    """On the sets and seeds for which some part was taken out."""
 
+    def place(record: Record) -> tuple[str, int]:
+        return record.settings["dataset"], record.settings["seed"]
 
-def _controls(own: Results) -> Results:
-    records = own["sandwich"].records if "sandwich" in own else []
-    names = records[0].results.get("controls", {}) if records else {}
-    return {name: Result(records, name) for name in names}
-
-
-def _losses(sandwich: Result) -> dict[str, Difference]:
-    return {part: sandwich.minus(replace(sandwich, control=c)) for part, c in _CONTROLS.items()}
+    places = {place(r) for r in records if r.settings["method"] in _ABLATIONS}
+    return sets([record for record in records if place(record) in places])

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
 
 from leap_paper.chapters.speed.call_savings import LOOP_NAMES
 from leap_paper.report.plots import MARKERS, PALETTE
-from leap_paper.report.scores import Result, best_of
+from leap_paper.report.scores import Result, Results, among, best_of
 
 Curve = Sequence[Mapping[str, Any]]
 
@@ -28,7 +29,7 @@ def learning_curves(curves: Mapping[str, Curve]) -> None:
     plt.show()
 
 
-def at_a_glance(sets: Mapping[str, Mapping[str, Result]], prompts: Sequence[str]) -> None:
+def at_a_glance(sets: Mapping[str, Results], prompts: Sequence[str]) -> None:
     """For each data set, four scores with their 95% intervals."""
     series = {
         "sandwich": ["sandwich"],
@@ -37,10 +38,11 @@ def at_a_glance(sets: Mapping[str, Mapping[str, Result]], prompts: Sequence[str]
         "majority": ["majority"],
     }
     figure, axis = plt.subplots(figsize=(7, 1.3 + 0.5 * len(sets)))
-    for number, (name, methods) in enumerate(series.items()):
-        found = {line: best_of(own.values(), methods) for line, own in enumerate(sets.values())}
-        shown = {line + 0.18 * (number - 1.5): result for line, result in found.items() if result}
-        dots_with_intervals(axis, shown, number, name)
+    best = {
+        name: [best_of(among(own, methods).values()) for own in sets.values()]
+        for name, methods in series.items()
+    }
+    dots_with_intervals(axis, best)
     for line in range(0, len(sets), 2):
         axis.axhspan(line - 0.5, line + 0.5, color="0.96", zorder=0)
     axis.set_yticks(range(len(sets)), list(sets))
@@ -50,15 +52,15 @@ def at_a_glance(sets: Mapping[str, Mapping[str, Result]], prompts: Sequence[str]
     plt.show()
 
 
-def dots_with_intervals(
-    axis: Axes, results: Mapping[float, Result], series: int, name: str
-) -> None:
-    """One of up to four series, each result at its own height."""
-    color, heights = (*PALETTE[:3], "0.45")[series], list(results)
-    bounds = [result.interval for result in results.values()]
-    axis.hlines(heights, [low for low, _ in bounds], [high for _, high in bounds], color)
-    scores = [result.score for result in results.values()]
-    axis.plot(scores, heights, MARKERS[series], color=color, ms=5, label=name)
+def dots_with_intervals(axis: Axes, series: Mapping[str, Sequence[Result | None]]) -> None:
+    """Up to four series, each with a result or none for every line of the plot."""
+    for number, (name, results) in enumerate(series.items()):
+        color = (*PALETTE[:3], "0.45")[number]
+        shown = {line + 0.18 * (number - 1.5): each for line, each in enumerate(results) if each}
+        bounds = np.reshape([result.interval for result in shown.values()], (-1, 2))
+        axis.hlines(list(shown), bounds[:, 0], bounds[:, 1], color)
+        scores = [result.score for result in shown.values()]
+        axis.plot(scores, list(shown), MARKERS[number], color=color, ms=5, label=name)
 
 
 def score_against_calls(loops: Mapping[str, Mapping[str, Any]]) -> None:

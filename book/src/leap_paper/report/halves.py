@@ -1,14 +1,14 @@
 """A sandwich with selected hints beside its two halves, and the tables that compare them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 
 import pandas as pd
 
-from leap_paper.baselines.methods import METHODS
 from leap_paper.records.record import Record
-from leap_paper.report.scores import Difference, Result
+from leap_paper.report.scores import Difference, Result, Results, among, lead
 from leap_paper.report.wording import listed
 
 CONTROLS_LEGEND = (
@@ -19,16 +19,14 @@ RUNS_LEGEND = (
     "and keeps ZoCP's selector only if that clearly beat the start."
 )
 _NAMED = 3  # the most cases that one sentence lists
-_SEEDLESS = {name for name, method in METHODS.items() if method.seedless}
-_BY_ROW = ("test_scores", "test_truths", "test_given")
 
 
 @dataclass(frozen=True)
 class Standing:
     title: str
     sandwich: Result
-    local: dict[str, Result]
-    prompts: dict[str, Result]
+    local: Results
+    prompts: Results
 
     @property
     def share_sent(self) -> float:
@@ -36,34 +34,20 @@ class Standing:
 
     @property
     def better_half(self) -> str:
-        return self.closest([*self.local, *self.prompts])
+        return self.gain.rival
 
-    @property
+    @cached_property
     def gain(self) -> Difference:
-        return self.lead(self.better_half)
-
-    def closest(self, rivals: Sequence[str]) -> str:
-        """On the test rows, which is the hardest choice for us."""
-        return min(rivals, key=lambda name: self._met(name).score - self._rival(name).score)
+        return lead(self.sandwich, self.local | self.prompts)
 
     def over_the_closest(self, rivals: Sequence[str]) -> Difference:
-        return self.lead(self.closest(rivals))
-
-    def control(self, name: str) -> Result:
-        return Result(self.sandwich.records, name)
+        return lead(self.sandwich, among(self.local | self.prompts, rivals))
 
     def lead(self, name: str) -> Difference:
-        return self._met(name).minus(self._rival(name))
+        return self.over_the_closest([name])
 
-    def _rival(self, name: str) -> Result:
-        return (self.local | self.prompts)[name]
-
-    def _met(self, name: str) -> Result:
-        """The sandwich on the rows that a rival answered and, if it learns, on its seeds."""
-        rival = self._rival(name)
-        ours = self.sandwich if rival.method in _SEEDLESS else self.sandwich.matched_to(rival)
-        rows = len(rival.records[0].results["test_scores"])
-        return Result([_first_rows(record, rows) for record in ours.records])
+    def control(self, name: str) -> Result:
+        return self.sandwich.under(name)
 
 
 def finding(found: Sequence[Standing], unit: str) -> str:
@@ -85,7 +69,7 @@ def finding(found: Sequence[Standing], unit: str) -> str:
 
 
 def headline(found: Sequence[Standing]) -> pd.DataFrame:
-    def best(results: dict[str, Result]) -> str:
+    def best(results: Results) -> str:
         return f"{max(each.score for each in results.values()):.1f}" if results else "–"
 
     return pd.DataFrame(
@@ -133,8 +117,3 @@ def runs(found: Sequence[Standing]) -> pd.DataFrame:
         }
 
     return pd.DataFrame(line(e.title, record) for e in found for record in e.sandwich.records)
-
-
-def _first_rows(record: Record, count: int) -> Record:
-    own = {name: record.results[name][:count] for name in _BY_ROW if name in record.results}
-    return replace(record, results=own)

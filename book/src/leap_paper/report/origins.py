@@ -1,6 +1,5 @@
 """The end of a chapter: the reader's own runs beside ours, and where the runs came from."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
@@ -11,7 +10,7 @@ from leap_paper.records import store
 from leap_paper.records.export import as_shipped
 from leap_paper.records.record import Record
 from leap_paper.report import display
-from leap_paper.report.scores import Result
+from leap_paper.report.scores import Result, grouped
 from leap_paper.report.tables import origins_table
 
 
@@ -73,12 +72,10 @@ def beside_table(own: Sequence[Record], ours: Sequence[Record]) -> pd.DataFrame:
 
 
 def _grouped(records: Iterable[Record]) -> dict[tuple[str, ...], Result]:
-    grouped = defaultdict(list)
-    for record in records:
-        if "test_scores" in record.results:
-            key = (record.settings.get(name) for name in ("dataset", "method", "variant", "edge"))
-            grouped[tuple(map(str, key))].append(as_shipped(record))
-    return {key: Result(own) for key, own in grouped.items()}
+    scored = (as_shipped(record) for record in records if "test_scores" in record.results)
+    names = ("dataset", "method", "variant", "edge")
+    runs = grouped(scored, lambda record: tuple(str(record.settings.get(n)) for n in names))
+    return {key: Result(own) for key, own in runs.items()}
 
 
 def _setting(result: Result) -> str:

@@ -1,16 +1,23 @@
 """A method's records on one data set, over its seeds, and how two such results compare."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import Literal, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from leap_core.tasks.intervals import Statistic, interval, paired_interval
 from leap_core.tasks.metrics import macro_f1, tallies
+from leap_paper.baselines.methods import METHODS
 from leap_paper.records.record import Record
 from leap_paper.records.spending import local_seconds
+
+Key = TypeVar("Key", bound=Hashable)
+BestOn = Literal["test", "selection"]
+_SEEDLESS = {name for name, method in METHODS.items() if method.seedless}
 
 
 @dataclass(frozen=True)
@@ -18,10 +25,24 @@ class Difference:
     points: float
     low: float
     high: float
+    rival: str = ""  # its name, if `lead` chose it
+
+    @classmethod
+    def between(cls, ours: ArrayLike, theirs: ArrayLike, unit: float = 100) -> "Difference":
+        """Of the means of two paired samples."""
+        gap = float(np.mean(np.subtract(ours, theirs)))
+        low, high = paired_interval(ours, theirs)
+        return cls(unit * gap, unit * low, unit * high)
+
+    def against(self, margin: float) -> str:
+        """The book's one rule for "clearly": the whole 95% interval lies on one side."""
+        if self.low > margin:
+            return "better"
+        return "worse" if self.high < margin else "no clear difference"
 
     @property
     def reading(self) -> str:
-        return "better" if self.low > 0 else "worse" if self.high < 0 else "no clear difference"
+        return self.against(0)
 
     @property
     def marked(self) -> str:
@@ -37,6 +58,7 @@ class Result:
 
     records: Sequence[Record]
     control: str | None = None  # such as "shuffled_hints", in place of the run's own answers
+    first_rows: int | None = None  # if only so many of the test rows count
 
     @property
     def method(self) -> str:
@@ -79,22 +101,22 @@ class Result:
         values = [record.results["metrics"].get(metric) for record in self.records]
         return "–" if None in values else f"{100 * fmean(values):.1f}"
 
+    def under(self, control: str) -> "Result":
+        return replace(self, control=control)
+
     def minus(self, other: "Result") -> Difference:
         """Seed by seed, on the seeds that both have. A single seed meets each of the other's."""
         ours, theirs = self, other
         if min(len(self.records), len(other.records)) > 1:
-            ours, theirs = self.on_the_seeds_of(other), other.on_the_seeds_of(self)
+            ours, theirs = self.matched_to(other), other.matched_to(self)
         low, high = paired_interval(ours._rows, theirs._rows, self._statistic)
         return Difference(round(ours.score - theirs.score, 9) + 0.0, 100 * low, 100 * high)
 
-    def on_the_seeds_of(self, other: "Result") -> "Result":
-        seeds = {record.settings["seed"] for record in other.records}
-        return Result([r for r in self.records if r.settings["seed"] in seeds], self.control)
-
     def matched_to(self, other: "Result") -> "Result":
         """On the other's seeds, which draw the training rows. With none in common, on its own."""
-        shared = self.on_the_seeds_of(other)
-        return shared if shared.records else self
+        seeds = {record.settings["seed"] for record in other.records}
+        shared = [record for record in self.records if record.settings["seed"] in seeds]
+        return replace(self, records=shared or self.records)
 
     @property
     def _statistic(self) -> Statistic:
@@ -106,8 +128,37 @@ class Result:
         if self.control:
             results = [each["controls"][self.control] for each in results]
         if self.metric == "macro_f1":
-            return np.array([tallies(each["test_truths"], each["test_given"]) for each in results])
-        return np.array([each["test_scores"] for each in results])
+            rows = [tallies(each["test_truths"], each["test_given"]) for each in results]
+        else:
+            rows = [each["test_scores"] for each in results]
+        return np.array(rows)[:, : self.first_rows]
+
+
+Results = dict[str, Result]  # by method
+
+
+def lead(ours: Result, rivals: Mapping[str, Result], best_on: BestOn = "test") -> Difference:
+    """`ours` less the best of the rivals.
+
+    The best on the "test" rows is the harder bar. That rival is met on the rows that it answered
+    and, if it learns, on its seeds. The best on the "selection" rows meets all our seeds.
+    """
+    if best_on == "selection":
+        name = max(rivals, key=lambda name: rivals[name].selection)
+        return replace(ours.minus(rivals[name]), rival=name)
+
+    def met(rival: Result) -> tuple[Result, Result]:
+        own = ours if rival.method in _SEEDLESS else ours.matched_to(rival)
+        rows = len(rival.records[0].results["test_scores"])
+        return replace(own, first_rows=rows), rival.matched_to(ours)
+
+    pairs = {name: met(rival) for name, rival in rivals.items()}
+    name = min(pairs, key=lambda name: pairs[name][0].score - pairs[name][1].score)
+    return replace(Result.minus(*pairs[name]), rival=name)
+
+
+def among(results: Results, methods: Iterable[str]) -> Results:
+    return {method: results[method] for method in methods if method in results}
 
 
 def label(record: Record) -> str:
@@ -115,25 +166,26 @@ def label(record: Record) -> str:
     return method if variant == "main" else f"{method} ({variant.replace('+', ', ')})"
 
 
+def grouped(records: Iterable[Record], key: Callable[[Record], Key]) -> dict[Key, list[Record]]:
+    groups = defaultdict(list)
+    for record in records:
+        groups[key(record)].append(record)
+    return dict(groups)
+
+
 def results_of(records: Iterable[Record]) -> list[Result]:
     """One for each method and variant, from the records of one data set."""
-    grouped = defaultdict(list)
-    for record in records:
-        grouped[label(record)].append(record)
-    return [Result(own) for own in grouped.values()]
+    return [Result(own) for own in grouped(records, label).values()]
 
 
-def by_method(records: Iterable[Record]) -> dict[str, Result]:
+def by_method(records: Iterable[Record]) -> Results:
     return {result.method: result for result in results_of(records)}
 
 
 def by_dataset(records: Iterable[Record]) -> dict[str, list[Record]]:
-    grouped = defaultdict(list)
-    for record in records:
-        grouped[record.settings["dataset"]].append(record)
-    return dict(grouped)
+    return grouped(records, lambda record: record.settings["dataset"])
 
 
-def best_of(results: Iterable[Result], methods: Sequence[str]) -> Result | None:
+def best_of(results: Iterable[Result]) -> Result | None:
     """By the selection rows: picking the best on the test rows would flatter it."""
-    return max((r for r in results if r.method in methods), key=lambda r: r.selection, default=None)
+    return max(results, key=lambda result: result.selection, default=None)

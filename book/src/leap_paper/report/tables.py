@@ -48,7 +48,7 @@ TRACE_LEGEND = (
 def scores_table(records: Sequence[Record]) -> pd.DataFrame:
     """The records of one data set. The best rival is the best method without a hint writer."""
     results = results_of(records)
-    rival = best_of(results, [*RIVALS, *(r.method for r in results if r.method not in METHODS)])
+    rival = best_of(r for r in results if r.method in RIVALS or r.method not in METHODS)
 
     def line(result: Result) -> dict[str, object]:
         metric = result.metric

@@ -28,11 +28,11 @@ def where(gaps: Mapping[str, Difference], reading: str) -> list[str]:
 
 def tally(gaps: Mapping[str, Difference], preposition: str = "on") -> str:
     """Such as "clearly better on COPA, and clearly worse on DROP"."""
-    *first, last = (
+    *first, last = [
         f"{words} {preposition} {listed(names)}"
         for reading, words in _READINGS.items()
         if (names := where(gaps, reading))
-    )
+    ] or ["not compared"]
     return f"{'; '.join(first)}{';' if len(first) > 1 else ','} and {last}" if first else last
 
 

@@ -1,8 +1,6 @@
 """The decomposition chapter's tables and figure."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import PurePath
 from statistics import fmean
 
@@ -10,8 +8,9 @@ import matplotlib.pyplot as plt
 import pandas as pd
 
 from leap_paper.records.record import Record
+from leap_paper.report.across_sets import Gaps, marked, table_of
 from leap_paper.report.figures import dots_with_intervals
-from leap_paper.report.scores import Difference, Result, by_dataset, by_method
+from leap_paper.report.scores import Result, Results, by_dataset, by_method, grouped
 
 _MEASURES = {"step F1": "", "cosine": "_cosine"}
 _TITLES = {"gsm8k": "GSM8K", "proscript": "proScript", "orca_math": "Orca-Math"}
@@ -36,10 +35,10 @@ def scores_table(records: Sequence[Record]) -> pd.DataFrame:
         {
             "run": f"{method}{'' if edge == 'none' else f' of {edge}'} on {title}",
             **{
-                f"{name}, %": replace(result, control=f"own{suffix}").with_interval()
+                f"{name}, %": result.under(f"own{suffix}").with_interval()
                 for name, suffix in _MEASURES.items()
             },
-            "step F1 against another row, %": f"{replace(result, control='another_row').score:.1f}",
+            "step F1 against another row, %": f"{result.under('another_row').score:.1f}",
             "steps": f"{fmean(r.results['steps']['edge'] for r in result.records):.1f}",
             "paid calls": result.paid_calls,
             "local seconds": result.local_seconds,
@@ -50,51 +49,34 @@ def scores_table(records: Sequence[Record]) -> pd.DataFrame:
     )
 
 
-def gains(records: Sequence[Record], rival: str) -> dict[tuple[str, str], dict[str, Difference]]:
-    """The sandwich less a method of the same model, `copy`, or itself with `shuffled_hints`.
-
-    By the set's title and the edge model, and then by measure.
-    """
-    groups, found = _by_model(records), defaultdict[tuple[str, str], dict[str, Difference]](dict)
-    for (title, edge), own in groups.items():
-        others = own | groups.get((title, "none"), {})
-        if "sandwich" in own and (rival in others or rival == "shuffled_hints"):
-            ours = own["sandwich"]
-            for name, suffix in _MEASURES.items():
-                theirs = replace(
-                    others.get(rival, ours), control=("own" if rival in others else rival) + suffix
-                )
-                found[title, edge][name] = replace(ours, control=f"own{suffix}").minus(theirs)
+def step_gains(records: Sequence[Record], rival: str, measure: str = "step F1") -> Gaps:
+    """The sandwich less a method of the same model, `copy`, or itself with `shuffled_hints`."""
+    suffix, found = _MEASURES[measure], {}
+    for (title, edge), own in _measured(records, suffix).items():
+        if sandwich := own.get("sandwich"):
+            own["shuffled_hints"] = sandwich.under(f"shuffled_hints{suffix}")
+            if rival in own:
+                found[f"{edge} on {title}"] = sandwich.minus(own[rival])
     return found
 
 
-def step_gains(records: Sequence[Record], rival: str) -> dict[str, Difference]:
-    found = gains(records, rival)
-    return {f"{edge} on {title}": found[title, edge]["step F1"] for title, edge in found}
-
-
 def gains_table(records: Sequence[Record], rival: str) -> pd.DataFrame:
-    return pd.DataFrame(
-        {"edge model": f"{edge} on {title}"} | {name: gap.marked for name, gap in both.items()}
-        for (title, edge), both in gains(records, rival).items()
-    )
+    return table_of({m: marked(step_gains(records, rival, m)) for m in _MEASURES}, "edge model")
 
 
 def before_and_after_table(records: Sequence[Record]) -> pd.DataFrame:
     """The paper's Table 1, with distillation beside it."""
     stages = {"untuned": "before", "sandwich": "after", "distillation": "distillation"}
-    lines = (
-        {"edge model": f"{edge} on {title}"}
-        | {
-            f"{name}, {stage}": f"{replace(own[method], control=f'own{suffix}').score:.1f}"
-            for name, suffix in _MEASURES.items()
-            for method, stage in stages.items()
+    columns = {
+        f"{name}, {stage}": {
+            f"{edge} on {title}": f"{own[method].score:.1f}"
+            for (title, edge), own in _measured(records, suffix).items()
             if method in own
         }
-        for (title, edge), own in _by_model(records).items()
-        if edge != "none"
-    )
-    return pd.DataFrame(lines).fillna("–")
+        for name, suffix in _MEASURES.items()
+        for method, stage in stages.items()
+    }
+    return table_of(columns, "edge model")
 
 
 def examples_table(records: Sequence[Record]) -> pd.DataFrame:
@@ -116,18 +98,11 @@ def examples_table(records: Sequence[Record]) -> pd.DataFrame:
 
 
 def before_and_after(records: Sequence[Record]) -> None:
-    groups = _by_model(records)
-    models = [key for key in groups if key[1] != "none"]
+    models, methods = _measured(records), ("sandwich", "distillation", "untuned", "copy")
     figure, axes = plt.subplots(1, 2, sharey=True, figsize=(7.5, 1.5 + 0.45 * len(models)))
     for axis, (name, suffix) in zip(axes, _MEASURES.items(), strict=True):
-        for number, method in enumerate(("sandwich", "distillation", "untuned", "copy")):
-            found = [(groups[key] | groups.get((key[0], "none"), {})).get(method) for key in models]
-            shown = {
-                line + 0.18 * (number - 1.5): replace(result, control=f"own{suffix}")
-                for line, result in enumerate(found)
-                if result
-            }
-            dots_with_intervals(axis, shown, number, method)
+        lines = _measured(records, suffix).values()
+        dots_with_intervals(axis, {m: [own.get(m) for own in lines] for m in methods})
         axis.set(xlabel=f"{name[0].upper()}{name[1:]} against the cloud, %", xlim=(0, 100))
     axes[0].set_yticks(range(len(models)), [", ".join(key) for key in models])
     axes[0].invert_yaxis()
@@ -135,10 +110,23 @@ def before_and_after(records: Sequence[Record]) -> None:
     plt.show()
 
 
-def _by_model(records: Sequence[Record]) -> dict[tuple[str, str], dict[str, Result]]:
-    grouped = defaultdict(list)
-    for name, own in by_dataset(records).items():
-        for record in own:
-            edge = PurePath(record.settings["edge"] or "none").name
-            grouped[_TITLES.get(name, name), edge].append(record)
-    return {key: by_method(own) for key, own in grouped.items()}
+def _by_model(records: Sequence[Record]) -> dict[tuple[str, str], Results]:
+    """By the set's title and the edge model."""
+    return {
+        (_TITLES.get(name, name), PurePath(edge).name): by_method(runs)
+        for name, own in by_dataset(records).items()
+        for edge, runs in grouped(own, lambda record: record.settings["edge"] or "none").items()
+    }
+
+
+def _measured(records: Sequence[Record], suffix: str = "") -> dict[tuple[str, str], Results]:
+    """Each model's methods by one measure, with `copy`, which needs no model."""
+    groups = _by_model(records)
+    return {
+        (title, edge): {
+            method: result.under(f"own{suffix}")
+            for method, result in (own | groups.get((title, "none"), {})).items()
+        }
+        for (title, edge), own in groups.items()
+        if edge != "none"
+    }

@@ -1,7 +1,6 @@
 """The dialogue chapter's tables."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -21,7 +20,7 @@ def pooled_table(records: Sequence[Record]) -> pd.DataFrame:
             "method": result.name,
             f"win rate by {judge}, %": result.with_interval(),
             "won, tied, lost": _counts(_outcomes(result)),
-            "win rate by chrF, %": replace(result, control="chrf").with_interval(),
+            "win rate by chrF, %": result.under("chrf").with_interval(),
             "mean similarity, %": result.percent("similarity"),
             "mean chrF": result.percent("chrf"),
             "replies by the cloud": f"{_clouds_share(result):.0%}",
@@ -40,7 +39,7 @@ def differences_table(records: Sequence[Record]) -> pd.DataFrame:
         {
             "sandwich less": name,
             f"by {judge}": ours.minus(rival).marked,
-            "by chrF": replace(ours, control="chrf").minus(replace(rival, control="chrf")).marked,
+            "by chrF": ours.under("chrf").minus(rival.under("chrf")).marked,
         }
         for name, rival in ran.items()
         if ours

@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from leap_core.tasks.intervals import interval, paired_interval
+from leap_core.tasks.intervals import interval
 from leap_paper.records.record import Record
 from leap_paper.report.plots import MARKERS, PALETTE
 from leap_paper.report.scores import Difference
@@ -42,13 +42,8 @@ def sensitivity_figure(records: Sequence[Record]) -> None:
 
 def transfer_gains(record: Record) -> dict[str, Difference]:
     """Tuned less untuned hints, for each cloud. The first is the one that they were tuned on."""
-
-    def gain(ours: list[int], theirs: list[int]) -> Difference:
-        points = [float(np.mean(ours) - np.mean(theirs)), *paired_interval(ours, theirs)]
-        return Difference(*(100 * each for each in points))
-
     return {
-        PurePath(cloud).name: gain(scores["tuned hints"], scores["untuned hints"])
+        PurePath(cloud).name: Difference.between(scores["tuned hints"], scores["untuned hints"])
         for cloud, scores in record.results["scores"].items()
     }
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from leap_core.agent.router import neediest, quota
-from leap_core.tasks.intervals import interval, paired_interval
+from leap_core.tasks.intervals import interval
 from leap_paper.chapters.routing.experiment import MIX, TARGET_SHARE
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.export import SHIPPED
@@ -58,10 +58,10 @@ class Sweep:
 
     def against_the_cloud(self, router: str) -> Difference:
         """At the target's share."""
-        return _less(self.scores(router, TARGET_SHARE), self.cloud)
+        return Difference.between(self.scores(router, TARGET_SHARE), self.cloud)
 
     def against_chance(self, router: str) -> Difference:
-        return _less(self.scores(router, TARGET_SHARE), self.scores("random", TARGET_SHARE))
+        return Difference.between(*(self.scores(each, TARGET_SHARE) for each in (router, "random")))
 
     def kept(self, router: str) -> str:
         part = self.advantage(router, TARGET_SHARE)
@@ -123,8 +123,3 @@ class Sweep:
 
     def _column(self, name: str) -> np.ndarray:
         return np.array([record.results[name] for record in self.records])
-
-
-def _less(ours: np.ndarray, theirs: np.ndarray) -> Difference:
-    gap = (float((ours - theirs).mean()), *paired_interval(ours, theirs))
-    return Difference(*(100 * each for each in gap))

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import astuple
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -25,7 +24,7 @@ def gain_against_rows(found: Sequence[Standing]) -> None:
         over_the_edge = [each.sandwich.minus(each.control("edge")) for each in own.values()]
         places = [sizes.index(rows) + 0.06 * number for rows in own]  # so that the bars stand apart
         for axis, gains in zip(axes, (over_the_edge, [e.gain for e in own.values()]), strict=True):
-            points, lows, highs = np.array([astuple(gain) for gain in gains]).T
+            points, lows, highs = np.array([(g.points, g.low, g.high) for g in gains]).T
             (line,) = axis.plot(places, points, marker=MARKERS[number], label=title)
             axis.vlines(places, lows, highs, color=line.get_color())
     for axis, rival in zip(axes, ("its own edge", "the better half"), strict=True):

@@ -9,9 +9,9 @@ from leap_paper.baselines.methods import PROMPTS
 from leap_paper.chapters.understanding.experiment import EXPERIMENT, LOCAL, SETS, WRITTEN
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.record import Record
-from leap_paper.report.across_sets import METRIC_NAMES
+from leap_paper.report.across_sets import Gaps, Sets, marked, score_table, sets, table_of
 from leap_paper.report.halves import Standing
-from leap_paper.report.scores import Difference, Result, by_dataset, by_method
+from leap_paper.report.scores import among, by_dataset
 from leap_paper.report.wording import counted, listed, score_line, where
 
 HEADLINE_LEGEND = (
@@ -45,6 +45,7 @@ NAMES = {
 }
 _FORMS = {"cloud": "the cloud alone", "edge": "the edge alone", "sandwich": "the sandwich"}
 _OUR_PROMPTS = ("plain", "lettered")
+_LOCAL = ("edge", *LOCAL)
 _SLIGHT = 2.0  # points
 
 
@@ -58,27 +59,20 @@ def of_the_book(records: Sequence[Record]) -> list[Record]:
     ]
 
 
-def results(records: Sequence[Record]) -> dict[str, dict[str, Result]]:
-    """By title and method. A seed draws the training rows, so rivals keep to the sandwich's."""
-    grouped, found = by_dataset(records), {}
-    for name in filter(grouped.__contains__, SETS):
-        own = by_method(grouped[name])
-        if sandwich := own.get("sandwich"):
-            own = {method: each.matched_to(sandwich) for method, each in own.items()}
-            controls = ("edge", "plain") + ("lettered",) * (DATASETS[name].task.kind == "choice")
-            own |= {control: Result(sandwich.records, control) for control in controls}
-        found[DATASETS[name].title] = own
+def results(records: Sequence[Record]) -> Sets:
+    """A seed draws the training rows, so rivals keep to the sandwich's."""
+    ran, found = by_dataset(records), Sets()
+    for name in filter(ran.__contains__, SETS):
+        ((title, own),) = sets(ran[name]).items()
+        if DATASETS[name].task.kind != "choice":
+            own.pop("lettered", None)  # there are no options to letter
+        found[title] = {m: each.matched_to(own.get("sandwich", each)) for m, each in own.items()}
     return found
 
 
 def standings(records: Sequence[Record]) -> list[Standing]:
-    def among(own: dict[str, Result], *methods: str) -> dict[str, Result]:
-        return {method: own[method] for method in methods if method in own}
-
     return [
-        Standing(
-            title, own["sandwich"], among(own, "edge", *LOCAL), among(own, *_OUR_PROMPTS, *PROMPTS)
-        )
+        Standing(title, own["sandwich"], among(own, _LOCAL), among(own, _OUR_PROMPTS + PROMPTS))
         for title, own in results(records).items()
         if "sandwich" in own
     ]
@@ -91,7 +85,7 @@ def finding(found: Sequence[Standing]) -> str:
     forms = listed(
         f"{name} in {counted(served[form], 'run')}" for form, name in _FORMS.items() if served[form]
     )
-    local = {each.title: each.over_the_closest(list(each.local)) for each in found}
+    local = _over(found, _LOCAL)
     gains = {each.title: each.gain for each in found}
     return (
         f"Against the best local model, `leap tune` has {score_line(local)}, and against the "
@@ -100,44 +94,20 @@ def finding(found: Sequence[Standing]) -> str:
 
 
 def scores(records: Sequence[Record]) -> pd.DataFrame:
-    lines = pd.DataFrame(
-        {"set": title, "metric": METRIC_NAMES[next(iter(own.values())).metric]}
-        | {name: f"{own[method].score:.1f}" for method, name in NAMES.items() if method in own}
-        | {"seeds": max(len(result.records) for result in own.values())}
-        for title, own in results(records).items()
-    )
-    order = [name for name in ("set", "metric", *NAMES.values(), "seeds") if name in lines]
-    return lines[order].fillna("–")
-
-
-def over_the_baselines(found: Sequence[Standing]) -> dict[str, Difference]:
-    """By title: the lead over the best of the paper's baselines, where any was run."""
-    return {
-        each.title: each.over_the_closest(ran)
-        for each in found
-        if (ran := [name for name in PROMPTS if name in each.prompts])
-    }
+    return score_table(results(records), NAMES)
 
 
 def leads(found: Sequence[Standing]) -> pd.DataFrame:
-    def ours(each: Standing) -> list[str]:
-        return [name for name in _OUR_PROMPTS if name in each.prompts]
-
-    papers = over_the_baselines(found)
-    lines = pd.DataFrame(
-        {
-            "set": each.title,
-            "our better prompt": each.over_the_closest(ours(each)).marked,
-            "the best local model": each.over_the_closest(list(each.local)).marked,
-        }
-        | ({"the paper's baselines": papers[each.title].marked} if each.title in papers else {})
-        for each in found
-    )
-    return lines.fillna("–")
+    kinds = {
+        "our better prompt": _OUR_PROMPTS,
+        "the best local model": _LOCAL,
+        "the paper's baselines": PROMPTS,
+    }
+    return table_of({name: marked(_over(found, rivals)) for name, rivals in kinds.items()})
 
 
 def targets(found: Sequence[Standing]) -> pd.DataFrame:
-    gains, papers = {each.title: each.gain for each in found}, over_the_baselines(found)
+    gains, papers = {each.title: each.gain for each in found}, _over(found, PROMPTS)
     missed = {
         "never clearly below either half": (where(gains, "worse"), len(gains)),
         f"never {_SLIGHT:g} points or more below either half": (
@@ -150,7 +120,12 @@ def targets(found: Sequence[Standing]) -> pd.DataFrame:
         ),
     }
     return pd.DataFrame(
-        {"aim": aim, "holds on": f"{count - len(sets)} of {count}", "not on": listed(sets, "–")}
-        for aim, (sets, count) in missed.items()
+        {"aim": aim, "holds on": f"{count - len(titles)} of {count}", "not on": listed(titles, "–")}
+        for aim, (titles, count) in missed.items()
         if count
     )
+
+
+def _over(found: Sequence[Standing], rivals: Sequence[str]) -> Gaps:
+    ran = (each for each in found if among(each.local | each.prompts, rivals))
+    return {each.title: each.over_the_closest(rivals) for each in ran}
