@@ -1,29 +1,46 @@
-"""Texts as unit vectors, by the mean of an encoder's states."""
+"""Texts as unit vectors, by sentence-transformers."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import torch
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
 from torch import Tensor
-from transformers import AutoModel, AutoTokenizer
 from transformers.utils import logging
 
 from leap_core.models.batching import Batcher
-from leap_core.models.loading import loading_from
+from leap_core.models.loading import loading_from, require_weights
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-_LONGEST = 256  # tokens; the default model was trained on no more
+_UNSTATED = 1_000_000  # a limit above this is a tokeniser's way to say that it knows none
+_USUAL_TOKENS = 512
 
 
 class Embedder:
-    def __init__(self, folder: Path, device: torch.device) -> None:
+    def __init__(self, folder: Path, device: torch.device, mean_of: int | None = None) -> None:
+        """With `mean_of`, a vector is the mean over so many tokens, whatever the model asks for."""
+        logging.set_verbosity_error()
         logging.disable_progress_bar()
+        weights = {"dtype": torch.float32, "use_safetensors": True}
         with loading_from(folder):
-            self.tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-            model = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False)
-        encoder = model.get_encoder() if model.config.is_encoder_decoder else model
-        self.encoder = encoder.to(device)
+            if mean_of:
+                body = Transformer(str(folder), model_kwargs=weights, max_seq_length=mean_of)
+                modules = [body, Pooling(body.get_embedding_dimension(), "mean")]
+                model = SentenceTransformer(modules=modules, device="cpu", local_files_only=True)
+            else:
+                model = SentenceTransformer(
+                    str(folder), device="cpu", local_files_only=True, model_kwargs=weights
+                )
+            # The library does not say what it found missing, so transformers is asked.
+            kind, config = type(model.transformers_model), model.transformers_model.config
+            require_weights(kind.from_pretrained(folder, output_loading_info=True, **weights)[1])
+            self.model, self.tokenizer = model.to(device), model.tokenizer
+        limits = [model.max_seq_length, getattr(config, "max_position_embeddings", 0)]
+        stated = [limit for limit in limits if limit and 0 < limit < _UNSTATED]
+        self.longest = model.max_seq_length = min(stated, default=_USUAL_TOKENS)
         self.device, self.batcher = device, Batcher(4096, device)
+        self._prompt = model.prompts.get(model.default_prompt_name) or ""
         self._known: dict[str, Tensor] = {}
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
@@ -34,11 +51,17 @@ class Embedder:
 
     def encode(self, texts: Sequence[str]) -> Tensor:
         """On the encoder's device, and with nothing remembered."""
-        ids = self.tokenizer(list(texts), truncation=True, max_length=_LONGEST).input_ids
-        return torch.stack(self.batcher.map(ids, lambda b: self._embed([ids[i] for i in b])))
+
+        def embed(batch: list[int]) -> list[Tensor]:
+            own = [texts[i] for i in batch]
+            options = {"convert_to_numpy": False, "normalize_embeddings": True}
+            return self.model.encode(own, batch_size=len(own), show_progress_bar=False, **options)
+
+        ids = self.tokenizer(list(texts), truncation=True, max_length=self.longest).input_ids
+        return torch.stack(self.batcher.map(ids, embed))
 
     def fits(self, text: str) -> bool:
-        return len(self.tokenizer(text, verbose=False).input_ids) <= _LONGEST
+        return len(self.tokenizer(self._prompt + text, verbose=False).input_ids) <= self.longest
 
     def cannot_spell(self, text: str) -> bool:
         return self.tokenizer.unk_token_id in self.tokenizer(text, verbose=False).input_ids
@@ -46,9 +69,3 @@ class Embedder:
     def similarities(self, ours: Sequence[str], theirs: Sequence[str]) -> list[float]:
         """The cosine of each pair."""
         return (self(ours) * self(theirs)).sum(dim=1).tolist() if ours else []
-
-    @torch.no_grad()
-    def _embed(self, ids: list[list[int]]) -> list[Tensor]:
-        inputs = self.tokenizer.pad({"input_ids": ids}, return_tensors="pt").to(self.device)
-        sums = (self.encoder(**inputs)[0] * inputs["attention_mask"][..., None]).sum(dim=1)
-        return list(torch.nn.functional.normalize(sums.float(), dim=1))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
-from leap_core.models.loading import loading_from
+from leap_core.models.loading import loading_from, require_weights
 from leap_core.models.tokens import Tokens
 
 Ids = list[int]
@@ -52,8 +52,7 @@ class LanguageModel:
             self.module, loaded = kind.from_pretrained(
                 folder, dtype=dtype, output_loading_info=True, **safely
             )
-            if loaded["missing_keys"]:  # which transformers fills with random numbers
-                raise ValueError(f"its safetensors lack {min(loaded['missing_keys'])}")
+            require_weights(loaded)
         self.module.to(device).eval().requires_grad_(False)
         self._states: dict[tuple[int, ...], Tensor] | None = {} if cache_encoder else None
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
@@ -15,11 +16,16 @@ from leap_core.storage import file_checksum, first_unreadable
 
 # Safetensors only: a pickle can run code as it loads.
 _FILES = ["*.json", "model*.safetensors", "*.model", "*.txt", "*.jinja"]
+# A sentence encoder keeps its pooling and any dense layer in folders such as 1_Pooling.
+_MODULE_FILES = ["[0-9]_*/*.json", "[0-9]_*/model.safetensors"]
 
 
 @cache
-def model_folder(name: str, revision: str | None = None) -> Path:
-    """A folder is taken as it is. A Hub name is looked up remotely only if it is not cached."""
+def model_folder(name: str, revision: str | None = None, modules: bool = True) -> Path:
+    """A folder is taken as it is. A Hub name is looked up remotely only if it is not cached.
+
+    Without `modules`, a sentence encoder's own pooling is not needed.
+    """
     if (Path(name) / "config.json").is_file():
         return Path(name)
     reason = "it has no safetensors weights"
@@ -28,22 +34,23 @@ def model_folder(name: str, revision: str | None = None) -> Path:
             found = snapshot_download(
                 name,
                 revision=revision,
-                allow_patterns=_FILES,
-                ignore_patterns=["*/*"],
+                allow_patterns=_FILES + _MODULE_FILES * modules,
+                ignore_patterns=["[!0-9]*/*" if modules else "*/*"],
                 local_files_only=offline,
             )
         except Exception as error:  # the Hub's client lets those of its transport through
             reason = str(error).strip().partition("\n")[0]
             continue
-        if _is_whole(Path(found)):
+        if _is_whole(Path(found)) and (not modules or _has_modules(Path(found))):
             return Path(found)
     raise Unavailable(f"Model {name!r} is no local folder and cannot be downloaded: {reason}")
 
 
-def model_revision(name: str) -> str:
+def model_revision(name: str, modules: bool = True) -> str:
     """The Hub's commit, or for a local folder a hash of its files."""
-    folder = model_folder(name)
-    return folder.name if folder.parent.name == "snapshots" else _files_hash(folder.resolve())
+    folder = model_folder(name, None, modules)
+    is_cached = folder.parent.name == "snapshots"
+    return folder.name if is_cached else _files_hash(folder.resolve(), modules)
 
 
 @contextmanager
@@ -59,11 +66,17 @@ def loading_from(folder: Path) -> Iterator[None]:
         raise InputError(f"The model in {folder} cannot be loaded: {reason}. {way_on}") from error
 
 
-def pinned_folder(name: str, revision: str) -> Path:
+def require_weights(loading_info: dict[str, Any]) -> None:
+    """transformers fills missing weights with random numbers. No vector of ours uses a pooler."""
+    if missing := [key for key in loading_info["missing_keys"] if not key.startswith("pooler.")]:
+        raise ValueError(f"its safetensors lack {min(missing)}")
+
+
+def pinned_folder(name: str, revision: str, modules: bool = True) -> Path:
     """The very model that something was tuned on."""
     if not (Path(name) / "config.json").is_file():
-        return model_folder(name, revision)
-    if model_revision(name) != revision:
+        return model_folder(name, revision, modules)
+    if model_revision(name, modules) != revision:
         raise InputError(f"The model in {name} has changed since it was tuned on.")
     return Path(name)
 
@@ -80,8 +93,8 @@ def resolve_device(name: str = "auto") -> torch.device:
 
 
 @cache
-def _files_hash(folder: Path) -> str:
-    paths = sorted(path for pattern in _FILES for path in folder.glob(pattern))
+def _files_hash(folder: Path, modules: bool) -> str:
+    paths = sorted(path for each in _FILES + _MODULE_FILES * modules for path in folder.glob(each))
     return hashlib.sha256(bytes.fromhex("".join(map(file_checksum, paths)))).hexdigest()[:40]
 
 
@@ -93,3 +106,16 @@ def _is_whole(folder: Path) -> bool:
             weights = set(json.loads(index.read_bytes())["weight_map"].values())
     has_all = all((folder / name).exists() for name in ("config.json", *weights))
     return has_all and any(folder.glob("tokenizer*"))
+
+
+def _has_modules(folder: Path) -> bool:
+    if not (index := folder / "modules.json").exists():
+        return True
+    with loading_from(folder):
+        kinds = {each["path"]: each["type"] for each in json.loads(index.read_bytes())}
+    needed = {"Pooling": ["config.json"], "Dense": ["config.json", "model.safetensors"]}
+    return all(
+        (folder / path / name).exists()
+        for path, kind in kinds.items()
+        for name in needed.get(kind.rpartition(".")[2], [])
+    )

@@ -23,7 +23,8 @@ WRITTEN_PARTS = HINT_WRITER, ADAPTER, EDGE_ONLY = "hint_writer", "adapter", "edg
 EDGE = "edge"  # the one part of a folder with selected hints
 SELECTED_FILES = ROWS, TENSORS = "rows.json", "weights.safetensors"
 SCRATCH = ".partial"
-_LOCK = ".lock"
+_LOCK = ".writing"
+_EARLIER_LOCK = ".lock"  # all that a stopped run of 709b345 left, if its hints were selected
 _FREE = "the ledger still holds the replies"
 _WAYS_ON = {
     MANIFEST: f"Restore it, or tune into a new folder; {_FREE}.",
@@ -72,10 +73,12 @@ def read_checkpoint_header(folder: Path) -> dict[str, Any]:
 
 
 def earlier_run(folder: Path) -> dict[str, Any] | None:
-    """The manifest, or else the checkpoint's header. Both hold `settings` and `budget`."""
+    """The manifest, or else the checkpoint's header. Each holds the run's `settings`."""
     if (folder / MANIFEST).exists():
         return read_manifest(folder)
-    return read_checkpoint_header(folder) if (folder / CHECKPOINT).exists() else None
+    if (folder / CHECKPOINT).exists():
+        return read_checkpoint_header(folder)
+    return {"settings": {}} if (folder / _EARLIER_LOCK).exists() else None
 
 
 def chat_version(saved: dict[str, Any]) -> int:
@@ -135,7 +138,7 @@ def check_folder(folder: Path, plan: Plan) -> None:
     leftovers: tuple[str, ...] = WRITTEN_PARTS if EDGE_ONLY in names else ()
     if all((folder / EDGE / name).is_file() for name in SELECTED_FILES):
         leftovers += (EDGE,)
-    if not earlier and names - {_LOCK, SCRATCH, *leftovers}:
+    if not earlier and names - {_LOCK, _EARLIER_LOCK, SCRATCH, *leftovers}:
         raise InputError(f"{folder} is not empty and is no LEAP run. Choose another folder.")
     for saved in earlier:
         then, now = saved["settings"], plan.settings

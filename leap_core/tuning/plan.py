@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from leap_core import migrate
 from leap_core.errors import InputError
 from leap_core.files import LabelledRow, label_key, labelled_from_records, read_labelled
 from leap_core.models import names
@@ -32,6 +33,7 @@ class Plan:
     splits: Splits
     label_counts: dict[str, int]
     recipe: dict[str, Any]  # of written hints
+    version: int
 
     @property
     def budget(self) -> int:
@@ -101,6 +103,7 @@ class Plan:
             settings |= {"hints": self.hints, "encoder": self.encoder}
             settings |= {"edge": self.edge} if self.task.kind != "choice" else {}
         later = {
+            "plan": self.version * (self.version > 1),
             "no_examples": not options.examples,
             "reply_tokens": options.reply_tokens,
             "extra_body": dict(options.extra_body or {}),
@@ -128,7 +131,8 @@ def make_plan(
         raise InputError(f"Too few rows: {len(labelled)}; tuning needs {defaults.FEWEST_ROWS}.")
     hints = _hints(options, inputs, earlier)
     recipe = (earlier or {}).get("settings", {}).get("recipe", defaults.RECIPE)
-    task = _task(labelled, inputs, options, hints, recipe)
+    version = migrate.plan_version(earlier["settings"]) if earlier else migrate.PLAN_VERSION
+    task = _task(labelled, inputs, options, hints, version)
     rows, held_out = [prompts.as_row(task, row, inputs) for row in labelled], None
     if test is not None:
         held_out = [prompts.as_row(task, row, inputs) for row in _read(test, inputs, label)]
@@ -138,7 +142,7 @@ def make_plan(
         splits = split(task, rows, held_out, options.seed)
     else:
         splits = split_off_test(task, rows, held_out if compare else [], options.seed)
-    plan = Plan(options, inputs, label, hints, task, splits, counts, recipe)
+    plan = Plan(options, inputs, label, hints, task, splits, counts, recipe, version)
     reserved = plan.reserved if compare else 0
     # Selected hints, now the default, must accept every budget that written ones do.
     fewest = len(splits.selection) or min(defaults.FEWEST_CALLS, len(plan.training) // 6)
@@ -153,7 +157,7 @@ def make_plan(
 
 def _hints(options: Options, inputs: list[str], earlier: Mapping[str, Any] | None) -> str:
     is_rewrite = prompts.is_rewrite(options.template, inputs)
-    was_written = earlier is not None and "hints" not in earlier
+    was_written = earlier is not None and "recipe" in earlier["settings"]
     hints = options.hints or (
         "written" if options.edge or is_rewrite or was_written else "selected"
     )
@@ -170,10 +174,9 @@ def _hints(options: Options, inputs: list[str], earlier: Mapping[str, Any] | Non
 
 
 def _task(
-    rows: list[LabelledRow], inputs: list[str], options: Options, hints: str, recipe: dict[str, Any]
+    rows: list[LabelledRow], inputs: list[str], options: Options, hints: str, version: int
 ) -> Task:
-    # Only the first release's recipe leaves the cuts unstated.
-    if "max_cuts" not in recipe and not (options.kind or options.metric or options.tool):
+    if version == 0 and not (options.kind or options.metric or options.tool):
         return prompts.task_as_released(kind_as_released(rows, inputs), inputs, options.template)
     kind = Kind() if options.tool else infer_kind(rows, inputs, options.kind)
     if hints == "written":

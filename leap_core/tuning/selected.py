@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from safetensors.torch import save
 
+from leap_core import migrate
 from leap_core.agent.selected.assembly import make_edge
 from leap_core.agent.selected.edge import View
 from leap_core.agent.selected.folds import folds
@@ -23,6 +24,7 @@ from leap_core.agent.selected.training import METHOD_VERSION, Trainer, Tuning
 from leap_core.cloud.connect import connect
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
+from leap_core.models.embeddings import Embedder
 from leap_core.models.loading import model_folder, model_revision
 from leap_core.storage import flush_to_disk
 from leap_core.tasks.task import Row, Splits
@@ -42,8 +44,10 @@ class Trained:
 
 def train(plan: Plan, meter: Meter, device: torch.device) -> Trained:
     """The one way to tune with selected hints, for `leap tune`, the classifier and the book."""
-    folders = {role: model_folder(name) for role, name in local_models(plan).items()}
-    edge = make_edge(plan.task, folders, device, plan.options.examples)
+    mean_of = migrate.mean_of(plan.version)
+    embed = Embedder(model_folder(plan.encoder, None, not mean_of), device, mean_of)
+    writer = model_folder(plan.edge) if plan.task.kind != "choice" else None
+    edge = make_edge(plan.task, embed, plan.options.examples, writer)
     say(f"Fitting the edge on {len(plan.training)} rows, with no calls.")
     views = edge.rehearse(plan.training, plan.seed)
     sandwich = SelectedSandwich(plan.task, edge, meter)
@@ -67,7 +71,10 @@ def describe(plan: Plan, trained: Trained) -> dict[str, Any]:
         "method_version": METHOD_VERSION,
         "settings": plan.settings,
         "budget": plan.budget,
-        "revisions": {role: model_revision(name) for role, name in local_models(plan).items()},
+        "revisions": {
+            role: model_revision(name, not migrate.mean_of(plan.version))
+            for role, name in local_models(plan).items()
+        },
         "inputs": plan.inputs,
         "label": plan.label,
         "task": plan.task.stored(),

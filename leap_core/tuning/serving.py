@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
+from leap_core import migrate
 from leap_core.cloud.connect import connect
 from leap_core.cloud.interface import CloudOptions
 from leap_core.cloud.ledger import Ledger
@@ -53,7 +54,11 @@ class Source:
     def model(self, role: str) -> Path:
         """The very model that it was tuned on."""
         name = find_model(self.folder, self.manifest["settings"][role])
-        return pinned_folder(name, self.manifest["revisions"][role])
+        return pinned_folder(name, self.manifest["revisions"][role], not self.mean_of)
+
+    @property
+    def mean_of(self) -> int | None:
+        return migrate.mean_of(migrate.plan_version(self.manifest["settings"]))
 
 
 @dataclass(frozen=True)

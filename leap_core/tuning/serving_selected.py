@@ -15,6 +15,7 @@ from leap_core.agent.selected.folds import identity
 from leap_core.agent.selected.hints import EXAMPLE_CHARACTERS
 from leap_core.agent.selected.library import text_of
 from leap_core.agent.selected.sandwich import Exchange, Policy, SelectedSandwich, Verdict
+from leap_core.models.embeddings import Embedder
 from leap_core.tasks.task import Row, Task
 from leap_core.tuning import folder as layout
 from leap_core.tuning.folder import EDGE, ROWS, TENSORS
@@ -105,8 +106,9 @@ class SelectedServer:
     @cached_property
     def edge(self) -> Edge:
         source, stored = self.source, self._stored
-        folders = {role: source.model(role) for role in source.manifest["revisions"]}
-        edge = make_edge(self.task, folders, source.device, bool(stored[0]["rows"]))
+        embed = Embedder(source.model("encoder"), source.device, source.mean_of)
+        writer = source.model("edge") if self.task.kind != "choice" else None
+        edge = make_edge(self.task, embed, bool(stored[0]["rows"]), writer)
         edge.restore(stored)
         self._stored = stored[0], {}  # the edge has its own copy of a language model's weights
         return edge

@@ -1,9 +1,6 @@
 """The edge that suits a task."""
 
-from collections.abc import Mapping
 from pathlib import Path
-
-import torch
 
 from leap_core.agent.selected.edge import Edge
 from leap_core.agent.selected.label_edge import LabelEdge
@@ -14,11 +11,8 @@ from leap_core.models.language_model import LanguageModel
 from leap_core.tasks.task import Task
 
 
-def make_edge(
-    task: Task, folders: Mapping[str, Path], device: torch.device, examples: bool
-) -> Edge:
-    """`folders` has the "encoder" and, where answers are written, the "edge" language model."""
-    embed = Embedder(folders["encoder"], device)
-    if task.kind != "choice":
-        return WritingEdge(task, embed, examples, LanguageModel(folders["edge"], device))
+def make_edge(task: Task, embed: Embedder, examples: bool, writer: Path | None) -> Edge:
+    """`writer` is the folder of the language model, which is needed where answers are written."""
+    if writer:
+        return WritingEdge(task, embed, examples, LanguageModel(writer, embed.device))
     return (OptionEdge if task.option_fields else LabelEdge)(task, embed, examples)
