@@ -248,9 +248,9 @@ def test_a_real_encoder_learns_tickets_and_doubts_what_is_none(tmp_path):
 
 @pytest.mark.parametrize(("unknowable", "form"), [(1, "edge"), (16, "cloud")])
 def test_a_lead_of_one_row_does_not_send_every_row(tune, server, unknowable, form):
-    rows = things(80, ["a" * 40, "b" * 40], plain=1)
+    rows = things(80, ["great", "dull"], plain=1)
     for row in rows[::2][:unknowable]:
-        row["label"] = "b" * 40
+        row["label"] = "dull"
     server.answer = knowing(rows)
-    tuned = tune(rows, test=things(2, ["a" * 40], seed=5))
-    assert (tuned.report["form"] == "cloud") == (form == "cloud")
+    tuned = tune(rows, test=things(2, ["great"], seed=5))
+    assert tuned.report["form"] == form
