@@ -1,10 +1,7 @@
 """All that is needed only because earlier releases stored it. Nothing here runs for a new run."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
-
-from leap_core.tasks.task import Task
 
 # Raise it when the same rows and flags would give other prompts, splits or vectors. A run keeps
 # the version that it was begun with, or its replies would have to be bought again.
@@ -16,13 +13,6 @@ def plan_version(settings: Mapping[str, Any]) -> int:
     """0 for a run of 767aefb, whose recipe alone leaves the cuts unstated, and 1 for 709b345."""
     is_first = "recipe" in settings and "max_cuts" not in settings["recipe"]
     return settings.get("plan", 0 if is_first else 1)
-
-
-def earlier_task(task: Task) -> Task:
-    """Before version 2, a row's text stood bare in a prompt."""
-    templates = ("cloud_template", "manual_template", "hint_template")
-    bare: dict[str, Any] = {name: getattr(task, name).replace("!q}", "}") for name in templates}
-    return replace(task, **bare)
 
 
 def mean_of(version: int) -> int | None:

@@ -43,7 +43,7 @@ def things(count, labels=COLOURS, plain=0.0, seed=0):
 
 def asked(prompt):
     """The text of the row itself, which comes after any solved ones."""
-    return re.findall(r"^(?:Text|Question): (.*)$", prompt, re.MULTILINE)[-1]
+    return re.findall(r"^(?:Text|Question): (.*)$", prompt, re.MULTILINE)[-1].strip('"')
 
 
 def knowing(rows, text="text", label="label"):

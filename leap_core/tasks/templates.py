@@ -5,10 +5,22 @@ from collections.abc import Callable, Mapping, Sequence
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:
-    """Replace `{name}` for each name in `values`, in one pass. `{{name}}` gives `{name}`."""
+    """Replace `{name}` for each name in `values`, in one pass. `{{name}}` gives `{name}`.
+
+    `{name!q}` gives the value in quotation marks.
+    """
     names = "|".join(map(re.escape, values)) or "(?!)"
-    pattern = rf"\{{(\{{(?:{names})\}})\}}|\{{({names})\}}"
-    return re.sub(pattern, lambda match: match[1] or values[match[2]], template)
+    pattern = rf"\{{(\{{(?:{names})(?:!q)?\}})\}}|\{{({names})(!q)?\}}"
+
+    def replaced(match: re.Match[str]) -> str:
+        return match[1] or (_quoted(values[match[2]]) if match[3] else values[match[2]])
+
+    return re.sub(pattern, replaced, template)
+
+
+def _quoted(text: str) -> str:
+    """It cannot close its own quotation, or start a line as the prompt's own lines do."""
+    return '"' + "\n  ".join(text.replace('"', "'").splitlines()) + '"'
 
 
 class Filler:

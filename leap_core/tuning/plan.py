@@ -133,6 +133,8 @@ def make_plan(
     recipe = (earlier or {}).get("settings", {}).get("recipe", defaults.RECIPE)
     version = migrate.plan_version(earlier["settings"]) if earlier else migrate.PLAN_VERSION
     task = _task(labelled, inputs, options, hints, version)
+    if version > 1 and options.template is None:
+        task = prompts.with_rows_set_apart(task, hints)
     rows, held_out = [prompts.as_row(task, row, inputs) for row in labelled], None
     if test is not None:
         held_out = [prompts.as_row(task, row, inputs) for row in _read(test, inputs, label)]

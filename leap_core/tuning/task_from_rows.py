@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from leap_core.agent.formulas import call_for
 from leap_core.agent.tools import run_call
@@ -14,6 +15,7 @@ from leap_core.tuning.options import Options
 
 _PLACEHOLDER = re.compile(r"\{\{([^{}\n]+)\}\}|\{([^{}\n]+)\}|\[([^\[\]\n]+)\]")
 _HINT_WITH_LEAD = re.compile(r"(?:\b(?:note|hint|info)\s*:)?[ ]*\{hint\}\.?\n?", re.IGNORECASE)
+_CELL = re.compile(r"(?<!\{)\{(input\d+)\}")
 _LISTED_FOR_ADAPTER = 4  # a longer list of labels costs the adapter more time than it gains
 _CALCULATION = "Show the calculation."
 
@@ -105,6 +107,17 @@ def selected_task(kind: Kind, inputs: Sequence[str], options: Options) -> Task:
     )
 
 
+def with_rows_set_apart(task: Task, hints: str) -> Task:
+    """What the cloud is shown of a row stands in quotation marks. An option is no such text."""
+    names = ["cloud_template", "manual_template"] + ["hint_template"] * (hints == "selected")
+
+    def quoted(match: re.Match[str]) -> str:
+        return match[0] if match[1] in task.option_fields else f"{{{match[1]}!q}}"
+
+    changed: dict[str, Any] = {name: _CELL.sub(quoted, getattr(task, name)) for name in names}
+    return replace(task, **changed)
+
+
 def solved_template(task: Task, inputs: Sequence[str]) -> str:
     """How the plain prompt shows a row, without what it asks."""
     if not task.structured:  # a user's template, which may hold a row anywhere
@@ -187,4 +200,4 @@ def _cloud_templates(template: str, shown: str) -> tuple[str, str]:
 
 
 def _literal(text: str) -> str:
-    return re.sub(r"\{(input\d+|hint|reply|examples)\}", r"{\g<0>}", text)
+    return re.sub(r"\{(input\d+|hint|reply|examples)(!q)?\}", r"{\g<0>}", text)
