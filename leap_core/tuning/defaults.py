@@ -8,7 +8,8 @@ FEW_LABELS = 50
 MOST_LABELS = 1000  # more distinct answers than this are treated as free text
 FEWEST_TO_HOLD_OUT = 10  # rows a label; with fewer, selected hints are cross-validated
 FEWEST_CALLS = 24  # for tuning with selected hints
-MOST_TRAINING_ROWS = 5000
+MOST_ROWS = 100_000
+MOST_ANSWER_TOKENS = 512
 MOST_SELECTION_ROWS = 80
 MOST_TEST_ROWS = 200  # when they are split off; a test file is scored whole
 

@@ -1,7 +1,8 @@
 """The dry run: what a run will send, and what it can cost at most. It loads no model."""
 
 import random
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -49,7 +50,7 @@ def estimate(plan: Plan, price: Price | None = None) -> dict[str, Any]:
     filled, left_out = Filler(fits), rivals.left_out(plan, fits, plan.splits.test or rows)
     if is_selected:
         selector, start = Selector(task, fits), [0.0] * len(KNOBS)
-        hinted = [selector.hint(_stand_in(plan, row), start).request.prompt for row in rows]
+        hinted = [selector.hint(each, start).request.prompt for each in _stand_ins(plan, rows)]
         sample = hinted[0]
     else:
         hint = " ".join(["hint"] * task.hint_tokens)
@@ -99,15 +100,15 @@ def what_is_sent(plan: Plan) -> str:
     return sent if plan.base_url else f"Nothing leaves this machine. On an endpoint: {sent}"
 
 
-def _stand_in(plan: Plan, row: Row) -> Evidence:
+def _stand_ins(plan: Plan, rows: Sequence[Row]) -> Iterator[Evidence]:
     """Evidence of the right size. The edge will choose its shortlist and solved rows better."""
-    task, generator = plan.task, random.Random(row.hash)
-    others = [each for each in plan.training if each is not row] if plan.options.examples else []
-    if task.kind != "choice":
-        return Evidence(row, [], [others[:MOST_EXAMPLES]])
-    wrong = [option for option in task.options(row) if option != row.answer]
-    shortlist = [row.answer, *generator.sample(wrong, min(len(wrong), MOST_CANDIDATES - 1))]
-    if task.option_fields:
-        return Evidence(row, shortlist, [others[:MOST_EXAMPLES]])
-    solved = [[each for each in others if each.answer == label] for label in shortlist]
-    return Evidence(row, shortlist, solved)
+    task, by_label = plan.task, defaultdict(list)
+    for each in plan.training if plan.options.examples else []:
+        by_label[each.answer if task.labels and not task.option_fields else ""].append(each)
+    for row in rows:
+        wrong = [option for option in task.options(row) if option != row.answer]
+        others = random.Random(row.hash).sample(wrong, min(len(wrong), MOST_CANDIDATES - 1))
+        shortlist = [row.answer, *others] if task.kind == "choice" else []
+        groups = [by_label[label] for label in ([""] if "" in by_label else shortlist)]
+        solved = [[each for each in own[: MOST_EXAMPLES + 1] if each is not row] for own in groups]
+        yield Evidence(row, shortlist, solved)

@@ -17,7 +17,7 @@ from leap_core.tuning import report
 from leap_core.tuning.costs import Price
 from leap_core.tuning.defaults import MOST_LABELS
 from leap_core.tuning.serving import Line, Server
-from leap_core.tuning.task_from_rows import as_row
+from leap_core.tuning.task_from_rows import as_rows
 
 MOST_ROWS = 20_000  # the bootstrap holds 4,000 numbers for each
 _CURVE_POINTS = 20
@@ -33,7 +33,7 @@ class Evaluation:
             raise InputError(f"There are {len(found):,} rows; evaluating takes 1 to {MOST_ROWS:,}.")
         self.unknown = _unknown_labels(server.task, found)
         self.task = replace(server.task, labels=server.task.labels + self.unknown)
-        self.rows = [as_row(self.task, row, server.source.manifest["inputs"]) for row in found]
+        self.rows = as_rows(self.task, found, server.source.manifest["inputs"])
         self._usual = server.source.manifest["report"]
         self._triage = server.triage([replace(row, answer="", call="") for row in self.rows])
         count = self._triage.sent if share is None else quota(share, len(self.rows))

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,7 @@ class Plan:
     def encoder(self) -> str:
         return _located(self.options.encoder or names.DEFAULT_ENCODER)
 
-    @property
+    @cached_property
     def training(self) -> list[Row]:
         return self.splits.upper + self.splits.lower
 
@@ -85,7 +86,7 @@ class Plan:
         options, labels = self.options, list(self.label_counts)
         return label_warnings(self.task, labels, bool(options.template), not options.kind)
 
-    @property
+    @cached_property
     def settings(self) -> dict[str, Any]:
         """What must be the same for a run to go on. It never says where an endpoint is."""
         options = self.options
@@ -133,17 +134,21 @@ def make_plan(
     recipe = (earlier or {}).get("settings", {}).get("recipe", defaults.RECIPE)
     version = migrate.plan_version(earlier["settings"]) if earlier else migrate.PLAN_VERSION
     task = _task(labelled, inputs, options, hints, version)
-    if version > 1 and options.template is None:
-        task = prompts.with_rows_set_apart(task, hints)
-    rows, held_out = [prompts.as_row(task, row, inputs) for row in labelled], None
+    if version > 1:
+        task = prompts.with_room_for_answers(task, labelled)
+        task = task if options.template else prompts.with_rows_set_apart(task, hints)
+    rows, held_out = prompts.as_rows(task, labelled, inputs), None
     if test is not None:
-        held_out = [prompts.as_row(task, row, inputs) for row in _read(test, inputs, label)]
+        held_out = prompts.as_rows(task, _read(test, inputs, label), inputs)
         if not held_out:
             raise InputError("There are no test rows.")
+    most = defaults.MOST_ROWS if version > 1 else migrate.EARLIER_TRAINING_ROWS
+    if version > 1 and len(rows) > most:
+        raise InputError(f"There are {len(rows):,} rows; tuning takes at most {most:,}.")
     if hints == "written":
-        splits = split(task, rows, held_out, options.seed)
+        splits = split(task, rows, held_out, options.seed, most)
     else:
-        splits = split_off_test(task, rows, held_out if compare else [], options.seed)
+        splits = split_off_test(task, rows, held_out if compare else [], options.seed, most)
     plan = Plan(options, inputs, label, hints, task, splits, counts, recipe, version)
     reserved = plan.reserved if compare else 0
     # Selected hints, now the default, must accept every budget that written ones do.

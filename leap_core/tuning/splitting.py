@@ -13,14 +13,16 @@ from leap_core.tuning import defaults
 Group = list[Row]
 
 
-def split(task: Task, rows: Sequence[Row], test: Sequence[Row] | None, seed: int) -> Splits:
+def split(
+    task: Task, rows: Sequence[Row], test: Sequence[Row] | None, seed: int, most: int
+) -> Splits:
     """A fifth for testing, a fifth of the rest for selection, then 3 to 7 for upper and lower."""
     generator = random.Random(derive_seed(seed, "splits"))
     rest = _shuffled_groups(rows, test or [], generator)
     if test is None:
         test, rest = _held_out(task, rest, defaults.MOST_TEST_ROWS)
     selection, rest = _held_out(task, rest, defaults.MOST_SELECTION_ROWS)
-    rest, _ = _stratified(task, rest, defaults.MOST_TRAINING_ROWS)
+    rest, _ = _stratified(task, rest, most)
     upper, lower = map(_rows_of, _stratified(task, rest, len(rest) * 3 // 10))
     for part in (upper, lower):
         generator.shuffle(part)
@@ -28,14 +30,14 @@ def split(task: Task, rows: Sequence[Row], test: Sequence[Row] | None, seed: int
 
 
 def split_off_test(
-    task: Task, rows: Sequence[Row], test: Sequence[Row] | None, seed: int
+    task: Task, rows: Sequence[Row], test: Sequence[Row] | None, seed: int, most: int
 ) -> Splits:
     """For selected hints, which cross-validate. Scarce rows are not spent on a test at all."""
     rest = _shuffled_groups(rows, test or [], random.Random(derive_seed(seed, "splits")))
     is_scarce = len(rest) < defaults.FEWEST_TO_HOLD_OUT * len(task.labels)
     if test is None and (task.option_fields or not is_scarce):
         test, rest = _held_out(task, rest, defaults.MOST_TEST_ROWS)
-    _, rest = _stratified(task, rest, max(0, len(rest) - defaults.MOST_TRAINING_ROWS))
+    _, rest = _stratified(task, rest, max(0, len(rest) - most))
     # A duplicate teaches these edges nothing, unless its label is another.
     training = [row for group in rest for row in {row.answer: row for row in group}.values()]
     return Splits([], training, [], list(test or []))

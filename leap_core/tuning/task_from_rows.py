@@ -10,6 +10,8 @@ from leap_core.agent.tools import run_call
 from leap_core.errors import InputError
 from leap_core.files import LabelledRow, label_key
 from leap_core.tasks.task import Row, Task
+from leap_core.tuning.costs import tokens_in
+from leap_core.tuning.defaults import MOST_ANSWER_TOKENS
 from leap_core.tuning.kinds import Kind
 from leap_core.tuning.options import Options
 
@@ -107,6 +109,24 @@ def selected_task(kind: Kind, inputs: Sequence[str], options: Options) -> Task:
     )
 
 
+def with_room_for_answers(task: Task, rows: Sequence[LabelledRow]) -> Task:
+    """No tokeniser is loaded yet, and none needs more than a token a byte."""
+    if task.kind != "text":
+        return task
+    if long := next((row for row in rows if tokens_in(row.label) > MOST_ANSWER_TOKENS / 2), None):
+        raise InputError(
+            f"{long.place} has an answer of {len(long.label):,} characters. LEAP writes short "
+            f"answers, of at most about {MOST_ANSWER_TOKENS // 2} words and marks."
+        )
+    longest = min(
+        max(len(row.label.encode(errors="replace")) for row in rows) + 2, MOST_ANSWER_TOKENS
+    )
+    more = max(0, longest - task.answer_tokens)
+    return replace(
+        task, answer_tokens=task.answer_tokens + more, reply_tokens=task.reply_tokens + more
+    )
+
+
 def with_rows_set_apart(task: Task, hints: str) -> Task:
     """What the cloud is shown of a row stands in quotation marks. An option is no such text."""
     names = ["cloud_template", "manual_template"] + ["hint_template"] * (hints == "selected")
@@ -125,25 +145,34 @@ def solved_template(task: Task, inputs: Sequence[str]) -> str:
     return task.manual_template.rpartition("\n")[0]
 
 
-def as_row(task: Task, row: LabelledRow, inputs: Sequence[str]) -> Row:
-    """The row with its label spelt as the task spells it."""
-    fields = {name: row.cells[column] for column, name in field_names(inputs).items()}
-    if task.kind == "tool":
-        if not (call := call_for(row.label, " ".join(fields.values()))):
+def as_rows(task: Task, rows: Sequence[LabelledRow], inputs: Sequence[str]) -> list[Row]:
+    """The rows with their labels spelt as the task spells them."""
+    names, labels = field_names(inputs), _spellings(task.labels)
+
+    def as_row(row: LabelledRow) -> Row:
+        fields = {name: row.cells[column] for column, name in names.items()}
+        if task.kind == "tool":
+            if not (call := call_for(row.label, " ".join(fields.values()))):
+                raise InputError(
+                    f"{row.place} has the label {row.label[:40]!r}. With the calculator, a label "
+                    "is a number, or a formula such as (7 - 2) * 3."
+                )
+            return Row(fields, run_call(call), call)
+        if task.kind != "choice":
+            return Row(fields, row.label)
+        spellings = labels or _spellings(task.options(Row(fields)))
+        if label_key(row.label) not in spellings:
             raise InputError(
-                f"{row.place} has the label {row.label[:40]!r}. With the calculator, a label is a "
-                "number, or a formula such as (7 - 2) * 3."
+                f"{row.place} of the test rows has the label {row.label!r}, which is none of: "
+                f"{', '.join(map(repr, spellings.values()))}."
             )
-        return Row(fields, run_call(call), call)
-    if task.kind != "choice":
-        return Row(fields, row.label)
-    spellings = {label_key(option): option for option in task.options(Row(fields))}
-    if label_key(row.label) not in spellings:
-        raise InputError(
-            f"{row.place} of the test rows has the label {row.label!r}, which is none of: "
-            f"{', '.join(map(repr, spellings.values()))}."
-        )
-    return Row(fields, spellings[label_key(row.label)])
+        return Row(fields, spellings[label_key(row.label)])
+
+    return list(map(as_row, rows))
+
+
+def _spellings(options: Sequence[str]) -> dict[str, str]:
+    return {label_key(option): option for option in options}
 
 
 def _question(kind: Kind, inputs: Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ from leap_core import InputError
 from leap_core.models.loading import model_folder
 from leap_core.models.names import DEFAULT_EDGE
 from leap_core.tasks.templates import fill
+from leap_core.tuning import task_from_rows
 from leap_core.tuning.costs import Price, tokens_in
 from leap_core.tuning.estimate import estimate
 from leap_core.tuning.options import Options
@@ -93,7 +94,7 @@ def test_a_users_template(template, with_hint, without):
 def test_names_and_labels_that_look_like_placeholders_stay_text():
     rows = [{"hint": f"{{input1}} {i}", "y": ["{hint}", "{0}"][i % 2]} for i in range(40)]
     prompt = estimate(plan(rows, "hint", "y"))["sample_prompt"]
-    assert prompt.startswith("hint: {input1} ") and "{0}; {hint}?" in prompt
+    assert prompt.startswith('hint: "{input1} ') and "{0}; {hint}?" in prompt
 
 
 @pytest.mark.parametrize(
@@ -187,10 +188,31 @@ def test_a_question_of_two_columns_gives_no_option(kind):
     assert task.option_fields == ["input3", "input4"]
 
 
-def test_a_rare_label_survives_the_limit_on_training_rows(monkeypatch):
-    monkeypatch.setattr("leap_core.tuning.defaults.MOST_TRAINING_ROWS", 100)
-    training = plan([*ROWS, {"text": "odd", "topic": "rare"}], hints="selected").training
-    assert len(training) <= 110 and "rare" in {row.answer for row in training}
+@pytest.mark.parametrize("hints", ["selected", "written"])
+def test_every_row_is_used_up_to_the_stated_limit(monkeypatch, hints):
+    rows = [{"text": f"row {n}", "topic": f"topic {n % 7}"} for n in range(6000)]
+    assert sum(map(len, plan(rows, hints=hints).splits.parts.values())) == 6000
+    monkeypatch.setattr("leap_core.tuning.defaults.MOST_ROWS", 5999)
+    with pytest.raises(InputError, match="6,000 rows; tuning takes at most 5,999"):
+        plan(rows, hints=hints)
+
+
+@pytest.mark.real_model
+def test_free_text_has_room_for_its_longest_answer():
+    rows = [{"text": f"case {n}", "topic": f"Step {n}: " + "zbq xj, " * n} for n in range(40)]
+    tokenizer = Tokenizer.from_file(str(model_folder(DEFAULT_EDGE) / "tokenizer.json"))
+    task, longest = plan(rows).task, len(tokenizer.encode(rows[-1]["topic"].strip()))
+    assert 200 < longest <= task.answer_tokens < task.reply_tokens
+    with pytest.raises(InputError, match="writes short answers"):
+        plan([*rows, {"text": "essay", "topic": "word " * 300}])
+
+
+def test_planning_does_not_cost_rows_times_labels(monkeypatch):
+    keyed, key = [], task_from_rows.label_key
+    monkeypatch.setattr(task_from_rows, "label_key", lambda text: keyed.append(text) or key(text))
+    rows = [{"text": f"row {n}", "topic": f"topic {n % 300}x"} for n in range(900)]
+    plan(rows, hints="selected")
+    assert 900 <= len(keyed) < 3 * 900
 
 
 def test_few_shot_examples_are_training_rows_of_many_labels():

@@ -16,7 +16,7 @@ from leap_core.agent.selected.folds import folds
 from leap_core.agent.selected.hints import Evidence, spoken
 from leap_core.agent.selected.library import Library, text_of
 from leap_core.agent.selected.ngrams import NgramModel
-from leap_core.agent.selected.sizes import FOLDS
+from leap_core.agent.selected.sizes import FOLDS, MOST_REHEARSED
 from leap_core.models.embeddings import Embedder
 from leap_core.tasks.task import Row, Task
 
@@ -56,10 +56,12 @@ class _Scorer:
 
     def solved(self, vectors: Tensor, shortlist: Tensor) -> list[list[list[Row]]]:
         """For each row and each label of its shortlist, that label's nearest rows."""
-        likeness = (vectors @ self.library.vectors.T)[:, None]
-        own = torch.where(self.labels == shortlist[..., None], likeness, -torch.inf)
-        found, width = self.library.nearest(own.flatten(0, 1)), shortlist.shape[1]
-        return [found[start : start + width] for start in range(0, len(found), width)]
+        likeness = vectors @ self.library.vectors.T
+        found = [
+            self.library.nearest(torch.where(self.labels == labels[:, None], likeness, -torch.inf))
+            for labels in shortlist.T
+        ]
+        return [list(own) for own in zip(*found, strict=True)]
 
 
 class LabelEdge:
@@ -72,12 +74,15 @@ class LabelEdge:
 
     def rehearse(self, rows: Sequence[Row], seed: int) -> list[View]:
         self.label_weights = label_weights(self.task, rows)
-        parts = []
+        parts, room = [], MOST_REHEARSED
         for fold in folds(self.task, rows, FOLDS, seed):
-            held, held_out = [rows[i] for i in fold], set(fold)
+            if not (held := [rows[i] for i in fold[:room]]):
+                break
+            held_out, room = set(fold), room - len(held)
             scorer = self._fitted([row for i, row in enumerate(rows) if i not in held_out])
-            vectors = self._vectors([text_of(row) for row in held])
-            parts.append((scorer, held, vectors, scorer.scores(held, vectors)))
+            for chunk in (held[start : start + _CHUNK] for start in range(0, len(held), _CHUNK)):
+                vectors = self._vectors([text_of(row) for row in chunk])
+                parts.append((scorer, chunk, vectors, scorer.scores(chunk, vectors)))
         ordered = [row for _, held, _, _ in parts for row in held]
         cases = head.Cases.of(
             [own for *_, scores in parts for own in scores],

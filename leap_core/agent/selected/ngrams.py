@@ -1,5 +1,6 @@
 """Ridge regression on word and character n-grams, which know the words that an encoder lacks."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from sklearn.preprocessing import normalize
 _BUCKETS = 1 << 17
 _LONGEST_TEXT = 2000
 _RIDGE = 0.3
+_BLOCK = 6000  # rows
 _HASHERS = [
     HashingVectorizer(n_features=_BUCKETS, alternate_sign=False, norm=None, **kind)
     for kind in (
@@ -33,9 +35,12 @@ class NgramModel:
         counts = _counts(texts)
         rarity = (np.log((1 + len(texts)) / (1 + counts.getnnz(axis=0))) + 1).astype(np.float32)
         known = _weighted(counts, rarity)
-        kernel = (known @ known.T).toarray() + _RIDGE * np.eye(len(texts))
-        dual = linalg.solve(kernel, targets, assume_a="pos")
-        return cls(rarity, known.T.tocsr(), dual.astype(np.float32))
+        # A solve costs the cube of its rows, so many rows get the mean of several smaller ones.
+        blocks, dual = math.ceil(len(texts) / _BLOCK), np.zeros(targets.shape, np.float32)
+        for own in (slice(block, None, blocks) for block in range(blocks)):
+            kernel = (known[own] @ known[own].T).toarray() + _RIDGE * np.eye(len(dual[own]))
+            dual[own] = linalg.solve(kernel, targets[own], assume_a="pos") / blocks
+        return cls(rarity, known.T.tocsr(), dual)
 
     def scores(self, texts: Sequence[str]) -> np.ndarray:
         return (_weighted(_counts(texts), self.rarity) @ self.known).toarray() @ self.dual

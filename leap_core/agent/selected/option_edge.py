@@ -10,6 +10,7 @@ from leap_core.agent.selected.edge import Stored, View, conclusions, shortlists,
 from leap_core.agent.selected.folds import identity
 from leap_core.agent.selected.hints import Evidence
 from leap_core.agent.selected.library import Library
+from leap_core.agent.selected.sizes import MOST_REHEARSED
 from leap_core.models.embeddings import Embedder
 from leap_core.tasks.metrics import token_f1
 from leap_core.tasks.task import Row, Task
@@ -35,8 +36,9 @@ class OptionEdge:
         kin = cases.truths.new_tensor(
             [first_seen.setdefault(identity(row), i) for i, row in enumerate(rows)]
         )
-        likeness = (vectors @ vectors.T).masked_fill(kin == kin[:, None], -torch.inf)
-        return self._views(rows, head.cross_fitted(cases, self._prior), likeness)
+        some = slice(MOST_REHEARSED)
+        likeness = (vectors[some] @ vectors.T).masked_fill_(kin == kin[some, None], -torch.inf)
+        return self._views(rows[some], head.cross_fitted(cases, self._prior)[some], likeness)
 
     def fit(self, rows: Sequence[Row], seed: int) -> None:
         """The rehearsal has fitted the few weights on all the rows already."""

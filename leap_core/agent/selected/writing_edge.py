@@ -64,6 +64,7 @@ class WritingEdge:
             vectors = self.embed([text_of(row) for row in rows]).to(self.embed.device)
             self._library = Library(rows, vectors)
         steps = min(max(EPOCHS * len(rows) // _BATCH, STEPS[0]), STEPS[1])
+        steps = max(steps, math.ceil(len(rows) / _BATCH))  # every row is learnt from
         module, generator = self.model.module.requires_grad_(), random.Random(seed)
         optimizer = torch.optim.AdamW(module.parameters(), _RATE, fused=True)
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, steps)
