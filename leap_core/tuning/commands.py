@@ -71,7 +71,7 @@ def tune(
         str | None, flag("TEXT", "The cloud's prompt: {COLUMN}s and {hint}.")
     ] = None,
     encoder: Annotated[
-        str | None, flag("MODEL", "The sentence encoder. [default: one for English]")
+        str | None, flag("MODEL", "The sentence encoder. [default: by the rows' language]")
     ] = None,
     edge: Annotated[
         str | None, flag("MODEL", "The local language model. [default: google/flan-t5-small]")

@@ -105,6 +105,9 @@ class Plan:
             settings |= {"edge": self.edge} if self.task.kind != "choice" else {}
         later = {
             "plan": self.version * (self.version > 1),
+            "chooses_encoder": self.hints == "selected"
+            and self.version > 1
+            and not options.encoder,
             "no_examples": not options.examples,
             "reply_tokens": options.reply_tokens,
             "extra_body": dict(options.extra_body or {}),

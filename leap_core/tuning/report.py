@@ -127,6 +127,7 @@ def summary(report: Mapping[str, Any]) -> str:
             f"{report['share_sent']:.0%} of the rows. {report['reason']}"
         )
     lines += [
+        *filter(None, [report.get("encoder")]),
         *report["verdicts"],
         f"Calls: {report['calls']} of a budget of {report['budget']}; {report['sent']} sent by the "
         f"last command, with {report['retries']} retries.",

@@ -15,7 +15,7 @@ from safetensors.torch import save
 
 from leap_core import migrate
 from leap_core.agent.selected.assembly import make_edge
-from leap_core.agent.selected.edge import View
+from leap_core.agent.selected.edge import Edge, View
 from leap_core.agent.selected.folds import folds
 from leap_core.agent.selected.library import text_of
 from leap_core.agent.selected.sandwich import SelectedSandwich, Verdict
@@ -27,9 +27,11 @@ from leap_core.cloud.meter import Meter
 from leap_core.models.embeddings import Embedder
 from leap_core.models.loading import model_folder, model_revision
 from leap_core.storage import flush_to_disk
+from leap_core.tasks.metrics import overall
 from leap_core.tasks.task import Row, Splits
 from leap_core.tuning import folder as layout
 from leap_core.tuning import report, rivals
+from leap_core.tuning.encoders import second_encoder
 from leap_core.tuning.folder import EDGE, ROWS, TENSORS
 from leap_core.tuning.plan import Plan
 from leap_core.tuning.progress import progress, say
@@ -40,27 +42,51 @@ from leap_core.tuning.tfidf import tfidf_answers
 class Trained:
     sandwich: SelectedSandwich
     tuning: Tuning
+    models: dict[str, str]  # the local ones, by role
+    encoder: str  # why it was chosen, if there was a choice
 
 
 def train(plan: Plan, meter: Meter, device: torch.device) -> Trained:
     """The one way to tune with selected hints, for `leap tune`, the classifier and the book."""
-    mean_of = migrate.mean_of(plan.version)
-    embed = Embedder(model_folder(plan.encoder, None, not mean_of), device, mean_of)
-    writer = model_folder(plan.edge) if plan.task.kind != "choice" else None
-    edge = make_edge(plan.task, embed, plan.options.examples, writer)
     say(f"Fitting the edge on {len(plan.training)} rows, with no calls.")
-    views = edge.rehearse(plan.training, plan.seed)
+    encoder, edge, views, why = _rehearsed(plan, device)
     sandwich = SelectedSandwich(plan.task, edge, meter)
     most_calls = min(meter.budget or MOST_CALLS, MOST_CALLS)
     say(f"Tuning with at most {most_calls} calls.")
     with progress(meter, most_calls, "Tuning"):
         tuning = Trainer(sandwich, views, plan.seed).train()
     edge.fit(plan.training, plan.seed)
-    return Trained(sandwich, tuning)
+    writer = {"edge": plan.edge} if plan.task.kind != "choice" else {}
+    return Trained(sandwich, tuning, {"encoder": encoder, **writer}, why)
 
 
-def local_models(plan: Plan) -> dict[str, str]:
-    return {role: plan.settings[role] for role in ("encoder", "edge") if role in plan.settings}
+def _rehearsed(plan: Plan, device: torch.device) -> tuple[str, Edge, list[View], str]:
+    """The encoder's name, the edge on it, its views of held-out rows, and why it is that one."""
+    task, mean_of = plan.task, migrate.mean_of(plan.version)
+    writer = model_folder(plan.edge) if task.kind != "choice" else None
+    embeds = {
+        plan.encoder: Embedder(model_folder(plan.encoder, None, not mean_of), device, mean_of)
+    }
+    may_choose, why = plan.settings.get("chooses_encoder"), ""
+    if may_choose and (second := second_encoder(embeds[plan.encoder], plan.training)):
+        # Where answers are written it only finds solved rows, which no score of the edge shows.
+        embeds = ({} if writer else embeds) | {second: Embedder(model_folder(second), device)}
+        why = f"The encoder is {second}, because many rows do not look English."
+    edges = {
+        name: make_edge(task, each, plan.options.examples, writer) for name, each in embeds.items()
+    }
+    views = {name: edge.rehearse(plan.training, plan.seed) for name, edge in edges.items()}
+    scores = {
+        name: overall(task, [view.row for view in own], [view.answer for view in own])
+        for name, own in views.items()
+    }
+    best, *others = sorted(scores, key=lambda name: -scores[name])
+    for other in others:
+        why = f"The encoder is {best}, which scored {scores[best]:.1%} on cross-validated rows, "
+        why += f"against {scores[other]:.1%} for {other}."
+    if why:
+        say(why)
+    return best, edges[best], views[best], why
 
 
 def describe(plan: Plan, trained: Trained) -> dict[str, Any]:
@@ -71,9 +97,10 @@ def describe(plan: Plan, trained: Trained) -> dict[str, Any]:
         "method_version": METHOD_VERSION,
         "settings": plan.settings,
         "budget": plan.budget,
+        "models": trained.models,
         "revisions": {
             role: model_revision(name, not migrate.mean_of(plan.version))
-            for role, name in local_models(plan).items()
+            for role, name in trained.models.items()
         },
         "inputs": plan.inputs,
         "label": plan.label,
@@ -126,6 +153,7 @@ def _report(plan: Plan, trained: Trained) -> dict[str, Any]:
         "hints": "selected",
         "form": tuning.policy.form,
         "reason": tuning.reason,
+        "encoder": trained.encoder,
         "share_sent": sum(verdict.exchange is not None for verdict in verdicts) / len(rows),
         "shortened_rows": sum(too_long for too_long, _ in flaws),
         "rows_with_unknown_tokens": sum(unspelt for _, unspelt in flaws),

@@ -53,7 +53,7 @@ class Source:
 
     def model(self, role: str) -> Path:
         """The very model that it was tuned on."""
-        name = find_model(self.folder, self.manifest["settings"][role])
+        name = find_model(self.folder, self.manifest.get("models", self.manifest["settings"])[role])
         return pinned_folder(name, self.manifest["revisions"][role], not self.mean_of)
 
     @property
