@@ -60,6 +60,7 @@ def pretended_gpu():
     with pytest.MonkeyPatch.context() as patch, _Tagging() as mode:
         patch.setattr(torch, "Generator", _Generator)
         patch.setattr(torch.cuda, "device_count", lambda: 1)
+        patch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
         patch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
         yield mode
 

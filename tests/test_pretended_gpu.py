@@ -1,6 +1,7 @@
 """No tensor is left on the wrong device, as far as a machine without a GPU can tell."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,10 @@ from shipping import SELECTED_CASES, selected_case
 import leap_core
 from leap_core.agent.selected import writing_edge
 from leap_core.agent.training import Trainer
+from leap_core.cloud.interface import Request
+from leap_core.cloud.local import LocalCloud
+from leap_core.models.language_model import LanguageModel, frozen_precision
+from leap_core.models.loading import resolve_device
 from leap_core.tuning import defaults
 from leap_paper.datasets import sst2
 
@@ -86,3 +91,53 @@ def test_the_classifier(tiny):
     with pretended_gpu() as gpu:
         model = leap_core.SandwichClassifier(budget=30, device="cuda", **models).fit(texts, labels)
         assert model.predict_proba(texts[:3]).shape == (3, 4) and gpu.operations
+
+
+def test_a_folder_tuned_on_a_cpu_keeps_its_int8_cloud_on_a_gpu(tiny, tmp_path):
+    case = selected_case("labels", tiny) | {"ledger": tmp_path / "ledger"}
+    here = leap_core.tune(out=tmp_path / "out", **case).predict(case["test"], cloud_share=1)
+    with pretended_gpu():
+        there = leap_core.load(tmp_path / "out", ledger=case["ledger"], device="cuda")
+        assert there.predict(case["test"], cloud_share=1, budget=0) == here
+
+
+def test_the_edge_model_trains_with_deterministic_kernels(tiny, tmp_path, monkeypatch):
+    modes, score = set(), LanguageModel.log_likelihood
+
+    def watched(*arguments):
+        if torch.is_grad_enabled():
+            modes.add(torch.are_deterministic_algorithms_enabled())
+        return score(*arguments)
+
+    monkeypatch.setattr(LanguageModel, "log_likelihood", watched)
+    with pretended_gpu():
+        edge = writing_edge.WritingEdge(sst2.TASK, None, False, LanguageModel(Path(tiny()), GPU))
+        edge.fit(SPLITS.upper[:2], seed=0)
+    assert modes == {True} and not torch.are_deterministic_algorithms_enabled()
+
+
+def test_a_model_too_large_for_the_gpu_is_loaded_once(tiny, monkeypatch):
+    loads = []
+
+    def full(module, *_):
+        loads.append(module)
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(torch.nn.Module, "to", full)
+    with pretended_gpu(), pytest.raises(leap_core.LeapError, match="does not fit in memory"):
+        list(LocalCloud(tiny("cloud"), GPU).complete([Request("a mess", 2)]))
+    assert len(loads) == 1
+
+
+def test_bfloat16_is_asked_of_the_gpu_in_use(monkeypatch):
+    monkeypatch.setattr(
+        torch.cuda, "get_device_capability", lambda gpu: [(9, 0), (7, 5)][gpu.index]
+    )
+    found = [frozen_precision(torch.device("cuda", index)) for index in range(2)]
+    assert found == [torch.bfloat16, torch.float32]
+
+
+@pytest.mark.parametrize("name", ["cuda:", "cuda:²", "cuda:00", "cuda:-1"])
+def test_a_gpu_needs_a_plain_number(name):
+    with pretended_gpu(), pytest.raises(leap_core.InputError, match="Unknown device"):
+        resolve_device(name)

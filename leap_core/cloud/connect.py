@@ -13,9 +13,13 @@ _PRECISION = "LEAP_CLOUD_PRECISION"
 
 
 def connect(
-    model: str, base_url: str | None, device: torch.device, options: CloudOptions | None = None
+    model: str,
+    base_url: str | None,
+    device: torch.device,
+    options: CloudOptions | None = None,
+    precision: str | None = None,
 ) -> Cloud:
-    """A local model, unless `base_url` names an endpoint."""
+    """A local model, unless `base_url` names an endpoint. `precision` is that of a tuned folder."""
     options = options or CloudOptions()
     if base_url:
         from leap_core.cloud.endpoint import Endpoint
@@ -25,9 +29,18 @@ def connect(
         raise InputError("`extra_body` (--extra-body) is for an endpoint: name its base URL too.")
     from leap_core.cloud.local import LocalCloud
 
-    precision = check_choice(_PRECISION, os.environ.get(_PRECISION) or "int8", ("int8", "float32"))
-    cloud = LocalCloud(model, device, quantised=precision == "int8")
+    cloud = LocalCloud(model, device, precision or asked_precision())
     return _OwnLimit(cloud, options.reply_tokens) if options.reply_tokens else cloud
+
+
+def asked_precision() -> str | None:
+    asked = os.environ.get(_PRECISION) or None
+    return asked and check_choice(_PRECISION, asked, ("int8", "float32"))
+
+
+def precision_of(cloud: Cloud) -> str | None:
+    """Of a local cloud. A head that was fitted on its replies does not suit another's."""
+    return cloud.identity.get("precision", "").removeprefix("smoothed-") or None
 
 
 class _OwnLimit:

@@ -37,15 +37,19 @@ class LocalCloud:
 
     remote = False
 
-    def __init__(self, model: str, device: torch.device, quantised: bool = True) -> None:
-        self.model, self.device, self.batcher = model, device, Batcher(_BATCH_TOKENS, device)
-        self.tokens = Tokens(model_folder(model))
-        quantised = quantised and device.type == "cpu" and self.tokens.family == "t5"
+    def __init__(self, model: str, device: torch.device, precision: str | None = None) -> None:
+        """A T5 that must be "int8" runs on the CPU. By default the device's quickest is taken."""
+        self.model, self.tokens = model, Tokens(model_folder(model))
+        precision = precision or ("int8" if device.type == "cpu" else "bfloat16")
+        quantised = precision == "int8" and self.tokens.family == "t5"
+        self.device = torch.device("cpu") if quantised else device
+        self.dtype = torch.float32 if precision == "float32" else frozen_precision(self.device)
+        self.batcher = Batcher(_BATCH_TOKENS, self.device)
         self.identity = {
             "revision": model_revision(model),
             "backend": "ctranslate2" if quantised else "transformers",
-            "precision": _INT8 if quantised else precision_name(frozen_precision(device)),
-            "device": device.type,
+            "precision": _INT8 if quantised else precision_name(self.dtype),
+            "device": self.device.type,
         }
         if not self.tokens.chats_as_released:
             self.identity["chat"] = "2"  # so that the ledger's replies to other prompts stay unused
@@ -75,7 +79,7 @@ class LocalCloud:
         """Loaded on the first call, so that a run served by the ledger never loads it."""
         if self.identity["backend"] == "ctranslate2":
             return QuantisedT5(self.model, self.tokens)
-        return LanguageModel(model_folder(self.model), self.device, frozen_precision(self.device))
+        return LanguageModel(model_folder(self.model), self.device, self.dtype)
 
     @torch.no_grad()
     def _answer(self, requests: list[Request], prompts: list[Ids]) -> list[Reply]:

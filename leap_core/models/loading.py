@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -11,7 +12,7 @@ from typing import Any
 import torch
 from huggingface_hub import snapshot_download
 
-from leap_core.errors import InputError, Unavailable
+from leap_core.errors import InputError, LeapError, Unavailable
 from leap_core.storage import file_checksum, first_unreadable
 
 # Safetensors only: a pickle can run code as it loads.
@@ -58,6 +59,10 @@ def loading_from(folder: Path) -> Iterator[None]:
     """Turn a failure to load a model into one line, which names any damaged file."""
     try:
         yield
+    except (torch.OutOfMemoryError, MemoryError):
+        # No smaller batch can help, so this must not reach the code that tries one.
+        way_on = "Use a smaller model, or the CPU (--device cpu)."
+        raise LeapError(f"The model in {folder} does not fit in memory. {way_on}") from None
     except Exception as error:  # tokenizers raises nothing narrower
         way_on = "Restore it, or fetch the model again with `hf download --force-download`."
         if path := first_unreadable(folder):
@@ -85,7 +90,7 @@ def resolve_device(name: str = "auto") -> torch.device:
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     kind, _, index = str(name).partition(":")
-    if name != "cpu" and not (kind == "cuda" and (index or "0").isdigit()):
+    if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]*))?", str(name)):
         raise InputError(f"Unknown device {name!r}. Valid choices: auto, cpu, cuda, cuda:N.")
     if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
         raise InputError(f"Device {name!r} was asked for, but torch sees no such GPU.")

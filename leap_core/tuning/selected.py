@@ -21,7 +21,7 @@ from leap_core.agent.selected.library import text_of
 from leap_core.agent.selected.sandwich import SelectedSandwich, Verdict
 from leap_core.agent.selected.sizes import FOLDS, MOST_CALLS
 from leap_core.agent.selected.training import METHOD_VERSION, Trainer, Tuning
-from leap_core.cloud.connect import connect
+from leap_core.cloud.connect import connect, precision_of
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.models.embeddings import Embedder
@@ -98,6 +98,7 @@ def describe(plan: Plan, trained: Trained) -> dict[str, Any]:
         "settings": plan.settings,
         "budget": plan.budget,
         "models": trained.models,
+        "cloud_precision": precision_of(trained.sandwich.meter.cloud),
         "revisions": {
             role: model_revision(name, not migrate.mean_of(plan.version))
             for role, name in trained.models.items()

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from leap_core import migrate
-from leap_core.cloud.connect import connect
+from leap_core.cloud.connect import asked_precision, connect
 from leap_core.cloud.interface import CloudOptions
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import BudgetExhausted, Meter
@@ -49,7 +49,10 @@ class Source:
             self.concurrency, settings.get("reply_tokens"), settings.get("extra_body")
         )
         name = find_model(self.folder, settings["cloud"])
-        return Meter(connect(name, self.base_url, self.device, options), Ledger(self.ledger))
+        # Earlier releases did not store it, and none of them is known to have run on a GPU.
+        precision = self.manifest.get("cloud_precision") or asked_precision() or "int8"
+        cloud = connect(name, self.base_url, self.device, options, precision)
+        return Meter(cloud, Ledger(self.ledger))
 
     def model(self, role: str) -> Path:
         """The very model that it was tuned on."""

@@ -15,7 +15,7 @@ from leap_core.agent.sandwich import Sandwich, State, Trace
 from leap_core.agent.sandwich import assemble as assemble_parts
 from leap_core.agent.selected.edge import label_weights
 from leap_core.agent.training import Trainer, describe
-from leap_core.cloud.connect import connect
+from leap_core.cloud.connect import connect, precision_of
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
@@ -86,7 +86,9 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
         "reason": f"On the selection rows the sandwich scored {ours:.1%}, the edge {theirs:.1%}."
         + " That is no clear lead." * (ours > theirs and winner == "edge"),
     }
+    assert sandwich.writer and sandwich.adapter and sandwich.meter
     manifest = header | {
+        "cloud_precision": precision_of(sandwich.meter.cloud),
         "inputs": plan.inputs,
         "label": plan.label,
         "task": plan.task.stored(),
@@ -97,7 +99,6 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
         "selection": {report.SANDWICH: ours, report.EDGE: theirs},
         "winner": winner,
     }
-    assert sandwich.writer and sandwich.adapter and sandwich.meter
     save_lora(out / layout.SCRATCH / layout.HINT_WRITER, sandwich.writer, trainer.best.x, plan.edge)
     save_adapter(out / layout.SCRATCH / layout.ADAPTER, sandwich.adapter, trainer.best.y)
     # Until the manifest is back the folder counts as unfinished, and the checkpoint completes it.

@@ -27,7 +27,9 @@ def test_both_back_ends_of_the_cloud_agree(tmp_path):
     ]
     requests = [Request(prompt, 8, ("negative", "positive")) for prompt in prompts]
     quantised, exact = (
-        Meter(LocalCloud(DEFAULT_CLOUD, CPU, flag), Ledger(tmp_path / "ledger")).ask(requests)
+        Meter(
+            LocalCloud(DEFAULT_CLOUD, CPU, None if flag else "float32"), Ledger(tmp_path / "ledger")
+        ).ask(requests)
         for flag in (True, False)
     )
     for row, ours, theirs in zip(SPLITS.test, quantised, exact, strict=False):

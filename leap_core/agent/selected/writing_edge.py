@@ -17,7 +17,7 @@ from leap_core.agent.selected.library import Library, text_of
 from leap_core.agent.tools import answer_of, numbers_in
 from leap_core.models.batching import Batcher, by_length
 from leap_core.models.embeddings import Embedder
-from leap_core.models.language_model import Ids, LanguageModel, mixed_precision
+from leap_core.models.language_model import Ids, LanguageModel, mixed_precision, repeatable
 from leap_core.seeds import derive_seed
 from leap_core.tasks.task import Row, Task
 from leap_core.tasks.templates import Filler
@@ -121,7 +121,8 @@ class WritingEdge:
                     loss = -self.model.log_likelihood(*own).sum() / len(rows)
                 loss.backward()
 
-        self._batcher.fitting(accumulate)
+        with repeatable(self.model.device):
+            self._batcher.fitting(accumulate)
 
     def _drafts(self, rows: Sequence[Row]) -> tuple[list[Drafts], list[Tensor]]:
         """Each row's drafts, and their scores."""
