@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from leap_core.errors import InputError, LeapError
+from leap_core.errors import InputError, LeapError, printable
 from leap_core.tuning import commands
 from leap_core.tuning.commands import BaseUrl, Device, flag
 
@@ -133,5 +133,5 @@ def main() -> None:
     try:
         app()
     except (LeapError, OSError) as error:
-        print(f"leap: {error}", file=sys.stderr)
+        print(printable(f"leap: {error}"), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,7 +1,10 @@
 """Errors whose message is written for the user: the command line prints it and no traceback."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
+from typing import Any
 
 
 class LeapError(Exception):
@@ -14,6 +17,20 @@ class InputError(LeapError, ValueError):
 
 class Unavailable(LeapError):
     """A model or a data set is not on this machine and cannot be fetched."""
+
+
+def whole_number(name: str, value: Any, least: int | None = None) -> int:
+    """As Python's own type, so that a NumPy integer can be stored."""
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not is_whole or (least is not None and int(value) < least):
+        bound = "" if least is None else f" from {least} up"
+        raise InputError(f"`{name}` must be a whole number{bound}, not {value!r}.")
+    return int(value)
+
+
+def printable(text: str) -> str:
+    """With what a terminal would obey, and the halves of characters, spelt out."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], text)
 
 
 def check_choice(name: str, value: object, choices: Iterable[str]) -> str:

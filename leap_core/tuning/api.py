@@ -12,7 +12,7 @@ from leap_core.models.tokens import Tokens
 from leap_core.tuning import folder as layout
 from leap_core.tuning import selected, written
 from leap_core.tuning.defaults import DEFAULT_BUDGET
-from leap_core.tuning.label_warnings import some
+from leap_core.tuning.label_warnings import RENAME, some
 from leap_core.tuning.options import Options
 from leap_core.tuning.plan import Plan, Table, make_plan
 from leap_core.tuning.progress import say
@@ -75,9 +75,9 @@ def carry_out(plan: Plan, out: Path, ledger: str | os.PathLike[str] | None, devi
     return load(out, base_url=plan.base_url, ledger=ledger, device=device, concurrency=concurrency)
 
 
-def warn(plan: Plan) -> None:
-    """Before any call."""
-    found = plan.warnings
+def warn(plan: Plan, for_codes: str = RENAME) -> None:
+    """Before any call. `for_codes` is the way on where labels are no words."""
+    found = [each.replace(RENAME, for_codes) for each in plan.warnings]
     writers = {plan.settings.get("edge"), None if plan.base_url else plan.cloud}
     for name in sorted(filter(None, writers)):
         tokens = Tokens(model_folder(name))

@@ -1,8 +1,9 @@
 """Selected hints as a scikit-learn classifier."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -37,6 +38,9 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
     The arguments are those of `tune`. `budget` is for each `fit`, which keeps no rows or calls back
     for a comparison and writes no folder. Predicting makes at most one call a row.
 
+    `label_names` is what the cloud is shown for each of `classes_`, in that order. It is needed
+    where `y` holds numbers, as it does inside `VotingClassifier` and `cross_val_predict`.
+
     Attributes:
         classes_: the labels, sorted, and of the type that `y` had.
         form_: what answers: `"edge"`, `"cloud"` or `"sandwich"`.
@@ -53,6 +57,7 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         template: str | None = None,
         metric: str | None = None,
         examples: bool = True,
+        label_names: Sequence[str] | None = None,
         budget: int = DEFAULT_BUDGET,
         seed: int = 0,
         ledger: str | os.PathLike[str] | None = None,
@@ -63,6 +68,7 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
     ) -> None:
         self.cloud, self.base_url, self.encoder = cloud, base_url, encoder
         self.template, self.metric, self.examples = template, metric, examples
+        self.label_names = label_names
         self.budget, self.seed, self.ledger, self.device = budget, seed, ledger, device
         self.concurrency, self.reply_tokens, self.extra_body = concurrency, reply_tokens, extra_body
 
@@ -72,18 +78,28 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         if len(table) != len(y):
             raise InputError(f"X has {len(table)} rows, and y has {len(y)}.")
         check_classification_targets(y)
-        classes = np.unique(y)
-        numbers = {label_key(cell_text(each)): number for number, each in enumerate(classes)}
+        classes, places = np.unique(y, return_inverse=True)
+        shown = list(classes if self.label_names is None else self.label_names)
+        if len(shown) != len(classes):
+            raise InputError(f"`label_names` has {len(shown)} names, for {len(classes)} classes.")
+        numbers = {label_key(cell_text(each)): number for number, each in enumerate(shown)}
         if len(numbers) < len(classes):
             raise InputError("Some labels differ only in case or spacing. Merge or rename them.")
         inputs, label = list(table.columns), "label"
         while label in map(label_key, inputs):
             label += " 2"
-        chosen = {k: v for k, v in self.get_params().items() if k not in ("ledger", "device")}
+        others = ("ledger", "device", "label_names")
+        chosen = {name: each for name, each in self.get_params().items() if name not in others}
         options = Options(hints="selected", kind="classification", **chosen)
-        plan = make_plan(table.assign(**{label: y}), inputs, label, options, compare=False)
+        plan = make_plan(
+            table.assign(**{label: [shown[i] for i in places]}),
+            inputs,
+            label,
+            options,
+            compare=False,
+        )
         device = resolve_device(self.device)
-        warn(plan)
+        warn(plan, "Give their names with `label_names`.")
         cloud = connect(plan.cloud, plan.base_url, device, options.cloud_options)
         meter = Meter(cloud, Ledger(self.ledger), plan.budget)
         trained = selected.train(plan, meter, device)
@@ -94,6 +110,9 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         self._manifest, self._home = selected.describe(plan, trained), Path.cwd()
         self._numbers = {each: numbers[label_key(each)] for each in plan.task.labels}
         self._by_name = _has_names(X)
+        self.__dict__.pop("feature_names_in_", None)
+        if self._by_name:
+            self.feature_names_in_ = np.array(inputs, dtype=object)
         self.__dict__.pop("_server", None)
         self.classes_, self.n_features_in_, self.calls_ = classes, len(inputs), meter.paid_calls
         self.form_, self.reason_ = trained.tuning.policy.form, trained.tuning.reason
@@ -148,7 +167,10 @@ def _table(X: Any) -> pd.DataFrame:
     if _has_names(X):
         return X
     cells = np.asarray(X, dtype=object)
-    if cells.ndim not in (1, 2):
+    is_matrix = (
+        cells.ndim == 2 and cells.size and all(isinstance(each, Real) for each in cells.flat)
+    )
+    if is_matrix or cells.ndim not in (1, 2):
         raise InputError("X must be a list of texts, or a table of them. LEAP needs no vectoriser.")
     cells = cells[:, None] if cells.ndim == 1 else cells
     names = [f"text {number + 1}" for number in range(cells.shape[1])]

@@ -13,6 +13,7 @@ _CODE = re.compile(
     r"[\W\d_]*(?:[a-z]{1,3}[\W_]*\d.*|[a-z]|(?:label|class|category)[\W_]*\d+|)", re.I
 )
 _SET_MARK = re.compile(r"\s*[;|,]\s*")
+RENAME = "Rename them in words, or explain them with --template."
 
 
 def label_warnings(
@@ -28,7 +29,7 @@ def label_warnings(
     if codes and not task.option_fields and not has_template:
         found.append(
             f"A cloud cannot guess what labels such as {some(codes)} mean, except from solved "
-            "rows. Rename them in words, or explain them with --template."
+            f"rows. {RENAME}"
         )
     lists = [label for label in labels if len(label_parts(label)) > 1]
     joined = _joined_sets([label for label in labels if len(label_parts(label)) == 1])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from leap_core.cloud.interface import CloudOptions
-from leap_core.errors import InputError, check_choice
+from leap_core.errors import InputError, check_choice, whole_number
 from leap_core.tuning.defaults import DEFAULT_BUDGET
 
 _CHOICES = {
@@ -37,9 +37,14 @@ class Options:
     extra_body: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        for name in ("budget", "seed"):
-            if not isinstance(value := getattr(self, name), int):
-                raise InputError(f"`{name}` must be a whole number, not {value!r}.")
+        for name, least in {
+            "budget": None,
+            "seed": None,
+            "concurrency": 1,
+            "reply_tokens": 1,
+        }.items():
+            if (value := getattr(self, name)) is not None or least is None:
+                object.__setattr__(self, name, whole_number(name, value, least))
         for name, valid in _CHOICES.items():
             if (value := getattr(self, name)) is not None:
                 spelt = str(value).lower().replace("_", "-").replace(" ", "-")

@@ -8,12 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any, TextIO
 
-from leap_core.errors import check_choice
+from leap_core.errors import check_choice, printable
 from leap_core.files import label_key, written_text
 
 KEYS = ("row", "answer", "confidence", "route", "hint", "reply", "outcome", "shortened")
-# What a terminal would obey, and the halves of characters, which UTF-8 cannot hold.
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
 
@@ -38,7 +36,7 @@ class Output:
             if self.form == "csv":
                 table.writerow(_cell(line.get(name)) for name in names)
             else:
-                print(json.dumps({name: line[name] for name in names if name in line}), file=file)
+                print(json.dumps({name: line.get(name) for name in names}), file=file)
             file.flush()
 
 
@@ -46,7 +44,6 @@ def _cell(value: object) -> str:
     """A spreadsheet takes text behind an apostrophe for text, and never for a formula."""
     if not isinstance(value, str):
         return "" if value is None else json.dumps(value)
-    value = value.replace("\r\n", "\n").replace("\r", "\n")
-    value = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], value)
+    value = printable(value.replace("\r\n", "\n").replace("\r", "\n"))
     opening = unicodedata.normalize("NFKC", value).lstrip()[:1]
     return f"'{value}" if opening in {*"=+-@"} and not _NUMBER.fullmatch(value) else value

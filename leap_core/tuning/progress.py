@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from tqdm import tqdm
 
 from leap_core.cloud.meter import Meter
+from leap_core.errors import printable
 
 _COUNTS = "{n} of at most {total} calls, at most {remaining} left"
 _SECONDS_BETWEEN_LINES = 30
@@ -50,5 +51,5 @@ def progress(meter: Meter, most_calls: int, title: str) -> Iterator[None]:
 
 def say(line: str) -> None:
     """A line above the bar."""
-    tqdm.write(line, file=sys.stderr)
+    tqdm.write(printable(line), file=sys.stderr)
     sys.stderr.flush()

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from leap_core.cloud.interface import CloudOptions
-from leap_core.errors import InputError
+from leap_core.errors import InputError, whole_number
 from leap_core.files import rows_from_records
 from leap_core.models.loading import resolve_device
 from leap_core.tasks.task import Row
@@ -75,19 +75,21 @@ class Tuned:
             min_confidence: give no answer that is less sure than this.
             show_hints: give the text of the solved rows in a hint, and not their numbers.
         """
-        if budget is not None and (not isinstance(budget, int) or budget < 0):
-            raise InputError(f"`budget` must be a whole number of 0 or more, not {budget!r}.")
+        budget = None if budget is None else whole_number("budget", budget, 0)
         _check_share("min_confidence", min_confidence)
         share = share_to_send(edge_only, cloud_share)
         waiting = as_rows(rows, self._manifest["inputs"])
-        for number, line in enumerate(
-            self._server.lines(waiting, budget, share, show_hints), start=1
-        ):
-            line = (NOT_SENT if share is None else {}) | line
-            line |= {"row": number, "confidence": round(line["confidence"], 4)}
-            if line["confidence"] < min_confidence:
-                line["answer"] = None
-            yield {key: line[key] for key in KEYS if key in line}
+
+        def lines() -> Iterator[dict[str, Any]]:
+            for number, line in enumerate(
+                self._server.lines(waiting, budget, share, show_hints), 1
+            ):
+                line = NOT_SENT | line | {"row": number, "confidence": round(line["confidence"], 4)}
+                if line["confidence"] < min_confidence:
+                    line["answer"] = None
+                yield {key: line[key] for key in KEYS}
+
+        return lines()
 
 
 def load(
@@ -110,7 +112,7 @@ def open_server(
     concurrency: int | None,
 ) -> Server:
     manifest, place = layout.read_manifest(folder), resolve_device(device)
-    CloudOptions(concurrency)  # it checks the number
+    concurrency = None if concurrency is None else whole_number("concurrency", concurrency, 1)
     source = Source(folder.resolve(), manifest, base_url, ledger, place, concurrency)
     try:
         return SelectedServer(source) if "hints" in manifest else WrittenServer(source)
@@ -140,5 +142,5 @@ def as_rows(rows: Any, inputs: list[str]) -> Iterator[Row]:
 
 
 def _check_share(name: str, value: object) -> None:
-    if not isinstance(value, int | float) or not 0 <= value <= 1:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
         raise InputError(f"`{name}` must be from 0 to 1, not {value!r}.")

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 from shipping import knowing, on, things
 from sklearn.base import clone
+from sklearn.ensemble import VotingClassifier
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -71,6 +72,7 @@ def test_several_columns_and_a_second_fit(model):
         (ROWS.text, ROWS.label[1:], "y has 63"),
         (ROWS.text, ["a", "A"] * 32, "differ only in case"),
         (ROWS.text, np.linspace(0, 1, 64), "continuous"),
+        (np.eye(64), ROWS.label, "needs no vectoriser"),
         ("one text", ["a"], "list of texts"),
     ],
 )
@@ -78,3 +80,27 @@ def test_bad_rows(model, server, texts, labels, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(texts, labels)
     assert not server.requests
+
+
+def test_a_grid_of_numpy_integers(model):
+    grid = {"budget": np.array([30]), "seed": np.arange(1), "concurrency": np.array([2])}
+    search = GridSearchCV(model, grid, cv=2, error_score="raise").fit(ROWS.text, ROWS.label)
+    assert search.best_score_ > 0.9
+
+
+def test_labels_that_became_numbers_get_their_names_back(model, server, capsys):
+    numbers = np.unique(ROWS.label, return_inverse=True)[1]
+    model.fit(ROWS.text, numbers)
+    assert "`label_names`" in capsys.readouterr().err
+    server.requests.clear()
+    model.set_params(label_names=sorted(set(ROWS.label)))
+    voting = VotingClassifier([("leap", model)], voting="soft").fit(ROWS.text, ROWS.label)
+    assert voting.score(ROWS.text, ROWS.label) > 0.9 and "Warning" not in capsys.readouterr().err
+    assert server.prompts and all("pale green" in prompt for prompt in server.prompts)
+    with pytest.raises(InputError, match="1 names, for 4 classes"):
+        model.set_params(label_names=["one"]).fit(ROWS.text, numbers)
+
+
+def test_the_names_of_the_columns_are_kept(model):
+    assert model.fit(ROWS[["text"]], ROWS.label).feature_names_in_.tolist() == ["text"]
+    assert not hasattr(model.fit(list(ROWS.text), ROWS.label), "feature_names_in_")

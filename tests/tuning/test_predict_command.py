@@ -2,11 +2,13 @@ import csv
 import io
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 from fake_endpoint import FakeEndpoint
 from shipping import flags, knowing, leap, on, things
 
+from leap_core import InputError
 from leap_core.tuning.output import KEYS
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "＝1", '=HYPERLINK("x","y")']
@@ -119,3 +121,25 @@ def test_a_line_names_solved_rows_by_number_unless_their_text_is_asked_for(mixed
     for line, whole in zip(lines_of(printed), shown, strict=True):
         numbers = line["hint"].splitlines()[0].removeprefix("Solved rows: ").split(", ")
         assert {texts[int(n) - 1] for n in numbers} == {t for t in texts if t in whole["hint"]}
+
+
+@pytest.mark.parametrize("flags", [[], ["--edge-only"], ["--cloud-share=0.5"], ["--cloud-share=1"]])
+def test_every_line_has_the_same_keys(mixed, flags):
+    lines = map(json.loads, mixed.leap("predict", mixed.new, *flags)[1].splitlines())
+    assert {tuple(line) for line in lines} == {KEYS}
+
+
+@pytest.mark.parametrize("wrong", [{"budget": -1}, {"cloud_share": 2}, {"min_confidence": "a"}])
+def test_a_stream_checks_its_arguments_at_once(mixed, wrong):
+    with pytest.raises(InputError, match=next(iter(wrong))):
+        mixed.tuned.stream(["one"], **wrong)
+
+
+def test_numpy_numbers_are_numbers(mixed):
+    assert mixed.tuned.predict(["one"], budget=np.int64(1), cloud_share=np.float32(1))
+
+
+def test_an_error_holds_no_terminal_escape(mixed, tmp_path):
+    (path := tmp_path / "\x1b[2J.csv").write_text("\x1b]0;x\x07,b\n1,2\n")
+    status, _, errors = mixed.leap("predict", path)
+    assert status == 2 and "\x1b" not in errors and "\\x1b[2J" in errors
