@@ -32,8 +32,6 @@ from leap_paper.records.store import Job
 _COMMAND = "leap reproduce tickets"
 EVALUATED_SHARE = 0.2
 _TRIAL_CALLS = 700
-# These records were made with one cut and directions from the sphere, and with the first reader.
-_RECIPE = {name: value for name, value in RECIPE.items() if name not in ("max_cuts", "gaussian")}
 
 
 def jobs(scale: str) -> list[Job]:
@@ -82,7 +80,7 @@ def case_job(scale: str) -> Job:
         with TemporaryDirectory() as out:
             return carry_out(_plan(scale), Path(out), None, "auto").report
 
-    return _job("case", scale, Recipe(**_RECIPE), DEFAULT_BUDGET, compute)
+    return _job("case", scale, Recipe(**RECIPE), DEFAULT_BUDGET, compute)
 
 
 def trial_job(estimator: str, scale: str) -> Job:
@@ -90,7 +88,7 @@ def trial_job(estimator: str, scale: str) -> Job:
     rate = {"two_point": 0.05, "sampled": 0.03}[estimator]
     changes: dict[str, Any] = {"estimator": estimator, "hint_rate": rate, "steps": 8}
     changes |= {"rounds": 1} if scale == "smoke" else {}
-    recipe = Recipe(**_RECIPE | changes)
+    recipe = Recipe(**RECIPE | changes)
 
     def compute() -> dict[str, Any]:
         plan = _plan(scale)
@@ -116,7 +114,7 @@ def _plan(scale: str) -> Plan:
     cloud, edge = (tiny_model("cloud"), tiny_model("edge")) if smoke else (None, None)
     rows, budget = (tickets(45), 120) if smoke else (tickets(600), DEFAULT_BUDGET)
     options = Options(cloud=cloud, edge=edge, budget=budget, hints="written")
-    return make_plan(rows, "text", "topic", options, earlier={"settings": {"recipe": _RECIPE}})
+    return make_plan(rows, "text", "topic", options)
 
 
 def _job(
