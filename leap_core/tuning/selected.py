@@ -115,8 +115,12 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
     meter = Meter(cloud, ledger, plan.budget)
     with meter.reserving(plan.reserved):
         trained = train(plan, meter, device)
-    manifest = describe(plan, trained) | {"report": _report(plan, trained)}
-    plain, tensors = trained.sandwich.edge.stored()
+    write(out, describe(plan, trained) | {"report": _report(plan, trained)}, trained.sandwich.edge)
+    return meter
+
+
+def write(out: Path, manifest: dict[str, Any], edge: Edge) -> None:
+    plain, tensors = edge.stored()
     partial = out / layout.SCRATCH / EDGE
     partial.mkdir(parents=True, exist_ok=True)
     (partial / ROWS).write_text(json.dumps(plain))
@@ -129,7 +133,6 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
     shutil.rmtree(out / EDGE, ignore_errors=True)
     partial.rename(out / EDGE)
     layout.write_manifest(out, manifest, [EDGE])
-    return meter
 
 
 def _report(plan: Plan, trained: Trained) -> dict[str, Any]:

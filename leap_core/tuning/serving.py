@@ -37,8 +37,11 @@ class Source:
     ledger: str | os.PathLike[str] | None
     device: torch.device
     concurrency: int | None
+    account: Meter | None = None  # a run's own, in place of a new one
 
     def meter(self) -> Meter:
+        if self.account:
+            return self.account
         settings = self.manifest["settings"]
         if settings["endpoint"] and not self.base_url:
             raise InputError(

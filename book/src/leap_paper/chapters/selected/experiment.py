@@ -18,7 +18,7 @@ from leap_paper.harness.parameters import choices, integer, integers
 from leap_paper.harness.setup import Setup
 from leap_paper.records.job import Calls, Job
 
-RIVALS_VERSION = 1
+_RIVALS_VERSIONS = {"regression": 1, "setfit": 1, "nearest": 2, "manual": 2}
 SETS = {each.DATASET.name: each.DATASET for each in (banking77, clinc150, svamp, feedback)}
 PUBLIC = ",".join(name for name, data in SETS.items() if not data.is_generated)
 METHODS: dict[str, Callable[[Case], dict[str, Any]]] = {
@@ -116,7 +116,7 @@ def _job(method: str, case: Case) -> Job:
     testing = 0 if method in _LOCAL else (case.test_rows or _MOST_TEST_ROWS) * (1 + is_ours)
     return setup.job(
         "selected",
-        METHOD_VERSION if is_ours else RIVALS_VERSION,
+        _RIVALS_VERSIONS.get(method, METHOD_VERSION),
         settings | ({"budget": case.budget} if is_ours else {}),
         compute,
         setup.inputs(rows, **models),

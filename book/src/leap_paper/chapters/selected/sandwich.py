@@ -14,29 +14,31 @@ _TRACES = 8
 def tuned_and_tested(case: Case) -> dict[str, Any]:
     tested = tune_and_test(case.plan, case.plan.splits.test, case.scored, case.setup, case.budget)
     sandwich, verdicts = tested.sandwich, tested.verdicts
-    results = tested.results | {"offered": _offered(verdicts)}
+    pairs = zip(case.plan.splits.test, verdicts, strict=True)
+    sent = [(row.answer, each) for row, each in pairs if each.exchange]
+    results = tested.results | {"offered": _offered(sent)}
     if case.data.strays and case.seed == 0 and case.setup.scale != "smoke":
         strays = [Row({"input1": text}) for text in case.data.strays()]
         answered = sandwich.run(sandwich.edge.look(strays), tested.policy)
         results["out_of_scope_confidence"] = thousandths(answered)
     if case.data.is_generated:
-        results["traces"] = [_trace(each) for each in verdicts if each.exchange][:_TRACES]
+        results["traces"] = [_trace(*each) for each in sent[:_TRACES]]
     return results
 
 
-def _offered(verdicts: Sequence[Verdict]) -> int:
+def _offered(sent: Sequence[tuple[str, Verdict]]) -> int:
     """Of the rows sent, those whose right answer was on the shortlist or among the proposals."""
-    sent = [each.exchange for each in verdicts if each.exchange]
-    return sum(each.view.row.answer in (each.hint.offered or each.answers) for each in sent)
+    exchanges = [(truth, each.exchange) for truth, each in sent if each.exchange]
+    return sum(truth in (each.hint.offered or each.answers) for truth, each in exchanges)
 
 
-def _trace(verdict: Verdict) -> dict[str, Any]:
+def _trace(truth: str, verdict: Verdict) -> dict[str, Any]:
     exchange = verdict.exchange
     assert exchange
     view = exchange.view
     return {
         "text": view.row.fields["input1"],
-        "truth": view.row.answer,
+        "truth": truth,
         "edge": view.answer,
         "edge_confidence": round(view.confidence, 3),
         "prompt": exchange.hint.request.prompt,
