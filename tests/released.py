@@ -4,6 +4,7 @@ Tiny models stand in a Hub cache of their own under the default models' names, s
 hold no path, and their commands need no `--edge`.
 """
 
+import re
 import socket
 import zlib
 from contextlib import contextmanager
@@ -12,7 +13,9 @@ from urllib.parse import urlsplit
 import huggingface_hub.constants
 import pytest
 from fake_endpoint import FakeEndpoint
+from shipping import knowing, things
 
+import leap_core
 from leap_core.models import loading
 
 # The address is part of a ledger's keys, so it is fixed, and led to the server's real port.
@@ -34,6 +37,38 @@ RECORDED = {
     "edge": "google/flan-t5-small",
     "device": "cpu",
 }
+
+# The samples of commit 709b345: for each, its rows, its input columns and its other arguments.
+_SUMS = [{"text": f"{n} and {n + 3} make?", "label": 2 * n + 3} for n in range(44)]
+_QUIZ = [row | {"a": row["id"], "b": row["id"][::-1]} for row in things(44, "ab")]
+_SMALL = {"encoder": "google/flan-t5-small", "budget": 150}
+LATER_RUNS = {
+    "labels": (things(64, plain=0.5), ["text"], _SMALL | {"budget": 400}),
+    "no_examples": (things(44, plain=0.5), ["text"], _SMALL | {"examples": False}),
+    "options": (_QUIZ, ["text", "a", "b"], _SMALL),
+    "text": ([row | {"label": row["text"][:3]} for row in things(44)], ["text"], _SMALL),
+    "calculator": (_SUMS, ["text"], _SMALL | {"tool": "calculator"}),
+    "written": (things(44), ["text"], {"hints": "written", "budget": 200}),
+    "stopped": (things(64, plain=0.5, seed=2), ["text"], _SMALL | {"budget": 400}),
+}
+
+
+def later_cloud(prompt):
+    """Right on the rows of LATER_RUNS but for those that name their own label, and the options."""
+    text = re.findall(r"^(?:Text|Question|text): (.*)$", prompt, re.MULTILINE)[-1].strip('"')
+    if text.endswith("make?"):
+        return f"The answer is {sum(map(int, text.split()[:3:2]))}."
+    if "Reply with the answer only" in prompt or "option is right" in prompt:
+        return text[:3] if "answer only" in prompt else "AB"[mark(text) % 2]
+    rows = [row for name in ("labels", "stopped") for row in LATER_RUNS[name][0]]
+    return knowing([row for row in rows if " " not in row["text"]])(f"{prompt}\nText: {text}")
+
+
+def tune_later(samples, name, **changes):
+    """All rows but the last four, which are for predicting."""
+    rows, inputs, options = LATER_RUNS[name]
+    options = options | ON_ENDPOINT | {"ledger": samples / "709b345" / "ledger.sqlite"} | changes
+    return leap_core.tune(rows[:-4], inputs, "label", samples / "709b345" / name, **options)
 
 
 def mark(prompt):

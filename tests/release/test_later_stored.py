@@ -1,0 +1,50 @@
+"""What commit 709b345 stored opens whole, and gives the same answers without a new call."""
+
+import json
+
+import pytest
+from released import LATER_RUNS, PREDICTIONS, URL, later_cloud, mark, tune_later
+
+import leap_core
+
+FINISHED = [name for name in LATER_RUNS if name != "stopped"]
+
+
+def read(samples, *path):
+    return json.loads(samples.joinpath("709b345", *path).read_text())
+
+
+@pytest.mark.parametrize("name", FINISHED)
+def test_a_folder_gives_the_same_lines_from_the_ledger(samples, server, name):
+    home, new = samples / "709b345", LATER_RUNS[name][0][-4:]
+    tuned = leap_core.load(home / name, base_url=URL, ledger=home / "ledger.sqlite")
+    is_inverted = read(samples, name, "leap.json").get("policy", {"y": [0]})["y"][0] < 0
+    assert is_inverted == (name == "options")
+    for way, options in PREDICTIONS.items():
+        lines = tuned.stream(new, show_hints=True, **options)
+        for line, released in zip(lines, read(samples, "answers.json")[name][way], strict=True):
+            was = pytest.approx(released.pop("confidence"), abs=2e-4)
+            is_mended = is_inverted and line["route"] == "cloud"
+            assert (line["confidence"] == was) != is_mended
+            assert {key: line[key] for key in released} == released
+    assert not server.requests
+
+
+@pytest.mark.parametrize("name", FINISHED)
+def test_the_same_command_finds_a_run_finished(samples, server, name):
+    manifest = read(samples, name, "leap.json")
+    tuned = tune_later(samples, name)
+    assert tuned.report == manifest["report"] and tuned.report["reason"] in tuned.summary()
+    assert read(samples, name, "leap.json") == manifest and not server.requests
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"), [("stopped", {}), ("written", {"budget": 260}), ("text", {"budget": 200})]
+)
+def test_a_run_goes_on_in_its_own_words(samples, server, name, changes):
+    server.answer = later_cloud
+    tuned, bought = tune_later(samples, name, **changes), read(samples, "answers.json")["bought"]
+    assert not set(map(mark, server.answered)) & set(bought)
+    assert not any('"' in prompt for prompt in server.prompts)
+    assert tuned.report["calls"] - tuned.report["sent"] >= 24
+    assert tuned.predict(LATER_RUNS[name][0][-4:])
