@@ -220,9 +220,10 @@ def test_exit_statuses(leap, samples, server, monkeypatch):
 
 def test_the_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("OPENAI_API_KEY", "second")
-    assert Key().reveal() == "second"
+    assert Key("https://api.openai.com/v1").reveal() == "second"
+    assert Key(URL).reveal() != "second"  # the one promise withdrawn: it leaked the key
     monkeypatch.setenv("LEAP_API_KEY", "first")
-    assert Key().reveal() == "first"
+    assert Key("https://api.openai.com/v1").reveal() == Key(URL).reveal() == "first"
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert str(cache_dir()) == os.environ["LEAP_CACHE_DIR"]
     monkeypatch.delenv("LEAP_CACHE_DIR")
