@@ -14,6 +14,7 @@ import uuid
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from contextvars import ContextVar
+from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +23,7 @@ from filelock import FileLock
 from leap_core.cloud.interface import Reply, Request
 from leap_core.errors import InputError, LeapError
 from leap_core.storage import cache_dir, digest
+from leap_core.tasks.replies import without_reasoning
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"LEAP")
@@ -37,6 +39,7 @@ _FIELD_TYPES: dict[str, Any] = {
 # SQLite writes a row's columns end to end, so rows can be found whatever befell the pages' order.
 _RAW_REPLY = re.compile(rb'([0-9a-f]{32})(\{"text": "(?:[ !#-\[\]-~]|\\.)*+", [ -z]*\})')
 _RAW_CHECK = re.compile(rb"([0-9a-f]{32})(sha:[0-9a-f]{16})")
+_OUTAGE_REPLIES = 5  # so many in a row without text came from a broken server
 _WAY_ON = "Move it away, or name another with `ledger` (--ledger)."
 _T = TypeVar("_T")
 _log = logging.getLogger(__name__)
@@ -83,14 +86,30 @@ class Ledger:
         if (version := database.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
             cause = f"has ledger format {version}: it needs a newer LEAP, or is damaged"
             raise InputError(f"{self.path} {cause}. {_WAY_ON}")
+        if not _has_table(database, "served") and os.access(self.path, os.W_OK):
+            self._upgrade(database)
+
+    def _upgrade(self, database: sqlite3.Connection) -> None:
+        """Earlier releases stored a broken server's silence. It lies in streaks, in paid order."""
+        database.execute("CREATE TABLE served (cloud, was, model, UNIQUE (cloud, was, model))")
+        rows = database.execute("SELECT key, reply FROM replies ORDER BY rowid")
+        streaks = (
+            [key for key, _ in streak]
+            for is_silent, streak in groupby(rows, lambda row: _is_silence(*row))
+            if is_silent
+        )
+        if keys := [key for streak in streaks if len(streak) >= _OUTAGE_REPLIES for key in streak]:
+            _set_aside(database, keys)
+            message = "The ledger %s has %d empty replies in streaks. They will be asked again."
+            _log.warning(message, self.path, len(keys))
 
     def _read(self, database: sqlite3.Connection, keys: list[str]) -> dict[str, Reply]:
         query = "SELECT reply, NULL FROM replies WHERE key = ?"
-        if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'checks'").fetchone():
+        if _has_table(database, "checks"):
             query = "SELECT reply, sha FROM replies LEFT JOIN checks USING (key) WHERE key = ?"
         found = {key: _parsed(key, *row) for key in keys for row in database.execute(query, (key,))}
-        if damaged := [(key,) for key, reply in found.items() if reply is None]:
-            database.executemany("UPDATE replies SET key = key || rowid WHERE key = ?", damaged)
+        if damaged := [key for key, reply in found.items() if reply is None]:
+            _set_aside(database, damaged)
             message = "The ledger %s has damaged replies (%d). They are set aside and asked again."
             _log.warning(message, self.path, len(damaged))
         return {key: reply for key, reply in found.items() if reply}
@@ -137,6 +156,23 @@ def _write(database: sqlite3.Connection, rows: dict[str, str]) -> None:
     for key, stored in rows.items():
         if database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (key, stored)).rowcount:
             database.execute("REPLACE INTO checks VALUES (?, ?)", (key, _check(key, stored)))
+
+
+def _has_table(database: sqlite3.Connection, name: str) -> bool:
+    return bool(database.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchone())
+
+
+def _set_aside(database: sqlite3.Connection, keys: list[str]) -> None:
+    """The rows stay, under keys that no request has."""
+    database.executemany("UPDATE replies SET key = key || rowid WHERE key = ?", zip(keys))
+
+
+def _is_silence(key: str, stored: str) -> bool:
+    """A local model that ends at once has the outcome "complete": that is its answer."""
+    reply = _parsed(key, stored, None)
+    if reply is None or reply.outcome not in ("empty", "truncated"):
+        return False
+    return not without_reasoning(reply.text)
 
 
 def _check(key: str, stored: str) -> str:
