@@ -11,14 +11,14 @@ import re
 import shutil
 import sqlite3
 import uuid
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from leap_core.cloud.interface import Reply, Request
 from leap_core.errors import InputError, LeapError
@@ -57,6 +57,7 @@ class Ledger:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = Path(path or default_path.get() or cache_dir() / "ledger.sqlite")
         self.path.parent.mkdir(parents=True, exist_ok=True)
+        self._has_waited = False
         self._run(self._open)
 
     def look_up(self, keys: Iterable[str]) -> dict[str, Reply]:
@@ -71,9 +72,19 @@ class Ledger:
         }
         self._run(lambda database: _write(database, rows))
 
-    def turn(self) -> FileLock:
+    @contextmanager
+    def turn(self, cloud: str) -> Iterator[None]:
         """Held while asking, so that two runs do not both buy a reply that neither has yet."""
-        return FileLock(f"{self.path}.lock")
+        lock = FileLock(f"{self.path}.{cloud}.lock")
+        try:
+            held = lock.acquire(blocking=False)
+        except Timeout:
+            if not self._has_waited:
+                _log.warning("Waiting for another run that asks this endpoint with %s.", self.path)
+            self._has_waited = True
+            held = lock.acquire()
+        with held:
+            yield
 
     def _open(self, database: sqlite3.Connection) -> None:
         database.execute("BEGIN IMMEDIATE")

@@ -9,6 +9,7 @@ from leap_core.cloud.interface import Cloud, Reply, Request
 from leap_core.cloud.ledger import Ledger, request_key
 from leap_core.errors import LeapError
 from leap_core.stopwatch import Stopwatch
+from leap_core.storage import digest
 from leap_core.tasks.replies import without_reasoning
 
 
@@ -75,7 +76,7 @@ class Meter:
         return [replace(replies[key], text=without_reasoning(replies[key].text)) for key in keys]
 
     def _send(self, requests: dict[str, Request]) -> dict[str, Reply]:
-        with self.ledger.turn() if self.cloud.remote else nullcontext():
+        with self.ledger.turn(digest(self.cloud.identity)) if self.cloud.remote else nullcontext():
             replies = self.ledger.look_up(requests)  # these arrived meanwhile
             keys = [key for key in requests if key not in replies]
             if self.most_sent is not None and self.sent + len(keys) > self.most_sent:

@@ -1,11 +1,12 @@
 import json
 import random
 import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from fake_endpoint import FakeEndpoint
+from fake_endpoint import PATIENCE, FakeEndpoint
 from sandwiches import CPU, RuleCloud
 
 from leap_core import InputError, LeapError
@@ -78,6 +79,30 @@ def test_two_runs_at_once_buy_each_reply_once(ledger):
 
         first, second = pool.map(run, range(2))
     assert first == second and len(server.requests) == 12
+
+
+def test_a_stalled_endpoint_holds_up_only_its_own_runs_and_they_say_so(ledger, monkeypatch):
+    mended, told, lines = threading.Event(), threading.Event(), []
+
+    def warn(message, *values):
+        lines.append(message % values)
+        told.set()
+
+    def run(server):
+        meter = Meter(Endpoint(server.model, server.url), Ledger(ledger.path))
+        return meter.ask(requests("a"))[0].text
+
+    monkeypatch.setattr("leap_core.cloud.ledger._log.warning", warn)
+    stalled = FakeEndpoint(lambda _: "late" if mended.wait(PATIENCE) else "never")
+    with stalled, FakeEndpoint() as healthy, ThreadPoolExecutor(2) as pool:
+        first = pool.submit(run, stalled)
+        stalled.wait_for_requests(1)
+        assert (run(healthy), first.done(), lines) == ("SECRET A", False, [])
+        second = pool.submit(run, stalled)
+        assert told.wait(PATIENCE)
+        mended.set()
+        assert first.result() == second.result() == "late"
+    assert len(stalled.requests) == len(lines) == 1 and "Waiting for another run" in lines[0]
 
 
 def test_the_first_reply_stands(ledger):
