@@ -41,6 +41,10 @@ _RAW_REPLY = re.compile(rb'([0-9a-f]{32})(\{"text": "(?:[ !#-\[\]-~]|\\.)*+", [ 
 _RAW_CHECK = re.compile(rb"([0-9a-f]{32})(sha:[0-9a-f]{16})")
 _OUTAGE_REPLIES = 5  # so many in a row without text came from a broken server
 _WAY_ON = "Move it away, or name another with `ledger` (--ledger)."
+_KEEP_IT = (
+    "Keep it: it holds the replies that you paid for. See that it can be written and that its "
+    "disk has free space, then run the same command again."
+)
 _T = TypeVar("_T")
 _log = logging.getLogger(__name__)
 default_path: ContextVar[Path | None] = ContextVar("default_path", default=None)
@@ -133,7 +137,8 @@ class Ledger:
             damage = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
             if not (may_rebuild and code in damage and self._rebuild()):
                 cause = " ".join(str(error).split())
-                message = f"The ledger {self.path} cannot be used: {cause}. {_WAY_ON}"
+                advice = _WAY_ON if code in damage else _KEEP_IT
+                message = f"The ledger {self.path} cannot be used: {cause}. {advice}"
                 raise LeapError(message) from error
         return self._run(action, may_rebuild=False)
 

@@ -11,7 +11,7 @@ from sandwiches import CPU, RuleCloud
 
 from leap_core import InputError, LeapError
 from leap_core.cloud.endpoint import Endpoint
-from leap_core.cloud.interface import CloudError, Reply, Request
+from leap_core.cloud.interface import CloudError, CloudOptions, Reply, Request
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.local import LocalCloud
 from leap_core.cloud.meter import BudgetExhausted, Meter
@@ -127,6 +127,25 @@ def test_another_file_is_left_as_it_is(tmp_path):
     with pytest.raises(LeapError, match="not a database"):
         Ledger(path)
     assert path.read_text() == "text,label\n" * 50
+
+
+def test_a_full_disk_asks_for_space_and_forfeits_no_stored_reply(ledger, monkeypatch):
+    connect = sqlite3.connect
+
+    def on_a_full_disk(*arguments, **options):
+        database = connect(*arguments, **options)
+        database.execute("PRAGMA max_page_count = 1")  # the file cannot grow
+        return database
+
+    with FakeEndpoint() as server:
+        meter = Meter(Endpoint(server.model, server.url, CloudOptions(1)), ledger)
+        meter.ask(requests("a"))
+        with monkeypatch.context() as patch, pytest.raises(LeapError) as caught:
+            patch.setattr(sqlite3, "connect", on_a_full_disk)
+            meter.ask(requests(range(60)))
+        meter.ask(requests(range(60)))
+    assert "disk is full. Keep it" in str(caught.value) and "Move" not in str(caught.value)
+    assert len(server.requests) == 1 + 60 + 1
 
 
 def test_a_local_cloud_counts_what_it_cannot_read(ledger, tiny):
