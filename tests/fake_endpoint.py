@@ -93,12 +93,13 @@ class FakeEndpoint:
     `faults` are used up in order, one for each request: a Response, or None for the usual answer.
     `rule` maps a request's JSON to a Response or None, for each request that meets no fault.
     Any key passes unless `key` is given; any other model than `model` is unknown.
+    Completions name their model `served`, if that is set.
     All of these can be changed while the server runs.
     """
 
     def __init__(self, answer=str.upper, faults=(), *, rule=None, key=None, model="fake-model"):
         self.answer, self.faults, self.rule = answer, deque(faults), rule
-        self.key, self.model = key, model
+        self.key, self.model, self.served = key, model, None
         self.requests = []  # every one that arrived
         self.answered = []  # the prompts that reached `answer`
         self.most_at_once = 0
@@ -156,7 +157,10 @@ class FakeEndpoint:
         self.answered.append(request.prompt)
         if isinstance(reply, Response):
             return reply
-        return completion(reply, usage=(len(request.prompt.split()), len(reply.split())))
+        response = completion(reply, usage=(len(request.prompt.split()), len(reply.split())))
+        if self.served is not None:
+            response.body["model"] = self.served
+        return response
 
 
 class _Server(ThreadingHTTPServer):

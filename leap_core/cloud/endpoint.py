@@ -17,7 +17,7 @@ import openai
 from leap_core.cloud.endpoint_access import Key, normalise_url
 from leap_core.cloud.endpoint_fields import DECODING, Fields
 from leap_core.cloud.endpoint_http import Exchange, MeteredHttp, is_unreachable
-from leap_core.cloud.endpoint_replies import encodable, read_reply, was_cut
+from leap_core.cloud.endpoint_replies import at, encodable, read_reply, was_cut
 from leap_core.cloud.interface import CloudError, CloudOptions, Reply, Request
 from leap_core.errors import InputError
 
@@ -206,7 +206,10 @@ class Endpoint:
                 if self._fields.blames_schema(body, reply):
                     continue
                 shortened |= self._notice_cut(prompt, reply.prompt_tokens)
-                return replace(reply, text=self._key.hide(reply.text), shortened=shortened)
+                named = at(exchange.content, "model")
+                model = self._key.quote(named)[:200] if isinstance(named, str) else None
+                text = self._key.hide(reply.text)
+                return replace(reply, text=text, shortened=shortened, model=model or None)
             if refusal.is_filter:
                 return Reply("", outcome="filtered", shortened=shortened)
             if refusal.is_truncation:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from leap_core.errors import InputError, LeapError
@@ -27,6 +27,7 @@ class Reply:
     reply_tokens: int = 0
     unknown_tokens: int = 0  # in the prompt, where the tokeniser is ours to see
     shortened: bool = False  # the prompt was too long for the model
+    model: str | None = field(default=None, compare=False)  # as the server named it just now
 
 
 @dataclass(frozen=True)

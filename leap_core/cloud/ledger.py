@@ -1,7 +1,7 @@
 """A SQLite file of every reply, so that no request is sent twice.
 
-It holds a hash of each request, with the reply. It holds no prompt, address or key. Checksums have
-a table of their own, which the first release neither reads nor writes.
+It holds a hash of each request, with the reply. It holds no prompt, address or key. Checksums and
+the names of served models have tables of their own, which the first release leaves alone.
 """
 
 import json
@@ -75,6 +75,25 @@ class Ledger:
             for key, reply in replies.items()
         }
         self._run(lambda database: _write(database, rows))
+
+    def served_models(self, cloud: str) -> list[str]:
+        """The names that the cloud's server has given its model, the latest last."""
+        query = "SELECT model FROM served WHERE cloud = ? AND was = model ORDER BY rowid"
+
+        def read(database: sqlite3.Connection) -> list[str]:
+            rows = database.execute(query, (cloud,)) if _has_table(database, "served") else []
+            return [model for (model,) in rows]
+
+        return self._run(read)
+
+    def note_model(self, cloud: str, model: str) -> None:
+        row = (cloud, model, model)
+        self._run(lambda database: database.execute("REPLACE INTO served VALUES (?, ?, ?)", row))
+
+    def note_change(self, cloud: str, was: str, model: str) -> bool:
+        """Whether it is news that `model` answers in place of `was`."""
+        insert, row = "INSERT OR IGNORE INTO served VALUES (?, ?, ?)", (cloud, was, model)
+        return self._run(lambda database: database.execute(insert, row).rowcount > 0)
 
     @contextmanager
     def turn(self, cloud: str) -> Iterator[None]:

@@ -17,15 +17,24 @@ class BudgetExhausted(LeapError):
     """The next batch would pass the budget. None of it was sent."""
 
 
+class ModelChanged(LeapError):
+    """The server names another model than it did. A ledger tells of each change once."""
+
+
 class Meter:
     """Counts a run's distinct requests, whether or not the ledger had them.
 
     A cold and a warm ledger therefore stop a run at the same place. `sent` counts apart the
-    requests that really went out.
+    requests that really went out. `tuned_on` is the `served_model` of the run that tuned whatever
+    reads the replies.
     """
 
-    def __init__(self, cloud: Cloud, ledger: Ledger, budget: int | None = None) -> None:
+    def __init__(
+        self, cloud: Cloud, ledger: Ledger, budget: int | None = None, tuned_on: str | None = None
+    ) -> None:
         self.cloud, self.ledger, self._budget = cloud, ledger, budget
+        self._tuned_on = tuned_on
+        self._checked: str | None = None  # the served model that last passed `_check_model`
         self.asked: set[str] = set()
         self.usage: Counter[str] = Counter()  # tokens and outcomes of the distinct requests
         self.sent = 0
@@ -41,6 +50,15 @@ class Meter:
     @property
     def paid_calls(self) -> int:
         return len(self.asked)
+
+    @property
+    def served_model(self) -> str | None:
+        """What the server last named its model, in this run or in the ledger."""
+        return self._checked or next(reversed(self.ledger.served_models(self._cloud_key)), None)
+
+    @property
+    def _cloud_key(self) -> str:
+        return digest(self.cloud.identity)
 
     @contextmanager
     def within(self, calls: int | None) -> Iterator[None]:
@@ -66,6 +84,8 @@ class Meter:
                 f"of which {self.paid_calls} are used."
             )
         replies = self.ledger.look_up(distinct)
+        if replies and self._tuned_on and (model := self.served_model) != self._tuned_on:
+            self._check_model(model)  # another folder may have bought these from a later model
         if missing := {key: request for key, request in distinct.items() if key not in replies}:
             with self.stopwatch.timing("cloud"):
                 replies |= self._send(missing)
@@ -76,18 +96,38 @@ class Meter:
         return [replace(replies[key], text=without_reasoning(replies[key].text)) for key in keys]
 
     def _send(self, requests: dict[str, Request]) -> dict[str, Reply]:
-        with self.ledger.turn(digest(self.cloud.identity)) if self.cloud.remote else nullcontext():
+        with self.ledger.turn(self._cloud_key) if self.cloud.remote else nullcontext():
             replies = self.ledger.look_up(requests)  # these arrived meanwhile
             keys = [key for key in requests if key not in replies]
             if self.most_sent is not None and self.sent + len(keys) > self.most_sent:
                 raise BudgetExhausted(f"The budget of {self.most_sent} calls is used up.")
             for arrived in self.cloud.complete([requests[key] for key in keys]):
                 self.sent += len(arrived)
+                for reply in arrived.values():
+                    self._check_model(reply.model)  # before storing: a stop mixes no replies
                 batch = {keys[position]: reply for position, reply in arrived.items()}
                 self.ledger.store(batch)
                 replies |= batch
                 self.on_calls(self.paid_calls + len(replies))
         return replies
+
+    def _check_model(self, model: str | None) -> None:
+        if model is None or model == self._checked:
+            return
+        cloud, tuned_on = self._cloud_key, self._tuned_on
+        known = self.ledger.served_models(cloud)
+        self.ledger.note_model(cloud, model)
+        was = known[-1] if known and model not in known else None
+        if tuned_on and tuned_on != model and self.ledger.note_change(cloud, tuned_on, model):
+            was = tuned_on
+        if was:
+            raise ModelChanged(
+                f"The server now names its model {model!r}, but stored replies or the tuned folder "
+                f"come from {was!r}. To go on with both as one model, run the same command again. "
+                "To start afresh with the new one, tune into a new folder with a new `ledger` "
+                "(--ledger)."
+            )
+        self._checked = model
 
     def _count(self, key: str, reply: Reply) -> None:
         self.asked.add(key)
