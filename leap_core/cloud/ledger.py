@@ -7,8 +7,6 @@ the names of served models have tables of their own, which the first release lea
 import json
 import logging
 import os
-import re
-import shutil
 import sqlite3
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -27,6 +25,7 @@ from leap_core.tasks.replies import without_reasoning
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"LEAP")
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _FIELD_TYPES: dict[str, Any] = {
     "text": str,
     "logprobs": list | None,
@@ -36,9 +35,6 @@ _FIELD_TYPES: dict[str, Any] = {
     "unknown_tokens": int,
     "shortened": bool,
 }
-# SQLite writes a row's columns end to end, so rows can be found whatever befell the pages' order.
-_RAW_REPLY = re.compile(rb'([0-9a-f]{32})(\{"text": "(?:[ !#-\[\]-~]|\\.)*+", [ -z]*\})')
-_RAW_CHECK = re.compile(rb"([0-9a-f]{32})(sha:[0-9a-f]{16})")
 _OUTAGE_REPLIES = 5  # so many in a row without text came from a broken server
 _WAY_ON = "Move it away, or name another with `ledger` (--ledger)."
 _KEEP_IT = (
@@ -148,42 +144,27 @@ class Ledger:
             _log.warning(message, self.path, len(damaged))
         return {key: reply for key, reply in found.items() if reply}
 
-    def _run(self, action: Callable[[sqlite3.Connection], _T], may_rebuild: bool = True) -> _T:
+    def _run(self, action: Callable[[sqlite3.Connection], _T]) -> _T:
         try:
-            return _transaction(self.path, action)
+            with closing(sqlite3.connect(self.path, timeout=120)) as database, database:
+                database.text_factory = lambda raw: raw.decode(errors="replace")
+                return action(database)
         except (sqlite3.Error, UnicodeDecodeError) as error:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
-            damage = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
-            if not (may_rebuild and code in damage and self._rebuild()):
-                cause = " ".join(str(error).split())
-                advice = _WAY_ON if code in damage else _KEEP_IT
-                message = f"The ledger {self.path} cannot be used: {cause}. {advice}"
-                raise LeapError(message) from error
-        return self._run(action, may_rebuild=False)
+            advice = self._keep_aside() if code in _DAMAGE else _KEEP_IT
+            cause = " ".join(str(error).split())
+            raise LeapError(f"The ledger {self.path} cannot be used: {cause}. {advice}") from error
 
-    def _rebuild(self) -> bool:
-        """A file in which no reply is found may be no ledger at all, and is left alone."""
-        with FileLock(f"{self.path}.rebuild.lock"):
-            raw = self.path.read_bytes()
-            checks = {key.decode(): sha.decode() for key, sha in _RAW_CHECK.findall(raw)}
-            found = [(key.decode(), stored.decode()) for key, stored in _RAW_REPLY.findall(raw)]
-            rows = {key: stored for key, stored in found if _parsed(key, stored, checks.get(key))}
-            if not rows:
-                return False
-            kept = Path(f"{self.path}.damaged-{uuid.uuid4().hex[:8]}")
-            partial = kept.with_name(f"{kept.name}.partial")
-            Ledger(partial)._run(lambda database: _write(database, rows), may_rebuild=False)
-            shutil.copy(self.path, kept)
-            partial.replace(self.path)
-        message = "The ledger %s was damaged. Going on with its %d whole replies; it is kept as %s."
-        _log.warning(message, self.path, len(rows), kept.name)
-        return True
-
-
-def _transaction(path: Path, action: Callable[[sqlite3.Connection], _T]) -> _T:
-    with closing(sqlite3.connect(path, timeout=120)) as database, database:
-        database.text_factory = lambda raw: raw.decode(errors="replace")
-        return action(database)
+    def _keep_aside(self) -> str:
+        """Returns the advice. A file without our mark may be the user's own, and is left alone."""
+        with self.path.open("rb") as file:
+            if int.from_bytes(file.read(72)[68:]) != _APPLICATION_ID:  # its place in the header
+                return _WAY_ON
+        kept = self.path.rename(f"{self.path}.damaged-{uuid.uuid4().hex[:8]}")
+        return (
+            f"It is damaged, and is kept as {kept.name}. Put a backup in its place, or run the "
+            "same command again to start a new ledger and pay for the replies again."
+        )
 
 
 def _write(database: sqlite3.Connection, rows: dict[str, str]) -> None:

@@ -3,7 +3,7 @@ import random
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from fake_endpoint import PATIENCE, FakeEndpoint
@@ -203,21 +203,16 @@ def test_only_a_damaged_reply_is_bought_again(ledger, caplog, damage):
 
 
 @pytest.mark.parametrize(
-    ("damage", "most_lost"),
-    [
-        (lambda raw: bytes(100) + raw[100:], 0),
-        (lambda raw: raw[:4096] + bytes(8192) + raw[3 * 4096 :], 0),
-        (lambda raw: raw[:-9000], 50),
-    ],
+    "damage", [lambda raw: raw[:4096] + bytes(8192) + raw[3 * 4096 :], lambda raw: raw[:-9000]]
 )
-def test_a_damaged_file_is_kept_and_its_whole_replies_still_answer(
-    ledger, caplog, damage, most_lost
-):
+def test_a_damaged_file_is_kept_aside_before_anything_is_bought_again(ledger, damage):
     ask = filled(ledger)
     ledger.path.write_bytes(damaged := damage(ledger.path.read_bytes()))
-    assert ask() <= most_lost and ask() == 0
-    (line,), (kept,) = caplog.messages, ledger.path.parent.glob("*.damaged-*")
-    assert str(ledger.path) in line and kept.name in line and kept.read_bytes() == damaged
+    with pytest.raises(LeapError, match="same command again") as caught:
+        ask()
+    (kept,) = ledger.path.parent.glob("*.damaged-*")
+    assert kept.name in str(caught.value) and kept.read_bytes() == damaged
+    assert (ask(), ask()) == (200, 0)
 
 
 def test_damage_anywhere_gives_right_replies(ledger):
@@ -225,4 +220,7 @@ def test_damage_anywhere_gives_right_replies(ledger):
     for _ in range(25):
         start = chance.randrange(100, len(whole) - 50)
         ledger.path.write_bytes(whole[:start] + chance.randbytes(50) + whole[start + 50 :])
-        assert ask() < 40
+        with suppress(LeapError):
+            ask()
+        ask()
+        assert ask() == 0
