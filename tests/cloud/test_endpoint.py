@@ -14,8 +14,8 @@ import fake_endpoint as fake
 import pytest
 from fake_endpoint import PATIENCE, FakeEndpoint
 
-from leap_core.cloud.endpoint import CONCURRENCY, Endpoint
-from leap_core.cloud.endpoint_http import (
+from leap_core.cloud.endpoint import Endpoint
+from leap_core.cloud.endpoint.connection import (
     PATIENCE_SECONDS,
     REPLIES_PER_EXTRA_RETRY,
     RETRIES_BEFORE_FIRST_CONTACT,
@@ -31,7 +31,7 @@ def clock(monkeypatch):
     waits = []
     monkeypatch.setattr(time, "sleep", waits.append)
     passing = SimpleNamespace(sleep=waits.append, monotonic=lambda: sum(waits))
-    monkeypatch.setattr("leap_core.cloud.endpoint_http.time", passing)
+    monkeypatch.setattr("leap_core.cloud.endpoint.connection.time", passing)
     return passing.monotonic
 
 
@@ -60,7 +60,7 @@ def test_replies_come_by_position_with_all_places_in_use():
     with FakeEndpoint(answer) as server:
         endpoint = Endpoint(server.model, server.url, CloudOptions(3))
         assert texts(endpoint, numbered(13)) == {i: f"Q{i}" for i in range(13)}
-    assert (server.most_at_once, endpoint.attempts, endpoint.retries) == (3, 13, 0)
+    assert (server.most_at_once, len(server.requests)) == (3, 13)
 
 
 def test_nothing_is_sent_before_a_reply_is_wanted():
@@ -145,11 +145,11 @@ def test_closing_early_starts_no_call_and_no_retry():
 def test_ctrl_c_ends_the_process_while_calls_hang():
     program = """
 import signal, sys
-from leap_core.cloud.endpoint import CONCURRENCY, Endpoint
+from leap_core.cloud.endpoint import Endpoint
 from leap_core.cloud.interface import Request
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
-    list(Endpoint("fake-model", sys.argv[1], timeout=9999).complete([Request("q", 1)] * 50))
+    list(Endpoint("fake-model", sys.argv[1]).complete([Request("q", 1)] * 50))
 except KeyboardInterrupt:
     sys.exit(130)
 """
@@ -182,29 +182,35 @@ except KeyboardInterrupt:
         fake.cut_connection(midway=False),
     ],
 )
-def test_a_passing_fault_is_retried_and_counted(fault, clock):
+def test_a_passing_fault_is_retried(fault, clock):
     with FakeEndpoint(faults=[fault]) as server:
         endpoint = Endpoint(server.model, server.url)
         assert list(endpoint.complete([Request("hi", 4)])) == [
             {0: Reply("HI", prompt_tokens=1, reply_tokens=1)}
         ]
-    assert (len(server.requests), endpoint.attempts, endpoint.retries) == (2, 2, 1)
+    assert len(server.requests) == 2
 
 
-def test_retry_after_is_honoured(monkeypatch):
-    waits = []
-    monkeypatch.setattr("time.sleep", waits.append)
-    with FakeEndpoint(faults=[fake.rate_limit(retry_after=37)]) as server:
+@pytest.mark.parametrize(
+    ("headers", "wait"),
+    [
+        ({"Retry-After": "37"}, 37),
+        ({"Retry-After": "37", "retry-after-ms": "1500"}, 1.5),
+        ({"Retry-After": "Sun, 06 Nov 1994 08:49:37 GMT"}, 0.25),
+        *(({"Retry-After": odd}, 0.25) for odd in ("0", "-1", "nan", "soon")),
+    ],
+)
+def test_retry_after_is_honoured(clock, headers, wait):
+    with FakeEndpoint(faults=[fake.error(429, "Slow down.", headers=headers)]) as server:
         assert texts(Endpoint(server.model, server.url), numbered(1)) == {0: "Q0"}
-    assert waits == [pytest.approx(37, abs=10)]
+    assert clock() == wait
 
 
-def test_a_time_out_is_retried_and_then_named():
-    with FakeEndpoint(lambda prompt: fake.time_out()) as server:
-        endpoint = Endpoint(server.model, server.url, timeout=0.3, retry_allowance=1)
-        with pytest.raises(CloudError, match="timed out"):
-            texts(endpoint, numbered(5))
-    assert (endpoint.attempts, endpoint.retries) == (2, 1)
+def test_a_time_out_is_retried_and_then_named(clock, monkeypatch):
+    monkeypatch.setattr("leap_core.cloud.endpoint.connection.TIMEOUT_SECONDS", 0.3)
+    server = FakeEndpoint(lambda prompt: fake.time_out())
+    with server, pytest.raises(CloudError, match=r"timed out.*Tried 3 times"):
+        texts(Endpoint(server.model, server.url), numbered(5))
 
 
 @pytest.mark.parametrize(
@@ -212,6 +218,8 @@ def test_a_time_out_is_retried_and_then_named():
     [
         (fake.hiccup(500), "has an outage.*HTTP 500.*Tried 7 times", 1 + RETRIES_PER_CALL),
         (fake.outage(), "has an outage.*maintenance", 1),
+        (fake.rate_limit("Fri, 31 Dec 2999 23:59:59 GMT"), "limiting the rate", 1),
+        (fake.cut_connection(), "was cut", 1 + RETRIES_BEFORE_FIRST_CONTACT),
         (fake.rate_limit(100), "limiting the rate", 2 + PATIENCE_SECONDS // 100),
         (fake.no_quota(), "quota or credit is used up", 1),
         (fake.error(402, "Insufficient Balance"), "quota or credit is used up", 1),
@@ -241,17 +249,17 @@ def test_a_rate_limit_slows_a_run_and_no_call_is_paid_twice(clock):
         return len(server.answered) >= 5 * (clock() + 1) and fake.rate_limit(None)
 
     with FakeEndpoint(rule=five_a_second) as server:
-        endpoint = Endpoint(server.model, server.url, retry_allowance=0)
+        endpoint = Endpoint(server.model, server.url)
         assert len(texts(endpoint, numbered(100))) == 100 == len(server.answered)
-    assert endpoint.retries > 0
+    assert len(server.requests) > 100
 
 
 def test_refusals_at_random_use_none_of_the_allowance(clock):
     chance = random.Random(0)
-    with FakeEndpoint(rule=lambda body: chance.random() < 0.15 and fake.rate_limit()) as server:
-        endpoint = Endpoint(server.model, server.url, retry_allowance=0)
+    with FakeEndpoint(rule=lambda body: chance.random() < 0.3 and fake.rate_limit()) as server:
+        endpoint = Endpoint(server.model, server.url, CloudOptions(1))
         assert len(texts(endpoint, numbered(100))) == 100 == len(server.answered)
-    assert endpoint.retries > RETRIES_PER_CALL
+    assert len(server.requests) - 100 > RETRIES_PER_CALL + 100 // REPLIES_PER_EXTRA_RETRY
 
 
 @pytest.mark.parametrize(
@@ -284,14 +292,6 @@ def test_refusals_that_have_passed_leave_every_place_in_use():
         assert len(texts(endpoint, numbered(8))) == 8 == server.most_at_once
 
 
-def test_a_cut_connection_is_named():
-    with FakeEndpoint(faults=[fake.cut_connection()]) as server:
-        endpoint = Endpoint(server.model, server.url, retry_allowance=0)
-        with pytest.raises(CloudError, match="was cut"):
-            texts(endpoint, numbered(1))
-    assert len(server.requests) == 1
-
-
 def test_an_unknown_model_and_a_wrong_path_are_told_apart():
     with FakeEndpoint() as server:
         with pytest.raises(CloudError, match="does not know the model 'other'"):
@@ -306,29 +306,24 @@ def test_an_address_with_no_server_is_given_up_early(monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         endpoint = Endpoint("m", f"http://127.0.0.1:{deaf.getsockname()[1]}/v1")
-        with pytest.raises(CloudError, match="Cannot connect"):
+        tries = 1 + RETRIES_BEFORE_FIRST_CONTACT
+        with pytest.raises(CloudError, match=f"Cannot connect.*Tried {tries} times"):
             texts(endpoint, numbered(9))
-    assert endpoint.attempts == 1 + RETRIES_BEFORE_FIRST_CONTACT
 
 
-def test_the_allowance_covers_all_calls_of_an_endpoint():
-    with FakeEndpoint(faults=[fake.hiccup(504), None] * 9) as server:
-        endpoint = Endpoint(server.model, server.url, CloudOptions(1), retry_allowance=3)
-        assert len(texts(endpoint, numbered(2))) == 2
-        with pytest.raises(CloudError, match=r"outage.*allowance of 3 retries is spent"):
-            texts(endpoint, numbered(2))
-    assert (endpoint.retries, endpoint.attempts, len(server.requests)) == (3, 7, 7)
-
-
-def test_the_default_allowance_grows_with_the_replies():
+@pytest.mark.parametrize("earned", [0, 2])
+def test_the_allowance_covers_all_calls_and_grows_with_the_replies(clock, earned):
+    allowance = RETRIES_PER_CALL + earned
     with FakeEndpoint() as server:
-        endpoint = Endpoint(server.model, server.url)
-        assert endpoint.retry_allowance == RETRIES_PER_CALL * CONCURRENCY
-        texts(endpoint, numbered(2 * REPLIES_PER_EXTRA_RETRY))
-    assert endpoint.retry_allowance == RETRIES_PER_CALL * CONCURRENCY + 2
+        endpoint = Endpoint(server.model, server.url, CloudOptions(1))
+        texts(endpoint, numbered(earned * REPLIES_PER_EXTRA_RETRY))
+        server.faults.extend([fake.hiccup(504), None] * 20)
+        assert len(texts(endpoint, numbered(allowance))) == allowance
+        with pytest.raises(CloudError, match=f"outage.*allowance of {allowance} retries is spent"):
+            texts(endpoint, numbered(2))
+    assert len(server.requests) - len(server.answered) == allowance + 1
 
 
-@pytest.mark.parametrize("setting", [{"model": " "}, {"timeout": 0}, {"retry_allowance": -1}])
-def test_a_wrong_setting_is_named(setting):
-    with pytest.raises(InputError, match=next(iter(setting))):
-        Endpoint(**{"model": "m", "base_url": "http://127.0.0.1/v1", **setting})
+def test_a_blank_model_is_refused():
+    with pytest.raises(InputError, match="model"):
+        Endpoint(" ", "http://127.0.0.1/v1")

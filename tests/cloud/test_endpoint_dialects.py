@@ -51,7 +51,7 @@ def test_a_reasoning_model_is_learnt_once_and_the_identity_stays(caplog):
     last = server.requests[-1].body
     assert last["max_completion_tokens"] == 9
     assert not {"max_tokens", "temperature", "logprobs", "top_logprobs"} & set(last)
-    assert (endpoint.attempts, endpoint.retries, endpoint.identity) == (9, 0, before)
+    assert (len(server.requests), endpoint.identity) == (9, before)
     assert caplog.text.count("replies may vary") == 1
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from leap_core.cloud.endpoint import Endpoint
-from leap_core.cloud.endpoint_access import KEY_VARIABLES
+from leap_core.cloud.endpoint.connection import KEY_VARIABLES
 from leap_core.cloud.interface import CloudError, Request
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -51,16 +51,17 @@ def url(tmp_path, monkeypatch):
 
 
 @pytest.mark.real_model
-def test_transformers_serve(url):
+def test_transformers_serve(url, monkeypatch):
+    monkeypatch.setattr("leap_core.cloud.endpoint.connection.TIMEOUT_SECONDS", PATIENCE)
     question = "What is the capital of France?"
     requests = [Request(question, 12), Request(question, 12, ("Paris", "Rome"))]
     requests.append(Request("Tell a long story.", 3))
-    with Endpoint(MODEL, url, timeout=PATIENCE) as endpoint:
-        replies = {i: reply for batch in endpoint.complete(requests) for i, reply in batch.items()}
+    batches = Endpoint(MODEL, url).complete(requests)
+    replies = {i: reply for batch in batches for i, reply in batch.items()}
     assert "Paris" in replies[0].text
     assert replies[0].prompt_tokens > 0
     assert (replies[1].text, replies[1].logprobs) == (replies[0].text, None)
     assert (replies[2].outcome, replies[2].reply_tokens) == ("truncated", 3)
-    assert (endpoint.attempts, endpoint.retries) == (3, 0)
+    assert len({reply.model for reply in replies.values()}) == 1
     with pytest.raises(CloudError, match="does not know the model 'other'"):
-        next(Endpoint("other", url, timeout=PATIENCE).complete(requests))
+        next(Endpoint("other", url).complete(requests))

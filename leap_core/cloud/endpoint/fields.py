@@ -4,7 +4,7 @@ import logging
 import re
 import threading
 
-from leap_core.cloud.endpoint_refusals import Refusal
+from leap_core.cloud.endpoint.responses import Response
 from leap_core.cloud.interface import CloudOptions, Reply, Request
 
 # All are sent, since defaults differ: Ollama's temperature is 1, DashScope's presence penalty 1.5.
@@ -65,7 +65,7 @@ class Fields:
             self._structured &= not is_blamed
         return is_blamed
 
-    def give_way(self, sent: dict[str, object], refusal: Refusal) -> bool:
+    def give_way(self, sent: dict[str, object], refusal: Response) -> bool:
         """Stop sending what `refusal` objects to. True if the next body differs from `sent`."""
         named = {field for field in sent if refusal.names(field)}
         if "top_p" in named:
