@@ -12,9 +12,10 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
+from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -26,15 +27,6 @@ from leap_core.tasks.replies import without_reasoning
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"LEAP")
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
-_FIELD_TYPES: dict[str, Any] = {
-    "text": str,
-    "logprobs": list | None,
-    "outcome": str,
-    "prompt_tokens": int,
-    "reply_tokens": int,
-    "unknown_tokens": int,
-    "shortened": bool,
-}
 _OUTAGE_REPLIES = 5  # so many in a row without text came from a broken server
 _WAY_ON = "Move it away, or name another with `ledger` (--ledger)."
 _KEEP_IT = (
@@ -66,30 +58,18 @@ class Ledger:
 
     def store(self, replies: dict[str, Reply]) -> None:
         """The first reply to a request stands, so that every run sees the same one."""
-        rows = {
-            key: json.dumps({name: getattr(reply, name) for name in _FIELD_TYPES})
-            for key, reply in replies.items()
-        }
-        self._run(lambda database: _write(database, rows))
+        self._run(lambda database: _write(database, replies))
 
-    def served_models(self, cloud: str) -> list[str]:
-        """The names that the cloud's server has given its model, the latest last."""
-        query = "SELECT model FROM served WHERE cloud = ? AND was = model ORDER BY rowid"
+    def served(self, cloud: str) -> list[tuple[str, str]]:
+        """Each model that the cloud's server has named, after the one it stood for; latest last."""
+        query = "SELECT was, model FROM served WHERE cloud = ? ORDER BY rowid"
+        return self._run(
+            lambda database: [*database.execute(query, [cloud])] if _has(database, "served") else []
+        )
 
-        def read(database: sqlite3.Connection) -> list[str]:
-            rows = database.execute(query, (cloud,)) if _has_table(database, "served") else []
-            return [model for (model,) in rows]
-
-        return self._run(read)
-
-    def note_model(self, cloud: str, model: str) -> None:
-        row = (cloud, model, model)
+    def note_served(self, cloud: str, was: str, model: str) -> None:
+        row = (cloud, was, model)
         self._run(lambda database: database.execute("REPLACE INTO served VALUES (?, ?, ?)", row))
-
-    def note_change(self, cloud: str, was: str, model: str) -> bool:
-        """Whether it is news that `model` answers in place of `was`."""
-        insert, row = "INSERT OR IGNORE INTO served VALUES (?, ?, ?)", (cloud, was, model)
-        return self._run(lambda database: database.execute(insert, row).rowcount > 0)
 
     @contextmanager
     def turn(self, cloud: str) -> Iterator[None]:
@@ -116,7 +96,7 @@ class Ledger:
         if (version := database.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
             cause = f"has ledger format {version}: it needs a newer LEAP, or is damaged"
             raise InputError(f"{self.path} {cause}. {_WAY_ON}")
-        if not _has_table(database, "served") and os.access(self.path, os.W_OK):
+        if not _has(database, "served") and os.access(self.path, os.W_OK):
             self._upgrade(database)
 
     def _upgrade(self, database: sqlite3.Connection) -> None:
@@ -135,7 +115,7 @@ class Ledger:
 
     def _read(self, database: sqlite3.Connection, keys: list[str]) -> dict[str, Reply]:
         query = "SELECT reply, NULL FROM replies WHERE key = ?"
-        if _has_table(database, "checks"):
+        if _has(database, "checks"):
             query = "SELECT reply, sha FROM replies LEFT JOIN checks USING (key) WHERE key = ?"
         found = {key: _parsed(key, *row) for key in keys for row in database.execute(query, (key,))}
         if damaged := [key for key, reply in found.items() if reply is None]:
@@ -167,15 +147,18 @@ class Ledger:
         )
 
 
-def _write(database: sqlite3.Connection, rows: dict[str, str]) -> None:
+def _write(database: sqlite3.Connection, replies: dict[str, Reply]) -> None:
     database.execute("CREATE TABLE IF NOT EXISTS checks (key TEXT PRIMARY KEY, sha TEXT NOT NULL)")
-    for key, stored in rows.items():
+    for key, reply in replies.items():
+        # The first release knows no `model`.
+        stored = json.dumps({name: each for name, each in asdict(reply).items() if name != "model"})
         if database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (key, stored)).rowcount:
             database.execute("REPLACE INTO checks VALUES (?, ?)", (key, _check(key, stored)))
 
 
-def _has_table(database: sqlite3.Connection, name: str) -> bool:
-    return bool(database.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchone())
+def _has(database: sqlite3.Connection, table: str) -> bool:
+    """An earlier release's ledger may lack a table, and be read-only."""
+    return bool(database.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [table]).fetchone())
 
 
 def _set_aside(database: sqlite3.Connection, keys: list[str]) -> None:
@@ -197,12 +180,12 @@ def _check(key: str, stored: str) -> str:
 
 def _parsed(key: str, stored: str, check: str | None) -> Reply | None:
     """None if the row is damaged."""
+    if not (isinstance(stored, str) and stored.isascii()):
+        return None
+    if check not in (None, _check(key, stored)):
+        return None
     try:
         found = json.loads(stored)
-        fields = {name: found[name] for name in _FIELD_TYPES}
-        is_whole = stored.isascii() and check in (None, _check(key, stored))
+        return Reply(**found | {"logprobs": tuple(found["logprobs"] or ()) or None})
     except (ValueError, TypeError, KeyError):
         return None
-    if not is_whole or not all(isinstance(fields[n], kind) for n, kind in _FIELD_TYPES.items()):
-        return None
-    return Reply(**{**fields, "logprobs": tuple(fields["logprobs"] or ()) or None})

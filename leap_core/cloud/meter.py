@@ -54,7 +54,8 @@ class Meter:
     @property
     def served_model(self) -> str | None:
         """What the server last named its model, in this run or in the ledger."""
-        return self._checked or next(reversed(self.ledger.served_models(self._cloud_key)), None)
+        served = self.ledger.served(self._cloud_key)
+        return self._checked or (served[-1][1] if served else None)
 
     @property
     def _cloud_key(self) -> str:
@@ -114,12 +115,12 @@ class Meter:
     def _check_model(self, model: str | None) -> None:
         if model is None or model == self._checked:
             return
-        cloud, tuned_on = self._cloud_key, self._tuned_on
-        known = self.ledger.served_models(cloud)
-        self.ledger.note_model(cloud, model)
-        was = known[-1] if known and model not in known else None
-        if tuned_on and tuned_on != model and self.ledger.note_change(cloud, tuned_on, model):
-            was = tuned_on
+        served = self.ledger.served(self._cloud_key)
+        names = [name for _, name in served]
+        was = names[-1] if names and model not in names else None
+        if self._tuned_on not in (None, model) and (self._tuned_on, model) not in served:
+            was = self._tuned_on
+        self.ledger.note_served(self._cloud_key, self._tuned_on or model, model)
         if was:
             raise ModelChanged(
                 f"The server now names its model {model!r}, but stored replies or the tuned folder "
