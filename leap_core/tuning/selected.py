@@ -98,6 +98,7 @@ def describe(plan: Plan, trained: Trained) -> dict[str, Any]:
         "settings": plan.settings,
         "budget": plan.budget,
         "models": trained.models,
+        "served_model": trained.sandwich.meter.served_model,
         "cloud_precision": precision_of(trained.sandwich.meter.cloud),
         "revisions": {
             role: model_revision(name, not migrate.mean_of(plan.version))

@@ -55,7 +55,7 @@ class Source:
         # Earlier releases did not store it, and none of them is known to have run on a GPU.
         precision = self.manifest.get("cloud_precision") or asked_precision() or "int8"
         cloud = connect(name, self.base_url, self.device, options, precision)
-        return Meter(cloud, Ledger(self.ledger))
+        return Meter(cloud, Ledger(self.ledger), tuned_on=self.manifest.get("served_model"))
 
     def model(self, role: str) -> Path:
         """The very model that it was tuned on."""

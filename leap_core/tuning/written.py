@@ -88,6 +88,7 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
     }
     assert sandwich.writer and sandwich.adapter and sandwich.meter
     manifest = header | {
+        "served_model": sandwich.meter.served_model,
         "cloud_precision": precision_of(sandwich.meter.cloud),
         "inputs": plan.inputs,
         "label": plan.label,

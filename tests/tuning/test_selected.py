@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from fake_endpoint import FakeEndpoint, outage
+from fake_endpoint import FakeEndpoint, hiccup, outage
 from safetensors.torch import load_file
 from shipping import COLOURS, asked, knowing, leap, on, things
 
@@ -268,3 +268,13 @@ def test_an_edge_learns_from_more_rows_than_it_rehearses(tune, monkeypatch, tmp_
     assert score(tune(things(100, plain=1), test=things(20, plain=1, seed=3), budget=90)) > 0.9
     learnt = load_file(tmp_path / "out" / "edge" / "weights.safetensors")["ngram_dual"]
     assert len(learnt) == 100 + len(COLOURS) and learnt.any(dim=1).all()
+
+
+def test_a_folder_knows_the_model_that_it_was_tuned_on(tune, server, tmp_path):
+    server.served, server.faults = "may", [hiccup()]
+    assert tune(things(40), budget=60).report["retries"] == 1
+    server.served = "june"
+    tuned = leap_core.load(tmp_path / "out", base_url=server.url, ledger=tmp_path / "fresh")
+    with pytest.raises(LeapError, match="now names its model 'june'"):
+        tuned.predict(TEXTS, cloud_share=1)
+    assert len(tuned.predict(TEXTS, cloud_share=1)) == len(TEXTS)

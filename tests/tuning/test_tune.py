@@ -199,12 +199,12 @@ def test_multiple_choice_and_free_text(kind, causal, server, tiny, tmp_path, mon
         r | {"right": r["ab"[i % 2]] if kind == "choice" else f"z{i}"} for i, r in enumerate(rows)
     ]
     truth = {row["q"]: row["right"] for row in rows}
-    server.answer = lambda prompt: "Answer: " + truth[prompt.rpartition("q: ")[2].split()[0]]
+    server.answer = lambda prompt: "Answer: " + truth[prompt.rpartition("q: ")[2].split('"')[1]]
     tuned = leap_core.tune(
         rows, ["q", "a", "b"], "right", tmp_path / "out",
         cloud=server.model, base_url=server.url, edge=tiny(causal=causal),
     )  # fmt: skip
-    assert tuned.predict(rows[:4]) == [row["right"] for row in rows[:4]]
+    assert tuned.predict(rows[:4], cloud_share=1) == [row["right"] for row in rows[:4]]
     assert "Tuning adds nothing" in tuned.summary()
     assert not (tmp_path / "out" / "checkpoint.safetensors").exists()
 

@@ -59,6 +59,10 @@ class Endpoint:
         self._has_cut = False
         self._spoken = self._speechless = 0  # replies; the latter hold no answer
 
+    @property
+    def retries(self) -> int:
+        return self._connection.retries
+
     def fits(self, prompt: str) -> bool:
         return len(prompt) <= LONGEST_PROMPT
 

@@ -112,6 +112,7 @@ class Connection:
         )
         self._lock = threading.Lock()
         self._replies = self._lost = 0  # the latter failed, and may be billed
+        self.retries = 0  # attempts that repeated a failed one
         self._last_reply = time.monotonic()
         self._has_responded = self._has_warned = False
 
@@ -120,6 +121,8 @@ class Connection:
         began, lost, attempts = time.monotonic(), 0, count(1)
         while not stop.is_set():
             attempt = next(attempts)
+            with self._lock:
+                self.retries += attempt > 1
             try:
                 raw = self._http.post(self._target, content=json.dumps(body))
             except Exception as error:
