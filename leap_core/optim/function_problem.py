@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
 from leap_core.errors import InputError
-from leap_core.optim.cuts import Cut
+from leap_core.optim.cuts import Cut, norm
 from leap_core.optim.estimators import slopes
 from leap_core.optim.probing import resolving_length, unit_vector
 from leap_core.optim.problem import NonFiniteError, require_finite
@@ -68,16 +68,32 @@ class FlatLoss:
     def adapt(self, x: Tensor, y: Tensor, generator: torch.Generator) -> float:
         """The resolving length in y. If autograd misses part of the loss, values take its place."""
         length = resolving_length(lambda y: self(x, y), y, generator)
-        step, precision = length * unit_vector(y, generator), torch.finfo(y.dtype).eps
-        here, there = float(self(x, y)), float(self(x, y + 2 * step))
-        allowed = 10 * precision ** (1 / 4) * abs(there - here) + 16 * precision * abs(here)
+        direction, precision = unit_vector(y, generator), torch.finfo(y.dtype).eps
         self.y_radius = 0.0
+        if not (shift := self._missed(x, y, length * direction)):
+            return length
+        # Near its zero a term such as log cosh rounds to 0, and it is the values that are wrong.
+        # That shifts y by no more than rounding does, and ends at a longer step.
+        longer = precision ** (1 / 4) * (norm(y) or 1)
+        slight = length < longer and shift < 100 * (length + math.sqrt(precision) * norm(y))
+        if slight and not self._missed(x, y, longer * direction):
+            return longer
+        self.y_radius = length
+        return length
+
+    def _missed(self, x: Tensor, y: Tensor, step: Tensor) -> float:
+        """How far the slope that autograd misses would shift a minimum, or 0 if it misses none."""
+        here, middle, there = (float(self(x, y + steps * step)) for steps in range(3))
+        precision = torch.finfo(y.dtype).eps
+        allowed = 10 * precision ** (1 / 4) * abs(there - here) + 16 * precision * abs(here)
         try:
             missed = abs(there - here - 2 * float(self.y_gradient(x, y + step) @ step))
         except RuntimeError:  # as from y.numpy()
-            missed = math.inf
-        self.y_radius = length if missed > allowed else 0.0
-        return length
+            return math.inf
+        if not missed > allowed:
+            return 0.0
+        bend = abs(here - 2 * middle + there)
+        return norm(step) * missed / (2 * bend) if bend else math.inf
 
 
 @dataclass
@@ -91,9 +107,10 @@ class FunctionProblem:
     weakest: float  # the least curvature of g in y
     anchor: Tensor
     bent: bool = False  # φ is not linear in the tilt, so a cut tilts both ways
+    at_anchor: Tensor | None = field(default=None, init=False)  # each G(x̄), fixed for a round
 
     def begin_round(self, x: Tensor, generator: torch.Generator) -> None:
-        self.anchor = x
+        self.anchor, self.at_anchor = x, None
 
     def lower_solve(self, y0: Tensor, tilt: Tensor | None) -> Tensor:
         if tilt is not None and self.bent:
@@ -137,8 +154,11 @@ class FunctionProblem:
         return torch.stack([self.upper.values(points, y), *self._terms(points, cuts)])
 
     def cut_drift(self, batch: None, x: Tensor, cuts: Sequence[Cut]) -> Tensor:
-        terms = torch.stack(self._terms(torch.stack([x, self.anchor]), cuts))
-        return terms[:, 0] - terms[:, 1]
+        if self.at_anchor is None:
+            self.at_anchor = torch.cat(self._terms(self.anchor[None], cuts))
+        if torch.equal(x, self.anchor):
+            return torch.zeros_like(self.at_anchor)
+        return torch.cat(self._terms(x[None], cuts)) - self.at_anchor
 
     def upper_gradient(self, batch: None, x: Tensor, y: Tensor) -> Tensor:
         return self.upper.y_gradient(x, y)

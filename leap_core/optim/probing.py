@@ -45,18 +45,24 @@ def resolving_length(loss: Function, point: Tensor, generator: torch.Generator) 
 
 
 def spectrum(
-    gradient: Function, point: Tensor, length: float, generator: torch.Generator
+    gradient: Function,
+    point: Tensor,
+    length: float,
+    generator: torch.Generator,
+    here: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The Hessian's rising eigenvalues, and its eigenvectors in rows, from gradients alone.
 
     Beyond `_MOST_AXES` dimensions these are Lanczos' estimates, on a space that holds the gradient.
+    `here` is the gradient at `point`, if it is known.
     """
-    here = gradient(point).double()
+    here = (gradient(point) if here is None else here).double()
     basis, bends, following = here.new_zeros(0, len(here)), [], here
     for _ in range(min(len(point), _MOST_AXES)):
         # The random part carries on where the gradient is zero, or its products span no more.
         axis = following / (norm(following) or 1) + 1e-3 * unit_vector(here, generator)
-        axis = axis - basis @ axis @ basis
+        for _ in range(2):  # once leaves rounding that grows, until a false eigenvalue of 0 shows
+            axis = axis - basis @ axis @ basis
         basis = torch.cat([basis, axis[None] / norm(axis)])
         following = (gradient(point + length * basis[-1].to(point)) - here) / length
         bends.append(following)

@@ -40,7 +40,7 @@ class Survey:
         self.reach, self.steepness = max(self.reach, norm(moved)), 0.0
         self.problem = replace(self.problem, radius=radius)
         slopes = [self._slope(x), self._slope(x, 2)]  # they differ by the survey's own error
-        self.bends, self.axes = spectrum(self._slope, x, 3 * radius, generator)
+        self.bends, self.axes = spectrum(self._slope, x, 3 * radius, generator, slopes[0])
         self.curvature = float(self.bends.abs().max())
         self.margin = self.flat * self.curvature * radius**2 + 8 * self.precision * abs(self.value)
         self.distance, self.gain = math.inf, 0.0

@@ -17,7 +17,7 @@ from leap_paper.chapters.zocp.families import FAMILIES, Family, family
 from leap_paper.harness.parameters import SCALES, choices, integers
 from leap_paper.records.job import Job
 
-METHOD_VERSION = 2
+METHOD_VERSION = 3
 SOLVERS = ("ZoCP", "three cuts", "alternating", "hypergradient", "BFGS", "Nelder-Mead")
 TARGET = 1e-3
 ROUNDS = 600
