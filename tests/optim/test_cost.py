@@ -5,9 +5,9 @@ import torch
 from torch.autograd.functional import hessian, jacobian
 
 from leap_core import zocp
-from leap_core.optim.function_problem import FlatLoss
-from leap_core.optim.probing import spectrum
-from leap_core.optim.run import Run
+from leap_core.optim.functions import FlatLoss, Run
+from leap_core.optim.survey import spectrum
+from leap_paper.chapters.zocp.families import KnownLoss
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -42,18 +42,15 @@ def normal(generator, *shapes):
     return (torch.randn(shape, generator=generator, dtype=torch.float64) for shape in shapes)
 
 
-class Written(FlatLoss):
+class Written(KnownLoss):
     """A written gradient stands in for autograd, which counts the same and is far slower."""
 
     def __init__(self, name, loss, gradient, n, m):
-        super().__init__(name, loss, torch.Size([n]), torch.Size([m]), batched=True)
-        self.gradient = gradient
+        super().__init__(name, loss, gradient, n)
+        self.y_shape = torch.Size([m])
 
     def y_gradient(self, x, y):
-        if self.y_radius:
-            return super().y_gradient(x, y)
-        self.evaluations += 1
-        return self.gradient(x, y)
+        return FlatLoss.y_gradient(self, x, y) if self.y_radius else super().y_gradient(x, y)
 
 
 def drawn(seed):

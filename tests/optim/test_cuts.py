@@ -3,7 +3,7 @@ import torch
 from torch.func import grad, jacrev
 
 from leap_core.optim.cuts import Cut, dot, revise
-from leap_core.optim.function_problem import FlatLoss, FunctionProblem
+from leap_core.optim.functions import FlatLoss, FunctionProblem
 
 E1, E2, E3 = torch.eye(3, dtype=torch.float64)
 

@@ -10,8 +10,7 @@ from torch import Tensor
 
 from leap_core.errors import check_choice
 from leap_core.optim.estimators import gaussian, two_point
-from leap_core.optim.function_problem import FlatLoss
-from leap_core.optim.run import Algorithm, Run
+from leap_core.optim.functions import Algorithm, FlatLoss, Run
 from leap_paper.chapters.zocp.convergence import METHOD_VERSION, ROUNDS
 from leap_paper.chapters.zocp.families import Family, family
 from leap_paper.chapters.zocp.printed import READINGS, Printed

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from leap_core.errors import check_choice
 from leap_core.optim.estimators import variance_factor
-from leap_core.optim.run import Run
+from leap_core.optim.functions import Run
 from leap_core.optim.survey import Survey
 from leap_paper.chapters.zocp.families import FAMILIES, Family, family
 from leap_paper.harness.parameters import SCALES, choices, integers

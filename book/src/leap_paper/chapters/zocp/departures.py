@@ -13,7 +13,7 @@ from torch import Tensor
 from leap_core.errors import check_choice
 from leap_core.optim.cuts import Cut, norm
 from leap_core.optim.estimators import gaussian, slopes, sphere, two_point, variance_factor
-from leap_core.optim.function_problem import FunctionProblem
+from leap_core.optim.functions import FunctionProblem
 from leap_core.optim.solver import Solver
 from leap_core.optim.survey import Survey
 from leap_paper.chapters.zocp.convergence import METHOD_VERSION
@@ -181,7 +181,7 @@ def solve(
 ) -> Outcome:
     """One survey sets the scales, free of charge. Then the loop runs alone, from no cut."""
     losses, zero = problem.losses(), torch.zeros_like(problem.a)
-    shipped = Survey(*losses, zero, zero, generator(seed)).solver(seed)
+    shipped = Survey(FunctionProblem(*losses, anchor=zero), zero, generator(seed)).solver(seed)
     kind, changes = VARIANTS[variant]
     settings: Any = replace(shipped.settings, **changes(shipped))
     settings = replace(

@@ -11,18 +11,26 @@ import torch
 from torch import Tensor
 
 from leap_core.errors import check_choice
-from leap_core.optim.function_problem import FlatLoss, Loss
+from leap_core.optim.functions import FlatLoss, Loss
+from leap_core.optim.problem import require_finite
 from leap_core.seeds import derive_seed
 
 FAMILIES = ("Q", "FLAT", "NL", "RAND")
 
 
 class KnownLoss(FlatLoss):
-    """A loss whose gradient in y is written out, which is five times as fast as autograd."""
+    """A loss that takes many x at once, and whose gradient in y is written out.
+
+    That is five times as fast as autograd.
+    """
 
     def __init__(self, name: str, loss: Loss, gradient: Loss, n: int) -> None:
-        super().__init__(name, loss, torch.Size([n]), torch.Size([n]), batched=True)
+        super().__init__(name, loss, torch.Size([n]), torch.Size([n]))
         self.gradient = gradient
+
+    def values(self, points: Tensor, y: Tensor) -> Tensor:
+        self.evaluations += points[..., 0].numel()
+        return require_finite(self.loss(points, y), f"The {self.name} loss")
 
     def y_gradient(self, x: Tensor, y: Tensor) -> Tensor:
         self.evaluations += 1

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from leap_core.errors import InputError, check_choice
 from leap_core.optim.estimators import gaussian, two_point
-from leap_core.optim.function_problem import FlatLoss
+from leap_core.optim.functions import FlatLoss
 
 READINGS = ("y", "phi", "variable")
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from leap_core.optim.function_problem import FlatLoss
+from leap_core.optim.functions import FlatLoss
 from leap_core.optim.problem import NonFiniteError
 from leap_core.seeds import derive_seed
 from leap_paper.chapters.zocp.convergence import TARGET
