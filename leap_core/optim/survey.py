@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -26,6 +27,7 @@ Function = Callable[[Tensor], Tensor]
 
 _MOST_AXES = 20
 _LOWER_PASSES = 20
+_OUTSIDE = (ArithmeticError, ValueError, torch.linalg.LinAlgError)  # a loss, beyond its domain
 
 
 class Survey:
@@ -168,20 +170,21 @@ def _adapt(loss: FlatLoss, x: Tensor, y: Tensor, generator: torch.Generator) -> 
     length = resolving_length(lambda y: loss(x, y), y, generator)
     direction, precision = unit_vector(y, generator), torch.finfo(y.dtype).eps
     loss.y_radius = 0.0
-    if not (shift := _missed(loss, x, y, length * direction)):
+    if not (shift := _missed(loss, x, y, length * direction)) > 0:
         return length
     # Near its zero a term such as log cosh rounds to 0, and it is the values that are wrong.
     # That shifts y by no more than rounding does, and ends at a longer step.
     longer = precision ** (1 / 4) * (norm(y) or 1)
     slight = length < longer and shift < 100 * (length + math.sqrt(precision) * norm(y))
-    if slight and not _missed(loss, x, y, longer * direction):
-        return longer
+    with suppress(*_OUTSIDE):
+        if slight and _missed(loss, x, y, longer * direction) == 0:
+            return longer
     loss.y_radius = length
     return length
 
 
 def _missed(loss: FlatLoss, x: Tensor, y: Tensor, step: Tensor) -> float:
-    """How far the slope that autograd misses would shift a minimum, or 0 if it misses none."""
+    """How far the slope that autograd misses would shift a minimum. NaN if values give out."""
     here, middle, there = (float(loss(x, y + steps * step)) for steps in range(3))
     precision = torch.finfo(y.dtype).eps
     allowed = 10 * precision ** (1 / 4) * abs(there - here) + 16 * precision * abs(here)
@@ -189,7 +192,9 @@ def _missed(loss: FlatLoss, x: Tensor, y: Tensor, step: Tensor) -> float:
         missed = abs(there - here - 2 * float(loss.y_gradient(x, y + step) @ step))
     except RuntimeError:  # as from y.numpy()
         return math.inf
-    if not missed > allowed:
+    if not math.isfinite(there):
+        return math.nan
+    if missed <= allowed:
         return 0.0
     bend = abs(here - 2 * middle + there)
     return norm(step) * missed / (2 * bend) if bend else math.inf
@@ -211,8 +216,8 @@ def resolving_length(loss: Function, point: Tensor, generator: torch.Generator) 
     while length < 1e9 * max(size, 1):
         try:
             ends = [float(loss(point + sign * length * direction)) for sign in (1, -1)]
-        except (ArithmeticError, ValueError, torch.linalg.LinAlgError):
-            break  # the edge of the loss's domain
+        except _OUTSIDE:
+            break
         bends = [*bends[-2:], (sum(ends) - 2 * centre) / length**2]
         if not math.isfinite(bends[-1]):
             break

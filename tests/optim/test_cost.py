@@ -123,15 +123,19 @@ def test_a_term_that_rounds_to_zero_does_not_discredit_autograd():
     assert evaluations <= 1.5 * 34_222
 
 
-def test_a_missing_gradient_is_still_found_in_tiny_units():
-    """A long step would hide it, since the square outgrows the term that is detached."""
-    unit = 1e-9
-
-    def lower(x, y):
-        return ((y / unit) ** 2 - x * y.detach() / unit).sum()
-
-    result = zocp(lambda x, y: ((y / unit - 1) ** 2).sum(), lower, zeros(1) + 1, zeros(1))
-    assert result.converged and result.x.item() == pytest.approx(2, rel=1e-4)
+@pytest.mark.parametrize(
+    "lower",
+    [lambda x, y: y**2 - 2 * x * y.detach(), lambda x, y: (y - x) ** 2 + (y - x).cosh().log()],
+    ids=["a longer step hides what is detached", "a longer step overflows"],
+)
+def test_autograd_is_judged_rightly_in_tiny_units(lower):
+    result = zocp(
+        lambda x, y: ((1e9 * y - 2) ** 2 + x**2).sum(),
+        lambda x, y: lower(x, 1e9 * y).sum(),
+        zeros(1),
+        zeros(1),
+    )
+    assert result.converged and result.x.item() == pytest.approx(1, rel=1e-4)
 
 
 @pytest.mark.parametrize("n", [6, 8, 12, 20])
