@@ -70,7 +70,7 @@ def measure(tickets: int, pool: int, rounds: int, encoder: str, cloud: str) -> d
         sandwich.cases(sandwich.consult(half, sandwich.hints(half, x.tolist())))
         for half in halves[1:]
     )
-    phi = head.fit(lower, x.new_tensor(sandwich.prior))
+    phi = head.fit(lower, sandwich.prior)
     gradient, hessian = upper.derivatives(phi)
 
     def errors(problem: SelectionProblem, **changes: Any) -> dict[str, list[float]]:
