@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from leap_core.errors import InputError, LeapError
 
 if TYPE_CHECKING:
-    from leap_core.optim.functions import zocp
-    from leap_core.tuning.api import tune
-    from leap_core.tuning.classifier import SandwichClassifier
-    from leap_core.tuning.tuned import load
+    from leap_app.classifier import SandwichClassifier
+    from leap_app.tuned import load
+    from leap_app.tuning import tune
+    from leap_core.functions import zocp
 
 __all__ = ["InputError", "LeapError", "SandwichClassifier", "load", "tune", "zocp"]
 
@@ -20,10 +20,10 @@ os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 # Imported on first use, so that the command line answers without loading torch.
 _HOMES = {
-    "SandwichClassifier": "leap_core.tuning.classifier",
-    "load": "leap_core.tuning.tuned",
-    "tune": "leap_core.tuning.api",
-    "zocp": "leap_core.optim.functions",
+    "SandwichClassifier": "leap_app.classifier",
+    "load": "leap_app.tuned",
+    "tune": "leap_app.tuning",
+    "zocp": "leap_core.functions",
 }
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from leap_core import solver
 from leap_core.errors import InputError
-from leap_core.optim import estimators
 from leap_core.seeds import derive_seed
 from proofs import derived, printed
 from proofs.comparison import Relation, margin_of_error
@@ -110,7 +110,7 @@ def check(
     _refuse_bad_settings(x, radius, directions, samples)
     shape, x, n = x.shape, x.flatten(), x.numel()
     generator = torch.Generator(x.device).manual_seed(derive_seed(seed, "check"))
-    draw = estimators.gaussian if gaussian else estimators.sphere
+    draw = solver.gaussian if gaussian else solver.sphere
 
     def loss(point: Tensor) -> Tensor:
         value = f(point.view(shape))
@@ -135,7 +135,7 @@ def check(
                 z = draw(directions, x, generator)
                 points = x + radius * torch.stack([z, -z], dim=1).flatten(0, 1)
                 pairs = torch.stack([loss(point) for point in points]).double().view(-1, 2)
-                estimate = estimators.two_point(z, pairs, radius)
+                estimate = solver.two_point(z, pairs, radius)
                 # The limit zzᵀg has mean g. Taking it away leaves the bias, and far less noise.
                 error = (estimate - z @ g @ z / directions).double()
                 total, squares = total + error, squares + float(error @ error)

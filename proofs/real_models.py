@@ -8,19 +8,20 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from leap_core.agent.adapter import Adapter
-from leap_core.agent.hint_writer import HintWriter
-from leap_core.agent.problem import SandwichProblem
-from leap_core.agent.recipe import Recipe
-from leap_core.agent.sandwich import Sandwich
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.local import LocalCloud
 from leap_core.cloud.meter import Meter
 from leap_core.models.loading import model_folder, model_revision
-from leap_core.optim.estimators import sphere
+from leap_core.problem import Recipe
+from leap_core.sandwich import Hinter, Sandwich
 from leap_core.seeds import derive_seed
+from leap_core.solver import sphere
 from leap_core.storage import digest
-from leap_core.tasks.task import Row, Splits
+from leap_core.task import Filler, Row, Splits
+from leap_core.written.adapter import LanguageAdapter
+from leap_core.written.blend import Blend
+from leap_core.written.fit import problem_of
+from leap_core.written.hints import HintWriter
 from leap_paper.datasets.invented import reviews
 from leap_paper.datasets.sst2 import TASK
 from leap_paper.harness.smoke import tiny_model
@@ -56,18 +57,19 @@ def sandwich_along_a_line(settings: Settings) -> dict[str, Any]:
     writer, rows, direction, _ = _begin(settings)
     steps = settings["radius"] * torch.linspace(-2, 2, settings["points"], dtype=torch.float64)
     meter = Meter(LocalCloud(_model(settings, "cloud"), _CPU), Ledger())
-    adapter = Adapter(model_folder(_model(settings, "edge")), TASK, _CPU)
-    problem = SandwichProblem(Sandwich(TASK, writer, meter, adapter), rows, [], Recipe())
-    hints = [writer.write(rows, t * direction) for t in steps.tolist()]
-    by_row = [list(own) for own in zip(*hints, strict=True)]
-    F = problem.hint_losses(rows, by_row, len(rows), adapter.start, [])[0].mean(dim=0)
+    adapter = LanguageAdapter(model_folder(_model(settings, "edge")), TASK, _CPU, Blend())
+    writer.fill = Filler(meter.cloud.fits)
+    problem = problem_of(sandwich := Sandwich(TASK, writer, meter, adapter), rows, [], Recipe())
+    hinted = [sandwich.hint(sandwich.look(rows), t * direction) for t in steps.tolist()]
+    by_row = [list(own) for own in zip(*hinted, strict=True)]
+    F = problem.hint_losses(problem.upper, by_row, len(rows), adapter.start, [])[0].mean(dim=0)
     smooth = torch.stack([_smooth_loss(writer, rows, t * direction) for t in steps.tolist()])
     middle = len(steps) // 2
     return {
         "t": steps.tolist(),
         "sandwich": (F - F[middle]).tolist(),
         "smooth": (smooth - smooth[middle]).tolist(),
-        "distinct_hints": [len(set(own)) for own in by_row],
+        "distinct_hints": [len({trace.hint for trace in own}) for own in by_row],
         "cloud_calls": meter.paid_calls,
     }
 
@@ -80,8 +82,10 @@ def _smooth_loss(writer: HintWriter, rows: list[Row], x: Tensor) -> Tensor:
 
 def _begin(settings: Settings) -> tuple[HintWriter, list[Row], Tensor, torch.Generator]:
     splits, seed = _splits(settings), settings["seed"]
-    writer = HintWriter(model_folder(_model(settings, "edge")), TASK, _CPU, settings["rank"])
-    writer.calibrate(splits.upper + splits.lower)
+    writer = HintWriter(
+        model_folder(_model(settings, "edge")), Hinter(TASK), _CPU, settings["rank"]
+    )
+    writer.calibrate(splits.training)
     generator = torch.Generator().manual_seed(derive_seed(seed, "line"))
     return writer, splits.selection, sphere(1, writer.lora.zeros(), generator)[0], generator
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from leap_core.agent.recipe import Recipe
+from leap_app.defaults import DEFAULT_EDGE
 from leap_core.errors import check_choice
-from leap_core.models.names import DEFAULT_EDGE
+from leap_core.problem import Recipe
 from leap_paper.harness.parameters import SCALES
 from leap_paper.records.record import Record
 from leap_paper.records.store import Job, obtain

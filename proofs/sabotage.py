@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 from unittest.mock import patch
 
-from leap_core.optim import cuts, estimators, solver
+from leap_core import solver
 from proofs import derived
 from proofs.finding import Finding
 from proofs.loop import checks as loop
@@ -71,11 +71,11 @@ SABOTAGES = {
         loop.new_cut_gains,
     ),
     "flipped-tilt": Sabotage(
-        "G has the wrong sign", (cuts.Cut,), "term", _times(-1.0), loop.cuts_are_exact
+        "G has the wrong sign", (solver.Cut,), "term", _times(-1.0), loop.cuts_are_exact
     ),
     "no-merge": Sabotage(
         "At the cap, the oldest cut is dropped and not merged",
-        (cuts,),
+        (solver,),
         "_merged",
         lambda sound, first, second: [second],
         loop.revision_keeps_the_pull,
@@ -89,7 +89,7 @@ SABOTAGES = {
     ),
     "unit-sphere": Sabotage(
         "Directions have length 1, and not √n",
-        (estimators, solver),
+        (solver,),
         "sphere",
         lambda sound, count, like, rng: sound(count, like, rng) / like.numel() ** 0.5,
         variance.mean,
@@ -98,7 +98,7 @@ SABOTAGES = {
         "A step loss gets directions from the sphere",
         (solver,),
         "gaussian",
-        lambda sound, *args: estimators.sphere(*args),
+        lambda sound, *args: solver.sphere(*args),
         steps.mean_step,
     ),
     "doubled-rate": Sabotage(

@@ -7,7 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from leap_core.optim import estimators
+from leap_core import solver
 from proofs.moments import Law
 
 Scheme = Literal["with replacement", "without replacement", "own direction"]
@@ -19,14 +19,14 @@ def origin(n: int) -> Tensor:
 
 
 def directions(law: Law, count: int, d: int, n: int, generator: torch.Generator) -> Tensor:
-    draw = estimators.gaussian if law == "gaussian" else estimators.sphere
+    draw = solver.gaussian if law == "gaussian" else solver.sphere
     return draw(count * d, origin(n), generator).view(count, d, n)
 
 
 def estimate(loss: Callable[[Tensor], Tensor], x: Tensor, z: Tensor, radius: float) -> Tensor:
     """`loss` maps points of shape (..., d, n) to their values."""
     pairs = torch.stack([loss(x + radius * z), loss(x - radius * z)], dim=-1)
-    return estimators.two_point(z, pairs, radius)
+    return solver.two_point(z, pairs, radius)
 
 
 def in_chunks(draw: Callable[[int], Tensor], samples: int, width: int) -> Tensor:

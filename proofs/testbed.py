@@ -13,8 +13,7 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
-from leap_core.optim.cuts import Cut
-from leap_core.optim.solver import Settings, Solver
+from leap_core.solver import Cut, Settings, Solver
 from proofs import derived, printed
 
 Y_SIZE, ROWS, TOLERANCE, STEEP_AXES = 3, 16, 1e-2, 8

@@ -4,13 +4,12 @@ from pathlib import Path
 
 import torch
 
-from leap_core.agent.adapter import Adapter
-from leap_core.agent.hint_writer import HintWriter
-from leap_core.agent.recipe import Recipe
-from leap_core.agent.sandwich import Sandwich
 from leap_core.cloud.interface import Reply
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
+from leap_core.problem import Recipe
+from leap_core.sandwich import Opinion, Solved, Trace
+from leap_core.written.fit import assemble
 from leap_paper.datasets import invented, sst2
 
 CPU = torch.device("cpu")
@@ -41,6 +40,16 @@ class RuleCloud:
 
 
 def build(edge, ledger, cloud=None, budget=None, adapter=True, task=sst2.TASK, device=CPU):
-    writer = HintWriter(Path(edge), task, device, rank=4)
-    meter = Meter(cloud or RuleCloud(), Ledger(ledger), budget)
-    return Sandwich(task, writer, meter, Adapter(Path(edge), task, device) if adapter else None)
+    meter, folder = Meter(cloud or RuleCloud(), Ledger(ledger), budget), Path(edge)
+    return assemble(task, meter, device, SMALL, folder, folder if adapter else None)
+
+
+def replied(rows, text="Great"):
+    return [Solved(Trace(row, reply=Reply(text)), row) for row in rows]
+
+
+def judged(row, read, answers, logprobs):
+    """A trace on which the adapter has these log-probabilities."""
+    answer, own = answers[logprobs.index(max(logprobs))], torch.tensor(logprobs).double()
+    confidence = float(own.max().exp()) if answer else 0.0
+    return Trace(row, read=read, weighed=Opinion(answer, confidence, answers, own))

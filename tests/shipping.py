@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 import pytest
 
-from leap_core import cli
+from leap_app import cli
 
 COLOURS = ["deep red", "pale green", "sky_blue", "yellow"]
 

@@ -18,7 +18,7 @@ COLUMNS = ["--input", "text", "--label", "topic"]
 
 def leap(*arguments):
     """The finished process, with the modules that it imported and its lines of errors."""
-    command = [sys.executable, "-X", "importtime", "-m", "leap_core", *map(str, arguments)]
+    command = [sys.executable, "-X", "importtime", "-m", "leap_app", *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True)
     lines = done.stderr.splitlines()
     done.imported = {

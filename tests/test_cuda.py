@@ -1,7 +1,6 @@
 """The GPU against the CPU, offline. The comparisons also run without one, to stay in repair."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import papermill
 import pytest
@@ -10,15 +9,13 @@ from sandwiches import CPU, SMALL, SPLITS, build
 from shipping import SELECTED_CASES, selected_case
 
 import leap_core
-from leap_core.agent.hint_writer import HintWriter
-from leap_core.agent.problem import Batch, SandwichProblem
-from leap_core.agent.selected import writing_edge
-from leap_core.agent.training import Trainer
-from leap_core.models.language_model import frozen_precision
-from leap_core.optim.estimators import sphere, two_point
+from leap_core.models.devices import frozen_precision
+from leap_core.problem import Batch
+from leap_core.selected import writing_edge
+from leap_core.solver import sphere, two_point
+from leap_core.written.fit import Trainer, problem_of
 from leap_paper.chapters.speed import suite
 from leap_paper.chapters.speed.subjects import shaped_model
-from leap_paper.datasets import sst2
 from leap_paper.harness.notebooks import book_notebooks
 from leap_paper.records.store import records_in
 
@@ -29,12 +26,10 @@ ROWS = SPLITS.upper[:16]
 
 def on_both(folder, ledger, device):
     """Two float32 sandwiches with the same A, and the same directions for both."""
-    sandwiches = []
-    for where in (CPU, torch.device(device)):
-        sandwich = build(folder, ledger, device=where)
-        sandwich.writer = HintWriter(Path(folder), sst2.TASK, where, 4, torch.float32)
-        sandwiches.append(sandwich)
-    reference, other = (sandwich.writer for sandwich in sandwiches)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("leap_core.written.hints.frozen_precision", lambda _: torch.float32)
+        sandwiches = [build(folder, ledger, device=where) for where in (CPU, torch.device(device))]
+    reference, other = (sandwich.hinter for sandwich in sandwiches)
     reference.calibrate(ROWS)
     other.lora.a.copy_(reference.lora.a)
     return sandwiches, sphere(len(ROWS), reference.lora.zeros(), torch.Generator().manual_seed(0))
@@ -50,11 +45,11 @@ def test_the_same_directions_give_the_same_step(tiny, tmp_path, causal, device):
     sandwiches, directions = on_both(tiny(causal=causal), tmp_path / "ledger", device)
     found = []
     for sandwich in sandwiches:
-        problem, start = SandwichProblem(sandwich, ROWS, ROWS, SMALL), sandwich.untuned()
-        z, batch = directions.to(start.x), Batch(ROWS, [])
-        pairs = problem.paired_losses(batch, start.x, 0.3 * z, start.y, [])
-        gradients = two_point(z, pairs, 0.3), problem.upper_gradient(batch, start.x, start.y)
-        found.append((sandwich.hints(ROWS, 0.3 * z), *gradients))
+        problem, (x, y) = problem_of(sandwich, ROWS, ROWS, SMALL), sandwich.weights
+        z, batch = directions.to(x), Batch(problem.upper, [])
+        pairs = problem.paired_losses(batch, x, 0.3 * z, y, [])
+        gradients = two_point(z, pairs, 0.3), problem.upper_gradient(batch, x, y)
+        found.append((sandwich.hinter.write(ROWS, 0.3 * z), *gradients))
     assert found[0][0] == found[1][0] and found[1][1].device.type == device
     assert_close(found[0][1], found[1][1])
     assert_close(found[0][2], found[1][2])
@@ -65,7 +60,7 @@ def test_the_same_directions_give_the_same_step(tiny, tmp_path, causal, device):
 )
 def test_a_model_of_real_size_scores_hints_alike(tmp_path, size, device):
     sandwiches, directions = on_both(shaped_model(size, tmp_path), tmp_path / "ledger", device)
-    writers = [sandwich.writer for sandwich in sandwiches]
+    writers = [sandwich.hinter for sandwich in sandwiches]
     hints = writers[0].write_ids(ROWS, 0.3 * directions)
     assert_close(*(w.log_likelihood(ROWS, hints, 0.3 * directions.to(w.lora.a)) for w in writers))
 
@@ -79,7 +74,7 @@ def test_tuning_stays_on_the_gpu(tiny, tmp_path, estimator):
     trainer.train()
     x, y = trainer.solver.x, trainer.solver.y
     assert x.is_cuda and y.is_cuda and x.any() and x.dtype == y.dtype == torch.float32
-    assert sandwich.writer.model.module.dtype == frozen_precision(x.device)
+    assert sandwich.hinter.model.module.dtype == frozen_precision(x.device)
 
 
 @pytest.mark.parametrize(

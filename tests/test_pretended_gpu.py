@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,13 +12,13 @@ from sandwiches import SMALL, SPLITS, build
 from shipping import SELECTED_CASES, selected_case
 
 import leap_core
-from leap_core.agent.selected import writing_edge
-from leap_core.agent.training import Trainer
+from leap_app import defaults
 from leap_core.cloud.interface import Request
 from leap_core.cloud.local import LocalCloud
-from leap_core.models.language_model import LanguageModel, frozen_precision
-from leap_core.models.loading import resolve_device
-from leap_core.tuning import defaults
+from leap_core.models.devices import frozen_precision, resolve_device
+from leap_core.models.language_model import LanguageModel
+from leap_core.selected import writing_edge
+from leap_core.written.fit import Trainer
 from leap_paper.datasets import sst2
 
 ROWS = [{"text": row.fields["sentence"], "mood": row.answer} for row in SPLITS.upper + SPLITS.lower]
@@ -59,13 +60,14 @@ def test_tuning_steps_with_two_cuts(tiny, tmp_path, estimator, causal):
         assert (
             x.is_cuda and y.is_cuda and x.any() and [c.normal.is_cuda for c in cuts] == [True] * 2
         )
-    assert sandwich.writer.model.module.dtype == torch.bfloat16
+    assert sandwich.hinter.model.module.dtype == torch.bfloat16
 
 
 def test_written_hints_are_tuned_resumed_and_predict(tiny, tmp_path, monkeypatch):
     for name, value in {"rounds": 3, "steps": 1, "pairs": 4, "lower_steps": 1}.items():
         monkeypatch.setitem(defaults.RECIPE, name, value)
     options = {"edge": tiny(), "cloud": tiny("cloud"), "device": "cuda", "test": ROWS[:4]}
+    options |= {"hints": "written"}
     with pretended_gpu() as gpu:
         stopped = leap_core.tune(ROWS, "text", "mood", tmp_path / "out", budget=75, **options)
         assert stopped.report["out_of_budget"] and len(stopped.report["curve"]) > 1
@@ -111,7 +113,9 @@ def test_the_edge_model_trains_with_deterministic_kernels(tiny, tmp_path, monkey
 
     monkeypatch.setattr(LanguageModel, "log_likelihood", watched)
     with pretended_gpu():
-        edge = writing_edge.WritingEdge(sst2.TASK, None, False, LanguageModel(Path(tiny()), GPU))
+        edge = writing_edge.WritingEdge(
+            sst2.TASK, SimpleNamespace(device=GPU), False, LanguageModel(Path(tiny()), GPU)
+        )
         edge.fit(SPLITS.upper[:2], seed=0)
     assert modes == {True} and not torch.are_deterministic_algorithms_enabled()
 

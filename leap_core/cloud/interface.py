@@ -1,13 +1,10 @@
 """All that crosses the boundary to the cloud: text, and log-probabilities where offered."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
-from leap_core.errors import InputError, LeapError
-
-_OWN_FIELDS = ("model", "messages", "stream", "n", "max_tokens", "max_completion_tokens")
+from leap_core.errors import LeapError
 
 
 @dataclass(frozen=True)
@@ -28,31 +25,6 @@ class Reply:
     unknown_tokens: int = 0  # in the prompt, where the tokeniser is ours to see
     shortened: bool = False  # the prompt was too long for the model
     model: str | None = field(default=None, compare=False)  # as the server named it just now
-
-
-@dataclass(frozen=True)
-class CloudOptions:
-    """What a user may set besides the model. None leaves the usual value."""
-
-    concurrency: int | None = None  # calls in flight
-    reply_tokens: int | None = None  # in place of each request's own limit
-    extra_body: Mapping[str, Any] | None = None  # further fields of each request
-
-    def __post_init__(self) -> None:
-        for name in ("concurrency", "reply_tokens"):
-            value = getattr(self, name)
-            if value is not None and (type(value) is not int or value < 1):
-                raise InputError(f"{name} must be a whole number from 1 up, not {value!r}.")
-        if self.extra_body is None:
-            return
-        try:
-            json.dumps({**self.extra_body}, allow_nan=False, sort_keys=True)
-        except (TypeError, ValueError):
-            example = '{"reasoning_effort": "low"}'
-            raise InputError(f"extra_body must be a JSON object, such as {example}.") from None
-        if own := next((name for name in _OWN_FIELDS if name in self.extra_body), None):
-            advice = " Use `reply_tokens` (--reply-tokens)." * own.startswith("max_")
-            raise InputError(f"extra_body may not set {own!r}.{advice}")
 
 
 class Cloud(Protocol):

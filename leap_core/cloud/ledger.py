@@ -21,8 +21,8 @@ from filelock import FileLock, Timeout
 
 from leap_core.cloud.interface import Reply, Request
 from leap_core.errors import InputError, LeapError
+from leap_core.reading import without_reasoning
 from leap_core.storage import cache_dir, digest
-from leap_core.tasks.replies import without_reasoning
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"LEAP")

@@ -3,24 +3,18 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
-import numpy as np
 import torch
 
+from leap_core.cloud.int8 import INT8, QuantisedT5
 from leap_core.cloud.interface import Reply, Request
-from leap_core.cloud.smoothing import smooth
-from leap_core.errors import InputError
-from leap_core.models.batching import Batcher, by_length
-from leap_core.models.language_model import Ids, LanguageModel, frozen_precision, precision_name
-from leap_core.models.loading import loading_from, model_folder, model_revision
+from leap_core.models.devices import Batcher, by_length, frozen_precision, precision_name
+from leap_core.models.language_model import Ids, LanguageModel
+from leap_core.models.loading import model_folder, model_revision
 from leap_core.models.tokens import Tokens
-from leap_core.storage import build_once, cache_dir, file_checksum
 
 _BATCH_TOKENS = 2048
-_CHECKSUM = "model.sha256"
-_INT8 = "smoothed-int8"  # names replies in the ledger: change it if the conversion changes
 
 
 class Engine(Protocol):
@@ -48,7 +42,7 @@ class LocalCloud:
         self.identity = {
             "revision": model_revision(model),
             "backend": "ctranslate2" if quantised else "transformers",
-            "precision": _INT8 if quantised else precision_name(self.dtype),
+            "precision": INT8 if quantised else precision_name(self.dtype),
             "device": self.device.type,
         }
         if not self.tokens.chats_as_released:
@@ -124,63 +118,3 @@ class LocalCloud:
             unknown_tokens=self.tokens.unknown(prompt),
             shortened=not self.tokens.fits(request.prompt),
         )
-
-
-class QuantisedT5:
-    """A T5 converted once, into the cache folder, to CTranslate2's int8 format."""
-
-    def __init__(self, model: str, tokens: Tokens) -> None:
-        import ctranslate2
-
-        self.tokenizer = tokens.tokenizer
-        folder = cache_dir() / "ctranslate2" / f"{model_revision(model)}-{_INT8}"
-        build_once(folder, lambda partial: self._convert(model_folder(model), partial))
-        weights, checksum = folder / "model.bin", folder / _CHECKSUM
-        try:
-            # The first release wrote no checksum.
-            if checksum.exists() and checksum.read_text() != file_checksum(weights):
-                raise ValueError("The weights differ from their checksum.")
-            self.translator = ctranslate2.Translator(
-                str(folder), compute_type="int8", intra_threads=torch.get_num_threads()
-            )
-        except (OSError, RuntimeError, ValueError) as error:
-            raise InputError(f"{folder} is damaged. Delete it, and it is made again.") from error
-
-    def write(self, prompts: Sequence[Ids], most: int) -> list[Ids]:
-        results = self.translator.translate_batch(
-            self._spelt(prompts),
-            beam_size=1,
-            min_decoding_length=0,
-            max_decoding_length=most,
-            return_end_token=True,
-        )
-        return [self.tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
-
-    def log_likelihood(self, prompts: Sequence[Ids], targets: Sequence[Ids]) -> torch.Tensor:
-        results = self.translator.score_batch(self._spelt(prompts), self._spelt(targets))
-        # CTranslate2 appends an end token to every target, and scores that too.
-        return torch.tensor([sum(result.log_probs[:-1]) for result in results])
-
-    def opening(self, prompts: Sequence[Ids]) -> torch.Tensor:
-        results = self.translator.translate_batch(
-            self._spelt(prompts), beam_size=1, max_decoding_length=1, return_logits_vocab=True
-        )
-        return torch.from_numpy(np.array([each.logits[0][0] for each in results])).log_softmax(-1)
-
-    def _convert(self, source: Path, target: Path) -> None:
-        from ctranslate2.converters import TransformersConverter
-
-        tokenizer = self.tokenizer
-
-        class Smoothing(TransformersConverter):
-            def load_model(self, *arguments: Any, **options: Any) -> Any:
-                with loading_from(source):
-                    model = super().load_model(*arguments, **options)
-                smooth(model, tokenizer)
-                return model
-
-        Smoothing(str(source)).convert(str(target), quantization="int8")
-        (target / _CHECKSUM).write_text(file_checksum(target / "model.bin"))
-
-    def _spelt(self, rows: Sequence[Ids]) -> list[list[str]]:
-        return [self.tokenizer.convert_ids_to_tokens(row) for row in rows]

@@ -1,5 +1,6 @@
-"""One run's account with the cloud."""
+"""One run's account of calls and time."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -8,9 +9,21 @@ from dataclasses import replace
 from leap_core.cloud.interface import Cloud, Reply, Request
 from leap_core.cloud.ledger import Ledger, request_key
 from leap_core.errors import LeapError
-from leap_core.stopwatch import Stopwatch
+from leap_core.reading import without_reasoning
 from leap_core.storage import digest
-from leap_core.tasks.replies import without_reasoning
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def timing(self, part: str) -> Iterator[None]:
+        started = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.seconds[part] = self.seconds.get(part, 0.0) + time.perf_counter() - started
 
 
 class BudgetExhausted(LeapError):

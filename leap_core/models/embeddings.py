@@ -9,7 +9,7 @@ from sentence_transformers.sentence_transformer.modules import Pooling, Transfor
 from torch import Tensor
 from transformers.utils import logging
 
-from leap_core.models.batching import Batcher
+from leap_core.models.devices import Batcher
 from leap_core.models.loading import loading_from, require_weights
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"

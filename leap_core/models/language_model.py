@@ -1,14 +1,11 @@
 """Writing and scoring token sequences with an encoder-decoder or a causal model."""
 
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from leap_core.models.loading import loading_from, require_weights
@@ -16,39 +13,6 @@ from leap_core.models.tokens import Tokens
 
 Ids = list[int]
 _CACHED_TOKENS = 100_000  # of encoder states: about 200 MB for flan-t5-small
-
-
-def frozen_precision(device: torch.device) -> torch.dtype:
-    """For weights that are never trained."""
-    is_native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
-    return torch.bfloat16 if is_native else torch.float32
-
-
-def mixed_precision(device: torch.device) -> torch.autocast:
-    """For training. bfloat16 halves the time where the hardware has it, and is slow elsewhere."""
-    is_native = frozen_precision(device) == torch.bfloat16
-    if device.type == "cpu":
-        is_native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.autocast(device.type, torch.bfloat16, enabled=is_native, cache_enabled=False)
-
-
-@contextmanager
-def repeatable(device: torch.device) -> Iterator[None]:
-    """For training whose result decides the prompts, so that a resumed run buys none again."""
-    if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
-        yield
-        return
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    torch.use_deterministic_algorithms(True, warn_only=True)
-    try:
-        with sdpa_kernel(SDPBackend.MATH):  # the fused kernels sum their gradients in any order
-            yield
-    finally:
-        torch.use_deterministic_algorithms(False)
-
-
-def precision_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
 
 
 class LanguageModel:

@@ -1,8 +1,7 @@
-"""From a model's name to its files, and from a device's name to the device."""
+"""From a model's name to its files."""
 
 import hashlib
 import json
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -84,17 +83,6 @@ def pinned_folder(name: str, revision: str, modules: bool = True) -> Path:
     if model_revision(name, modules) != revision:
         raise InputError(f"The model in {name} has changed since it was tuned on.")
     return Path(name)
-
-
-def resolve_device(name: str = "auto") -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    kind, _, index = str(name).partition(":")
-    if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]*))?", str(name)):
-        raise InputError(f"Unknown device {name!r}. Valid choices: auto, cpu, cuda, cuda:N.")
-    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
-        raise InputError(f"Device {name!r} was asked for, but torch sees no such GPU.")
-    return torch.device(name)
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from leap_core.agent.tools import run_call
+from leap_core.tools import run_call
 from proofs.ours.worked_examples import TABLE_8, TABLE_11, call_for
 
 

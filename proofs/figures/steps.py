@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from leap_core.agent.recipe import Recipe
-from leap_core.agent.selected import sizes
-from leap_core.agent.selected.hints import KNOBS
+from leap_core.problem import Recipe
+from leap_core.selected import sizes
+from leap_core.selected.hints import KNOBS
 from proofs.parameters import LORA_SIZE
 from proofs.steps.budget import TRIVIAL, pairs_needed
 

@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 import torch
 
-from leap_core.optim.cuts import Cut
+from leap_core.solver import Cut
 from proofs import derived
 from proofs.comparison import Comparison, Relation, exact, numeric, worst
 from proofs.finding import Finding

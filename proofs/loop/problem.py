@@ -13,8 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from leap_core.optim.cuts import Cut
-from leap_core.optim.solver import Settings, Solver
+from leap_core.solver import Cut, Settings, Solver
 from proofs import derived
 
 Vector = np.ndarray

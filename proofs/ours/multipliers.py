@@ -6,7 +6,7 @@ import sympy as sp
 import torch
 from torch import Tensor
 
-from leap_core.optim import cuts
+from leap_core import solver
 from proofs import derived
 from proofs.comparison import exact, numeric
 from proofs.finding import Finding
@@ -28,7 +28,7 @@ def iterates(rule: str, steps: int) -> Tensor:
         if rule == "descent":
             multiplier = multiplier - RATE * (1 - x)
         else:
-            multiplier = cuts.ascend(multiplier, 1 - x, RATE if rule == "ascent" else -RATE)
+            multiplier = solver.ascend(multiplier, 1 - x, RATE if rule == "ascent" else -RATE)
         path.append(torch.stack([x, multiplier]))
     return torch.stack(path)
 
@@ -72,7 +72,7 @@ def ascent_makes_progress(run: Parameters) -> Finding:
         w = _penalised_minimiser(
             Q, -Q @ best - best_multipliers @ A, A, start + penalty * offset, penalty
         )
-        after = cuts.ascend(start, A @ w + offset, penalty)
+        after = solver.ascend(start, A @ w + offset, penalty)
         fall = (start - best_multipliers).square().sum() - (after - best_multipliers).square().sum()
         results.append([fall, derived.multiplier_progress(penalty, 1, (w - best).square().sum())])
     falls, claimed = torch.tensor(results).T

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from leap_core.agent.tools import run_call
+from leap_core.tools import run_call
 from proofs.comparison import exact
 from proofs.finding import Finding
 

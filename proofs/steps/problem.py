@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 from torch.special import ndtr
 
-from leap_core.optim.cuts import Cut
-from leap_core.optim.solver import Settings, Solver
+from leap_core.solver import Cut, Settings, Solver
 
 
 class StepLoss:

@@ -1,7 +1,6 @@
 import pytest
 
-from leap_core.agent.formulas import call_for, working
-from leap_core.agent.tools import run_call
+from leap_core.tools import call_for, run_call, working
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from leap_core.agent.selected import head
+from leap_core.selected import softmax
 
 
 def cases(rows=60, seed=0):
@@ -11,7 +11,7 @@ def cases(rows=60, seed=0):
     truths = [
         int(torch.multinomial((2 * f[:, 0]).softmax(0), 1, generator=generator)) for f in features
     ]
-    return head.Cases.of(features, truths, [0.5 + row % 2 for row in range(rows)])
+    return softmax.Cases.of(features, truths, [0.5 + row % 2 for row in range(rows)])
 
 
 def test_its_derivatives_are_autograds():
@@ -28,7 +28,7 @@ def test_its_derivatives_are_autograds():
 @pytest.mark.parametrize("start", [0.0, -30.0])
 def test_the_fit_is_stationary_even_from_a_saturated_prior(start):
     own, tilt = cases(), torch.tensor([0.01, 0.0, -0.02], dtype=torch.float64)
-    y = head.fit(own, head.Prior([start] * 3, [head.FREE] * 3), tilt=tilt)
+    y = softmax.fit(own, softmax.Prior([start] * 3, [softmax.FREE] * 3), tilt=tilt)
     assert (own.derivatives(y)[0] + (y - start) / len(own) - tilt).norm() < 1e-6
 
 
@@ -36,18 +36,18 @@ def test_the_fit_is_the_best_above_its_floors():
     pressing = 0
     for seed in range(40):
         own = cases(12, seed)
-        y = head.fit(own, head.Prior([1.0, 0.0, 0.0], [head.FAINT, 0.0, 0.0]))
+        y = softmax.fit(own, softmax.Prior([1.0, 0.0, 0.0], [softmax.FAINT, 0.0, 0.0]))
         slope = own.derivatives(y)[0] + (y - y.new_tensor([1, 0, 0])) / len(own)
-        room = y - y.new_tensor([head.FAINT, 0, 0])
+        room = y - y.new_tensor([softmax.FAINT, 0, 0])
         assert room.min() >= 0 and slope.min() > -1e-6 and (slope * room).abs().max() < 1e-6
         pressing += slope.max() > 1e-3
     assert pressing > 10
 
 
 def test_a_cross_fitted_row_does_not_depend_on_its_own_answer():
-    own, prior = cases(), head.Prior([0.0] * 3, [head.FREE] * 3)
+    own, prior = cases(), softmax.Prior([0.0] * 3, [softmax.FREE] * 3)
     truths = own.truths.clone()
     truths[0] = 1 - truths[0]
-    other = head.Cases(own.features, own.present, truths, own.importance)
-    before, after = head.cross_fitted(own, prior), head.cross_fitted(other, prior)
+    other = softmax.Cases(own.features, own.present, truths, own.importance)
+    before, after = softmax.cross_fitted(own, prior), softmax.cross_fitted(other, prior)
     assert torch.equal(before[0], after[0]) and not torch.equal(before[1], after[1])

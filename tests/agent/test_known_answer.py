@@ -2,15 +2,14 @@
 
 import math
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 import torch
 
-from leap_core.agent.problem import SandwichProblem
-from leap_core.agent.recipe import Recipe
-from leap_core.optim.solver import Solver
-from leap_core.tuning.defaults import RECIPE
+from leap_app.defaults import RECIPE
+from leap_core.problem import Recipe
+from leap_core.solver import Solver
+from leap_core.written.adapter import LanguageAdapter
 from leap_paper.chapters.zocp.families import family
 
 NEW_RUNS = Recipe(**RECIPE | {"max_cuts": 2, "gaussian": True})
@@ -49,14 +48,17 @@ class Quadratic:
 
 
 class SolvedLikeTheAdapter(Quadratic):
-    lower_solve = SandwichProblem.lower_solve
-
     def __init__(self, recipe):
         # AdamW works weight by weight. Each of these four stands for a million equal ones.
         wide = {"damping": 1000 * recipe.damping, "adapter_rate": 1000 * recipe.adapter_rate}
         super().__init__(replace(recipe, **wide))
-        self.round_examples = [None] * recipe.lower_steps * recipe.batch
-        self.adapter = SimpleNamespace(gradient=lambda _, y: STIFFNESS * Q.A @ (y - self.phi))
+
+    def gradient(self, _, y):
+        return STIFFNESS * Q.A @ (y - self.phi)
+
+    def lower_solve(self, y0, tilt):
+        rows = [None] * self.recipe.lower_steps * self.recipe.batch
+        return LanguageAdapter.solve(self, rows, y0, tilt, self.recipe)
 
 
 def error(problem, seed=0):

@@ -1,10 +1,12 @@
+import numpy as np
 import pytest
 
-from leap_core.agent.selected.hints import Evidence, Selector
-from leap_core.tasks.task import Row
-from leap_core.tuning.kinds import Kind
-from leap_core.tuning.options import Options
-from leap_core.tuning.task_from_rows import selected_task
+from leap_app.kinds import Kind
+from leap_app.options import Options
+from leap_app.prompts import selected_task
+from leap_core.sandwich import Opinion, Trace
+from leap_core.selected.hints import Listing, Selector
+from leap_core.task import Row
 
 TASK = selected_task(Kind(), ["passage", "question"], Options())
 FILLER = [f"The town held fair number {number} in spring." for number in range(7)]
@@ -16,7 +18,8 @@ START = [0, 0, 0, 0, 0]
 
 def hint(x=START, room=10_000, passage=PASSAGE, question=QUESTION, solved=()):
     row = Row({"input1": passage, "input2": question})
-    return Selector(TASK, lambda prompt: len(prompt) <= room).hint(Evidence(row, [], [solved]), x)
+    hinter = (Selector if x else Listing)(TASK, lambda prompt: len(prompt) <= room)
+    return hinter([Trace(row, Opinion(None, 0, solved=[solved]))], np.array(x))[0]
 
 
 def test_a_passage_that_fits_is_sent_whole():

@@ -6,14 +6,14 @@ import sys
 import pytest
 from sandwiches import CPU
 
+from leap_app.connect import connect
 from leap_core import InputError
-from leap_core.cloud.connect import connect
 
 ASKING = """
 import json, sys, torch
-from leap_core.cloud.connect import connect
+from leap_app.connect import connect
 from leap_core.cloud.interface import Request
-from leap_core.models.names import DEFAULT_EDGE
+from leap_app.defaults import DEFAULT_EDGE
 
 things = "a door", "the long road to the coast", "rain", "an old clock", "two cats", "her answer"
 asked = [Request(f"Is {thing} rude? Think first.", 8, ("Yes", "No")) for thing in things]

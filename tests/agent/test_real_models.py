@@ -6,16 +6,14 @@ import pytest
 import torch
 from sandwiches import CPU, SMALL, SPLITS, build
 
-from leap_core.agent.adapter import Adapter
-from leap_core.agent.recipe import Recipe
-from leap_core.agent.sandwich import Sandwich
-from leap_core.agent.training import Trainer
+from leap_app.defaults import DEFAULT_CLOUD, DEFAULT_EDGE
 from leap_core.cloud.interface import Request
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.local import LocalCloud
 from leap_core.cloud.meter import Meter
 from leap_core.models.loading import model_folder
-from leap_core.models.names import DEFAULT_CLOUD, DEFAULT_EDGE
+from leap_core.problem import Recipe
+from leap_core.written.fit import Trainer, assemble
 from leap_paper.datasets import float_comparison, sst2
 
 pytestmark = pytest.mark.real_model
@@ -53,7 +51,7 @@ def test_flan_t5_learns_hints_that_the_cloud_understands(tmp_path):
 
 def test_the_adapter_learns_to_call_the_tool():
     task = float_comparison.TASK
-    sandwich = Sandwich(task, None, None, Adapter(model_folder(DEFAULT_EDGE), task, CPU))
+    sandwich = assemble(task, None, CPU, SMALL, None, model_folder(DEFAULT_EDGE))
     recipe = Recipe(rounds=2, steps=1, lower_steps=6, batch=8, adapter_rate=5e-4)
     trainer = Trainer(sandwich, float_comparison.splits(0, 200, 16, 0), recipe, seed=0)
     trainer.train()
@@ -69,5 +67,5 @@ def test_a_chat_model_takes_a_step(tmp_path):
     splits = replace(SPLITS, upper=SPLITS.upper[:8], selection=SPLITS.selection[:4])
     trainer = Trainer(sandwich, splits, replace(SMALL, rounds=1, steps=1), seed=0)
     trainer.train()
-    hints = sandwich.hints(splits.selection, torch.zeros_like(trainer.solver.x))
+    hints = sandwich.hinter.write(splits.selection, torch.zeros_like(trainer.solver.x))
     assert trainer.solver.x.any() and any("sentiment" in hint for hint in hints)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leap_core.agent.tools import ToolError, run_call
+from leap_core.tools import ToolError, run_call
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 

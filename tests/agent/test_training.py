@@ -5,9 +5,9 @@ import torch
 from sandwiches import SMALL, SPLITS, RuleCloud, build
 
 from leap_core import InputError
-from leap_core.agent.training import Trainer
-from leap_core.optim.estimators import gaussian, sphere, two_point
-from leap_core.tasks.task import Row
+from leap_core.solver import gaussian, sphere, two_point
+from leap_core.task import Row
+from leap_core.written.fit import Trainer
 
 
 @pytest.fixture
@@ -70,8 +70,8 @@ def test_the_untuned_start_is_kept_when_nothing_beats_it(tiny, ledger):
     rows = [Row(row.fields, "positive") for row in SPLITS.selection]
     sandwich = build(tiny(), ledger, RuleCloud(lambda _: "Great"))
     trainer = trained(sandwich, splits=replace(SPLITS, selection=rows))
-    assert trainer.best_round == 0 and trainer.best.y is sandwich.adapter.start
-    assert not trainer.best.x.any() and len(trainer.curve) == 4
+    assert trainer.best_round == 0 and trainer.best is sandwich
+    assert not sandwich.weights[0].any() and len(trainer.curve) == 4
 
 
 def test_the_cut_holds_y_near_the_lower_solution(tiny, ledger):
@@ -83,7 +83,7 @@ def test_the_cut_holds_y_near_the_lower_solution(tiny, ledger):
 
 def test_missing_log_probabilities_stop_the_run_at_once(tiny, ledger):
     sandwich = build(tiny(), ledger)
-    sandwich.options = ("Terrible", "Great")
+    sandwich.hinter.options = ("Terrible", "Great")
     with pytest.raises(InputError, match="no log-probabilities"):
         trained(sandwich, replace(SMALL, signal="logprobs"))
 

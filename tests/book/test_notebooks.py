@@ -29,7 +29,7 @@ def test_it_has_no_value_that_only_the_built_book_fills_in(name):
 @pytest.fixture
 def reproduce(offline, tmp_path):
     def run(name):
-        command = [sys.executable, "-m", "leap_core", "reproduce", name, "--scale", "smoke"]
+        command = [sys.executable, "-m", "leap_app", "reproduce", name, "--scale", "smoke"]
         environment = offline | {"LEAP_RUNS_DIR": str(tmp_path)}
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr

@@ -8,11 +8,11 @@ import pytest
 import typer
 
 import leap_core
-from leap_core.cli import app
+from leap_app.cli import application
 from leap_paper.harness.notebooks import book_notebooks
 
 REFERENCE = (Path(__file__).parents[2] / "book" / "reference.md").read_text()
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(application()).commands
 
 
 @pytest.mark.parametrize("name", COMMANDS)

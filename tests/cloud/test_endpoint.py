@@ -14,14 +14,15 @@ import fake_endpoint as fake
 import pytest
 from fake_endpoint import PATIENCE, FakeEndpoint
 
-from leap_core.cloud.endpoint import Endpoint
-from leap_core.cloud.endpoint.connection import (
+from leap_app.endpoint import Endpoint
+from leap_app.endpoint.connection import (
     PATIENCE_SECONDS,
     REPLIES_PER_EXTRA_RETRY,
     RETRIES_BEFORE_FIRST_CONTACT,
     RETRIES_PER_CALL,
 )
-from leap_core.cloud.interface import CloudError, CloudOptions, Reply, Request
+from leap_app.options import CloudOptions
+from leap_core.cloud.interface import CloudError, Reply, Request
 from leap_core.errors import InputError
 
 
@@ -31,7 +32,7 @@ def clock(monkeypatch):
     waits = []
     monkeypatch.setattr(time, "sleep", waits.append)
     passing = SimpleNamespace(sleep=waits.append, monotonic=lambda: sum(waits))
-    monkeypatch.setattr("leap_core.cloud.endpoint.connection.time", passing)
+    monkeypatch.setattr("leap_app.endpoint.connection.time", passing)
     return passing.monotonic
 
 
@@ -145,7 +146,7 @@ def test_closing_early_starts_no_call_and_no_retry():
 def test_ctrl_c_ends_the_process_while_calls_hang():
     program = """
 import signal, sys
-from leap_core.cloud.endpoint import Endpoint
+from leap_app.endpoint import Endpoint
 from leap_core.cloud.interface import Request
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
@@ -207,7 +208,7 @@ def test_retry_after_is_honoured(clock, headers, wait):
 
 
 def test_a_time_out_is_retried_and_then_named(clock, monkeypatch):
-    monkeypatch.setattr("leap_core.cloud.endpoint.connection.TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr("leap_app.endpoint.connection.TIMEOUT_SECONDS", 0.3)
     server = FakeEndpoint(lambda prompt: fake.time_out())
     with server, pytest.raises(CloudError, match=r"timed out.*Tried 3 times"):
         texts(Endpoint(server.model, server.url), numbered(5))

@@ -7,8 +7,8 @@ import fake_endpoint as fake
 import pytest
 from fake_endpoint import FakeEndpoint
 
-from leap_core.cloud.endpoint import Endpoint
-from leap_core.cloud.endpoint.connection import KEY_VARIABLES, PLACEHOLDER_KEY, Key, normalise_url
+from leap_app.endpoint import Endpoint
+from leap_app.endpoint.connection import KEY_VARIABLES, PLACEHOLDER_KEY, Key, normalise_url
 from leap_core.cloud.interface import CloudError, Request
 from leap_core.errors import InputError
 
@@ -66,7 +66,7 @@ def test_openais_variables_reach_openais_host_alone(monkeypatch):
     with FakeEndpoint() as server:
         ask(server)
         host = server.url.removesuffix("/v1")
-        monkeypatch.setattr("leap_core.cloud.endpoint.connection.OPENAI_HOST", host)
+        monkeypatch.setattr("leap_app.endpoint.connection.OPENAI_HOST", host)
         ask(server)
     other, own = (str(request.headers) for request in server.requests)
     assert "secret" not in other

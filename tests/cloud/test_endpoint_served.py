@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from leap_core.cloud.endpoint import Endpoint
-from leap_core.cloud.endpoint.connection import KEY_VARIABLES
+from leap_app.endpoint import Endpoint
+from leap_app.endpoint.connection import KEY_VARIABLES
 from leap_core.cloud.interface import CloudError, Request
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -52,7 +52,7 @@ def url(tmp_path, monkeypatch):
 
 @pytest.mark.real_model
 def test_transformers_serve(url, monkeypatch):
-    monkeypatch.setattr("leap_core.cloud.endpoint.connection.TIMEOUT_SECONDS", PATIENCE)
+    monkeypatch.setattr("leap_app.endpoint.connection.TIMEOUT_SECONDS", PATIENCE)
     question = "What is the capital of France?"
     requests = [Request(question, 12), Request(question, 12, ("Paris", "Rome"))]
     requests.append(Request("Tell a long story.", 3))

@@ -9,9 +9,10 @@ import pytest
 from fake_endpoint import PATIENCE, FakeEndpoint
 from sandwiches import CPU, RuleCloud
 
+from leap_app.endpoint import Endpoint
+from leap_app.options import CloudOptions
 from leap_core import InputError, LeapError
-from leap_core.cloud.endpoint import Endpoint
-from leap_core.cloud.interface import CloudError, CloudOptions, Reply, Request
+from leap_core.cloud.interface import CloudError, Reply, Request
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.local import LocalCloud
 from leap_core.cloud.meter import BudgetExhausted, Meter

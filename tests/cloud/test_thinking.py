@@ -5,8 +5,9 @@ import pytest
 from fake_endpoint import FakeEndpoint
 from sandwiches import CPU
 
-from leap_core.cloud.connect import connect
-from leap_core.cloud.interface import CloudError, CloudOptions, Request
+from leap_app.connect import connect
+from leap_app.options import CloudOptions
+from leap_core.cloud.interface import CloudError, Request
 from leap_core.cloud.ledger import Ledger, request_key
 from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError

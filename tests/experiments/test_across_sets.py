@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sandwiches import judged
 from sklearn.metrics import f1_score
 
-from leap_core.agent.adapter import Opinion
-from leap_core.agent.blend import fit_blend
-from leap_core.tasks.metrics import overall
-from leap_core.tasks.task import Row
+from leap_core.metrics import overall
+from leap_core.task import Row
+from leap_core.written.blend import fit_blend
 from leap_paper.chapters import claims
 from leap_paper.chapters.variants import edge_sizes, signals
 from leap_paper.datasets.yes_no import TWEETS_HATE
@@ -55,11 +55,10 @@ def test_macro_f1_is_scikit_learns_and_its_interval_is_a_plain_bootstraps(seed):
 
 def test_a_blend_names_a_rare_label_that_is_never_the_likelier():
     rows = [Row({}, "yes" if i < 4 else "no") for i in range(40)]
-    opinions = [Opinion("no", "no", [-0.1, -2.0 if r.answer == "yes" else -4.0]) for r in rows]
-    blend = fit_blend(TASK, rows, ["no"] * 40, opinions)
-    answers = [
-        blend.answer(TASK, row, "no", each) for row, each in zip(rows, opinions, strict=True)
-    ]
+    logprobs = {"yes": [-0.1, -2.0], "no": [-0.1, -4.0]}
+    traces = [judged(row, "no", ["no", "yes"], logprobs[row.answer]) for row in rows]
+    blend = fit_blend(TASK, rows, traces)
+    answers = [blend.verdict(TASK, trace)[0] for trace in traces]
     assert overall(TASK, rows, answers) == 1
 
 

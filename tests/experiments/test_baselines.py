@@ -7,12 +7,14 @@ import pytest
 from sandwiches import CPU, SPLITS, RuleCloud, build
 
 from leap_core import InputError
-from leap_core.agent.adapter import Adapter
-from leap_core.agent.sandwich import Sandwich
 from leap_core.cloud.interface import Reply
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
-from leap_core.tasks.task import Row, Splits
+from leap_core.sandwich import Hinter, Sandwich, Solved, Trace
+from leap_core.task import Row, Splits
+from leap_core.written.adapter import LanguageAdapter
+from leap_core.written.blend import Blend
+from leap_core.written.fit import without_its_cloud
 from leap_paper.baselines import prompting
 from leap_paper.baselines.gepa import gepa
 from leap_paper.baselines.opro import opro
@@ -36,20 +38,19 @@ def metered(tmp_path):
 
 def trial(meter, proposer=None, task=TASK, splits=SPLITS):
     data = replace(DATASETS["sst2"], first_note="Begin.")
-    sandwich = Sandwich(task, None, meter, None)
+    sandwich = Sandwich.plain(task, meter)
     return Trial(data, replace(splits, test=[]), sandwich, data.recipe, 0, lambda: proposer)
 
 
 def accuracy(outcome):
-    traces = outcome.sandwich.run(SPLITS.test, outcome.state)
-    return measures.metrics(outcome.sandwich, traces)["accuracy"]
+    return measures.metrics(TASK, SPLITS.test, outcome.sandwich.run(SPLITS.test))["accuracy"]
 
 
 def test_majority_takes_the_commonest_place_among_a_rows_own_options():
     rows = [Row({"choice1": f"a{i}", "choice2": f"b{i}"}, f"{'abb'[i]}{i}") for i in range(3)]
     copa = trial(None, task=DATASETS["copa"].task, splits=Splits(rows, [], rows, []))
     majority = prompting.majority(copa)
-    traces = majority.sandwich.run(rows, majority.state)
+    traces = majority.sandwich.run(rows)
     assert [trace.answer for trace in traces] == ["b0", "b1", "b2"]
 
 
@@ -61,9 +62,9 @@ def test_cot_asks_for_steps_and_is_read_at_its_conclusion(metered):
 
 def test_examples_give_way_before_the_question_does(metered):
     cloud, row = RuleCloud(), Row({"sentence": "kept {hint} whole"})
-    roomy = prompting.few_shot(trial(metered(cloud))).sandwich.prompt(row, "")
+    roomy = prompting.few_shot(trial(metered(cloud))).sandwich.run([row])[0].hint.request.prompt
     cloud.fits = lambda prompt: len(prompt) < len(roomy)
-    tight = prompting.few_shot(trial(metered(cloud))).sandwich.prompt(row, "")
+    tight = prompting.few_shot(trial(metered(cloud))).sandwich.run([row])[0].hint.request.prompt
     assert (roomy.count("Answer:"), tight.count("Answer:")) == (4, 3)
     assert roomy.endswith(tight) and "kept {hint} whole" in tight
 
@@ -88,7 +89,7 @@ def test_calibration_undoes_a_cloud_that_leans_one_way(metered):
 def test_a_search_keeps_a_proposal_only_if_it_helps(metered, find, proposal, kept):
     cloud = RuleCloud(lambda p: truthful(p) if "Read {sentence} well" in p else "Terrible")
     meter, proposer = metered(cloud, 400), metered(RuleCloud(lambda _: proposal))
-    assert find(trial(meter, proposer)).sandwich.instruction == kept
+    assert find(trial(meter, proposer)).sandwich.run(SPLITS.selection[:1])[0].hint.text == kept
     assert not any(row.fields["sentence"] in p for row in SPLITS.test for p in cloud.prompts)
 
 
@@ -100,23 +101,21 @@ def test_a_search_ends_within_a_small_budget(metered, find):
     assert find(trial(meter, proposer)).notes["proposals"] and meter.paid_calls <= 6 * 24
 
 
-class Hinting(Sandwich):
+class Hinting(Hinter):
     """Its hint is the right label."""
 
-    def hints(self, rows, x):
-        return [row.answer for row in rows]
-
-    def prompt(self, row, hint):
-        return f"{row.fields['sentence']}|{hint}"
+    def __call__(self, traces, x):
+        labels = {"Great": "positive", "Terrible": "negative"}
+        return [self.noted(trace.row, labels[truthful(trace.row.text)]) for trace in traces]
 
 
 @pytest.mark.parametrize("echoes", [True, False])
 def test_shuffled_hints_cost_only_a_cloud_that_uses_them(metered, echoes):
-    cloud = RuleCloud(lambda p: p.split("|")[1] if echoes else truthful(p))
-    sandwich = Hinting(TASK, None, metered(cloud), None)
-    state = sandwich.untuned()
-    found, _ = measures.controls(sandwich, state, sandwich.run(SPLITS.test, state), seed=0)
-    assert accuracy(Outcome(sandwich, state, [])) == 1 and found["label_hints"] == 1
+    meter = metered(RuleCloud(lambda p: p.split("|")[1] if echoes else truthful(p)))
+    task = replace(TASK, cloud_template="{sentence}|{hint}")
+    sandwich = replace(Sandwich.plain(task, meter), hinter=Hinting(task))
+    found, _ = measures.controls(sandwich, SPLITS.test, sandwich.run(SPLITS.test), seed=0)
+    assert accuracy(Outcome(sandwich, meter, [])) == 1 and found["label_hints"] == 1
     assert (found["shuffled_hints_accuracy"] < 0.8) == echoes
     assert found["shuffled_replies_accuracy"] < 0.8
 
@@ -124,29 +123,28 @@ def test_shuffled_hints_cost_only_a_cloud_that_uses_them(metered, echoes):
 def test_no_row_keeps_its_own_reply(metered):
     task = replace(TASK, kind="text", metric="token_f1", manual_template="{sentence}")
     rows = [Row({"sentence": f"word{i}"}, f"word{i}") for i in range(5)]
-    sandwich = Sandwich(task, None, metered(RuleCloud(lambda prompt: prompt)), None)
-    traces = sandwich.run(rows, sandwich.untuned())
+    sandwich = Sandwich.plain(task, metered(RuleCloud(lambda prompt: prompt)))
     for seed in range(10):
-        found, _ = measures.controls(sandwich, sandwich.untuned(), traces, seed)
+        found, _ = measures.controls(sandwich, rows, sandwich.run(rows), seed)
         assert found["shuffled_replies_token_f1"] == 0
 
 
 def test_without_its_cloud_a_sandwich_keeps_its_tuned_adapter_and_makes_no_call(tiny, tmp_path):
     sandwich = build(tiny(), tmp_path / "ledger")
-    tuned = replace(sandwich.untuned(), y=sandwich.adapter.start + 0.1)
-    edge, state = measures.without_its_cloud(sandwich, tuned)
-    traces, untuned = edge.run(SPLITS.test, state), edge.run(SPLITS.test, edge.untuned())
+    tuned = replace(sandwich, y=sandwich.adapter.start + 0.1)
+    traces, untuned = (without_its_cloud(each).run(SPLITS.test) for each in (tuned, sandwich))
     assert sandwich.meter.sent == 0 and not any(trace.reply.text for trace in traces)
-    assert [trace.opinion for trace in traces] != [trace.opinion for trace in untuned]
+    assert [trace.confidence for trace in traces] != [trace.confidence for trace in untuned]
 
 
 def test_a_yes_or_no_adapter_sees_the_answer_and_not_the_rambling(tiny):
-    adapter, row = (
-        Adapter(Path(tiny()), DATASETS["tweets_hate"].task, CPU),
+    adapter = LanguageAdapter(Path(tiny()), DATASETS["tweets_hate"].task, CPU, Blend())
+    row, replies = (
         Row({"text": "a"}, "no"),
+        ["Yes", "yes, because it is", "", "It is a long story", "No"],
     )
-    replies = ["Yes", "yes, because it is", "", "It is a long story", "No"]
-    losses = adapter.losses([(row, reply) for reply in replies], adapter.start).tolist()
+    heard = adapter.hear([Trace(row, reply=Reply(reply)) for reply in replies])
+    losses = adapter.losses([Solved(trace, row) for trace in heard], adapter.start).tolist()
     assert losses[0] == pytest.approx(losses[1]) and losses[2] == pytest.approx(losses[3])
     assert len({round(loss, 3) for loss in losses[::2]}) == 3
 

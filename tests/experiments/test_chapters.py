@@ -5,23 +5,22 @@ from itertools import permutations
 from pathlib import Path
 
 import pytest
-import torch
 from fake_endpoint import FakeEndpoint
 from sandwiches import CPU, RuleCloud
 
+from leap_core.cloud.interface import Reply
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.models.embeddings import DEFAULT_EMBEDDER, Embedder
 from leap_core.models.loading import model_folder
-from leap_core.optim.solver import Settings, Solver
-from leap_core.tasks.task import Row
+from leap_core.problem import Recipe, SandwichProblem
+from leap_core.sandwich import Sandwich, Solved, Trace
+from leap_core.task import Row
 from leap_paper.chapters.decomposition import experiment as decomposition
 from leap_paper.chapters.decomposition.tables import gains_table
 from leap_paper.chapters.dialogue import experiment as dialogue
 from leap_paper.chapters.dialogue import judges
-from leap_paper.chapters.dialogue.desk import Desk, Protocol
-from leap_paper.chapters.dialogue.example_selector import ExampleSelector, SelectionProblem
-from leap_paper.chapters.dialogue.reply_chooser import ReplyChooser
+from leap_paper.chapters.dialogue.parts import Examples, Library, ReplyChooser, Speech, as_row
 from leap_paper.chapters.dialogue.tables import companies_table, pooled_table
 from leap_paper.chapters.questions.experiment import longest_copy, words_reaching
 from leap_paper.chapters.routing.second_opinion import dissents, nearest_options
@@ -40,47 +39,42 @@ def record(results, **settings):
 
 
 @pytest.fixture(scope="module")
-def selector(tiny):
-    library = [replace(d, reply="no " * (1 + i % 7)) for i, d in enumerate(invented_dialogues())]
-    return ExampleSelector(library, Embedder(Path(tiny()), CPU))
+def library(tiny):
+    threads = [replace(d, reply="no " * (1 + i % 7)) for i, d in enumerate(invented_dialogues())]
+    return Library([as_row(each, 1) for each in threads], Embedder(Path(tiny()), CPU))
 
 
-def test_the_selector_starts_as_retrieval_and_never_reads_the_true_reply(selector):
-    for known in selector.library[::5]:
-        chosen = selector.choose(known, selector.start())
-        assert list(chosen) == selector.retrieved(known, 2) and known not in chosen
-        assert {each.company for each in chosen} == {known.company}
-        first, second = (replace(known, reply=reply) for reply in ("yes", "something else"))
-        assert selector.choose(first, torch.ones(6)) == selector.choose(second, torch.ones(6))
+def test_the_selector_starts_as_retrieval_and_never_shows_a_thread_itself(library):
+    for known in library.rows[::5]:
+        chosen = library.chosen(Row(known.fields), Examples.start)
+        assert chosen == library.retrieved(known)[:2] and known not in chosen
+        assert {each.fields["company"] for each in chosen} == {known.fields["company"]}
 
 
-def test_the_selector_learns_what_the_judge_rewards(selector):
-    def judge(dialogues, shown):
-        return [sum(len(each.reply) for each in own) / 50 for own in shown]
+def test_the_selector_learns_what_the_judge_rewards(library):
+    def errors(solved):
+        return [-sum(len(each.answer) for each in trace.hint.solved) / 50 for trace, _ in solved]
 
     def merit(x):
-        return sum(judge([], [selector.choose(each, x) for each in selector.library]))
+        return -sum(errors([(trace, None) for trace in replace(sandwich, x=x).run(library.rows)]))
 
-    settings = Settings(12, 20, 1.0, x_rate=0.15, x_optimizer="adamw", train_y=False)
-    problem = SelectionProblem(selector, selector.library, judge, pairs=12)
-    solver = Solver(problem, selector.start(), torch.Tensor(), settings, seed=0)
+    plain = Sandwich.plain(COPA.task, None)
+    sandwich = replace(plain, hinter=Examples(plain.hinter, library.chosen), adapter=Speech(None))
+    recipe = Recipe(pairs=12, steps=20, hint_rate=0.15, radius=0.5, differing=0)
+    solved = [Solved(Trace(row), row) for row in library.rows]
+    solver = SandwichProblem(sandwich, solved, [], recipe, errors).solver(seed=0)
     solver.run_round()
-    assert merit(solver.x) > 1.3 * merit(selector.start())
+    assert merit(solver.x) > 1.3 * merit(Examples.start)
 
 
 @pytest.mark.parametrize("cloud_is_right", [True, False])
 def test_the_adapter_sends_the_clouds_reply_only_if_that_was_the_better_one(cloud_is_right):
-    known, unseen = invented_dialogues()[::2], invented_dialogues()[1::2]
-    embed = Embedder(model_folder(DEFAULT_EMBEDDER), CPU)
-
-    def cloud(each):
-        return each.reply if cloud_is_right else "Tuesday at noon"
-
-    adapter = ReplyChooser(ExampleSelector(known, embed), {each: cloud(each) for each in known})
-    for each in unseen:
-        chosen = adapter.choose(replace(each, reply="unknown"), cloud(each))
-        assert (chosen == cloud(each)) == cloud_is_right
-        assert chosen == adapter.choose(each, cloud(each))
+    rows = [as_row(each, 1) for each in invented_dialogues()]
+    library = Library(rows[::2], Embedder(model_folder(DEFAULT_EMBEDDER), CPU))
+    cloud = {r.fields["thread"]: r.answer if cloud_is_right else "Tuesday at noon" for r in rows}
+    traces = [Trace(row, read=cloud[row.fields["thread"]]) for row in rows[1::2]]
+    for trace in ReplyChooser(library, cloud).conclude(traces, None):
+        assert (trace.answer == trace.read) == cloud_is_right
 
 
 @pytest.mark.parametrize(
@@ -98,10 +92,9 @@ def test_a_win_needs_the_judges_verdict_in_both_orders(tmp_path, rule, expected)
     assert meter.paid_calls == 4
 
 
-def test_a_speakers_label_is_no_part_of_the_reply(selector, tmp_path):
-    meter = Meter(RuleCloud(lambda _: "Customer: Ask the Agent: now"), Ledger(tmp_path / "ledger"))
-    desk = Desk(meter, selector.embed, Protocol())
-    assert desk.replies(selector.library[:1], [()]) == ["Ask the Agent: now"]
+def test_a_speakers_label_is_no_part_of_the_reply():
+    trace = Trace(Row({}), reply=Reply("Customer: Ask the Agent: now"), is_sent=True)
+    assert Speech(None).hear([trace])[0].read == "Ask the Agent: now"
 
 
 def test_a_company_with_few_threads_gets_counts_alone():

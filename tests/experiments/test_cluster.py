@@ -56,7 +56,7 @@ def test_a_killed_worker_changes_no_score(workers, tmp_path, monkeypatch):
     monkeypatch.setenv("LEAP_RUNS_DIR", str(tmp_path / "spread"))
     arguments = ["reproduce", "quickstart", "--scale", "smoke"]
     arguments += ["--scheduler", workers.scheduler_address]
-    with subprocess.Popen([sys.executable, "-m", "leap_core", *arguments]) as command:
+    with subprocess.Popen([sys.executable, "-m", "leap_app", *arguments]) as command:
         killed = kill_a_worker_in_mid_run(workers, command)
     assert killed and command.returncode == 0 and not default_ledger.exists()
 

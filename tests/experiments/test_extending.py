@@ -8,9 +8,12 @@ from types import SimpleNamespace
 
 import pytest
 from fake_endpoint import FakeEndpoint
+from sandwiches import RuleCloud
 
 from leap_core import InputError
-from leap_core.cloud.meter import BudgetExhausted
+from leap_core.cloud.ledger import Ledger
+from leap_core.cloud.meter import BudgetExhausted, Meter
+from leap_core.parts import Sandwich
 from leap_paper.extending import Row, compare, dataset, scores_table
 from leap_paper.records import store
 from leap_paper.records.source import code_digest
@@ -30,16 +33,18 @@ def page(tmp_path_factory):
     return run_as_a_file(code, tmp_path_factory.mktemp("own") / "own.py")
 
 
-def test_the_page_gives_records_and_intervals_for_all_three(page):
+def test_the_page_gives_records_and_intervals_for_all_of_them(page):
     table = scores_table(page.records)
     assert list(table["method"]) == [
         "manual (smoke, budget=300)",
         "nearest_example (smoke, budget=300)",
+        "bayes_first (smoke, budget=300)",
         "sandwich (smoke, budget=300)",
         "sandwich (smoke, budget=300, random_signs)",
     ]
-    assert list(table["seeds"]) == [2] * 4 and table["95% interval"].str.contains(" to ").all()
-    assert all(r.path.parent.name == "own" and spent(r).calls for r in page.records)
+    assert list(table["seeds"]) == [2] * 5 and table["95% interval"].str.contains(" to ").all()
+    assert all(r.path.parent.name == "own" for r in page.records)
+    assert all(spent(r).calls for r in page.records if r.settings["method"] != "bayes_first")
     assert not any(
         row.fields["review"] in record.path.read_text()
         for row in page.rows
@@ -149,3 +154,19 @@ def test_rows_that_do_not_fit_their_task_are_named(page):
         dataset("d", task, [replace(rows[0], answer="good")], rows)
     with pytest.raises(InputError, match="12 distinct training rows that are not tested"):
         dataset("d", task, rows, rows[5:])
+
+
+def test_the_pages_edge_keeps_sure_rows_and_its_hinter_notes_the_others(page, tmp_path):
+    meter = Meter(RuleCloud(), Ledger(tmp_path / "ledger"))
+    trial = SimpleNamespace(task=page.task, meter=meter, training=page.rows, selection=page.rows)
+    trial.sandwich = Sandwich.plain(page.task, meter)
+    rows = [Row({"review": "superb, clever and charming"}), Row({"review": "It ran for an hour."})]
+    sure, unsure = page.bayes_first(trial).run(rows)
+    assert (sure.answer, sure.is_sent, unsure.is_sent) == ("positive", False, True)
+    assert len(meter.cloud.prompts) == 1 and "A word count says" in meter.cloud.prompts[0]
+
+
+def test_a_change_to_a_part_changes_its_records_key(page, tmp_path):
+    code = Path(page.__file__).read_text().partition("settings = {")[0]
+    other = run_as_a_file(code.replace("A word count", "Counting"), tmp_path / "other.py")
+    assert code_digest(other.bayes_first) != code_digest(page.bayes_first)

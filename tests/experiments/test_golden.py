@@ -13,9 +13,9 @@ import pytest
 import torch
 from sandwiches import SMALL, SPLITS, RuleCloud, build
 
-from leap_core.agent import recipe
-from leap_core.agent.selected.training import METHOD_VERSION as SELECTED_VERSION
-from leap_core.agent.training import Trainer
+from leap_core.selected.fit import METHOD_VERSION as SELECTED_VERSION
+from leap_core.written import fit
+from leap_core.written.fit import Trainer
 from leap_paper.chapters.decomposition import experiment as decomposition
 from leap_paper.chapters.dialogue import experiment as dialogue
 from leap_paper.chapters.routing import experiment as routing
@@ -49,7 +49,7 @@ def test_a_sandwich_run(tiny, tmp_path, estimator):
     # Not the multiplier: it magnifies rounding, and differs from one CPU to another.
     found += [last.distance, last.radius, last.paid_calls, last.selection]
     loose = (1, 3)  # x's direction and the distance move by up to 3% with MKL's code path
-    check(estimator, recipe.METHOD_VERSION, [float(f"{value:.6g}") for value in found], loose)
+    check(estimator, fit.METHOD_VERSION, [float(f"{value:.6g}") for value in found], loose)
 
 
 class RuleSetup(Setup):
@@ -88,7 +88,7 @@ def test_a_run_with_selected_hints():
 
 def test_the_generated_rows():
     splits = float_comparison.splits(0, *Run.named("float_comparison", "sandwich").sizes)
-    check("float_comparison", recipe.METHOD_VERSION, list(bytes.fromhex(splits.fingerprint)))
+    check("float_comparison", fit.METHOD_VERSION, list(bytes.fromhex(splits.fingerprint)))
 
 
 def test_a_solver_run():

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sysconfig
 import venv
+from itertools import combinations
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +16,12 @@ from fake_endpoint import FakeEndpoint
 from leap_paper.datasets.tickets import tickets
 
 ROOT = Path(__file__).parents[2]
-PACKAGES = {"leap_core": ROOT, "leap_paper": ROOT / "book" / "src", "proofs": ROOT}
+PACKAGES = {
+    "leap_core": ROOT,
+    "leap_app": ROOT,
+    "leap_paper": ROOT / "book" / "src",
+    "proofs": ROOT,
+}
 EXTRAS = {"IPython", "distributed", "gepa", "myst_nb", "papermill", "sacrebleu", "seaborn"}
 
 
@@ -33,20 +39,20 @@ def importers(package, of):
 
 
 def test_imports_run_one_way():
-    assert importers("leap_core", of="leap_paper") == ["cli.py"]
-    assert importers("leap_core", of="proofs") == importers("leap_paper", of="proofs") == []
-    outside_commands = [
-        node
-        for statement in ast.parse((ROOT / "leap_core" / "cli.py").read_text()).body
-        if not isinstance(statement, ast.FunctionDef)
-        for node in ast.walk(statement)
-    ]
-    assert "leap_paper" not in imported(outside_commands)
+    """The front door alone leads the other way, and only when one of its names is used."""
+    backwards = {(low, high): importers(low, of=high) for low, high in combinations(PACKAGES, 2)}
+    assert {pair: names for pair, names in backwards.items() if names} == {
+        ("leap_core", "leap_app"): ["__init__.py"]
+    }
+
+
+def test_the_core_parses_no_argument_or_table_and_speaks_no_http():
+    assert not [n for n in ("typer", "openai", "pandas", "csv") if importers("leap_core", of=n)]
 
 
 def committed_copy(folder):
     """A repository of the files as they are now, whether or not this checkout is one."""
-    for name in ("leap_core", "book/src", "proofs"):
+    for name in ("leap_core", "leap_app", "book/src", "proofs"):
         shutil.copytree(ROOT / name, folder / name)
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, folder)
@@ -97,7 +103,7 @@ def test_installed_from_a_git_url_it_tunes_predicts_and_checks_the_proofs(tmp_pa
     with FakeEndpoint(lambda p: "late delivery" if "first é" in p else "double charge") as server:
         printed, loaded = run(
             *[leap, "tune", "rows.csv", "--input", "text", "--label", "topic"],
-            *["--out", "out", "--edge", tiny(), "--budget", 60],
+            *["--out", "out", "--hints", "written", "--edge", tiny(), "--budget", 60],
             *["--cloud", server.model, "--base-url", server.url],
         )
         everything = ["--base-url", server.url, "--cloud-share", 1]
@@ -107,5 +113,6 @@ def test_installed_from_a_git_url_it_tunes_predicts_and_checks_the_proofs(tmp_pa
     assert "TF-IDF" in printed and "leap_core" in loaded
     assert not loaded & {"leap_paper", "proofs", *EXTRAS}
 
+    assert "reproduce" in run(leap, "--help")[0]
     printed, loaded = run(python, "-m", "proofs", "--json", "--chapter", "examples")
     assert json.loads(printed) and "proofs" in loaded and not loaded & EXTRAS

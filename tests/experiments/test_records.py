@@ -7,7 +7,7 @@ import pytest
 
 from leap_core import InputError
 from leap_core.errors import Unavailable
-from leap_core.tasks.templates import fill
+from leap_core.task import fill
 from leap_paper.chapters.paper_map import sweep_of
 from leap_paper.datasets.catalogue import DATASETS, IN_DEPTH
 from leap_paper.harness.grid import plan

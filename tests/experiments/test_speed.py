@@ -8,7 +8,7 @@ import torch
 from sandwiches import CPU, SPLITS, RuleCloud, build
 from transformers import Qwen2ForCausalLM
 
-from leap_core.tasks.task import Row
+from leap_core.task import Row
 from leap_paper.baselines.mezo import cloud_scores, mezo_steps
 from leap_paper.chapters.speed import gpu, searches
 from leap_paper.chapters.speed.call_savings import savings
@@ -33,7 +33,7 @@ def test_one_slow_repeat_does_not_move_a_ratio():
 
 
 def test_the_command_prints_every_key():
-    command = [sys.executable, "-m", "leap_core", "bench", "--json", "--scale", "smoke"]
+    command = [sys.executable, "-m", "leap_app", "bench", "--json", "--scale", "smoke"]
     done = subprocess.run([*command, "--device", "cpu"], capture_output=True, text=True, check=True)
     figures = json.loads(done.stdout)
     assert all(figures[key] > 0 and key in summary(figures) for key in TARGETS)
@@ -88,7 +88,7 @@ def test_the_yardstick_learns(tiny, tmp_path):
     cloud = RuleCloud(lambda prompt: "Great" if "positive" in prompt else "Terrible")
     sandwich = build(tiny(), tmp_path / "ledger", cloud, adapter=False)
     rows = [Row(row.fields, "positive") for row in SPLITS.upper]
-    sandwich.writer.calibrate(rows)
+    sandwich.hinter.calibrate(rows)
     *_, x = islice(mezo_steps(sandwich, rows, 0.1, 0.3, 16, seed=0), 100)
     before, after = (sum(cloud_scores(sandwich, rows, point)) for point in (0 * x, x))
     assert after > before + len(rows) / 4

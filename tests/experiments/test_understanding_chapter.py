@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from leap_core.cloud.interface import Reply
-from leap_core.tasks.task import Row
+from leap_core.task import Row
 from leap_paper.chapters import claims
 from leap_paper.chapters.understanding import experiment, shares, tables, written
 from leap_paper.chapters.understanding.as_a_user import LABEL_WORDS, UsersTable
@@ -52,7 +52,7 @@ def test_tuning_gets_the_rows_of_its_rivals_and_no_test_row(monkeypatch):
         experiment.jobs("sst2", "sandwich", "smoke")[0].compute()
     splits = Run.named("sst2", "manual", setup=Setup("smoke")).splits
     learnt = {row.hash for row in planned.value.args[0]}
-    assert learnt == {row.hash for row in splits.upper + splits.lower + splits.selection}
+    assert learnt == {row.hash for row in splits.training + splits.selection}
     assert learnt.isdisjoint(row.hash for row in splits.test)
 
 
@@ -121,10 +121,10 @@ def test_a_local_rival_keeps_to_the_seeds_of_the_sandwich():
 def test_a_baseline_answers_an_unreadable_reply_as_the_commonest_answer_does(name):
     def answers(method, text):
         run = Run(DATASETS[name], experiment.RIVALS[method], setup=Setup("smoke"))
-        tuned, rows = run.tune(), run.splits.test
-        replies = [Reply(text)] * len(rows) if text else tuned.sandwich.replies(rows, [])
+        tuned, rows = run.tune().sandwich, run.splits.test
         return [
-            t.answer for t in tuned.sandwich.conclude(rows, [""] * len(rows), replies, tuned.state)
+            t.answer
+            for t in tuned.conclude(tuned.hear(tuned.look(rows), [Reply(text)] * len(rows)))
         ]
 
     commonest = answers("majority", "")

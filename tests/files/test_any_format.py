@@ -11,8 +11,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from leap_app.files import labelled_from_records, read_labelled, stream_rows
 from leap_core.errors import InputError
-from leap_core.files import labelled_from_records, read_labelled, stream_rows
 
 WRITERS = {
     "csv": lambda frame, path: frame.to_csv(path, index=False, lineterminator="\r\n"),
@@ -105,7 +105,7 @@ def test_ten_times_the_rows_need_no_more_memory(tmp_path, form):
 
 
 def test_a_json_document_has_a_size_limit_and_json_lines_none(tmp_path, monkeypatch):
-    monkeypatch.setattr("leap_core.files.rows.MAX_FILE_BYTES", 100)
+    monkeypatch.setattr("leap_app.files.rows.MAX_FILE_BYTES", 100)
     records = [{"text": "word"}] * 50
     assert len(list(stream_rows(write(tmp_path, "jsonl", records), ["text"]))) == 50
     with pytest.raises(InputError, match="Save it as JSON Lines"):
@@ -124,7 +124,7 @@ def test_a_missing_file_or_column_fails_at_the_call(tmp_path):
 def test_a_csv_file_loads_no_heavy_library(tmp_path):
     program = """
 import sys
-from leap_core.files import stream_rows
+from leap_app.files import stream_rows
 list(stream_rows(sys.argv[1], ["text"]))
 print(sorted({"torch", "numpy", "pandas", "pyarrow", "openpyxl"} & set(sys.modules)))
 """

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from leap_core.errors import InputError
-from leap_core.files import (
+from leap_app.files import (
     MAX_FILE_BYTES,
     LabelledRow,
     label_key,
@@ -13,7 +12,8 @@ from leap_core.files import (
     read_labelled,
     rows_from_records,
 )
-from leap_core.tuning.label_warnings import label_warnings
+from leap_app.kinds import label_warnings
+from leap_core.errors import InputError
 
 
 def labels(*values):
@@ -94,7 +94,7 @@ def test_too_large_a_file_is_refused_unread(tmp_path):
 
 @pytest.mark.parametrize("limit", ["rows.MAX_FILE_BYTES", "rows.MAX_LABELLED_ROWS"])
 def test_an_endless_source_is_refused(monkeypatch, limit):
-    monkeypatch.setattr(f"leap_core.files.{limit}", 100)
+    monkeypatch.setattr(f"leap_app.files.{limit}", 100)
     with pytest.raises(InputError, match="Tune on a sample"):
         labelled_from_records(iter(lambda: {"text": "a", "label": "b"}, None), ["text"], "label")
 

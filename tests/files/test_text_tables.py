@@ -5,8 +5,8 @@ import json
 
 import pytest
 
+from leap_app.files import read_labelled, stream_rows
 from leap_core.errors import InputError
-from leap_core.files import read_labelled, stream_rows
 
 CLEAN = 'id,text,label\n1,"Café, {cold}",NA\n2,"two\n""lines""",None\n'
 ROWS = [{"text": "Café, {cold}", "label": "NA"}, {"text": 'two\n"lines"', "label": "None"}]

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from leap_app.files import read_labelled, stream_rows
 from leap_core.errors import InputError
-from leap_core.files import read_labelled, stream_rows
 
 
 def workbook(path, hidden=(), **sheets):
@@ -86,7 +86,7 @@ def test_xlsx_that_would_blow_up_is_refused(tmp_path, monkeypatch):
     edit_sheet(path, b"<worksheet", b'<!DOCTYPE w [<!ENTITY a "b">]><worksheet')
     with pytest.raises(InputError, match="XML entities"):
         texts(path)
-    monkeypatch.setattr("leap_core.files.rows.MAX_UNPACKED_BYTES", 1_000_000)
+    monkeypatch.setattr("leap_app.files.rows.MAX_UNPACKED_BYTES", 1_000_000)
     edit_sheet(path, b"<sheetData>", b"<sheetData>" + b" " * 1_000_000)
     assert path.stat().st_size < 20_000
     with pytest.raises(InputError, match="unpacks to more than 1 MB"):

@@ -1,9 +1,9 @@
 import pytest
 import torch
-from sandwiches import CPU, SPLITS, build
+from sandwiches import CPU, SPLITS, build, replied
 
 from leap_core import LeapError
-from leap_core.models.batching import Batcher, by_length
+from leap_core.models.devices import Batcher, by_length
 
 
 def test_every_prompt_is_in_one_batch_within_the_limit():
@@ -23,16 +23,16 @@ def limit_rows(module, most):
 
 def test_running_out_of_memory_changes_no_hint_or_gradient(tiny, tmp_path):
     roomy, tight = (build(tiny(), tmp_path / "ledger") for _ in range(2))
-    limit_rows(tight.writer.model.module, 3)
+    limit_rows(tight.hinter.model.module, 3)
     limit_rows(tight.adapter.model.module, 3)
     rows, found = SPLITS.upper[:12], []
     for sandwich in (roomy, tight):
-        sandwich.writer.calibrate(rows)
-        size = len(sandwich.writer.lora.zeros())
+        sandwich.hinter.calibrate(rows)
+        size = len(sandwich.hinter.lora.zeros())
         x = torch.randn(12, size, generator=torch.Generator().manual_seed(0))
-        gradient = sandwich.adapter.gradient([(r, "Great") for r in rows], sandwich.adapter.start)
-        found.append((sandwich.hints(rows, x), gradient))
-    assert tight.writer.batcher.most_tokens < roomy.writer.batcher.most_tokens
+        gradient = sandwich.adapter.gradient(replied(rows), sandwich.adapter.start)
+        found.append((sandwich.hinter.write(rows, x), gradient))
+    assert tight.hinter.batcher.most_tokens < roomy.hinter.batcher.most_tokens
     assert found[0][0] == found[1][0]
     assert (found[0][1] - found[1][1]).norm() < 1e-4 * found[0][1].norm()
 

@@ -5,16 +5,18 @@ import pytest
 import torch
 from families import END_OF_TEXT, END_OF_TURN, FAMILIES, write_family
 from peft import PeftModel
-from sandwiches import CPU, SMALL, SPLITS, build
+from sandwiches import CPU, SMALL, SPLITS, build, replied
 
-from leap_core.agent.adapter import Adapter
-from leap_core.agent.hint_writer import HintWriter
-from leap_core.agent.training import Trainer
+from leap_app.weights import load_lora, save_adapter, save_lora
 from leap_core.cloud.interface import Request
 from leap_core.cloud.local import LocalCloud
 from leap_core.models.language_model import LanguageModel
 from leap_core.models.tokens import Tokens
-from leap_core.tuning.weights import load_lora, save_adapter, save_lora
+from leap_core.sandwich import Hinter
+from leap_core.written.adapter import LanguageAdapter
+from leap_core.written.blend import Blend
+from leap_core.written.fit import Trainer
+from leap_core.written.hints import HintWriter
 from leap_paper.datasets import sst2
 
 ROWS = SPLITS.upper[:4]
@@ -28,7 +30,7 @@ def folders(tmp_path_factory):
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_batched_hints_are_those_of_plain_peft(folders, name, tmp_path):
-    writer, fresh = (HintWriter(folders[name], TASK, CPU, rank=4) for _ in range(2))
+    writer, fresh = (HintWriter(folders[name], Hinter(TASK), CPU, rank=4) for _ in range(2))
     writer.calibrate(SPLITS.upper)
     x = torch.randn(writer.lora.zeros().shape, generator=torch.Generator().manual_seed(0))
     ours = writer.write_ids(ROWS, x)
@@ -51,9 +53,9 @@ def test_it_tunes_and_its_adapter_is_saved_whole(folders, name, tmp_path):
     recipe = replace(SMALL, rounds=2, steps=1, pairs=4, lower_steps=1, max_cuts=2, gaussian=True)
     trainer = Trainer(sandwich, replace(SPLITS, upper=SPLITS.upper[:8], selection=ROWS), recipe, 0)
     trainer.train()
-    examples, y = [(row, "Great") for row in ROWS], trainer.solver.y
+    examples, y = replied(ROWS), trainer.solver.y
     save_adapter(tmp_path / "adapter", sandwich.adapter, y)
-    loaded = Adapter(tmp_path / "adapter", TASK, CPU)
+    loaded = LanguageAdapter(tmp_path / "adapter", TASK, CPU, Blend())
     assert trainer.solver.x.any() and not torch.equal(y, sandwich.adapter.start)
     torch.testing.assert_close(
         loaded.losses(examples, loaded.start), sandwich.adapter.losses(examples, y)

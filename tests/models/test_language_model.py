@@ -5,8 +5,8 @@ import torch
 from sandwiches import CPU
 
 from leap_core import InputError
+from leap_core.models.devices import resolve_device
 from leap_core.models.language_model import LanguageModel
-from leap_core.models.loading import resolve_device
 
 TEXTS = ["the film is dull", "the music was a delight , and the story moving", "a mess"]
 

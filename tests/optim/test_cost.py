@@ -5,8 +5,8 @@ import torch
 from torch.autograd.functional import hessian, jacobian
 
 from leap_core import zocp
-from leap_core.optim.functions import FlatLoss, Run
-from leap_core.optim.survey import spectrum
+from leap_core.functions import FlatLoss, Run
+from leap_core.survey import spectrum
 from leap_paper.chapters.zocp.families import KnownLoss
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.func import grad, jacrev
 
-from leap_core.optim.cuts import Cut, dot, revise
-from leap_core.optim.functions import FlatLoss, FunctionProblem
+from leap_core.functions import FlatLoss, FunctionProblem
+from leap_core.solver import Cut, dot, revise
 
 E1, E2, E3 = torch.eye(3, dtype=torch.float64)
 

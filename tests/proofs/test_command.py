@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from leap_core.optim import estimators
+from leap_core import solver
 from proofs import report
 from proofs.__main__ import main
 
@@ -33,7 +33,7 @@ def test_the_seed_and_the_samples_decide_the_draws(capsys):
 
 
 def test_a_broken_estimator_fails_the_command(monkeypatch, capsys):
-    monkeypatch.setattr(estimators, "slopes", lambda pairs, radius: pairs[..., 0] / (2 * radius))
+    monkeypatch.setattr(solver, "slopes", lambda pairs, radius: pairs[..., 0] / (2 * radius))
     assert main(QUICK) == 1
     assert "proofs.ours.variance.mean" in capsys.readouterr().err
 

@@ -6,7 +6,7 @@ import pytest
 import sympy as sp
 import torch
 
-from leap_core.optim import cuts, estimators, solver
+from leap_core import solver
 from proofs import curvature, derived, moments, printed, testbed
 from proofs.appendix import eq18_19_polytope as polytope
 from proofs.appendix import eq41_44_rate as rate
@@ -51,10 +51,9 @@ def cuts_set_the_rates(n, d, L, p, steepness):
 
 
 GAUSSIAN_MOMENTS = (moments, "radial_factor", lambda n, k: 1)
-GAUSSIAN_SHIPPED = (estimators, "sphere", gaussian)
-GAUSSIAN_IN_SOLVER = (solver, "sphere", gaussian)
+GAUSSIAN_SHIPPED = (solver, "sphere", gaussian)
 UNIT_SPHERE = wrapped(moments, "radial_factor", lambda value, n, k: value / n**k)
-NO_HALF_IN_SLOPE = times(2, estimators, "slopes")
+NO_HALF_IN_SLOPE = times(2, solver, "slopes")
 N_PLUS_ONE = (
     printed,
     "moment_weights",
@@ -74,7 +73,7 @@ HALF_THE_NOISE = (
     lambda e, L, g, B, mu, a: (-e * mu + e**2 * L * a / (4 * B)) / g,
 )
 ONE_RHO_A_SWEEP = (printed, "sweep_factor", lambda rho, p: rho)
-DESCENT_IN_LAMBDA = (cuts, "ascend", lambda held, values, rho: (held - rho * values).clamp(min=0))
+DESCENT_IN_LAMBDA = (solver, "ascend", lambda held, values, rho: (held - rho * values).clamp(min=0))
 
 PRINTED_DESCENT = (printed, "multiplier_step", lambda price, eta, slope: price - eta * slope)
 LONG_STEP = (printed, "primal_step", lambda value, eta, slope: value - 2 * eta * slope)
@@ -143,7 +142,7 @@ MUTATIONS = {
     "separation": [NO_EPSILON],
     "coefficients": [NO_EPSILON],
     "free_of_dimension": [(derived, "gaussian_gamma", lambda d, r: 1 + r / d)],
-    "cuts_are_exact": [times(1.01, cuts.Cut, "term")],
+    "cuts_are_exact": [times(1.01, solver.Cut, "term")],
     "revision_keeps_the_pull": [wrapped(solver, "revise", lambda kept, held, *_: held + kept[-1:])],
     "new_cut_gains": [times(1.05, derived, "dual_rate")],
     "dual_gap_falls": [times(3, derived, "dual_rate")],
@@ -152,17 +151,17 @@ MUTATIONS = {
     "distance": [times(0.95, derived, "squared_distance")],
     "loop.checks.constants": [times(2, derived, "share_to_keep")],
     "whole_loop": [wrapped(solver, "revise", lambda kept, *_: kept[-1:])],
-    "one_cut_circles": [wrapped(cuts, "_merged", lambda merged, *_: [])],
+    "one_cut_circles": [wrapped(solver, "_merged", lambda merged, *_: [])],
     "steps.checks.mean_step": [NO_HALF_IN_SLOPE],
     "curvature": [times(0.95, derived, "step_loss_curvature")],
     "kernel": [(derived, "kernel_product", lambda u: u**2 / 2)],
     "series": [times(sp.Rational(9, 10), derived, "step_loss_remainder")],
     "remainder": [times(0.25, derived, "step_loss_remainder")],
-    "steps.checks.one_step": [times(0.25, estimators, "slopes")],
+    "steps.checks.one_step": [times(0.25, solver, "slopes")],
     "steps.checks.constants": [times(sp.Rational(9, 10), derived, "step_loss_bound")],
-    "steps.checks.theorem": [times(0.05, estimators, "slopes")],
+    "steps.checks.theorem": [times(0.05, solver, "slopes")],
     "sphere_jumps": [GAUSSIAN_SHIPPED],
-    "mean": [NO_HALF_IN_SLOPE, times(1.05, estimators, "sphere")],
+    "mean": [NO_HALF_IN_SLOPE, times(1.05, solver, "sphere")],
     "fourth_moment": [GAUSSIAN_SHIPPED, N_PLUS_ONE_IN_FOURTH],
     "second_moment": [GAUSSIAN_SHIPPED, N_PLUS_ONE, NO_HALF_IN_SLOPE],
     "norm_over_sizes": [GAUSSIAN_SHIPPED, N_PLUS_D, NO_BATCH],
@@ -205,7 +204,7 @@ MUTATIONS = {
         wrapped(solver, "ascend", lambda w, held, *_: held),
     ],
     "step_moment": [times(0.5, derived, "step_moment"), NO_HALF_IN_SLOPE],
-    "radius_bias": [times(6 / 7, derived, "bias_bound"), GAUSSIAN_IN_SOLVER],
+    "radius_bias": [times(6 / 7, derived, "bias_bound"), GAUSSIAN_SHIPPED],
     "young_constants": [
         wrapped(derived, "one_step", lambda v, theta, g2, s, b: v - b / (2 - theta))
     ],
@@ -218,7 +217,7 @@ MUTATIONS = {
         times(HALF, derived, "unbiased_gap_bound"),
     ],
     "ours.theorem.theorem": [times(0.5, derived, "unbiased_gap_bound")],
-    "rate_is_attained": [times(0.5, estimators, "slopes")],
+    "rate_is_attained": [times(0.5, solver, "slopes")],
     "default_rates_qualify": [
         wrapped(derived, "default_rates", lambda r, *_: (1.1 * r[0], 1.1 * r[1], r[2]))
     ],

@@ -1,4 +1,4 @@
-"""All that the reference of commit 767aefb promised. A later release may only add to it."""
+"""What released programs use. A break of any of it needs its upgrade step in CHANGELOG.md."""
 
 import inspect
 import json
@@ -14,8 +14,8 @@ import typer
 from released import NEW_ROWS, URL
 
 import leap_core
-from leap_core import cli
-from leap_core.cloud.endpoint.connection import Key
+from leap_app import cli
+from leap_app.endpoint.connection import Key
 from leap_core.storage import cache_dir
 from leap_paper.harness.grid import plan
 from leap_paper.harness.notebooks import book_notebooks
@@ -40,7 +40,8 @@ TUNING = (
     "edge_prompt device"
 )
 PARAMETERS = {  # besides scale and recompute
-    **dict.fromkeys(["nlu", "tools", "quickstart"], TUNING),
+    **dict.fromkeys(["nlu", "tools"], TUNING),
+    "quickstart": "methods seeds cloud base_url budget device",
     **dict.fromkeys(["index", "method", "tickets"], ""),
     "variants": "seeds device",
     "dialogue": "seeds cloud base_url device methods budget",
@@ -90,7 +91,7 @@ def assert_takes(function, positional, defaults):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_commands_and_flags(name):
     count, flags, switches = COMMANDS[name]
-    parameters = typer.main.get_command(cli.app).commands[name].params
+    parameters = typer.main.get_command(cli.application()).commands[name].params
     options = {flag[2:]: each for each in parameters for flag in each.opts if flag[:2] == "--"}
     assert sum(each.param_type_name == "argument" for each in parameters) == count
     assert not any(options[flag].is_flag for flag in flags.split())
@@ -173,7 +174,7 @@ def test_the_keys_of_a_dry_run(leap, samples):
 
 def test_the_keys_of_a_new_written_run(leap, samples, server):
     cloud = ["--cloud", server.model, "--base-url", URL]
-    options = ["--out", samples / "new", "--edge", "google/flan-t5-small", "--budget", 60]
+    options = ["--out", samples / "new", "--hints", "written", "--budget", 60]
     status, printed, _ = leap("tune", samples / "rows.csv", *COLUMNS, *options, *cloud)
     tuned, released = (
         leap_core.load(samples / "new", base_url=URL),
@@ -214,7 +215,7 @@ def test_exit_statuses(leap, samples, server, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("leap_core.tuning.folder.read_manifest", interrupt)
+    monkeypatch.setattr("leap_app.folder.read_manifest", interrupt)
     assert leap(*predict)[0] == 130
 
 

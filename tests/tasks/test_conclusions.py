@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leap_core.tasks.metrics import score
-from leap_core.tasks.readers import read_choice, read_reply, without_reasoning
-from leap_core.tasks.task import Row, Task
+from leap_core.metrics import score
+from leap_core.reading import read_choice, read_reply, without_reasoning
+from leap_core.task import Row, Task
 
 OLD = Task("text", "token_f1", "", "", "", "", 6, 32)
 TEXT = replace(OLD, reading="conclusion", wording="any_script")
@@ -294,7 +294,7 @@ def test_token_f1_keeps_signs_decimals_and_scripts(answer, truth, f1):
 def test_later_settings_are_stored_only_when_set():
     new = replace(TEXT, structured=True, labels=["a", "b"])
     assert new.stored().keys() - OLD.stored().keys() == {"reading", "wording", "structured"}
-    assert [Task.from_stored(task.stored()) for task in (OLD, new)] == [OLD, new]
+    assert [Task(**task.stored()) for task in (OLD, new)] == [OLD, new]
     assert (new.choices(Row({})), replace(new, structured=False).choices(Row({}))) == (
         ("a", "b"),
         (),

@@ -4,11 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leap_core.tasks.intervals import interval, paired_interval
-from leap_core.tasks.metrics import score, token_f1
-from leap_core.tasks.readers import read_reply
-from leap_core.tasks.task import Row
-from leap_core.tasks.templates import Filler, fill
+from leap_core.metrics import interval, paired_interval, score, token_f1
+from leap_core.reading import read_reply
+from leap_core.task import Filler, Row, fill
 from leap_paper.datasets import float_arithmetic, float_comparison, sst2
 
 ROW = Row({"a": "The sun rose.", "b": "The grass was cut."})

@@ -3,9 +3,9 @@ from dataclasses import replace
 import torch
 from sandwiches import SMALL, SPLITS, build
 
-from leap_core.agent.training import Trainer
-from leap_core.tuning.checkpoint import restore_checkpoint, save_checkpoint
-from leap_core.tuning.folder import FORMAT_VERSION
+from leap_app.checkpoint import restore_checkpoint, save_checkpoint
+from leap_app.folder import FORMAT_VERSION
+from leap_core.written.fit import Trainer
 
 HEADER = {"format_version": FORMAT_VERSION, "settings": {}, "budget": 0, "revisions": {}}
 
@@ -21,11 +21,11 @@ def test_a_checkpoint_with_two_cuts_holds_all_that_later_rounds_need(tiny, tmp_p
         if trainer.solver.rounds == 3:
             assert len(trainer.solver.cuts) == 2
             save_checkpoint(tmp_path, trainer, HEADER)
-        trainer.sandwich.forget()
+        trainer.sandwich.hinter.model.forget()
 
     unbroken.train(after_round)
     restore_checkpoint(tmp_path, resumed)
-    resumed.sandwich.forget()
+    resumed.sandwich.hinter.model.forget()
     resumed.train(after_round)
     assert resumed.curve == unbroken.curve and resumed.sandwich.meter.sent == 0
     assert torch.equal(resumed.solver.x, unbroken.solver.x)

@@ -8,9 +8,9 @@ import pytest
 from released import NEW_ROWS, RUNS, URL, surroundings
 
 import leap_core
+from leap_app import defaults
+from leap_app import folder as layout
 from leap_core import InputError
-from leap_core.tuning import defaults
-from leap_core.tuning import folder as layout
 
 SAMPLES = Path(__file__).parents[1] / "release" / "samples"
 FILES = [
@@ -37,7 +37,7 @@ def alter_the_budget(path):
 
 
 def tune(home, name="new", **changes):
-    options = RUNS["endpoint"] | {"edge": "google/flan-t5-small", "ledger": home / "ledger.sqlite"}
+    options = RUNS["endpoint"] | {"hints": "written", "ledger": home / "ledger.sqlite"}
     return leap_core.tune(home / "rows.csv", "text", "mood", home / name, **options | changes)
 
 
@@ -113,14 +113,12 @@ def test_other_files_in_a_folder_are_no_damage(home):
     assert layout.is_whole(home / "new")
 
 
-def test_a_folder_of_selected_hints_needs_no_blend(tmp_path):
-    (tmp_path / "head.json").write_text("[1]")
-    manifest = {"format_version": layout.SELECTED_VERSION, "hints": "selected", "budget": 1}
-    manifest |= {"settings": {}, "inputs": [], "task": {}, "report": {2: (1, 2)}}
-    layout.write_manifest(tmp_path, manifest, ["head.json"])
-    assert layout.is_whole(tmp_path)
-    (tmp_path / "head.json").write_text("[2]")
-    assert not layout.is_whole(tmp_path)
+@pytest.mark.parametrize("key", ["task", "winner", "blend", "router"])
+def test_an_entry_of_the_wrong_shape_is_named(home, key):
+    manifest = json.loads((path := home / "new" / layout.MANIFEST).read_text()) | {key: [1]}
+    del manifest["checksum"]
+    path.write_text(json.dumps(manifest))
+    assert_names(path, lambda: predictions(home, "new"))
 
 
 def test_a_folder_holds_no_full_path_that_was_not_given(home, monkeypatch):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import leap_core
-from leap_core.models import names
+from leap_app import defaults
 from leap_core.models.embeddings import DEFAULT_EMBEDDER
 from leap_paper.datasets.tickets import tickets
 
@@ -23,8 +23,8 @@ ROWS = [{"text": word, "topic": label} for label, own in GERMAN.items() for word
 
 @pytest.fixture
 def tune(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(names, "DEFAULT_ENCODER", DEFAULT_EMBEDDER)
-    options = {"cloud": server.model, "base_url": server.url, "budget": 40}
+    monkeypatch.setattr(defaults, "DEFAULT_ENCODER", DEFAULT_EMBEDDER)
+    options = {"cloud": server.model, "base_url": server.url, "budget": 60}
     return lambda rows: leap_core.tune(rows, "text", "topic", tmp_path / "out", **options)
 
 
@@ -34,13 +34,13 @@ def encoder(tmp_path):
 
 def test_german_rows_get_the_multilingual_encoder(tune, tmp_path):
     tuned = tune(ROWS)
-    assert encoder(tmp_path) == names.MULTILINGUAL_ENCODER
-    assert names.MULTILINGUAL_ENCODER in tuned.summary()
+    assert encoder(tmp_path) == defaults.MULTILINGUAL_ENCODER
+    assert defaults.MULTILINGUAL_ENCODER in tuned.summary()
     assert tuned.predict(["Löwe", "Schokolade", "Eisenbahn"], edge_only=True) == list(GERMAN)
 
 
 def test_the_english_encoder_stays_if_it_scores_better(tune, tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr(names, "MULTILINGUAL_ENCODER", tiny())
+    monkeypatch.setattr(defaults, "MULTILINGUAL_ENCODER", tiny())
     animals = ["dog", "cat", "horse", "cow", "pig", "goat", "sheep", "mouse"] * 2
     foods = ["bread", "cheese", "soup", "cake", "rice", "apple", "pasta", "pie"] * 2
     words = enumerate(animals + foods)
@@ -59,7 +59,7 @@ def test_the_second_encoder_is_fetched_only_with_reason(tune, tmp_path, monkeypa
         asked.append(name)
         raise leap_core.errors.Unavailable("No network.")
 
-    monkeypatch.setattr("leap_core.tuning.encoders.model_folder", unavailable)
+    monkeypatch.setattr("leap_app.fit_selected.model_folder", unavailable)
     tune(tickets(40))
     assert not asked
     shutil.rmtree(tmp_path / "out")

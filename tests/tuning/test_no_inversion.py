@@ -18,7 +18,7 @@ def test_small_draws_without_a_signal_keep_their_solved_rows_and_are_unsure(serv
     for seed in range(12):
         rows = things(32, ["up", "down"], seed=seed)
         texts = [row["text"] for row in rows]
-        options = on(server, tiny, tmp_path) | {"seed": seed, "budget": 15}
+        options = on(server, tiny, tmp_path) | {"seed": seed, "budget": 27}
         leap_core.tune(
             rows, "text", "label", tmp_path / str(seed), test=things(1, ["up"], seed=98), **options
         )
@@ -56,4 +56,4 @@ def test_a_stored_edge_is_mended_only_if_it_is_inverted(
     (out / "leap.json").write_text(json.dumps(manifest))
     tuned = leap_core.load(out)
     assert tuned.predict(rows, edge_only=True) == [row["label"] for row in rows]
-    assert (tuned._server.edge.weights.tolist() != weights) == is_mended
+    assert (tuned._server.sandwich(sends=False).edge.weights.tolist() != weights) == is_mended

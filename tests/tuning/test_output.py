@@ -9,8 +9,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from leap_core.files import stream_rows
-from leap_core.tuning.output import Output
+from leap_app.files import stream_rows
+from leap_app.output import Output
 
 FORMS = ["jsonl", "csv"]
 

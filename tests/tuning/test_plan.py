@@ -1,25 +1,25 @@
 import random
 from collections import Counter
+from operator import attrgetter
 
 import pytest
 from tokenizers import Tokenizer
 
+from leap_app import prompts
+from leap_app.costs import Price, tokens_in
+from leap_app.defaults import DEFAULT_EDGE
+from leap_app.dry_run import estimate
+from leap_app.options import Options
+from leap_app.plan import make_plan
+from leap_app.report import EDGE, FEW_SHOT, PLAIN, SANDWICH, TFIDF, compare, verdicts
+from leap_app.rivals import shots, tfidf_answers
 from leap_core import InputError
 from leap_core.models.loading import model_folder
-from leap_core.models.names import DEFAULT_EDGE
-from leap_core.tasks.templates import fill
-from leap_core.tuning import task_from_rows
-from leap_core.tuning.costs import Price, tokens_in
-from leap_core.tuning.estimate import estimate
-from leap_core.tuning.options import Options
-from leap_core.tuning.plan import make_plan
-from leap_core.tuning.report import EDGE, FEW_SHOT, PLAIN, SANDWICH, TFIDF, compare, verdicts
-from leap_core.tuning.rivals import shots
-from leap_core.tuning.splitting import identity
-from leap_core.tuning.tfidf import tfidf_answers
+from leap_core.task import fill
 from leap_paper.datasets.tickets import tickets
 
 ROWS = tickets(600)
+identity = attrgetter("identity")
 
 
 def plan(rows=ROWS, inputs="text", label="topic", test=None, **options):
@@ -53,7 +53,7 @@ def test_test_rows_leave_the_training_rows_and_take_their_spelling():
     test = [{**row, "topic": row["topic"].upper()} for row in ROWS[:50]]
     splits = plan(test=test).splits
     assert [row.answer for row in splits.test] == [row["topic"] for row in ROWS[:50]]
-    rest = splits.upper + splits.lower + splits.selection
+    rest = splits.training + splits.selection
     assert not set(map(identity, splits.test)) & set(map(identity, rest))
 
 
@@ -192,7 +192,7 @@ def test_a_question_of_two_columns_gives_no_option(kind):
 def test_every_row_is_used_up_to_the_stated_limit(monkeypatch, hints):
     rows = [{"text": f"row {n}", "topic": f"topic {n % 7}"} for n in range(6000)]
     assert sum(map(len, plan(rows, hints=hints).splits.parts.values())) == 6000
-    monkeypatch.setattr("leap_core.tuning.defaults.MOST_ROWS", 5999)
+    monkeypatch.setattr("leap_app.defaults.MOST_ROWS", 5999)
     with pytest.raises(InputError, match="6,000 rows; tuning takes at most 5,999"):
         plan(rows, hints=hints)
 
@@ -208,8 +208,8 @@ def test_free_text_has_room_for_its_longest_answer():
 
 
 def test_planning_does_not_cost_rows_times_labels(monkeypatch):
-    keyed, key = [], task_from_rows.label_key
-    monkeypatch.setattr(task_from_rows, "label_key", lambda text: keyed.append(text) or key(text))
+    keyed, key = [], prompts.label_key
+    monkeypatch.setattr(prompts, "label_key", lambda text: keyed.append(text) or key(text))
     rows = [{"text": f"row {n}", "topic": f"topic {n % 300}x"} for n in range(900)]
     plan(rows, hints="selected")
     assert 900 <= len(keyed) < 3 * 900
@@ -217,7 +217,7 @@ def test_planning_does_not_cost_rows_times_labels(monkeypatch):
 
 def test_few_shot_examples_are_training_rows_of_many_labels():
     made = plan()
-    examples = shots(made.task, made.training)
+    examples = shots(made.task, made.splits.training)
     assert len({row.answer for row in examples}) >= 8
     assert not set(map(identity, examples)) & set(map(identity, made.splits.test))
 

@@ -8,8 +8,8 @@ import pytest
 from fake_endpoint import FakeEndpoint
 from shipping import flags, knowing, leap, on, things
 
+from leap_app.output import KEYS
 from leap_core import InputError
-from leap_core.tuning.output import KEYS
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "＝1", '=HYPERLINK("x","y")']
 
@@ -82,8 +82,8 @@ def test_a_wrong_flag_of_predict_gets_one_line(mixed, flag, cause):
         ("--reply-tokens=0", "from 1 up"),
         ("--price=cheap", "such as 0.15,0.6"),
         ("--price=nan", "such as 0.15,0.6"),
-        ("--edge=x --encoder=y", "is for selected hints"),
-        ("--edge=x --hints=selected", "needs no `edge`"),
+        ("--hints=written --encoder=y", "is for selected hints"),
+        ("--edge=x", "--hints written"),
     ],
 )
 def test_a_wrong_flag_of_tune_gets_one_line(mixed, tmp_path, given, cause):

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 from sandwiches import RuleCloud
 
+from leap_app import progress
 from leap_core.cloud.interface import Request
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
-from leap_core.tuning import progress
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from fake_endpoint import FakeEndpoint, outage
 from safetensors.torch import load_file
 
 import leap_core
-from leap_core.cloud.endpoint import CONCURRENCY
+from leap_app.endpoint import CONCURRENCY
 
 BUDGET = 450
 
@@ -21,7 +21,7 @@ class Tuning:
     def __init__(self, reviews, server, edge, home):
         self.reviews, self.server, self.out = reviews, server, home / "out"
         self.options = {"out": self.out, "ledger": home / "ledger", "edge": edge, "budget": BUDGET}
-        self.options |= {"cloud": server.model, "base_url": server.url}
+        self.options |= {"hints": "written", "cloud": server.model, "base_url": server.url}
 
     def run(self, **changes):
         return leap_core.tune(self.reviews, "text", "mood", **self.options | changes)
@@ -30,7 +30,7 @@ class Tuning:
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in self.options.items()]
         command = ["tune", self.reviews, "--input=text", "--label=mood", *flags]
         return subprocess.Popen(
-            [sys.executable, "-m", "leap_core", *command],
+            [sys.executable, "-m", "leap_app", *command],
             stderr=subprocess.PIPE,
             text=True,
             **popen,

@@ -5,7 +5,7 @@ from shipping import knowing, on, things
 from sklearn.metrics import f1_score
 
 import leap_core
-from leap_core.tuning import defaults
+from leap_app import defaults
 
 
 @pytest.fixture

@@ -12,10 +12,10 @@ from safetensors.torch import load_file
 from shipping import COLOURS, asked, knowing, leap, on, things
 
 import leap_core
+from leap_app import defaults
 from leap_core import InputError, LeapError
-from leap_core.agent.hint_writer import HintWriter
-from leap_core.agent.selected import label_edge, ngrams, writing_edge
-from leap_core.tuning import defaults
+from leap_core.selected import choice_edges, writing_edge
+from leap_core.written.hints import HintWriter
 from leap_paper.datasets.tickets import tickets
 
 NEW = things(40, plain=0.5, seed=1)
@@ -176,7 +176,7 @@ def test_a_users_template_gets_the_shortlist(tune, server):
 
 @pytest.mark.parametrize("spare", [0, 1, 40])
 def test_a_tiny_budget_is_kept(tune, mixed, server, spare):
-    server.answer, least = mixed.server.answer, 3 * 8 + 32 // 6
+    server.answer, least = mixed.server.answer, 3 * 8 + 24
     with pytest.raises(InputError, match=f"{least} are needed"):
         tune(mixed.rows[:40], budget=least - 1)
     tuned = tune(mixed.rows[:40], budget=least + spare)
@@ -263,8 +263,8 @@ def test_a_row_cannot_pass_for_the_prompts_own_lines(mixed):
 
 
 def test_an_edge_learns_from_more_rows_than_it_rehearses(tune, monkeypatch, tmp_path):
-    monkeypatch.setattr(label_edge, "MOST_REHEARSED", 20)
-    monkeypatch.setattr(ngrams, "_BLOCK", 30)
+    monkeypatch.setattr(choice_edges, "MOST_REHEARSED", 20)
+    monkeypatch.setattr(choice_edges, "_BLOCK", 30)
     assert score(tune(things(100, plain=1), test=things(20, plain=1, seed=3), budget=90)) > 0.9
     learnt = load_file(tmp_path / "out" / "edge" / "weights.safetensors")["ngram_dual"]
     assert len(learnt) == 100 + len(COLOURS) and learnt.any(dim=1).all()

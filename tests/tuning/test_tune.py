@@ -11,14 +11,15 @@ from peft import PeftModel
 from sandwiches import CPU, SPLITS
 
 import leap_core
+from leap_app import defaults
+from leap_app.defaults import DEFAULT_EDGE
+from leap_app.options import Options
+from leap_app.plan import make_plan
+from leap_app.weights import load_lora, save_lora
 from leap_core import InputError, LeapError
-from leap_core.agent.hint_writer import HintWriter
 from leap_core.models.loading import model_folder
-from leap_core.models.names import DEFAULT_EDGE
-from leap_core.tuning import defaults
-from leap_core.tuning.options import Options
-from leap_core.tuning.plan import make_plan
-from leap_core.tuning.weights import load_lora, save_lora
+from leap_core.sandwich import Hinter
+from leap_core.written.hints import HintWriter
 from leap_paper.datasets import sst2
 
 KEY = "sk-do-not-store-0123456789"
@@ -32,6 +33,7 @@ def done(reviews, answer, tiny, tmp_path_factory):
     with FakeEndpoint(answer, key=KEY) as server, pytest.MonkeyPatch.context() as patch:
         patch.setenv("LEAP_API_KEY", KEY)
         options = {"out": home / "out", "ledger": home / "ledger", "edge": tiny(), "budget": 300}
+        options |= {"hints": "written"}
         options |= {"cloud": server.model, "base_url": server.url}
 
         def tune(data=reviews, **changes):
@@ -202,7 +204,7 @@ def test_multiple_choice_and_free_text(kind, causal, server, tiny, tmp_path, mon
     server.answer = lambda prompt: "Answer: " + truth[prompt.rpartition("q: ")[2].split('"')[1]]
     tuned = leap_core.tune(
         rows, ["q", "a", "b"], "right", tmp_path / "out",
-        cloud=server.model, base_url=server.url, edge=tiny(causal=causal),
+        cloud=server.model, base_url=server.url, edge=tiny(causal=causal), hints="written",
     )  # fmt: skip
     assert tuned.predict(rows[:4], cloud_share=1) == [row["right"] for row in rows[:4]]
     assert "Tuning adds nothing" in tuned.summary()
@@ -214,14 +216,14 @@ def test_multiple_choice_and_free_text(kind, causal, server, tiny, tmp_path, mon
 )
 def test_plain_peft_writes_the_same_hints(kind, tiny, tmp_path):
     base = model_folder(DEFAULT_EDGE) if kind == "real" else Path(tiny(causal=kind == "llama"))
-    writer, rows = HintWriter(base, sst2.TASK, CPU, rank=4), SPLITS.test[:8]
+    writer, rows = HintWriter(base, Hinter(sst2.TASK), CPU, rank=4), SPLITS.test[:8]
     writer.calibrate(SPLITS.upper)
     x = torch.randn(writer.lora.zeros().shape, generator=torch.Generator().manual_seed(0))
     save_lora(tmp_path / "lora", writer, x, str(base))
     ours = writer.write_ids(rows, x)
     assert ours != writer.write_ids(rows, 0 * x)
 
-    fresh = HintWriter(base, sst2.TASK, CPU, rank=4)
+    fresh = HintWriter(base, Hinter(sst2.TASK), CPU, rank=4)
     assert fresh.write_ids(rows, load_lora(tmp_path / "lora", fresh)) == ours
     model = PeftModel.from_pretrained(fresh.model.module, tmp_path / "lora")
     for prompt, hint in zip(writer.prompts(rows), ours, strict=True):

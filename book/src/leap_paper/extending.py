@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from leap_core.agent.training import HintEstimator
 from leap_core.errors import InputError, check_choice
-from leap_core.tasks.task import Row, Task
+from leap_core.problem import HintEstimator
+from leap_core.task import Row, Task
 from leap_paper.baselines.methods import METHODS, Method
 from leap_paper.baselines.own import Baseline, own_method
 from leap_paper.datasets.catalogue import DATASETS

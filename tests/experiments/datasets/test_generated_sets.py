@@ -3,8 +3,8 @@ from collections import Counter
 
 import pytest
 
-from leap_core.agent.tools import run_call
-from leap_core.tasks.metrics import score
+from leap_core.metrics import score
+from leap_core.tools import run_call
 from leap_paper.datasets import character_counting, float_arithmetic, float_comparison
 from leap_paper.datasets.tickets import tickets
 
@@ -16,10 +16,10 @@ def test_answers_are_exact_and_test_wordings_are_unseen(module):
     def wordings(rows):
         return {re.sub(r"\d+(\.\d+)?|'\w+'", "#", row.fields["question"]) for row in rows}
 
-    seen = splits.upper + splits.lower + splits.selection
+    seen = splits.training + splits.selection
     assert len({row.call for row in seen + splits.test}) == 560
     assert not wordings(splits.test) & wordings(seen)
-    assert not wordings(splits.selection) & wordings(splits.upper + splits.lower)
+    assert not wordings(splits.selection) & wordings(splits.training)
     for row in seen + splits.test:
         assert score(module.TASK, row, run_call(row.call)) == 1
         arguments = re.findall(r"[\d.]+|'\w+'", row.call)

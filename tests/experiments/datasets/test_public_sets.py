@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from leap_core import InputError
-from leap_core.agent.tools import run_call
 from leap_core.errors import Unavailable
-from leap_core.tasks.metrics import score
+from leap_core.metrics import score
+from leap_core.tools import run_call
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.datasets.row_lists import listed
 from leap_paper.records.store import committed_dir, records_in

@@ -4,10 +4,11 @@ import random
 from dataclasses import dataclass
 from typing import Any
 
-from leap_core.agent.few_shot import shown
+from leap_core.metrics import score
+from leap_core.sandwich import Solved
 from leap_core.seeds import derive_seed
-from leap_core.tasks.metrics import score
-from leap_core.tasks.task import Row
+from leap_core.task import Row
+from leap_paper.baselines.prompting import shown
 from leap_paper.baselines.search import OPENINGS, Search, first_sentence
 from leap_paper.baselines.trial import Outcome, Trial
 
@@ -51,7 +52,7 @@ def _best_instruction(search: Search) -> str:
 
     found = package.optimize(
         seed_candidate={"instruction": search.start},
-        trainset=search.splits.upper + search.splits.lower,
+        trainset=search.splits.training,
         valset=selection,
         adapter=_GepaAdapter(search),
         reflection_lm=reflect,
@@ -76,9 +77,9 @@ class _GepaAdapter:
     ) -> Any:
         from gepa import EvaluationBatch
 
-        traces = self.search.traces(candidate["instruction"], batch)
-        scores = [score(self.search.task, trace.row, trace.answer) for trace in traces]
-        return EvaluationBatch([trace.reply.text for trace in traces], scores, traces)
+        solved = list(map(Solved, self.search.traces(candidate["instruction"], batch), batch))
+        scores = [score(self.search.task, truth, trace.answer) for trace, truth in solved]
+        return EvaluationBatch([trace.reply.text for trace, _ in solved], scores, solved)
 
     def make_reflective_dataset(
         self, candidate: dict[str, str], eval_batch: Any, components_to_update: list[str]
@@ -88,9 +89,11 @@ class _GepaAdapter:
             {
                 "Input": shown(trace.row)[:_SHOWN_CHARACTERS],
                 "Output": trace.reply.text,
-                "Feedback": "Right." if merit == 1 else f"The answer is {task.spoken(trace.row)}.",
+                "Feedback": "Right." if merit == 1 else f"The answer is {task.spoken(truth)}.",
             }
-            for trace, merit in zip(eval_batch.trajectories, eval_batch.scores, strict=True)
+            for (trace, truth), merit in zip(
+                eval_batch.trajectories, eval_batch.scores, strict=True
+            )
         ]
         return {"instruction": cases}
 

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from leap_core.optim.solver import Coupling
-from leap_core.tasks.task import Task
+from leap_core.solver import Coupling
+from leap_core.task import Task
 from leap_paper.baselines import prompting
 from leap_paper.baselines.gepa import GEPA_PROMPT, gepa
 from leap_paper.baselines.opro import OPRO_PROMPT, opro
-from leap_paper.baselines.trained import trained
-from leap_paper.baselines.trial import Outcome, Trial
+from leap_paper.baselines.trial import Outcome, Trial, trained
 from leap_paper.datasets.catalogue import DATASETS, IN_DEPTH
 from leap_paper.datasets.dataset import Dataset
 

@@ -10,19 +10,18 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from leap_core.agent.sandwich import Sandwich
-from leap_core.optim.estimators import sphere, two_point
+from leap_core.metrics import score
+from leap_core.sandwich import Sandwich
 from leap_core.seeds import derive_seed
-from leap_core.tasks.metrics import score
-from leap_core.tasks.readers import read_reply
-from leap_core.tasks.task import Row
+from leap_core.solver import sphere, two_point
+from leap_core.task import Row
 
 
 def mezo_steps(
     sandwich: Sandwich, rows: list[Row], rate: float, radius: float, batch: int, seed: int
 ) -> Iterator[Tensor]:
     """x after each step, without end. A step costs 2 · `batch` calls."""
-    x = sandwich.untuned().x
+    x = sandwich.hinter.start
     order = torch.Generator().manual_seed(derive_seed(seed, "mezo rows"))
     directions = torch.Generator(x.device).manual_seed(derive_seed(seed, "mezo directions"))
     while True:
@@ -36,6 +35,5 @@ def mezo_steps(
 
 
 def cloud_scores(sandwich: Sandwich, rows: list[Row], x: Tensor) -> list[float]:
-    task, replies = sandwich.task, sandwich.replies(rows, sandwich.hints(rows, x))
-    pairs = zip(rows, replies, strict=True)
-    return [score(task, row, read_reply(task, row, reply.text)) for row, reply in pairs]
+    traces = sandwich.ask(sandwich.hint(sandwich.look(rows), x))
+    return [score(sandwich.task, row, trace.read) for row, trace in zip(rows, traces, strict=True)]

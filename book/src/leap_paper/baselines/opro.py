@@ -4,11 +4,10 @@ import random
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from leap_core.agent.few_shot import shown
 from leap_core.cloud.meter import BudgetExhausted
 from leap_core.seeds import derive_seed
-from leap_core.tasks.task import Row, Task
-from leap_core.tasks.templates import fill
+from leap_core.task import Row, Task, fill
+from leap_paper.baselines.prompting import shown
 from leap_paper.baselines.search import OPENINGS, Search, first_sentence
 from leap_paper.baselines.trial import Outcome, Trial
 
@@ -39,7 +38,7 @@ def opro(trial: Trial) -> Outcome:
 def _best_instruction(search: Search) -> str:
     """The best of the finalists on the selection rows. No instruction at all is always one."""
     generator = random.Random(derive_seed(search.seed, "opro"))
-    training, selection = search.splits.upper + search.splits.lower, search.splits.selection
+    training, selection = search.splits.training, search.splits.selection
     rows = generator.sample(training, min(_ROWS, len(selection), len(training)))
     scores: dict[str, float] = {}
     reserve = (_FINALISTS + 1) * len(selection)

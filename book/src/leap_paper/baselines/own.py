@@ -1,18 +1,19 @@
 """A researcher's own function as a baseline."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
-from leap_core.agent.sandwich import Sandwich
 from leap_core.cloud.interface import Reply
 from leap_core.errors import InputError
-from leap_core.tasks.task import Row
+from leap_core.sandwich import Adapter, Sandwich, Trace
+from leap_core.task import Row, Task
 from leap_paper.baselines.methods import METHODS, Method
 from leap_paper.baselines.trial import Outcome, Trial, untrained
 from leap_paper.records.source import code_digest
 
 Answerer = Callable[[list[Row]], Sequence[str]]
-Baseline = Callable[[Trial], Answerer]
+Baseline = Callable[[Trial], Answerer | Sandwich]
 
 
 def own_method(baseline: Baseline) -> Method:
@@ -33,22 +34,32 @@ def own_method(baseline: Baseline) -> Method:
 def _tune(baseline: Baseline, trial: Trial) -> Outcome:
     with trial.meter.reserving(len(trial.selection)):
         answer = baseline(trial)
+    if isinstance(answer, Sandwich):
+        return untrained(trial, answer)
     if not callable(answer):
-        raise InputError(f"{baseline.__name__} must return a function from rows to replies.")
-    return untrained(trial, _Answering(trial, answer))
+        raise InputError(
+            f"{baseline.__name__} must return a function from rows to replies, or a Sandwich."
+        )
+    return untrained(
+        trial, replace(trial.sandwich, meter=None, adapter=_Answering(trial.task, answer))
+    )
 
 
-class _Answering(Sandwich):
-    def __init__(self, trial: Trial, answer: Answerer) -> None:
-        super().__init__(trial.task, None, trial.meter, None)
-        self.answer = answer
+class _Answering(Adapter):
+    """The function asks the cloud by itself, so its texts take the place of the replies."""
 
-    def replies(self, rows: Sequence[Row], hints: Sequence[str]) -> list[Reply]:
-        texts = list(self.answer([Row(dict(row.fields)) for row in rows]))  # without the answers
-        if len(texts) != len(rows) or not all(isinstance(text, str) for text in texts):
-            raise InputError(f"A baseline must give one text for each of its {len(rows)} rows.")
-        return [Reply(str(text)) for text in texts]
+    def __init__(self, task: Task, answer: Answerer) -> None:
+        self.task, self.answer = task, answer
 
-    def read(self, row: Row, reply: Reply) -> str | None:
-        """A baseline may name the answer itself, and not in the cloud's words."""
-        return reply.text if reply.text in self.task.options(row) else super().read(row, reply)
+    def hear(self, traces: Sequence[Trace]) -> list[Trace]:
+        texts = list(self.answer([Row(dict(trace.row.fields)) for trace in traces]))
+        if len(texts) != len(traces) or not all(isinstance(text, str) for text in texts):
+            raise InputError(f"A baseline must give one text for each of its {len(traces)} rows.")
+        pairs = zip(traces, map(str, texts), strict=True)
+        # It may name the answer itself, and not in the cloud's words.
+        return [
+            replace(t, read=t.reply.text) if t.reply.text in self.task.options(t.row) else t
+            for t in super().hear(
+                [replace(t, reply=Reply(text), is_sent=True) for t, text in pairs]
+            )
+        ]

@@ -1,18 +1,20 @@
 """The rivals that train no weights: a fixed answer, fixed prompts, an untuned caller."""
 
+import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from leap_core.agent.blend import Blend, fit_bias, fit_blend
-from leap_core.agent.few_shot import FewShot, drawn
-from leap_core.agent.sandwich import Sandwich, State, Trace
-from leap_core.cloud.interface import Reply
-from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
-from leap_core.tasks.task import Row, Task
+from leap_core.reading import read_reply
+from leap_core.sandwich import Adapter, FewShot, Hint, Hinter, Sandwich, Trace
+from leap_core.seeds import derive_seed
+from leap_core.task import Row, Task
+from leap_core.written.blend import Blend, fit_bias
+from leap_core.written.fit import with_fitted_blend
 from leap_paper.baselines.trial import Outcome, Trial, untrained
 
 _STEP_BY_STEP = "Let's think step-by-step."  # the appendix's wording, after Kojima et al. 2022
@@ -20,10 +22,8 @@ _THINKING_TOKENS = 64
 
 
 def majority(trial: Trial) -> Outcome:
-    """The commonest training answer or, where rows have their own options, the commonest place."""
-    commonest = Counter(map(trial.task.spoken, trial.training)).most_common(1)[0][0]
-    sandwich = _Constant(trial.task, commonest)
-    return untrained(trial, sandwich, replace(sandwich.untuned(), blend=Blend()))
+    """With no cloud, no reply gives an answer."""
+    return untrained(trial, replace(trial.sandwich, adapter=Commonest(trial)))
 
 
 def manual(trial: Trial) -> Outcome:
@@ -32,73 +32,82 @@ def manual(trial: Trial) -> Outcome:
 
 def step_by_step(trial: Trial) -> Outcome:
     roomy = replace(trial.task, reply_tokens=max(trial.task.reply_tokens, _THINKING_TOKENS))
-    return untrained(trial, Instructed(roomy, trial.meter, _STEP_BY_STEP, as_note=False))
+    plain = Sandwich.plain(roomy, trial.meter)
+    return untrained(trial, instructed(plain, _STEP_BY_STEP, as_note=False))
 
 
 def few_shot(trial: Trial) -> Outcome:
-    solved = drawn(trial.training, trial.data.shots, trial.seed)
-    return untrained(trial, FewShot(trial.task, trial.meter, solved))
+    rows, plain = trial.training, trial.sandwich
+    solved = random.Random(derive_seed(trial.seed, "icl")).sample(
+        rows, min(trial.data.shots, len(rows))
+    )
+    examples = [f"{shown(row)}\nAnswer: {trial.task.spoken(row)}\n\n" for row in solved]
+    return untrained(trial, replace(plain, hinter=FewShot(plain.hinter, examples)))
 
 
 def calibrated(trial: Trial) -> Outcome:
     """The manual prompt, read from the labels' log-probabilities with a fitted offset for each."""
-    sandwich, rows = _Calibrated(trial.task, trial.meter), trial.selection
-    scores = _logprobs(sandwich.replies(rows, [""] * len(rows)))
-    blend = Blend(bias=fit_bias(trial.task, rows, scores))
-    return untrained(trial, sandwich, replace(sandwich.untuned(), blend=blend))
+    task, rows = trial.task, trial.selection
+    plain = Sandwich.plain(task, trial.meter, task.cloud_labels or task.labels)
+    bias = fit_bias(task, rows, _logprobs(plain.run(rows)))
+    return untrained(trial, replace(plain, adapter=_Calibrated(task, Blend(bias=bias))))
 
 
 def untuned_caller(trial: Trial) -> Outcome:
     """The edge model calls the tool. The selection rows decide how far it is trusted."""
-    sandwich, rows = trial.sandwich, trial.selection
-    start = sandwich.untuned()
-    traces = sandwich.run(rows, replace(start, blend=Blend(adapter=1.0)))
-    reads, opinions = [t.read for t in traces], [t.opinion for t in traces if t.opinion]
-    blend = fit_blend(trial.task, rows, reads, opinions)
-    return untrained(trial, sandwich, replace(start, blend=blend))
+    return untrained(trial, with_fitted_blend(trial.sandwich, trial.selection)[0])
 
 
-class Instructed(Sandwich):
+def instructed(plain: Sandwich, instruction: str, as_note: bool) -> Sandwich:
     """One instruction for all rows: in the hint's slot if that is a note, or else at the end."""
-
-    def __init__(self, task: Task, meter: Meter, instruction: str, as_note: bool) -> None:
-        super().__init__(task, None, meter, None)
-        self.instruction, self.as_note = instruction, as_note
-
-    def prompt(self, row: Row, hint: str) -> str:
-        if not self.instruction:
-            return super().prompt(row, hint)
-        task = self.task
-        template = task.cloud_template if self.as_note else task.manual_template + " {hint}"
-        return self.fill(template, {**row.fields, "hint": self.instruction})
+    task = plain.task
+    template = task.cloud_template if as_note else task.manual_template + " {hint}"
+    return (
+        replace(plain, hinter=_Instruction(plain.hinter, instruction, template))
+        if instruction
+        else plain
+    )
 
 
-class _Constant(Sandwich):
-    def __init__(self, task: Task, reply: str) -> None:
-        super().__init__(task, None, None, None)
-        self.reply = reply
-
-    def replies(self, rows: Sequence[Row], hints: Sequence[str]) -> list[Reply]:
-        return [Reply(self.reply)] * len(rows)
+def shown(row: Row) -> str:
+    return "\n".join(f"{name}: {text}" for name, text in row.fields.items())
 
 
-class _Calibrated(Sandwich):
-    def __init__(self, task: Task, meter: Meter) -> None:
-        super().__init__(task, None, meter, None, logprobs=True)
+class Commonest(Adapter):
+    """Where a reply gives no answer: the commonest training answer, or the commonest option."""
 
-    def conclude(
-        self, rows: Sequence[Row], hints: Sequence[str], replies: Sequence[Reply], state: State
-    ) -> list[Trace]:
-        places = (_logprobs(replies) + (state.blend.bias or 0)).argmax(axis=1)
-        traces = super().conclude(rows, hints, replies, state)
+    def __init__(self, trial: Trial) -> None:
+        self.task = trial.task
+        self.reply = Counter(map(trial.task.spoken, trial.training)).most_common(1)[0][0]
+
+    def conclude(self, traces: Sequence[Trace], y: Any) -> list[Trace]:
         return [
-            replace(trace, answer=self.task.options(trace.row)[place])
-            for trace, place in zip(traces, places, strict=True)
+            replace(
+                t, answer=read_reply(self.task, t.row, self.reply) if t.read is None else t.read
+            )
+            for t in traces
         ]
 
 
-def _logprobs(replies: Sequence[Reply]) -> np.ndarray:
-    known = [reply.logprobs for reply in replies if reply.logprobs]
-    if not known:
+class _Instruction(Hinter):
+    def __init__(self, plain: Hinter, text: str, template: str) -> None:
+        super().__init__(plain.task, plain.fill.fits)
+        self.text, self.template = text, template
+
+    def __call__(self, traces: Sequence[Trace], x: Any) -> list[Hint]:
+        return [self.noted(trace.row, self.text, self.template) for trace in traces]
+
+
+class _Calibrated(Adapter):
+    def __init__(self, task: Task, blend: Blend) -> None:
+        self.task, self.blend = task, blend
+
+    def conclude(self, traces: Sequence[Trace], y: Any) -> list[Trace]:
+        pairs = zip(traces, (_logprobs(traces) + self.blend.bias).argmax(axis=1), strict=True)
+        return [replace(trace, answer=self.task.options(trace.row)[at]) for trace, at in pairs]
+
+
+def _logprobs(traces: Sequence[Trace]) -> np.ndarray:
+    if not (known := [trace.reply.logprobs for trace in traces if trace.reply.logprobs]):
         raise InputError("This cloud returns no log-probabilities, which calibration needs.")
-    return np.array([reply.logprobs or [0.0] * len(known[0]) for reply in replies])
+    return np.array([trace.reply.logprobs or [0.0] * len(known[0]) for trace in traces])

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from leap_core.agent.sandwich import Trace
 from leap_core.cloud.interface import Request
 from leap_core.cloud.meter import Meter
-from leap_core.tasks.metrics import overall
-from leap_core.tasks.task import Row, Splits, Task
-from leap_paper.baselines.prompting import Instructed
+from leap_core.metrics import overall
+from leap_core.sandwich import Sandwich, Trace
+from leap_core.task import Row, Splits, Task
+from leap_paper.baselines.prompting import instructed
 from leap_paper.baselines.trial import Outcome, Trial, untrained
 
 # A local cloud is too small to follow a request for an instruction, so this model writes them.
@@ -45,14 +45,13 @@ class Search:
     def outcome(self, trial: Trial, found: str, **notes: str) -> Outcome:
         kind = {"": "none", self.start: "first"}.get(found, "proposed")
         sandwich = self.instructed(found)
-        return untrained(trial, sandwich, None, proposals=self.proposals, kept=kind, **notes)
+        return untrained(trial, sandwich, proposals=self.proposals, kept=kind, **notes)
 
-    def instructed(self, instruction: str) -> Instructed:
-        return Instructed(self.task, self.meter, instruction, self.as_note)
+    def instructed(self, instruction: str) -> Sandwich:
+        return instructed(Sandwich.plain(self.task, self.meter), instruction, self.as_note)
 
     def traces(self, instruction: str, rows: Sequence[Row]) -> list[Trace]:
-        sandwich = self.instructed(instruction)
-        return sandwich.run(rows, sandwich.untuned())
+        return self.instructed(instruction).run(rows)
 
     def merit(self, instruction: str, rows: Sequence[Row]) -> float:
         return overall(self.task, rows, [t.answer for t in self.traces(instruction, rows)])

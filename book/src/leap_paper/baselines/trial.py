@@ -1,16 +1,15 @@
 """What a method is given, and what it hands back. Each method is a function between the two."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from leap_core.agent.recipe import Recipe
-from leap_core.agent.sandwich import Sandwich, State
-from leap_core.agent.training import HintEstimator, Point, describe
 from leap_core.cloud.interface import Request
 from leap_core.cloud.meter import Meter
-from leap_core.tasks.metrics import overall
-from leap_core.tasks.task import Row, Splits, Task
+from leap_core.problem import HintEstimator, Recipe
+from leap_core.sandwich import Sandwich
+from leap_core.task import Row, Splits, Task
+from leap_core.written.fit import Point, Trainer
 from leap_paper.datasets.dataset import Dataset
 
 
@@ -35,7 +34,7 @@ class Trial:
 
     @property
     def training(self) -> list[Row]:
-        return self.splits.upper + self.splits.lower
+        return self.splits.training
 
     @property
     def selection(self) -> list[Row]:
@@ -49,29 +48,30 @@ class Trial:
 @dataclass(frozen=True)
 class Outcome:
     sandwich: Sandwich
-    state: State
+    meter: Meter | None  # the trial's, which also counts the calls that a part makes by itself
     curve: list[Point]
     best_round: int = 0
     out_of_budget: bool = False
     notes: dict[str, Any] = field(default_factory=dict)  # for the record
 
 
-def untrained(
-    trial: Trial, sandwich: Sandwich, state: State | None = None, **notes: Any
-) -> Outcome:
+def untrained(trial: Trial, sandwich: Sandwich, **notes: Any) -> Outcome:
     """For a method with no learning curve: its one point on the selection rows, if it has any."""
-    task, rows, meter = sandwich.task, trial.selection, sandwich.meter
-    state = state or sandwich.untuned()
-    if not rows:
-        return Outcome(sandwich, state, [], notes=notes)
-    traces = sandwich.run(rows, state)
-    point = Point(
-        round=0,
-        steps=0,
-        paid_calls=meter.paid_calls if meter else 0,
-        selection=overall(task, rows, [trace.answer for trace in traces]),
-        cloud_selection=overall(task, rows, [trace.read for trace in traces]) if meter else None,
-        radius=trial.recipe.radius,
-    )
-    print(f"  {describe(point)}", flush=True)
-    return Outcome(sandwich, state, [point], notes=notes)
+    meter = trial.sandwich.meter
+    if not (rows := trial.selection):
+        return Outcome(sandwich, meter, [], notes=notes)
+    traces, metered = sandwich.run(rows), replace(sandwich, meter=meter)
+    point = Point.of(metered, rows, traces, round=0, steps=0, radius=trial.recipe.radius)
+    print(f"  {point}", flush=True)
+    return Outcome(sandwich, meter, [point], notes=notes)
+
+
+def trained(trial: Trial) -> Outcome:
+    """The sandwich, or the sandwich with parts taken out."""
+    trainer = Trainer(trial.sandwich, trial.splits, trial.recipe, trial.seed, trial.estimator)
+    best = trainer.train(print_round)
+    return Outcome(best, best.meter, trainer.curve, trainer.best_round, trainer.out_of_budget)
+
+
+def print_round(trainer: Trainer) -> None:
+    print(f"  {trainer.curve[-1]}", flush=True)

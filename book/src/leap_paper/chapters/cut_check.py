@@ -10,14 +10,17 @@ from typing import Any
 
 import torch
 
-from leap_core.agent.adapter import Adapter, Example
-from leap_core.agent.problem import SandwichProblem
-from leap_core.agent.recipe import METHOD_VERSION, Recipe
-from leap_core.agent.sandwich import Sandwich
+from leap_app.defaults import DEFAULT_EDGE
+from leap_core.cloud.interface import Reply
 from leap_core.errors import check_choice
 from leap_core.models.loading import model_folder, model_revision
-from leap_core.models.names import DEFAULT_EDGE
-from leap_core.optim.cuts import Cut, dot, norm
+from leap_core.problem import Recipe
+from leap_core.sandwich import Solved, Trace
+from leap_core.solver import Cut, dot, norm
+from leap_core.task import Row
+from leap_core.written.adapter import LanguageAdapter
+from leap_core.written.blend import Blend
+from leap_core.written.fit import METHOD_VERSION
 from leap_paper.datasets import invented, sst2
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.harness.parameters import SCALES
@@ -54,20 +57,18 @@ def _job(damping: float, scale: str) -> Job:
 
 
 def measure(edge: str, recipe: Recipe, trials: int) -> dict[str, Any]:
-    adapter = Adapter(model_folder(edge), sst2.TASK, torch.device("cpu"))
-    problem = SandwichProblem(Sandwich(sst2.TASK, None, None, adapter), [], [], recipe)
+    adapter = LanguageAdapter(model_folder(edge), sst2.TASK, torch.device("cpu"), Blend())
     splits, generator = (
         invented.reviews(0, 2 * recipe.lower_steps * recipe.batch, 0, 0),
         random.Random(0),
     )
     upper, lower = (
-        [_flipped((r, r.answer)) if generator.random() < _WRONG else (r, r.answer) for r in rows]
+        [_replied(row, is_right=generator.random() >= _WRONG) for row in rows]
         for rows in (splits.upper, splits.lower)
     )
 
-    def solve(examples: list[Example], tilt: torch.Tensor | None = None) -> torch.Tensor:
-        problem.round_examples = examples
-        return problem.lower_solve(adapter.start, tilt)
+    def solve(solved: list[Solved], tilt: torch.Tensor | None = None) -> torch.Tensor:
+        return adapter.solve(solved, adapter.start, tilt, recipe)
 
     # The same δ for every ε: a smaller one would only measure rounding.
     phi, delta = (
@@ -78,7 +79,7 @@ def measure(edge: str, recipe: Recipe, trials: int) -> dict[str, Any]:
     normal = pull / norm(pull)
     v, twice = solve(lower, delta * normal) - phi, solve(lower, 2 * delta * normal) - phi
     cut = Cut(normal, ends=(phi + v, phi - v), tilt=delta)
-    others = [_flipped(example) for example in lower]
+    others = [_replied(row, is_right=trace.read != row.answer) for trace, row in lower]
     effects = cut.term(lambda y: adapter.losses(lower, y) - adapter.losses(others, y)) / len(lower)
     predicted, measured = [], []
     for _ in range(trials):
@@ -90,6 +91,6 @@ def measure(edge: str, recipe: Recipe, trials: int) -> dict[str, Any]:
     return {"nonlinearity": nonlinearity, "predicted": predicted, "measured": measured}
 
 
-def _flipped(example: Example) -> Example:
-    row, reply = example
-    return row, next(label for label in sst2.TASK.labels if label != reply)
+def _replied(row: Row, is_right: bool) -> Solved:
+    label = next(each for each in sst2.TASK.labels if (each == row.answer) == is_right)
+    return Solved(Trace(row, reply=Reply(label), read=label), row)

@@ -11,13 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 from torch import Tensor
 
-from leap_core.agent.selected.hints import KNOBS, Evidence, Selector
-from leap_core.optim.solver import Settings, Solver
-from leap_core.tasks.task import Row, Task
-from leap_core.tasks.templates import fill
-from leap_core.tuning.options import Options
-from leap_core.tuning.plan import make_plan
-from leap_core.tuning.task_from_rows import field_names
+from leap_app.options import Options
+from leap_app.plan import make_plan
+from leap_app.prompts import field_names
+from leap_core.sandwich import Opinion, Trace
+from leap_core.selected.hints import KNOBS, Selector
+from leap_core.solver import Settings, Solver
+from leap_core.task import Row, Task, fill
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.datasets.tickets import tickets
 from leap_paper.records.record import Record
@@ -30,7 +30,7 @@ _REACH = 0.7  # √ε
 
 def stages_table(record: Record, example: int = 0) -> pd.DataFrame:
     """One of the data set's invented rows, as the record holds it before and after tuning."""
-    task = Task.from_stored(record.settings["task"])
+    task = Task(**record.settings["task"])
     row = DATASETS[record.settings["dataset"]].examples[example]
 
     def stages(trace: dict[str, Any]) -> dict[str, str]:
@@ -65,8 +65,8 @@ def selected_prompt(**turned: float) -> str:
         for label in labels
     ]
     x = [sum(step for word, step in turned.items() if word in knob) for knob in KNOBS]
-    evidence = Evidence(Row({field: asked["text"]}), labels, examples)
-    return Selector(task, lambda prompt: True).hint(evidence, x).request.prompt
+    trace = Trace(Row({field: asked["text"]}), Opinion(None, 0, candidates=labels, solved=examples))
+    return Selector(task)([trace], np.array(x))[0].request.prompt
 
 
 class _Plane:

@@ -1,48 +1,15 @@
-"""The quick start: selected hints on generated remarks or, if asked for, a run of written ones."""
+"""The quick start: selected hints on generated remarks."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from leap_paper.chapters.selected import experiment
 from leap_paper.chapters.selected import tables as selected_tables
 from leap_paper.chapters.selected.standing import standings
-from leap_paper.harness import grid
-from leap_paper.harness.parameters import as_list
-from leap_paper.harness.setup import Setup
-from leap_paper.records import store
 from leap_paper.records.record import Record
-from leap_paper.report import display, figures, tables
-
-_UNSET = (None, "two_point", "text", "default")
-
-
-def run(
-    setup: Setup,
-    dataset: str | None,
-    methods: object,
-    seeds: object,
-    budget: object,
-    recompute: object,
-    **written: Any,
-) -> list[Record]:
-    """`written` are the options that only written hints have."""
-    is_written = any(value not in _UNSET for value in written.values())
-    is_written |= bool(methods) and not set(as_list(methods)) <= {"all", *experiment.METHODS}
-    if dataset == "feedback" or not (dataset or is_written):
-        jobs = experiment.jobs(setup, "feedback", methods or "all", seeds=seeds, budget=budget)
-        return store.obtain_all(jobs, recompute)
-    shared = {name: value for name, value in vars(setup).items() if name != "usual_cloud"}
-    dataset, methods = dataset or "float_comparison", methods or "manual,edge-only,sandwich"
-    runs = grid.plan("tools", dataset, methods, seeds=seeds, budget=budget, **shared, **written)
-    return grid.run_all(runs, recompute)
+from leap_paper.report import display
 
 
 def show_result(records: Sequence[Record]) -> None:
-    if records[0].experiment != "selected":
-        display.say("These runs have written hints, on a task of [tool use](tools.ipynb).")
-        display.show(tables.scores_table(records), "Test scores.", tables.SCORES_LEGEND)
-        figures.learning_curves(tables.curves(records))
-    elif found := standings(records):
+    if found := standings(records):
         each = found[0]
         results = each.sandwich.records[0].results
         display.say(
@@ -65,9 +32,7 @@ def show_result(records: Sequence[Record]) -> None:
 
 
 def show_rows(records: Sequence[Record]) -> None:
-    if records[0].experiment != "selected":
-        display.show(tables.trace_table(records), "Questions that are in none of the splits.")
-    elif traced := [record for record in records if record.results.get("traces")]:
+    if traced := [record for record in records if record.results.get("traces")]:
         first = traced[0].results["traces"][0]
         display.say(
             f"The edge doubted the first remark below, with a confidence of "

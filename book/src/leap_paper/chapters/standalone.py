@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leap_core.agent.sandwich import Sandwich, State
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
-from leap_core.tasks.task import Row
-from leap_paper.baselines.trial import Outcome
+from leap_core.sandwich import Sandwich
+from leap_core.task import Row
+from leap_core.written.fit import without_its_cloud
+from leap_core.written.hints import HintWriter
 from leap_paper.chapters.routing.experiment import DELAY_MS
-from leap_paper.harness.measures import by_row, metrics, without_its_cloud
+from leap_paper.harness.measures import by_row, metrics
 from leap_paper.harness.run import Run
 from leap_paper.records.job import Calls, Job
 from leap_paper.records.record import Record
@@ -73,43 +74,36 @@ def table(records: Sequence[Record]) -> pd.DataFrame:
 
 def _compute(run: Run) -> dict[str, Any]:
     print(f"{run.job().name}, and then without its cloud", flush=True)
-    outcome, test = run.tune(), run.splits.test
-    meter = outcome.sandwich.meter
-    assert meter
-    paid, settings = meter.paid_calls, _settings(run, outcome, meter)
-    traces = {name: model.run(test, state) for name, (model, state) in settings.items()}
+    tuned, test = run.tune().sandwich, run.splits.test
+    meter = tuned.meter
+    assert meter and isinstance(tuned.hinter, HintWriter)
+    paid = meter.paid_calls
+    traces = {name: model.run(test) for name, model in _settings(tuned, meter).items()}
     print("Timing single questions.", flush=True)
     with TemporaryDirectory() as folder:
         uncached = counted(Meter(meter.cloud, Ledger(Path(folder) / "ledger.sqlite")))
-        outcome.sandwich.forget()
-        seconds = _seconds(_settings(run, outcome, uncached), test[: TIMED + 1])
-    return by_row(run.task, traces[SANDWICH]) | {
-        "metrics": metrics(outcome.sandwich, traces[SANDWICH]),
-        "controls": {name: by_row(run.task, traces[name]) for name in (CLOUD, EDGE)},
+        tuned.hinter.model.forget()
+        seconds = _seconds(_settings(tuned, uncached), test[: TIMED + 1])
+    return by_row(run.task, test, traces[SANDWICH]) | {
+        "metrics": metrics(run.task, test, traces[SANDWICH]),
+        "controls": {name: by_row(run.task, test, traces[name]) for name in (CLOUD, EDGE)},
         "paid_calls": paid,
         "test_hashes": [row.hash for row in test],
         "seconds": seconds,
     }
 
 
-def _settings(run: Run, outcome: Outcome, meter: Meter) -> dict[str, tuple[Sandwich, State]]:
-    tuned, state = outcome.sandwich, outcome.state
-    cloud = Sandwich(run.data.task, None, meter, None)
-    return {
-        CLOUD: (cloud, cloud.untuned()),
-        SANDWICH: (Sandwich(tuned.task, tuned.writer, meter, tuned.adapter), state),
-        EDGE: without_its_cloud(tuned, state),
-    }
+def _settings(tuned: Sandwich, meter: Meter) -> dict[str, Sandwich]:
+    cloud, whole = Sandwich.plain(tuned.task, meter), replace(tuned, meter=meter)
+    return {CLOUD: cloud, SANDWICH: whole, EDGE: without_its_cloud(tuned)}
 
 
-def _seconds(
-    settings: dict[str, tuple[Sandwich, State]], rows: Sequence[Row]
-) -> dict[str, list[float]]:
+def _seconds(settings: dict[str, Sandwich], rows: Sequence[Row]) -> dict[str, list[float]]:
     """The settings take turns, so that they share any drift. The first row only warms them up."""
     found: dict[str, list[float]] = {name: [] for name in settings}
     for row in rows:
-        for name, (model, state) in settings.items():
+        for name, model in settings.items():
             started = time.perf_counter()
-            model.run([row], state)
+            model.run([row])
             found[name].append(round(time.perf_counter() - started, 4))
     return {name: own[1:] for name, own in found.items()}

@@ -1,28 +1,32 @@
 """`leap tune` on generated support tickets: one case with each form of hint, and two trials."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from leap_core.agent.recipe import METHOD_VERSION, Recipe
-from leap_core.agent.selected import training
-from leap_core.agent.training import Trainer, describe
+from leap_app.connect import connect
+from leap_app.defaults import DEFAULT_BUDGET, DEFAULT_CLOUD, RECIPE
+from leap_app.dry_run import estimate
+from leap_app.evaluation import Evaluation
+from leap_app.files import labelled_from_records
+from leap_app.fit_written import untuned
+from leap_app.options import Options
+from leap_app.plan import Plan, make_plan
+from leap_app.server import Server
+from leap_app.tuning import carry_out
 from leap_core.cloud.ledger import Ledger
+from leap_core.cloud.meter import Meter
 from leap_core.errors import check_choice
-from leap_core.files import labelled_from_records
-from leap_core.models.loading import model_revision, resolve_device
-from leap_core.models.names import DEFAULT_CLOUD
+from leap_core.models.devices import resolve_device
+from leap_core.models.loading import model_revision
+from leap_core.problem import Recipe
+from leap_core.sandwich import Adapter
+from leap_core.selected import fit
 from leap_core.storage import digest
-from leap_core.tuning.api import carry_out
-from leap_core.tuning.defaults import DEFAULT_BUDGET, RECIPE
-from leap_core.tuning.estimate import estimate
-from leap_core.tuning.evaluation import Evaluation
-from leap_core.tuning.options import Options
-from leap_core.tuning.plan import Plan, make_plan
-from leap_core.tuning.tuned import open_server
-from leap_core.tuning.written import assemble
+from leap_core.written.fit import METHOD_VERSION, Trainer
+from leap_paper.baselines.trial import print_round
 from leap_paper.datasets.tickets import tickets
 from leap_paper.harness.parameters import SCALES
 from leap_paper.harness.smoke import tiny_model
@@ -55,7 +59,7 @@ def selected_job(scale: str) -> Job:
     def compute() -> dict[str, Any]:
         with TemporaryDirectory() as out:
             report = carry_out(plan, Path(out), None, "auto").report
-            server = open_server(Path(out), None, None, "auto", None)
+            server = Server.opened(Path(out))
             labelled = labelled_from_records(new, ["text"], "topic")
             evaluation = Evaluation(server, labelled, EVALUATED_SHARE).run(None)
         return {"dry_run": estimate(plan), "report": report, "evaluation": evaluation}
@@ -68,10 +72,10 @@ def selected_job(scale: str) -> Job:
         "scale": scale,
         "rows": plan.splits.fingerprint,
         "task": digest(plan.task.stored()),
-        "budget": plan.budget,
+        "budget": plan.options.budget,
         "share": EVALUATED_SHARE,
     }
-    version = training.METHOD_VERSION
+    version = fit.METHOD_VERSION
     return Job("tickets", f"selected-{scale}", version, settings, compute, _COMMAND, inputs)
 
 
@@ -91,13 +95,12 @@ def trial_job(estimator: str, scale: str) -> Job:
     recipe = Recipe(**RECIPE | changes)
 
     def compute() -> dict[str, Any]:
-        plan = _plan(scale)
-        sandwich = assemble(plan, Ledger(), resolve_device())
-        assert sandwich.meter
-        sandwich.adapter = None
-        trainer = Trainer(sandwich, plan.splits, recipe, plan.seed)
-        with sandwich.meter.within(_TRIAL_CALLS):
-            trainer.train(lambda trainer: print(f"  {describe(trainer.curve[-1])}", flush=True))
+        plan, device = _plan(scale), resolve_device()
+        meter = Meter(
+            connect(plan.cloud, None, device), Ledger(), min(plan.options.budget, _TRIAL_CALLS)
+        )
+        sandwich = replace(untuned(plan, meter, device), adapter=Adapter(plan.task))
+        (trainer := Trainer(sandwich, plan.splits, recipe, plan.options.seed)).train(print_round)
         return {"rows": len(plan.splits.selection), "curve": [asdict(p) for p in trainer.curve]}
 
     return _job(f"trial-{estimator}", scale, recipe, _TRIAL_CALLS, compute)

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from fractions import Fraction
 
-from leap_core.tasks.task import Row
+from leap_core.task import Row
 from leap_paper.datasets import float_arithmetic
 from leap_paper.datasets.dataset import CALLING, long_text_set
 from leap_paper.datasets.public import Record, plain

@@ -5,8 +5,7 @@ import string
 from dataclasses import replace
 from functools import partial
 
-from leap_core.tasks.task import Row, Task
-from leap_core.tasks.templates import fill
+from leap_core.task import Row, Task, fill
 from leap_paper.datasets import float_comparison
 from leap_paper.datasets.dataset import CALLING, tool_set
 from leap_paper.datasets.generated import generated_splits

@@ -1,6 +1,6 @@
 """COPA: the likelier cause or effect, of two (Roemmele, Bejan and Gordon, 2011)."""
 
-from leap_core.tasks.task import Row
+from leap_core.task import Row
 from leap_paper.datasets import multiple_choice
 from leap_paper.datasets.dataset import public_set
 from leap_paper.datasets.sources import Source, converted

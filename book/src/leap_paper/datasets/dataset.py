@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from leap_core.agent.recipe import Recipe
-from leap_core.models.names import DEFAULT_CLOUD, DEFAULT_EDGE, SELECTING_CLOUD
-from leap_core.tasks.task import Row, Splits, Task
+from leap_app.defaults import DEFAULT_CLOUD, DEFAULT_EDGE, SELECTING_CLOUD
+from leap_core.problem import Recipe
+from leap_core.task import Row, Splits, Task
 from leap_paper.datasets import invented
 from leap_paper.datasets.public import PublicSet, RowReader
 from leap_paper.datasets.row_lists import listed

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from leap_core.errors import InputError
-from leap_core.tasks.metrics import token_f1, words
-from leap_core.tasks.task import Row, Task
+from leap_core.metrics import token_f1, words
+from leap_core.task import Row, Task
 from leap_paper.datasets.public import PublicSet, Record, plain
 from leap_paper.datasets.sources import Source, converted
 

@@ -8,7 +8,7 @@ wrote the phrases, and the training and test rows share none.
 import random
 from itertools import cycle, permutations
 
-from leap_core.models.names import DEFAULT_CLOUD
+from leap_app.defaults import DEFAULT_CLOUD
 from leap_paper.datasets.labelled import LabelledSet, Table
 
 _HOUSE_NAMES = {

@@ -4,8 +4,7 @@ import random
 from decimal import Decimal
 from functools import partial
 
-from leap_core.tasks.task import Row, Task
-from leap_core.tasks.templates import fill
+from leap_core.task import Row, Task, fill
 from leap_paper.datasets.dataset import CALLING, tool_set
 from leap_paper.datasets.generated import generated_splits
 

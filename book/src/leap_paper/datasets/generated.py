@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Hashable
 
 from leap_core.seeds import derive_seed
-from leap_core.tasks.task import Row, Splits
+from leap_core.task import Row, Splits
 
 # (part, generator) -> what must not recur and its row, or None to draw again
 Draw = Callable[[str, random.Random], tuple[Hashable, Row] | None]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import product
 
 from leap_core.seeds import derive_seed
-from leap_core.tasks.task import Row, Splits, Task
+from leap_core.task import Row, Splits, Task
 
 PROBLEMS = [
     Row({"question": "Plant a row of tulips"}),

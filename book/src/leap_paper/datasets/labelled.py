@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from leap_app.defaults import SELECTING_CLOUD
 from leap_core.errors import InputError
-from leap_core.models.names import SELECTING_CLOUD
 from leap_core.seeds import derive_seed
 from leap_paper.datasets.public import plain
 from leap_paper.datasets.sources import Source

@@ -3,7 +3,7 @@
 The cloud's templates are the paper's Table 7. The edge model's are ours.
 """
 
-from leap_core.tasks.task import Row, Task
+from leap_core.task import Row, Task
 from leap_paper.datasets.public import Record, labelled, plain
 
 _NUMBERS = ["One", "Two", "Three", "Four"]

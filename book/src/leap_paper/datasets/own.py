@@ -7,7 +7,7 @@ from functools import partial
 
 from leap_core.errors import InputError
 from leap_core.seeds import derive_seed
-from leap_core.tasks.task import Row, Splits, Task
+from leap_core.task import Row, Splits, Task
 from leap_paper.datasets.dataset import Dataset, slots
 
 _FEWEST = 12  # training rows, which leave three for selection

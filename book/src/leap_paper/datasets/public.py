@@ -8,7 +8,7 @@ from typing import Any
 
 from leap_core.errors import InputError
 from leap_core.seeds import derive_seed
-from leap_core.tasks.task import Row, Splits, Task
+from leap_core.task import Row, Splits, Task
 from leap_paper.datasets.sources import Source, own_folder
 
 Record = dict[str, Any]

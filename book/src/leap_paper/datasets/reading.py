@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from leap_core.tasks.task import Row, Task
+from leap_core.task import Row, Task
 from leap_paper.datasets.dataset import long_text_set
 from leap_paper.datasets.public import plain
 from leap_paper.datasets.sources import Source, converted

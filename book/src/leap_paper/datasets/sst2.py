@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from leap_core.agent.recipe import Recipe
-from leap_core.tasks.task import Row, Task
+from leap_core.problem import Recipe
+from leap_core.task import Row, Task
 from leap_paper.datasets import invented
 from leap_paper.datasets.dataset import Dataset
 from leap_paper.datasets.public import PublicSet, Record, labelled, plain

@@ -1,6 +1,6 @@
 """SWAG: the likeliest ending, of four (Zellers et al., 2018)."""
 
-from leap_core.tasks.task import Row
+from leap_core.task import Row
 from leap_paper.datasets import multiple_choice
 from leap_paper.datasets.dataset import long_text_set
 from leap_paper.datasets.sources import Source, converted

@@ -6,7 +6,7 @@ The cloud's templates are the paper's Table 7. The edge model's are ours.
 from collections.abc import Callable
 from typing import Literal
 
-from leap_core.tasks.task import Row, Task
+from leap_core.task import Row, Task
 from leap_paper.datasets.dataset import long_text_set, public_set
 from leap_paper.datasets.public import Record, labelled, plain
 from leap_paper.datasets.sources import Source, converted

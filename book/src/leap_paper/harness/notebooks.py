@@ -6,8 +6,8 @@ import shutil
 import sys
 from pathlib import Path
 
+from leap_app.options import CloudOptions, check_endpoint
 from leap_core.errors import LeapError, Unavailable, check_choice
-from leap_core.models.names import cloud_name
 from leap_paper.harness.parameters import SCALES
 from leap_paper.records import cluster
 from leap_paper.records.store import project_root, runs_dir
@@ -37,7 +37,7 @@ def reproduce(
     """
     known = book_notebooks()
     check_choice("scale", scale, SCALES)
-    cloud_name(options.get("cloud"), options.get("base_url"))
+    check_endpoint(options.get("cloud"), options.get("base_url"), CloudOptions())
     plain = [name.rpartition("book/")[2].removesuffix(".ipynb") for name in names]
     chosen = [check_choice("notebook", name, known) for name in plain] or list(known)
     if scheduler:
@@ -47,7 +47,7 @@ def reproduce(
 
     given = {name: value for name, value in options.items() if value and value != "auto"}
     if device := given.get("device"):
-        from leap_core.models.loading import resolve_device  # torch takes seconds to import
+        from leap_core.models.devices import resolve_device  # torch takes seconds to import
 
         resolve_device(device)
     skipped = []

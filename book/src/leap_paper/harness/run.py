@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
-from leap_core.agent.recipe import METHOD_VERSION, Recipe
-from leap_core.agent.sandwich import Sandwich, assemble
-from leap_core.agent.training import HintEstimator
 from leap_core.cloud.meter import Meter
 from leap_core.errors import check_choice
-from leap_core.models.language_model import frozen_precision, precision_name
-from leap_core.models.loading import model_revision
-from leap_core.tasks.task import Splits, Task
+from leap_core.models.devices import frozen_precision, precision_name
+from leap_core.models.loading import model_folder, model_revision
+from leap_core.problem import HintEstimator, Recipe
+from leap_core.sandwich import Sandwich
+from leap_core.task import Splits, Task
+from leap_core.written.fit import METHOD_VERSION, assemble
 from leap_paper.baselines.methods import METHODS, Method
 from leap_paper.baselines.search import PROPOSER
 from leap_paper.baselines.trial import Outcome, Trial
@@ -103,16 +103,10 @@ class Run:
         )
 
     def assemble(self) -> Sandwich:
-        method = self.method
-        return assemble(
-            self.task,
-            self._edge() if self._has_edge else "",
-            self._setup.meter() if method.cloud else None,
-            self.setup.place,
-            self.recipe,
-            writer=method.writer,
-            adapter=method.adapter,
-        )
+        method, edge = self.method, model_folder(self._edge()) if self._has_edge else None
+        meter = self._setup.meter() if method.cloud else None
+        writer, adapter = (edge if has else None for has in (method.writer, method.adapter))
+        return assemble(self.task, meter, self.setup.place, self.recipe, writer, adapter)
 
     def tune(self) -> Outcome:
         sandwich, splits = self.assemble(), replace(self.splits, test=[])

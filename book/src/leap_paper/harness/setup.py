@@ -9,14 +9,16 @@ from typing import Any
 
 import torch
 
-from leap_core.cloud.connect import connect
-from leap_core.cloud.interface import Cloud, CloudOptions
+from leap_app.connect import connect
+from leap_app.defaults import DEFAULT_CLOUD
+from leap_app.options import CloudOptions, check_endpoint
+from leap_core.cloud.interface import Cloud
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.errors import check_choice
+from leap_core.models.devices import resolve_device
 from leap_core.models.embeddings import DEFAULT_EMBEDDER, Embedder
-from leap_core.models.loading import model_folder, model_revision, resolve_device
-from leap_core.models.names import DEFAULT_CLOUD, cloud_name
+from leap_core.models.loading import model_folder, model_revision
 from leap_core.storage import digest
 from leap_paper.harness.parameters import SCALES, integer, json_object, seed_list
 from leap_paper.records.job import Calls, Job
@@ -38,7 +40,7 @@ class Setup:
 
     def __post_init__(self) -> None:
         check_choice("scale", self.scale, SCALES)
-        cloud_name(self.cloud, self.base_url)
+        check_endpoint(self.cloud, self.base_url, self.options)
         resolve_device(self.device)
         _ = self.options
 

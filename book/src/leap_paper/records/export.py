@@ -32,11 +32,11 @@ def as_shipped(record: Record) -> Record:
     if (record.experiment, record.settings.get("method")) != ("routing", "router"):
         return record
     # Only here, since they import torch.
-    from leap_core.agent.router import neediest, quota
     from leap_paper.chapters.routing.experiment import TARGET_SHARE
+    from leap_paper.report.scores import sent_at
 
     results = record.results
-    sent = neediest(np.array(results[SHIPPED]), quota(TARGET_SHARE, len(results["edge"])))
+    sent = sent_at(TARGET_SHARE, results[SHIPPED])
     scores = np.where(sent, results["cloud"], results["edge"]).tolist()
     advised = results["metrics"]["accuracy"]
     metrics = results["metrics"] | {"accuracy": fmean(scores), "second_opinion_accuracy": advised}

@@ -12,7 +12,7 @@ _CONSTANTS = (bool, int, float, str, tuple, list, dict)
 
 
 def code_digest(function: Callable[..., Any]) -> str:
-    """Of its source, and of the constants and the functions of its own file that it names."""
+    """Of its source, and of the constants, functions and classes of its own file that it names."""
     if not isinstance(function, FunctionType) or not function.__name__.isidentifier():
         raise InputError(f"A function made by `def` was expected, not {function!r}.")
     seen: dict[FunctionType, list[str]] = {}
@@ -31,9 +31,10 @@ def _visit(function: FunctionType, seen: dict[FunctionType, list[str]]) -> None:
     for value in used:
         if isinstance(value, _CONSTANTS):
             parts.append(repr(value))
-        is_helper = isinstance(value, FunctionType) and value.__module__ == function.__module__
-        if is_helper and value not in seen:
-            _visit(value, seen)
+        for helper in vars(value).values() if isinstance(value, type) else [value]:
+            is_own = isinstance(helper, FunctionType) and helper.__module__ == function.__module__
+            if is_own and helper not in seen:
+                _visit(helper, seen)
 
 
 def _names(code: CodeType) -> Iterator[str]:

@@ -11,6 +11,7 @@ from IPython import get_ipython
 from IPython.display import Markdown, display
 from matplotlib.figure import Figure
 
+from leap_core.errors import InputError
 from leap_core.storage import digest
 from leap_paper.harness.parameters import reject_unknown_parameters
 from leap_paper.records.record import Record
@@ -21,9 +22,12 @@ from leap_paper.report.plots import use_style
 NO_COMMENTARY = "Our commentary is left out"
 
 
-def begin() -> None:
-    """The first call of a notebook, in the cell after its parameters."""
-    reject_unknown_parameters()
+def begin(elsewhere: str = "") -> None:
+    """A notebook's first call. `elsewhere` says where parameters that it lacks may belong."""
+    try:
+        reject_unknown_parameters()
+    except InputError as error:
+        raise InputError(f"{error} {elsewhere}".strip()) from None
     use_style()
     if shell := get_ipython():
         shell.display_formatter.ipython_display_formatter.for_type(Figure, _show_figure)

@@ -9,8 +9,8 @@ from typing import Literal, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from leap_core.tasks.intervals import Statistic, interval, paired_interval
-from leap_core.tasks.metrics import macro_f1, tallies
+from leap_core.metrics import Statistic, interval, macro_f1, paired_interval, tallies
+from leap_core.sandwich import neediest, quota
 from leap_paper.baselines.methods import METHODS
 from leap_paper.records.record import Record
 from leap_paper.records.spending import local_seconds
@@ -189,3 +189,9 @@ def by_dataset(records: Iterable[Record]) -> dict[str, list[Record]]:
 def best_of(results: Iterable[Result]) -> Result | None:
     """By the selection rows: picking the best on the test rows would flatter it."""
     return max(results, key=lambda result: result.selection, default=None)
+
+
+def sent_at(share: float, needs: ArrayLike) -> np.ndarray:
+    """Which rows `leap predict --cloud-share` would send."""
+    rows = len(np.asarray(needs))
+    return np.isin(np.arange(rows), neediest(needs, quota(share, rows)))

@@ -6,13 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from leap_core.agent.recipe import Recipe
-from leap_core.agent.sandwich import Sandwich
 from leap_core.errors import InputError, check_choice
 from leap_core.models.embeddings import DEFAULT_EMBEDDER
 from leap_core.models.loading import model_folder
+from leap_core.problem import Recipe
+from leap_core.sandwich import Sandwich
 from leap_core.seeds import derive_seed
-from leap_core.tasks.task import Splits, Task
+from leap_core.task import Splits, Task
 from leap_paper.chapters.decomposition.learning import Attempt, attempt, decomposed, student
 from leap_paper.chapters.decomposition.measures import scored
 from leap_paper.datasets import invented
@@ -116,10 +116,10 @@ class Study:
     def _compute(self) -> dict[str, Any]:
         print(f"{self.dataset}, {self.method}, {self.edge}, seed {self.seed}", flush=True)
         setup, test, meter = self.setup, self.splits.test, self.setup.meter()
-        teacher = Sandwich(self.task, None, meter, None)
+        teacher = Sandwich.plain(self.task, meter)
         if self.edge:
             folder, hints = model_folder(setup.model(self.edge)), self.method in _HINTED
-            model = student(folder, self.task, setup.place, Recipe.rank, hints)
+            model = student(folder, self.task, setup.place, hints)
             tried = attempt(model, teacher, self.splits, self.recipe, self.seed)
         else:
             tried = Attempt([[row.fields["question"]] for row in test])

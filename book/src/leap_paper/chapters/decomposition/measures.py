@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from leap_core.models.embeddings import Embedder
-from leap_core.tasks.task import Row
+from leap_core.task import Row
 from leap_paper.chapters.decomposition.learning import Attempt, Steps
 from leap_paper.datasets.decomposition import matched_f1
 from leap_paper.harness.measures import deranged

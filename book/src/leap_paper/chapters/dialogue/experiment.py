@@ -1,28 +1,33 @@
 """One way of choosing examples, cross-validated by thread."""
 
 import random
-from collections.abc import Callable
-from dataclasses import asdict, replace
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from statistics import fmean
 from typing import Any
 
 from torch import Tensor
 
+from leap_app.defaults import SELECTING_CLOUD
+from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
-from leap_core.models.embeddings import DEFAULT_EMBEDDER
-from leap_core.models.names import SELECTING_CLOUD
+from leap_core.models.embeddings import DEFAULT_EMBEDDER, Embedder
+from leap_core.problem import Recipe, SandwichProblem
+from leap_core.sandwich import Sandwich, Solved, Trace
 from leap_core.seeds import derive_seed
 from leap_core.storage import digest
+from leap_core.task import Row, Task
 from leap_paper.chapters.dialogue import judges
-from leap_paper.chapters.dialogue.desk import PROTOCOLS, TEMPLATE, Desk, Protocol, Tuned, tune
-from leap_paper.chapters.dialogue.example_selector import (
-    CANDIDATES,
+from leap_paper.chapters.dialogue.parts import (
     SHOWN,
+    TEMPLATE,
     Examples,
-    ExampleSelector,
+    Library,
+    ReplyChooser,
+    Speech,
+    as_row,
 )
-from leap_paper.chapters.dialogue.reply_chooser import ReplyChooser
 from leap_paper.datasets.dialogue import (
     COMPANIES,
     Dialogue,
@@ -39,6 +44,27 @@ METHODS = ("random", "icl", "retrieved", "edge-only", "edge-tuned", "hint-only",
 PAPERS_FORM = "hint-only"
 _TUNE_HINTS = (PAPERS_FORM, "sandwich")
 _HAVE_AN_ADAPTER = ("edge-tuned", "sandwich")
+
+
+@dataclass(frozen=True)
+class Protocol:
+    folds: int = 3
+    threads: int = 100  # at most, of each company
+    example_turns: int = 1
+    reply_tokens: int = 32
+    selection: int = 48
+    rounds: int = 2
+    steps: int = 8
+    pairs: int = 12
+    rate: float = 0.15
+    budget: int = 500  # calls for tuning, in each fold
+
+
+PROTOCOLS = {
+    "smoke": Protocol(folds=2, reply_tokens=4, selection=4, rounds=1, steps=2, pairs=4),
+    "laptop": Protocol(),
+    "paper": Protocol(5, 200, 3, 96, selection=100, rounds=6, steps=6, pairs=24, budget=2500),
+}
 
 
 def jobs(
@@ -94,61 +120,98 @@ def _dialogues(setup: Setup, protocol: Protocol) -> list[Dialogue]:
 
 def _compute(setup: Setup, protocol: Protocol, method: str, seed: int) -> dict[str, Any]:
     print(f"dialogue, {method}, seed {seed}", flush=True)
-    dialogues, embed = _dialogues(setup, protocol), setup.embedder()
-
-    def desk(budget: int | None = None) -> Desk:
-        return Desk(setup.meter(budget), embed, protocol)
-
-    testing, tunings = desk(), []
-    heard, answers = dict[Dialogue, str](), dict[Dialogue, str]()
+    dialogues, embed, meter = _dialogues(setup, protocol), setup.embedder(), setup.meter()
+    task = Task("text", "token_f1", TEMPLATE, TEMPLATE, "", "", 0, protocol.reply_tokens)
+    plain = replace(Sandwich.plain(task, meter), adapter=Speech(task))
+    rows = {dialogue: as_row(dialogue, protocol.example_turns) for dialogue in dialogues}
+    tunings, traces = [], dict[Dialogue, Trace]()
     for number, held_out in enumerate(folds(dialogues, protocol.folds, seed)):
-        selector = ExampleSelector([d for d in dialogues if d not in held_out], embed)
-        tuned = Tuned(selector.start(), {}, {})
+        library = Library([row for each, row in rows.items() if each not in held_out], embed)
+        choose = _chooser(method, library, random.Random(derive_seed(seed, method, number)))
+        sandwich = replace(plain, hinter=Examples(plain.hinter, choose))
+        heard: dict[str, str | None] = {}
         if method in _TUNE_HINTS:
-            tuned = tune(selector, desk(protocol.budget), derive_seed(seed, "fold", number))
-            tunings.append(tuned.notes)
-        generator = random.Random(derive_seed(seed, method, number))
-        shown = list(map(_chooser(method, selector, tuned.x, generator), held_out))
-        if method == "edge-only":
-            copied = [own[0].reply if own else "" for own in shown]
-            answers |= zip(held_out, copied, strict=True)
-        elif method != "edge-tuned":
-            heard |= zip(held_out, testing.replies(held_out, shown), strict=True)
+            own = Sandwich.plain(task, setup.meter(protocol.budget))
+            own = replace(own, hinter=Examples(own.hinter, choose), adapter=plain.adapter)
+            x, heard, notes = _tuned(own, library, protocol, derive_seed(seed, "fold", number))
+            sandwich = replace(sandwich, x=x)
+            tunings.append(notes)
+        sandwich = replace(sandwich, meter=None) if method.startswith("edge") else sandwich
+        found = sandwich.ask(sandwich.hint(sandwich.look([rows[each] for each in held_out])))
         if method in _HAVE_AN_ADAPTER:
-            adapter = ReplyChooser(selector, tuned.heard)
-            answers |= {each: adapter.choose(each, heard.get(each)) for each in held_out}
+            sandwich = replace(sandwich, adapter=ReplyChooser(library, heard))
+        traces |= zip(held_out, sandwich.conclude(found), strict=True)
 
-    ours = [(heard | answers)[dialogue] for dialogue in dialogues]
-    return _scored(testing, dialogues, ours, by_llm=bool(setup.base_url)) | {
-        "clouds_replies": sum(answers.get(each, text) == text for each, text in heard.items()),
+    bare = replace(plain, hinter=Examples(plain.hinter, lambda row, x: ()))
+    ours = [traces[each].answer or "" for each in dialogues]
+    theirs = [trace.answer or "" for trace in bare.run([rows[each] for each in dialogues])]
+    return _scored(embed, meter if setup.base_url else None, dialogues, ours, theirs) | {
+        "clouds_replies": sum(trace.answer == trace.read for trace in traces.values()),
         "paid_calls": sum(tuning["paid_calls"] for tuning in tunings),
-        "test_calls": testing.meter.paid_calls,
-        "usage": dict(testing.meter.usage),
-        "shortened": {"cloud": testing.fill.shortened},
+        "test_calls": meter.paid_calls,
+        "usage": dict(meter.usage),
+        "shortened": {"cloud": plain.hinter.fill.shortened},
         "folds": tunings,
     }
 
 
 def _chooser(
-    method: str, selector: ExampleSelector, x: Tensor, generator: random.Random
-) -> Callable[[Dialogue], Examples]:
-    def drawn(pool: list[Dialogue]) -> Examples:
-        return tuple(generator.sample(pool, min(SHOWN, len(pool))))
+    method: str, library: Library, generator: random.Random
+) -> Callable[[Row, Tensor], list[Row]]:
+    def drawn(row: Row, x: Tensor) -> list[Row]:
+        pool = library.others(row) if method == "random" else library.retrieved(row)
+        return generator.sample(pool, min(SHOWN, len(pool)))
 
-    if method == "random":
-        return lambda dialogue: drawn(selector.others(dialogue))
-    if method == "icl":
-        return lambda dialogue: drawn(selector.retrieved(dialogue, CANDIDATES))
-    return partial(selector.choose, x=x)
+    return drawn if method in ("random", "icl") else library.chosen
 
 
-def _scored(desk: Desk, dialogues: list[Dialogue], ours: list[str], by_llm: bool) -> dict[str, Any]:
+def _tuned(
+    sandwich: Sandwich, library: Library, protocol: Protocol, seed: int
+) -> tuple[Tensor, dict[str, str | None], dict[str, Any]]:
+    """The best x on the selection threads, the cloud's replies to them, and the record's notes."""
+    meter = sandwich.meter
+    assert meter
+    rows = list(library.rows)
+    random.Random(seed).shuffle(rows)
+    selection, upper = rows[: protocol.selection], rows[protocol.selection :]
+
+    def near(solved: Sequence[Solved]) -> list[float]:
+        said, real = [trace.read or "" for trace, _ in solved], [row.answer for _, row in solved]
+        return library.embed.similarities(said, real)
+
+    def look() -> tuple[float, Tensor, list[Trace]]:
+        traces = replace(sandwich, x=solver.x).run(selection)
+        similarity = fmean(near(list(map(Solved, traces, selection))))
+        print(f"  {meter.paid_calls} calls: similarity {similarity:.3f}", flush=True)
+        return similarity, solver.x.clone(), traces
+
+    sizes = {name: getattr(protocol, name) for name in ("rounds", "steps", "pairs")}
+    recipe = Recipe(**sizes, hint_rate=protocol.rate, radius=0.5, differing=0, y_batch=0)
+    solved = [Solved(Trace(row), row) for row in upper]
+    problem = SandwichProblem(sandwich, solved, [], recipe, lambda own: [1 - s for s in near(own)])
+    solver = problem.solver(seed)
+    looks = [look(), *(look() for _ in problem.rounds(solver, reserve=len(selection)))]
+    _, best, traces = max(looks, key=lambda each: each[0])
+    notes = {
+        "paid_calls": meter.paid_calls,
+        "curve": [each[0] for each in looks],
+        "weights": best.tolist(),
+    }
+    return best, {trace.row.fields["thread"]: trace.read for trace in traces}, notes
+
+
+def _scored(
+    embed: Embedder,
+    judge: Meter | None,
+    dialogues: list[Dialogue],
+    ours: list[str],
+    plain: list[str],
+) -> dict[str, Any]:
     """Against the cloud with no examples."""
     truths = [dialogue.reply for dialogue in dialogues]
-    plain = desk.replies(dialogues, [()] * len(dialogues))
-    near = [desk.embed.similarities(replies, truths) for replies in (ours, plain)]
+    near = [embed.similarities(replies, truths) for replies in (ours, plain)]
     overlap = [judges.chrf(replies, truths) for replies in (ours, plain)]
-    wins = judges.by_llm(desk.meter, truths, ours, plain) if by_llm else judges.by_scores(*near)
+    wins = judges.by_llm(judge, truths, ours, plain) if judge else judges.by_scores(*near)
     chrf_wins = judges.by_scores(*overlap)
     scores = {
         "win_rate": wins,

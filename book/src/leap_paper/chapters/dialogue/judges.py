@@ -7,7 +7,7 @@ from sacrebleu.metrics import CHRF
 
 from leap_core.cloud.interface import Request
 from leap_core.cloud.meter import Meter
-from leap_core.tasks.templates import fill
+from leap_core.task import fill
 
 _PROMPT = """\
 A support agent really replied: {truth}

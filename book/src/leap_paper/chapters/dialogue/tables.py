@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from leap_paper.chapters.dialogue.example_selector import FEATURES
+from leap_paper.chapters.dialogue.parts import FEATURES
 from leap_paper.datasets.dialogue import COMPANIES
 from leap_paper.records.record import Record
 from leap_paper.report.scores import Result, by_method

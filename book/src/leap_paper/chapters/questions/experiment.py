@@ -8,11 +8,12 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-from leap_core.agent.sandwich import Sandwich, State
-from leap_core.agent.training import Trainer
+from leap_core.metrics import score
 from leap_core.models.loading import model_revision
-from leap_core.tasks.metrics import score
-from leap_paper.harness.measures import metrics
+from leap_core.sandwich import Sandwich
+from leap_core.task import Filler, fill
+from leap_core.written.fit import Trainer
+from leap_paper.harness.measures import metrics, untuned
 from leap_paper.harness.parameters import as_list
 from leap_paper.harness.run import Run
 from leap_paper.harness.setup import Setup
@@ -93,8 +94,8 @@ def _sensitivity(run: Run, radius: float, directions: int, steered: bool) -> dic
     print(f"radius {radius}{', steered' * steered}, {directions} directions", flush=True)
     steps = 1 if run.setup.scale == "smoke" else _ROUNDS * _STEPS
     recipe = replace(run.recipe, rounds=1, steps=steps, radius=radius, pairs=directions)
+    recipe = recipe if steered else replace(recipe, differing=0)
     trainer = Trainer(run.assemble(), run.splits, recipe, run.seed)
-    trainer.problem.steered = steered
     assert trainer.sandwich.meter
     with trainer.sandwich.meter.within(run.most_calls):
         trainer.train()
@@ -110,17 +111,17 @@ def _transfer(setup: Setup, run: Run, names: list[str]) -> dict[str, Any]:
     for name in [_OWN_CLOUD, *names]:
         local = None if name == _OWN_CLOUD else setup.model(name, name[-5:])
         meter = setup.meter(local=local)
-        moved = Sandwich(task, sandwich.writer, meter, sandwich.adapter)
-        manual, start = Sandwich(task, None, meter, None), moved.untuned()
-        ways: dict[str, tuple[Sandwich, State]] = {
-            "manual": (manual, manual.untuned()),
-            "untuned hints": (moved, start),
-            "tuned hints": (moved, replace(start, x=outcome.state.x)),
-            "whole sandwich": (moved, outcome.state),
+        moved, manual = replace(sandwich, meter=meter), Sandwich.plain(task, meter)
+        moved.hinter.fill = Filler(meter.cloud.fits)
+        ways = {
+            "manual": manual,
+            "untuned hints": untuned(moved),
+            "tuned hints": replace(untuned(moved), x=sandwich.x),
+            "whole sandwich": moved,
         }
         found[name] = {
-            way: [int(score(task, t.row, t.answer)) for t in model.run(rows, state)]
-            for way, (model, state) in ways.items()
+            way: [int(score(task, r, t.answer)) for r, t in zip(rows, model.run(rows), strict=True)]
+            for way, model in ways.items()
         }
     return {"scores": found}
 
@@ -130,13 +131,14 @@ def _traffic(run: Run) -> dict[str, Any]:
     sandwich = outcome.sandwich
     assert sandwich.meter
     tuning_calls = sandwich.meter.paid_calls
-    traces = sandwich.run(rows, outcome.state)
-    prompts = [sandwich.prompt(trace.row, trace.hint) for trace in traces]
+    traces = sandwich.run(rows)
+    prompts = [trace.hint.request.prompt for trace in traces]
     texts = [row.fields["sentence"] for row in rows]
-    blank = sandwich.prompt(replace(rows[0], fields={"sentence": ""}), "")
+    template = run.task.cloud_template if run.method.writer else run.task.manual_template
+    blank = fill(template, {"sentence": "", "hint": ""})
     return {
         "rows": len(rows),
-        "accuracy": metrics(sandwich, traces)["accuracy"],
+        "accuracy": metrics(run.task, rows, traces)["accuracy"],
         "input_bytes": fmean(len(text.encode()) for text in texts),
         "sent_bytes": fmean(len(prompt.encode()) for prompt in prompts),
         "received_bytes": fmean(len(trace.reply.text.encode()) for trace in traces),

@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from leap_core.tasks.intervals import interval
+from leap_core.metrics import interval
 from leap_paper.records.record import Record
 from leap_paper.report.plots import MARKERS, PALETTE
 from leap_paper.report.scores import Difference

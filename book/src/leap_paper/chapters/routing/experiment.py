@@ -1,7 +1,6 @@
 """A router between the untuned edge model and the cloud, on a mix of data sets."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
@@ -9,21 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from leap_core.agent.adapter import Adapter
-from leap_core.agent.router import Router, fit_router, neediest, quota
-from leap_core.agent.sandwich import Sandwich, Trace
-from leap_core.cloud.interface import Request
+from leap_app.defaults import DEFAULT_EDGE, SELECTING_CLOUD
+from leap_core.cloud.meter import Meter
+from leap_core.metrics import exact_match
 from leap_core.models.embeddings import DEFAULT_EMBEDDER
 from leap_core.models.loading import model_folder
-from leap_core.models.names import DEFAULT_EDGE, SELECTING_CLOUD
+from leap_core.problem import Recipe
+from leap_core.sandwich import Sandwich, Trace
 from leap_core.storage import digest
-from leap_core.tasks.metrics import exact_match
-from leap_core.tasks.task import Row, Splits
+from leap_core.task import Row, Splits
+from leap_core.written.blend import Router, fit_router
+from leap_core.written.fit import assemble
 from leap_paper.chapters.routing.second_opinion import dissents, nearest_options
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.harness.setup import Setup
 from leap_paper.records.job import Calls, Job
 from leap_paper.records.spending import Spent, count
+from leap_paper.report.scores import sent_at
 
 METHOD_VERSION = 3
 _LATENCY_VERSION = 2
@@ -81,11 +82,14 @@ def _splits(setup: Setup, name: str, seed: int) -> Splits:
 
 def _edge(setup: Setup, edge: str | None, name: str) -> Sandwich:
     task, folder = DATASETS[name].task, model_folder(edge or setup.model(DEFAULT_EDGE))
-    return Sandwich(task, None, None, Adapter(folder, task, setup.place))
+    return assemble(task, None, setup.place, Recipe(), None, folder)
 
 
-def _right(traces: Sequence[Trace]) -> np.ndarray:
-    return np.array([exact_match(trace.row, trace.answer) for trace in traces])
+def _answered(local: Sandwich, meter: Meter, rows: list[Row]) -> tuple[list[Trace], np.ndarray]:
+    """The edge's traces, and for the edge and the cloud whether each row is right."""
+    kept, sent = local.run(rows), Sandwich.plain(local.task, meter).run(rows)
+    right = [list(map(exact_match, rows, (t.answer for t in own))) for own in (kept, sent)]
+    return kept, np.array(right, dtype=int)
 
 
 def _route(setup: Setup, edge: str | None, seed: int) -> dict[str, Any]:
@@ -95,41 +99,35 @@ def _route(setup: Setup, edge: str | None, seed: int) -> dict[str, Any]:
     embed, columns = setup.embedder(), dict[str, list[Any]]()
     for number, name in enumerate(MIX):
         local, splits = _edge(setup, edge, name), _splits(setup, name, seed)
-        models = (local, Sandwich(local.task, None, meter, None))
-
-        def answered(rows: list[Row], models: Any = models) -> list[list[Trace]]:
-            return [model.run(rows, model.untuned()) for model in models]
-
-        kept, sent = answered(training := splits.upper + splits.lower)
-        gains = (_right(sent) - _right(kept)).tolist()
-        opinions = [trace.opinion for trace in kept if trace.opinion]
-        dissent = dissents(nearest_options(embed, local.task, training), [t.answer for t in kept])
-        router = fit_router(training, opinions, gains)
-        advised = fit_router(training, opinions, gains, dissent)
-        kept, sent = answered(splits.selection)
-        leads.append(float((_right(sent) - _right(kept)).mean()))
-        kept, sent = answered(splits.test)
-        opinions = [trace.opinion for trace in kept if trace.opinion]
+        kept, (ours, theirs) = _answered(local, meter, splits.training)
+        gains = (theirs - ours).tolist()
+        dissent = dissents(
+            nearest_options(embed, local.task, splits.training), [t.answer for t in kept]
+        )
+        router, advised = fit_router(kept, gains), fit_router(kept, gains, dissent)
+        _, (ours, theirs) = _answered(local, meter, splits.selection)
+        leads.append(float((theirs - ours).mean()))
+        kept, (ours, theirs) = _answered(local, meter, splits.test)
         nearest = nearest_options(embed, local.task, splits.test)
         dissent = dissents(nearest, [trace.answer for trace in kept])
         found = {
             "test_hashes": [row.hash for row in splits.test],
             "set": [number] * len(kept),
-            "edge": _right(kept).astype(int).tolist(),
-            "cloud": _right(sent).astype(int).tolist(),
+            "edge": ours.tolist(),
+            "cloud": theirs.tolist(),
             "embedder": [
                 None if option is None else int(exact_match(row, option))
                 for row, option in zip(splits.test, nearest, strict=True)
             ],
-            "advised": advised.needs(splits.test, opinions, dissent).round(5).tolist(),
-            "learned": router.needs(splits.test, opinions).round(5).tolist(),
-            "doubt": Router().needs(splits.test, opinions).round(5).tolist(),
+            "advised": advised.needs(kept, dissent).round(5).tolist(),
+            "learned": router.needs(kept).round(5).tolist(),
+            "doubt": Router().needs(kept).round(5).tolist(),
             "by_set": [fmean(gains)] * len(kept),
         }
         for key, values in found.items():
             columns.setdefault(key, []).extend(values)
     tested = len(columns["set"])
-    goes = neediest(np.array(columns["advised"]), quota(TARGET_SHARE, tested))
+    goes = sent_at(TARGET_SHARE, columns["advised"])
     scores = np.where(goes, columns["cloud"], columns["edge"]).tolist()
     means = {
         "accuracy": scores,
@@ -152,9 +150,9 @@ def _time(setup: Setup, edge: str | None) -> dict[str, Any]:
         local, seconds = _edge(setup, edge, name), dict[str, float]()
         rows = _splits(setup, name, 0).test[: _TIMED[setup.scale] + 1]
         for place, row in enumerate(rows):
-            request = Request(local.prompt(row, ""), local.task.reply_tokens)
+            request = local.hint(local.look([row]))[0].hint.request
             clock = [time.perf_counter()]
-            local.run([row], local.untuned())
+            local.run([row])
             clock.append(time.perf_counter())
             nearest_options(embed, local.task, [row])
             clock.append(time.perf_counter())

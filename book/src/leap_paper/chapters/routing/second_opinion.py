@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from leap_core.models.embeddings import Embedder
-from leap_core.tasks.task import Row, Task
+from leap_core.task import Row, Task
 
 
 def nearest_options(embed: Embedder, task: Task, rows: Sequence[Row]) -> list[str | None]:

@@ -6,14 +6,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from leap_core.agent.router import neediest, quota
-from leap_core.tasks.intervals import interval
+from leap_core.metrics import interval
 from leap_paper.chapters.routing.experiment import MIX, TARGET_SHARE
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.export import SHIPPED
 from leap_paper.records.record import Record
 from leap_paper.report.plots import MARKERS, PALETTE
-from leap_paper.report.scores import Difference
+from leap_paper.report.scores import Difference, sent_at
 
 ROUTERS = {
     "learned": "by doubt and length (shipped)",
@@ -38,7 +37,7 @@ class Sweep:
         if router == "random":
             return np.full(self.edge.shape, share)
         needs = self.cloud - self.edge if router == "oracle" else self._column(router)
-        return np.array([neediest(own, quota(share, len(own))) for own in needs], dtype=float)
+        return np.array([sent_at(share, own) for own in needs], dtype=float)
 
     def scores(self, router: str, share: float) -> np.ndarray:
         return self.edge + self.sent(router, share) * (self.cloud - self.edge)
@@ -61,7 +60,8 @@ class Sweep:
         return Difference.between(self.scores(router, TARGET_SHARE), self.cloud)
 
     def against_chance(self, router: str) -> Difference:
-        return Difference.between(*(self.scores(each, TARGET_SHARE) for each in (router, "random")))
+        ours, chance = (self.scores(each, TARGET_SHARE) for each in (router, "random"))
+        return Difference.between(ours, chance)
 
     def kept(self, router: str) -> str:
         part = self.advantage(router, TARGET_SHARE)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from leap_core.models.names import DEFAULT_EDGE, DEFAULT_ENCODER
-from leap_core.tasks.metrics import score
-from leap_core.tuning.options import Options
-from leap_core.tuning.plan import Plan, make_plan
+from leap_app.defaults import DEFAULT_EDGE, DEFAULT_ENCODER
+from leap_app.options import Options
+from leap_app.plan import Plan, make_plan
+from leap_core.metrics import score
 from leap_paper.datasets import feedback
 from leap_paper.datasets.labelled import LabelledSet, Table
 from leap_paper.harness.setup import Setup

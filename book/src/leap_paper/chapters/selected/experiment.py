@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from leap_core.agent.selected.sizes import MOST_CALLS
-from leap_core.agent.selected.training import METHOD_VERSION
+from leap_app.defaults import DEFAULT_EDGE, DEFAULT_ENCODER
 from leap_core.errors import Unavailable
-from leap_core.models.names import DEFAULT_EDGE, DEFAULT_ENCODER
+from leap_core.selected.fit import METHOD_VERSION
+from leap_core.selected.sizes import MOST_CALLS
 from leap_paper.chapters.selected import rivals
 from leap_paper.chapters.selected.case import BUDGET, Case
 from leap_paper.chapters.selected.sandwich import tuned_and_tested

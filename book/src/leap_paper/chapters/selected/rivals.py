@@ -7,17 +7,15 @@ from typing import Any
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from leap_core.agent.formulas import working
-from leap_core.agent.selected.hints import Evidence, Selector, example, spoken
-from leap_core.agent.selected.library import text_of
-from leap_core.agent.tools import answer_of
 from leap_core.cloud.interface import Request
+from leap_core.models.devices import mixed_precision
 from leap_core.models.embeddings import Embedder
-from leap_core.models.language_model import mixed_precision
 from leap_core.models.loading import model_folder
-from leap_core.tasks.readers import read_choice, read_reply
-from leap_core.tasks.task import Row, Task
-from leap_core.tasks.templates import fill
+from leap_core.reading import read_choice, read_reply
+from leap_core.sandwich import Trace
+from leap_core.selected.hints import Listing, example, spoken
+from leap_core.task import Row, Task, fill
+from leap_core.tools import answer_of, working
 from leap_paper.chapters.selected.case import Case
 
 SHOTS = {"choice": 8, "tool": 3}
@@ -27,8 +25,7 @@ SETFIT_ITERATIONS = 5  # pairs of each kind for every row
 def manual(case: Case) -> dict[str, Any]:
     """The plain prompt. For a choice it lists every label."""
     task, meter = case.plan.task, case.setup.meter()
-    selector = Selector(task, meter.cloud.fits)
-    hints = [selector.hint(Evidence(row, [], []), None) for row in case.plan.splits.test]
+    hints = Listing(task, meter.cloud.fits)([Trace(row) for row in case.plan.splits.test], None)
     replies = meter.ask([hint.request for hint in hints])
     return _read(case, [reply.text for reply in replies]) | {"test_calls": meter.paid_calls}
 
@@ -37,8 +34,12 @@ def nearest(case: Case) -> dict[str, Any]:
     """The nearest solved rows, the very nearest last. It answers where a reply names no label."""
     plan, meter, embed = case.plan, case.setup.meter(), _embedder(case)
     task, rows = plan.task, plan.splits.test
-    likeness = embed(list(map(text_of, rows))) @ embed(list(map(text_of, plan.training))).T
-    near = [[plan.training[i] for i in own] for own in likeness.topk(SHOTS[task.kind]).indices]
+    likeness = (
+        embed([row.text for row in rows]) @ embed([row.text for row in plan.splits.training]).T
+    )
+    near = [
+        [plan.splits.training[i] for i in own] for own in likeness.topk(SHOTS[task.kind]).indices
+    ]
     requests = [
         Request(_with_examples(task, row, solved), task.reply_tokens)
         for row, solved in zip(rows, near, strict=True)
@@ -52,7 +53,7 @@ def regression(case: Case) -> dict[str, Any]:
     """Logistic regression on the encoder's vectors, with each label's name as one more row."""
     embed, (texts, labels) = _embedder(case), _with_names(case)
     model = LogisticRegression(C=100, max_iter=300).fit(embed(texts).numpy(), labels)
-    vectors = embed(list(map(text_of, case.plan.splits.test))).numpy()
+    vectors = embed([row.text for row in case.plan.splits.test]).numpy()
     return case.scored(model.predict(vectors).tolist())
 
 
@@ -81,13 +82,15 @@ def setfit(case: Case) -> dict[str, Any]:
         with mixed_precision(case.setup.place):
             trainer.train_embeddings(texts, labels)
         trainer.train_classifier(texts, labels)
-    answers = model.predict(list(map(text_of, case.plan.splits.test)), use_labels=False)
+    answers = model.predict([row.text for row in case.plan.splits.test], use_labels=False)
     return case.scored([str(answer) for answer in answers])
 
 
 def _with_names(case: Case) -> tuple[list[str], list[str]]:
-    rows, labels = case.plan.training, list(case.plan.task.labels)
-    return [*map(text_of, rows), *map(spoken, labels)], [row.answer for row in rows] + labels
+    rows, labels = case.plan.splits.training, list(case.plan.task.labels)
+    return [*(row.text for row in rows), *map(spoken, labels)], [
+        row.answer for row in rows
+    ] + labels
 
 
 def _with_examples(task: Task, row: Row, solved: list[Row]) -> str:

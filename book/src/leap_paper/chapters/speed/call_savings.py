@@ -9,9 +9,8 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-from leap_core.agent.recipe import METHOD_VERSION
-from leap_core.agent.training import Trainer
 from leap_core.errors import check_choice
+from leap_core.written.fit import METHOD_VERSION, Trainer
 from leap_paper.baselines.mezo import cloud_scores, mezo_steps
 from leap_paper.harness.parameters import SCALES
 from leap_paper.harness.run import Run
@@ -126,10 +125,10 @@ def _mezo(run: Run, rate: float) -> Curve:
     calls, _, looks = _SIZES[run.setup.scale]
     sandwich, splits = run.assemble(), run.splits
     meter = sandwich.meter
-    assert meter and sandwich.writer
+    assert meter
     # Only for the calibration, so that both loops start from the same LoRA.
-    start = Trainer(sandwich, splits, run.recipe, run.seed).best.x
-    rows, last = splits.upper + splits.lower, calls // (2 * _MEZO_BATCH)
+    start = Trainer(sandwich, splits, run.recipe, run.seed).best.weights[0]
+    rows, last = splits.training, calls // (2 * _MEZO_BATCH)
     path = mezo_steps(sandwich, rows, rate, run.recipe.radius, _MEZO_BATCH, run.seed)
     curve = []
     for step in range(last + 1):

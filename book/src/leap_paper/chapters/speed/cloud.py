@@ -9,11 +9,10 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from leap_core.cloud.interface import Request
 from leap_core.cloud.local import LocalCloud
+from leap_core.metrics import score
 from leap_core.models.loading import model_folder
-from leap_core.tasks.metrics import score
-from leap_core.tasks.readers import read_reply
-from leap_core.tasks.task import Row
-from leap_core.tasks.templates import fill
+from leap_core.reading import read_reply
+from leap_core.task import Row, fill
 from leap_paper.chapters.speed.gauges import median_ratio, side_by_side
 from leap_paper.datasets.sst2 import TASK
 

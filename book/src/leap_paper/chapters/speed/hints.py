@@ -1,24 +1,25 @@
 """The cost of perturbing the hint writer: its time and its memory."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import torch
 
-from leap_core.agent.adapter import Adapter
-from leap_core.agent.hint_writer import HintWriter
-from leap_core.agent.problem import Batch, SandwichProblem
-from leap_core.agent.recipe import Recipe
-from leap_core.agent.sandwich import Sandwich
 from leap_core.cloud.interface import Reply, Request
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.models.language_model import Ids
-from leap_core.optim.estimators import sphere
-from leap_core.optim.solver import Solver
-from leap_core.tasks.task import Row
+from leap_core.problem import Batch, Recipe
+from leap_core.sandwich import Hinter, Sandwich, Solved, Trace
+from leap_core.solver import sphere
+from leap_core.task import Row
+from leap_core.written.adapter import LanguageAdapter
+from leap_core.written.blend import Blend
+from leap_core.written.fit import problem_of
+from leap_core.written.hints import HintWriter
 from leap_paper.chapters.speed.gauges import Work, median_ratio, peak_bytes, side_by_side
 from leap_paper.datasets import sst2
 
@@ -27,7 +28,7 @@ RECIPE = Recipe()
 
 def fixed_length_writer(folder: Path, rows: list[Row], device: torch.device) -> HintWriter:
     """It never ends a hint early, so that every way of writing does the same number of tokens."""
-    writer = HintWriter(folder, sst2.TASK, device, RECIPE.rank)
+    writer = HintWriter(folder, Hinter(sst2.TASK), device, RECIPE.rank)
     writer.calibrate(rows[: RECIPE.pairs])
     writer.model.tokens.end = -1
     writer.model.forget()
@@ -73,14 +74,18 @@ def memory(
 ) -> dict[str, Any]:
     """Each work starts with no cached state, and on the same rows, each taken twice."""
     device, x, doubled = writer.model.device, writer.lora.zeros(), _doubled(rows)
-    hints, adapter = writer.write_ids(doubled, x), Adapter(folder, sst2.TASK, device)
+    hints, adapter = (
+        writer.write_ids(doubled, x),
+        LanguageAdapter(folder, sst2.TASK, device, Blend()),
+    )
+    solved = [Solved(Trace(row), row) for row in doubled]
     works: dict[str, Work] = {
         "inference": lambda: writer.write_ids(doubled, x),
         "two_point_step": two_point_step(writer, rows, scratch),
         "lora_backpropagation": lambda: (
             writer.log_likelihood(doubled, hints, x.clone().requires_grad_()).sum().backward()
         ),
-        "adapter_gradient": lambda: adapter.gradient([(r, "") for r in doubled], adapter.start),
+        "adapter_gradient": lambda: adapter.gradient(solved, adapter.start),
     }
     peaks = {
         name: median(cold_peak(writer, work) for _ in range(repeats))
@@ -100,12 +105,11 @@ def cold_peak(writer: HintWriter, work: Work) -> int:
 def two_point_step(writer: HintWriter, rows: list[Row], scratch: Path) -> Work:
     """A whole step of the solver on x: directions, hints, ledger, estimate and AdamW."""
     meter = Meter(_Elsewhere(), Ledger(scratch / "ledger.sqlite"))
-    problem = SandwichProblem(Sandwich(sst2.TASK, writer, meter, None), rows, [], RECIPE)
-    settings, x = RECIPE.solver_settings(has_writer=True, has_adapter=False), writer.lora.zeros()
+    problem = problem_of(replace(Sandwich.plain(sst2.TASK, meter), hinter=writer), rows, [], RECIPE)
+    batch, device = Batch(problem.upper[: RECIPE.pairs], []), writer.model.device
 
     def step() -> None:
-        solver = Solver(problem, x, torch.Tensor(), settings, seed=0)
-        solver.step(Batch(rows[: RECIPE.pairs], []), torch.Generator(x.device).manual_seed(0))
+        problem.solver(seed=0).step(batch, torch.Generator(device).manual_seed(0))
 
     return step
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from leap_core.agent.hint_writer import HintWriter
-from leap_core.tasks.task import Row
+from leap_core.task import Row
+from leap_core.written.hints import HintWriter
 from leap_paper.chapters.speed.gauges import Work, side_by_side
 from leap_paper.chapters.speed.hints import cold_peak, fixed_length_writer, two_point_step
 from leap_paper.chapters.speed.subjects import SHAPES, reviews, shaped_model

@@ -8,9 +8,9 @@ import torch
 from transformers import T5Config, T5ForConditionalGeneration
 from transformers.utils import logging
 
+from leap_app.defaults import DEFAULT_CLOUD, DEFAULT_EDGE
 from leap_core.errors import Unavailable
-from leap_core.models.names import DEFAULT_CLOUD, DEFAULT_EDGE
-from leap_core.tasks.task import Row
+from leap_core.task import Row
 from leap_paper.datasets import invented, sst2
 from leap_paper.harness.smoke import tiny_model, tiny_tokenizer
 

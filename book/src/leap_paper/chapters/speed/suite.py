@@ -9,7 +9,8 @@ from typing import Any
 import torch
 
 from leap_core.errors import check_choice
-from leap_core.models.loading import model_folder, resolve_device
+from leap_core.models.devices import resolve_device
+from leap_core.models.loading import model_folder
 from leap_paper.chapters.speed import call_savings, hints, tuning
 from leap_paper.chapters.speed.cloud import cloud_speed
 from leap_paper.chapters.speed.scaling import scaling

@@ -11,14 +11,14 @@ from typing import Any
 import pandas as pd
 import torch
 
+from leap_app.defaults import DEFAULT_CLOUD
+from leap_app.options import Options
+from leap_app.plan import Plan, make_plan
+from leap_app.tuned import load
+from leap_app.tuning import tune_and_save
 from leap_core.cloud.ledger import Ledger
 from leap_core.models.embeddings import Embedder
 from leap_core.models.loading import model_folder
-from leap_core.models.names import DEFAULT_CLOUD
-from leap_core.tuning import selected, written
-from leap_core.tuning.options import Options
-from leap_core.tuning.plan import Plan, make_plan
-from leap_core.tuning.tuned import load
 from leap_paper.chapters.speed.gauges import median_ratio, side_by_side
 from leap_paper.datasets.tickets import tickets
 from leap_paper.harness.smoke import tiny_model
@@ -79,10 +79,9 @@ def _plan(hints: str, scale: str) -> Plan:
 
 def _tuned(hints: str, scale: str, device: torch.device, scratch: Path) -> dict[str, Any]:
     plan, out = _plan(hints, scale), scratch / hints
-    form = selected if hints == "selected" else written
     out.mkdir()
     started = time.perf_counter()
-    meter = form.tune_and_save(plan, out, Ledger(scratch / f"{hints}.sqlite"), device)
+    meter = tune_and_save(plan, out, Ledger(scratch / f"{hints}.sqlite"), device)
     seconds = time.perf_counter() - started - meter.stopwatch.seconds["cloud"]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     files = [path for path in out.rglob("*") if path.is_file()]

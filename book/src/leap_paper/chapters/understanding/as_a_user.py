@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from leap_core.tasks.task import Row, Task
-from leap_core.tuning.options import Options
-from leap_core.tuning.plan import Plan, make_plan
-from leap_core.tuning.task_from_rows import field_names
+from leap_app.options import Options
+from leap_app.plan import Plan, make_plan
+from leap_app.prompts import field_names
+from leap_core.task import Row, Task
 
 # With no prompt, only its labels tell the cloud what is asked. These words are from the question
 # in the paper's template, and stand for "no" and "yes".

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from leap_core.models.names import DEFAULT_ENCODER, SELECTING_CLOUD
+from leap_app.defaults import DEFAULT_ENCODER, SELECTING_CLOUD
 from leap_paper.baselines import methods as baselines
 from leap_paper.chapters.understanding.rivals import with_a_fallback
 from leap_paper.chapters.understanding.sandwich import SelectedRun

@@ -1,15 +1,17 @@
 """The job that runs `leap tune` on one of the paper's sets, with the rows that its rivals get."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from leap_core.agent.selected.hints import MOST_EXAMPLES
-from leap_core.agent.selected.sizes import MOST_CALLS
-from leap_core.agent.selected.training import METHOD_VERSION
-from leap_core.models.names import DEFAULT_EDGE, DEFAULT_ENCODER
-from leap_core.tasks.metrics import overall
-from leap_core.tuning.options import Options
+import numpy as np
+
+from leap_app.defaults import DEFAULT_EDGE, DEFAULT_ENCODER
+from leap_app.options import Options
+from leap_core.metrics import overall
+from leap_core.selected.fit import METHOD_VERSION
+from leap_core.selected.hints import MOST_EXAMPLES, Listing, Selector
+from leap_core.selected.sizes import MOST_CALLS
 from leap_paper.chapters.understanding.as_a_user import LABEL_WORDS, UsersTable
 from leap_paper.harness.controlled import tune_and_test
 from leap_paper.harness.measures import row_scores
@@ -17,7 +19,7 @@ from leap_paper.harness.run import Run
 from leap_paper.records.job import Calls, Job
 
 # With at most four options the shortlist holds them all, so it tells nothing of the edge's.
-_WITHOUT_THE_EDGE = {"plain": None, "lettered": [0, -MOST_EXAMPLES, 0, 0, 0]}
+_WITHOUT_THE_EDGE = {"plain": (Listing, []), "lettered": (Selector, [0, -MOST_EXAMPLES, 0, 0, 0])}
 
 
 @dataclass(frozen=True)
@@ -80,10 +82,11 @@ class SelectedRun:
             return {"metrics": metrics, **row_scores(task, splits.test, answers)}
 
         # It cross-validates, so it learns from the rows on which its rivals select.
-        plan = table.plan(splits.upper + splits.lower + splits.selection, options)
-        tested = tune_and_test(plan, table.unsolved(splits.test), scored, setup, rival.most_calls)
-        sandwich, views = tested.sandwich, tested.views
-        for name, x in _WITHOUT_THE_EDGE.items():
-            heard = sandwich.consult(views, sandwich.hints(views, x))
-            tested.results["controls"][name] = scored([each.read for each in heard])
-        return tested.results | {"test_hashes": [row.hash for row in splits.test]}
+        plan = table.plan(splits.training + splits.selection, options)
+        test = table.unsolved(splits.test)
+        sandwich, traces, results = tune_and_test(plan, test, scored, setup, rival.most_calls)
+        task, fits = sandwich.task, sandwich.hinter.fill.fits
+        for name, (hinter, x) in _WITHOUT_THE_EDGE.items():
+            control = replace(sandwich, hinter=hinter(task, fits), x=np.array(x))
+            results["controls"][name] = scored([t.read for t in control.ask(control.hint(traces))])
+        return results | {"test_hashes": [row.hash for row in splits.test]}

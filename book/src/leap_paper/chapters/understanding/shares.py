@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from leap_core.agent.router import neediest, quota
 from leap_paper.chapters.routing.experiment import TARGET_SHARE
 from leap_paper.records.record import Record
 from leap_paper.report.halves import Standing
+from leap_paper.report.scores import sent_at
 
 TOGETHER = "all of these, each counting the same"
 
@@ -38,5 +38,5 @@ def table(found: Sequence[Standing]) -> pd.DataFrame:
 def _scores(record: Record) -> np.ndarray:
     results = record.results
     edge, cloud = results["controls"]["edge"]["test_scores"], results["test_scores"]
-    sent = neediest(-np.array(results["edge_confidence"]), quota(TARGET_SHARE, len(edge)))
+    sent = sent_at(TARGET_SHARE, -np.array(results["edge_confidence"]))
     return 100 * np.mean([edge, np.where(sent, cloud, edge), cloud], axis=1)

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from leap_core.errors import check_choice
-from leap_core.optim.estimators import gaussian, two_point
-from leap_core.optim.functions import Algorithm, FlatLoss, Run
+from leap_core.functions import Algorithm, FlatLoss, Run
+from leap_core.solver import gaussian, two_point
 from leap_paper.chapters.zocp.convergence import METHOD_VERSION, ROUNDS
 from leap_paper.chapters.zocp.families import Family, family
 from leap_paper.chapters.zocp.printed import READINGS, Printed

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from leap_core.errors import check_choice
-from leap_core.optim.functions import FlatLoss, Loss
-from leap_core.optim.problem import require_finite
+from leap_core.functions import FlatLoss, Loss
 from leap_core.seeds import derive_seed
+from leap_core.solver import require_finite
 
 FAMILIES = ("Q", "FLAT", "NL", "RAND")
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from leap_core.errors import InputError, check_choice
-from leap_core.optim.estimators import gaussian, two_point
-from leap_core.optim.functions import FlatLoss
+from leap_core.functions import FlatLoss
+from leap_core.solver import gaussian, two_point
 
 READINGS = ("y", "phi", "variable")
 

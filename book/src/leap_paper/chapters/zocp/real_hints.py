@@ -1,27 +1,25 @@
 """The measurements behind Theorems A and B on selected hints, for generated support tickets."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import product
 from typing import Any
 
 import torch
 
-from leap_core.agent.selected import head
-from leap_core.agent.selected.assembly import make_edge
-from leap_core.agent.selected.edge import View
-from leap_core.agent.selected.hints import KNOBS, Evidence, Hint, Selector
-from leap_core.agent.selected.problem import SETTINGS, Batch, SelectionProblem
-from leap_core.agent.selected.sandwich import SelectedSandwich
-from leap_core.agent.selected.training import METHOD_VERSION, Trainer
+from leap_app.options import Options
+from leap_app.plan import make_plan
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.local import LocalCloud
 from leap_core.cloud.meter import Meter
 from leap_core.errors import LeapError
+from leap_core.models.embeddings import Embedder
 from leap_core.models.loading import model_folder, model_revision
-from leap_core.optim.solver import Solver
-from leap_core.tuning.options import Options
-from leap_core.tuning.plan import make_plan
+from leap_core.problem import Batch, SandwichProblem
+from leap_core.sandwich import Hint, Solved, Trace
+from leap_core.selected.choice_edges import LabelEdge
+from leap_core.selected.fit import METHOD_VERSION, RECIPE, Trainer
+from leap_core.selected.hints import KNOBS, Selector, Style
+from leap_core.solver import Solver
 from leap_paper.datasets.tickets import tickets
 from leap_paper.records.job import Job
 
@@ -30,7 +28,7 @@ MODELS = {"encoder": "sentence-transformers/all-MiniLM-L6-v2", "cloud": "google/
 STEPS = (-1, 0, 1)  # of a knob. All but the first knob, which is held at 0, have no others.
 
 
-class EveryRow(SelectionProblem):
+class EveryRow(SandwichProblem):
     """F without the noise of a batch."""
 
     def draw(self, generator: torch.Generator) -> Batch:
@@ -42,10 +40,9 @@ class Remembering(Selector):
 
     made: dict[object, Hint]
 
-    def hint(self, evidence: Evidence, x: Sequence[float] | None) -> Hint:
-        key = id(evidence), x and self.style(x)
-        if key not in self.made:
-            self.made[key] = super().hint(evidence, x)
+    def hint(self, trace: Trace, style: Style) -> Hint:
+        if (key := (trace.opinion, style)) not in self.made:
+            self.made[key] = super().hint(trace, style)
         return self.made[key]
 
 
@@ -62,20 +59,20 @@ def job() -> Job:
 
 
 def measure(tickets: int, pool: int, rounds: int, encoder: str, cloud: str) -> dict[str, Any]:
-    sandwich, views = _sandwich(tickets, encoder, cloud)
-    views = views[:pool]
-    halves = sandwich, views[::2], views[1::2]
-    x = torch.zeros(len(KNOBS), dtype=torch.float64)
-    upper, lower = (
-        sandwich.cases(sandwich.consult(half, sandwich.hints(half, x.tolist())))
-        for half in halves[1:]
-    )
-    phi = head.fit(lower, sandwich.prior)
-    gradient, hessian = upper.derivatives(phi)
+    trainer = _trainer(tickets, encoder, cloud)
+    rows, head, settings = trainer.doubtful()[:pool], trainer.head, RECIPE.solver_settings()
+    upper, lower = (trainer.trial(rows[half::2], [0.0] * len(KNOBS)) for half in range(2))
+    x, phi = lower.logprobs.new_tensor(lower.x), lower.logprobs.new_tensor(lower.y)
+    heard = [
+        Solved(trace, truth) for trace, (_, truth) in zip(upper.heard, upper.rows, strict=True)
+    ]
+    gradient, hessian = head.cases(heard).derivatives(phi)
+    shipped = trainer.problem(replace(lower, rows=rows))
+    every_row = EveryRow(**{each.name: getattr(shipped, each.name) for each in fields(shipped)})
 
-    def errors(problem: SelectionProblem, **changes: Any) -> dict[str, list[float]]:
+    def errors(problem: SandwichProblem, **changes: Any) -> dict[str, list[float]]:
         """After each round: ‖y − φ‖, and how far the cuts' pull is from balancing F's at x = 0."""
-        solver = Solver(problem, x, phi, replace(SETTINGS, **changes), seed=0)
+        solver = Solver(problem, x, phi, replace(settings, **changes), seed=0)
         found: dict[str, list[float]] = {"distance": [], "pull": []}
         for _ in range(rounds if changes.get("train_x", True) else 3 * rounds):
             found["distance"].append(solver.run_round().distance)
@@ -86,37 +83,38 @@ def measure(tickets: int, pool: int, rounds: int, encoder: str, cloud: str) -> d
     held = {"train_x": False, "tolerance": 0.0}
     results = {
         "curvatures": torch.linalg.eigvalsh(hessian).tolist(),
-        "penalty": SETTINGS.penalty,
-        "steps": SETTINGS.steps,
-        "pairs": SETTINGS.directions,
-        "radius": SelectionProblem.radius,
+        "penalty": settings.penalty,
+        "steps": settings.steps,
+        "pairs": settings.directions,
+        "radius": RECIPE.radius,
         "loops": {
-            "x held, every row": errors(EveryRow(*halves), **held),
-            "x held, every row, one cut": errors(EveryRow(*halves), **held, max_cuts=1),
-            "x held, batches": errors(SelectionProblem(*halves), **held),
-            "as shipped": errors(SelectionProblem(*halves)),
+            "x held, every row": errors(every_row, **held),
+            "x held, every row, one cut": errors(every_row, **held, max_cuts=1),
+            "x held, batches": errors(shipped, **held),
+            "as shipped": errors(shipped),
         },
-        "wrong": _wrong_replies(sandwich, views),
+        "wrong": _wrong_replies(trainer, rows),
     }
-    return results | {"knobs": list(KNOBS[1:]), "cloud_calls": sandwich.meter.paid_calls}
+    return results | {"knobs": list(KNOBS[1:]), "cloud_calls": trainer.meter.paid_calls}
 
 
-def _sandwich(count: int, encoder: str, cloud: str) -> tuple[SelectedSandwich, list[View]]:
+def _trainer(count: int, encoder: str, cloud: str) -> Trainer:
     device, options = torch.device("cpu"), Options(encoder=encoder, cloud=cloud)
     plan = make_plan(tickets(count), "text", "topic", options, compare=False)
-    edge = make_edge(plan.task, {"encoder": model_folder(encoder)}, device, True)
-    sandwich = SelectedSandwich(plan.task, edge, Meter(LocalCloud(cloud, device), Ledger()))
-    sandwich.selector = selector = Remembering(plan.task, sandwich.selector.fits)
+    edge = LabelEdge(plan.task, Embedder(model_folder(encoder), device), examples=True)
+    meter = Meter(LocalCloud(cloud, device), Ledger())
+    trainer = Trainer(edge, meter, edge.rehearse(plan.splits.training, 0), 0)
+    trainer.selector = selector = Remembering(plan.task, meter.cloud.fits)
     selector.made = {}
-    return sandwich, Trainer(sandwich, edge.rehearse(plan.training, 0), 0).doubtful()
+    return trainer
 
 
-def _wrong_replies(sandwich: SelectedSandwich, views: list[View]) -> list[str]:
+def _wrong_replies(trainer: Trainer, rows: list[Solved]) -> list[str]:
     """For each row, a 1 for each setting of the knobs under which the cloud is wrong."""
-    columns, style = [], sandwich.selector.style
+    columns, style = [], trainer.selector.style
     for steps in product(STEPS, repeat=len(KNOBS) - 1):
         if style([0, *steps]) != style([0, *(9 * step for step in steps)]):
             raise LeapError("A knob has more than three steps, so the table would not be whole.")
-        exchanges = sandwich.consult(views, sandwich.hints(views, [0, *steps]))
-        columns.append([str(int(each.read != each.view.row.answer)) for each in exchanges])
+        heard = zip(trainer.trial(rows, [0, *steps]).heard, rows, strict=True)
+        columns.append([str(int(trace.read != truth.answer)) for trace, (_, truth) in heard])
     return ["".join(row) for row in zip(*columns, strict=True)]

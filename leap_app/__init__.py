@@ -1,0 +1,1 @@
+"""What `leap tune`, `predict` and `evaluate` do around the algorithm: files, endpoints, folders."""

@@ -1,0 +1,3 @@
+from leap_app.cli import main
+
+main()

@@ -1,0 +1,178 @@
+"""Selected hints as a scikit-learn classifier."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from numbers import Real
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from leap_app import fit_selected
+from leap_app.connect import connect
+from leap_app.defaults import DEFAULT_BUDGET
+from leap_app.files import cell_text, label_key
+from leap_app.options import Options
+from leap_app.plan import make_plan
+from leap_app.server import Server
+from leap_app.tuned import unsolved
+from leap_app.tuning import warn
+from leap_core.cloud.ledger import Ledger
+from leap_core.cloud.meter import Meter
+from leap_core.errors import InputError
+from leap_core.models.devices import resolve_device
+from leap_core.sandwich import Trace
+
+
+class SandwichClassifier(ClassifierMixin, BaseEstimator):
+    """A sandwich with selected hints, for `cross_val_score`, `Pipeline` and the like.
+
+    The arguments are those of `tune`. `budget` is for each `fit`, which keeps no rows or calls back
+    for a comparison and writes no folder. Predicting makes at most one call a row.
+
+    `label_names` is what the cloud is shown for each of `classes_`, in that order. It is needed
+    where `y` holds numbers, as it does inside `VotingClassifier` and `cross_val_predict`.
+
+    Attributes:
+        classes_: the labels, sorted, and of the type that `y` had.
+        form_: what answers: `"edge"`, `"cloud"` or `"sandwich"`.
+        reason_: why tuning chose that form.
+        calls_: the calls that tuning made, with those that the ledger had already.
+    """
+
+    def __init__(
+        self,
+        *,
+        cloud: str | None = None,
+        base_url: str | None = None,
+        encoder: str | None = None,
+        template: str | None = None,
+        metric: str | None = None,
+        examples: bool = True,
+        label_names: Sequence[str] | None = None,
+        budget: int = DEFAULT_BUDGET,
+        seed: int = 0,
+        ledger: str | os.PathLike[str] | None = None,
+        device: str = "auto",
+        concurrency: int | None = None,
+        reply_tokens: int | None = None,
+        extra_body: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.cloud, self.base_url, self.encoder = cloud, base_url, encoder
+        self.template, self.metric, self.examples = template, metric, examples
+        self.label_names = label_names
+        self.budget, self.seed, self.ledger, self.device = budget, seed, ledger, device
+        self.concurrency, self.reply_tokens, self.extra_body = concurrency, reply_tokens, extra_body
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Tune on `X`, which is texts or a table of them, and on their labels `y`."""
+        table, y = _table(X), column_or_1d(y)
+        if len(table) != len(y):
+            raise InputError(f"X has {len(table)} rows, and y has {len(y)}.")
+        check_classification_targets(y)
+        classes, places = np.unique(y, return_inverse=True)
+        shown = list(classes if self.label_names is None else self.label_names)
+        if len(shown) != len(classes):
+            raise InputError(f"`label_names` has {len(shown)} names, for {len(classes)} classes.")
+        numbers = {label_key(cell_text(each)): number for number, each in enumerate(shown)}
+        if len(numbers) < len(classes):
+            raise InputError("Some labels differ only in case or spacing. Merge or rename them.")
+        inputs, label = list(table.columns), "label"
+        while label in map(label_key, inputs):
+            label += " 2"
+        options = Options.among(self.get_params() | {"hints": "selected", "kind": "classification"})
+        plan = make_plan(
+            table.assign(**{label: [shown[i] for i in places]}),
+            inputs,
+            label,
+            options,
+            compare=False,
+        )
+        device = resolve_device(self.device)
+        warn(plan, "Give their names with `label_names`.")
+        cloud = connect(plan.cloud, options.base_url, device, options)
+        meter = Meter(cloud, Ledger(self.ledger), options.budget)
+        edge, tuning, manifest = fit_selected.train(plan, meter, device)
+
+        plain, tensors = edge.stored()
+        # As arrays, so that a pickle made with a GPU opens without one.
+        self._stored = plain, {name: each.detach().cpu().numpy() for name, each in tensors.items()}
+        self._manifest, self._home = manifest, Path.cwd()
+        self._numbers = {each: numbers[label_key(each)] for each in plan.task.labels}
+        self._by_name = _has_names(X)
+        self.__dict__.pop("feature_names_in_", None)
+        if self._by_name:
+            self.feature_names_in_ = np.array(inputs, dtype=object)
+        self.__dict__.pop("_server", None)
+        self.classes_, self.n_features_in_, self.calls_ = classes, len(inputs), meter.paid_calls
+        self.form_, self.reason_ = tuning.policy.form, tuning.reason
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The label of each row."""
+        numbers = [self._numbers[str(trace.answer)] for trace in self._traces(X)]
+        return self.classes_[np.array(numbers, dtype=int)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each row's chance of each of `classes_`.
+
+        `predict` can give another label than the likeliest: macro-F1 favours rare labels, and under
+        the form `"cloud"` the cloud's answer stands.
+        """
+        traces, weights = self._traces(X), self._stored[0]["label_weights"]
+        chances = np.zeros((len(traces), len(self.classes_)))
+        for own, trace in zip(chances, traces, strict=True):
+            own[list(self._numbers.values())] = (
+                (trace.weighed or trace.opinion).logprobs.exp().tolist()
+            )
+        for label, number in self._numbers.items():
+            chances[:, number] /= weights.get(label, 1.0)
+        return chances / chances.sum(axis=1, keepdims=True)
+
+    def set_params(self, **params: Any) -> Self:
+        """A new `base_url`, `ledger`, `device` or `concurrency` needs no new `fit`."""
+        self.__dict__.pop("_server", None)
+        return super().set_params(**params)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: each for name, each in super().__getstate__().items() if name != "_server"}
+
+    def _traces(self, X: Any) -> list[Trace]:
+        check_is_fitted(self)
+        table, inputs = _table(X), self._manifest["inputs"]
+        if not (self._by_name and _has_names(X)):
+            if table.shape[1] != len(inputs):
+                raise InputError(f"X has {table.shape[1]} columns, and `fit` had {len(inputs)}.")
+            table = table.set_axis(inputs, axis=1)
+        return list(self._server.traces(unsolved(table, inputs)))
+
+    @cached_property
+    def _server(self) -> Server:
+        plain, arrays = self._stored
+        stored = plain, {name: torch.tensor(each) for name, each in arrays.items()}
+        ways = self.base_url, self.ledger, resolve_device(self.device), self.concurrency
+        return Server(self._home / "classifier", self._manifest, *ways, stored)
+
+
+def _table(X: Any) -> pd.DataFrame:
+    if _has_names(X):
+        return X
+    cells = np.asarray(X, dtype=object)
+    is_matrix = (
+        cells.ndim == 2 and cells.size and all(isinstance(each, Real) for each in cells.flat)
+    )
+    if is_matrix or cells.ndim not in (1, 2):
+        raise InputError("X must be a list of texts, or a table of them. LEAP needs no vectoriser.")
+    cells = cells[:, None] if cells.ndim == 1 else cells
+    names = [f"text {number + 1}" for number in range(cells.shape[1])]
+    return pd.DataFrame(cells, columns=["text"] if len(names) == 1 else names)
+
+
+def _has_names(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)

@@ -1,0 +1,267 @@
+"""The `leap` command. Each subcommand imports its own code, so that `--help` is quick."""
+
+import json
+import os
+import sys
+from importlib.metadata import entry_points, version
+from itertools import tee
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from leap_app.defaults import DEFAULT_BUDGET
+from leap_app.options import Options
+from leap_core.errors import InputError, LeapError, printable
+
+
+def flag(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
+
+
+def _json_object(text: str | None) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"--extra-body is not JSON: {error}.") from None
+
+
+BaseUrl = Annotated[
+    str | None, flag("URL", "An OpenAI-compatible server. The key is LEAP_API_KEY.")
+]
+LedgerFile = Annotated[
+    Path | None, flag("FILE", "Where replies are kept. [default: in the user's cache]")
+]
+Device = Annotated[str, flag("NAME", "auto, cpu, cuda or cuda:N.")]
+Concurrency = Annotated[int | None, flag("N", "Calls in flight to an endpoint. [default: 4]")]
+Prices = Annotated[
+    str | None,
+    flag("IN,OUT", "Of a million prompt tokens and a million reply tokens, such as 0.15,0.6."),
+]
+EdgeOnly = Annotated[bool, typer.Option("--edge-only", help="Send no row.")]
+CloudShare = Annotated[
+    float | None, flag("SHARE", "Send this share of the rows, such as 0.3. [default: as tuned]")
+]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="What `leap tune` wrote.")]
+
+
+def tune(
+    file: Annotated[Path, typer.Argument(help="CSV, TSV, JSON Lines, JSON, Parquet or xlsx.")],
+    inputs: Annotated[
+        list[str], typer.Option("--input", metavar="COLUMN", help="A text column; repeat for more.")
+    ],
+    label: Annotated[str, flag("COLUMN", "The column of right answers.")],
+    out: Annotated[Path, flag("DIR", "Where the tuned sandwich goes.")],
+    kind: Annotated[
+        str | None,
+        flag("NAME", "classification, multiple-choice or text. [default: from the rows]"),
+    ] = None,
+    metric: Annotated[
+        str | None, flag("NAME", "accuracy, macro-f1 or token-f1. [default: by the kind]")
+    ] = None,
+    tool: Annotated[
+        str | None, flag("NAME", "calculator, where labels are numbers or formulas.")
+    ] = None,
+    test: Annotated[Path | None, flag("FILE", "Held-out rows. [default: a fifth of FILE]")] = None,
+    hints: Annotated[
+        str | None,
+        flag("FORM", "selected or written. [default: selected]"),
+    ] = None,
+    no_examples: Annotated[
+        bool, typer.Option("--no-examples", help="Show the cloud no solved row, and store none.")
+    ] = False,
+    template: Annotated[
+        str | None, flag("TEXT", "The cloud's prompt: {COLUMN}s and {hint}.")
+    ] = None,
+    encoder: Annotated[
+        str | None, flag("MODEL", "The sentence encoder. [default: by the rows' language]")
+    ] = None,
+    edge: Annotated[
+        str | None, flag("MODEL", "The local language model. [default: google/flan-t5-small]")
+    ] = None,
+    cloud: Annotated[
+        str | None, flag("MODEL", "[default: a local flan-t5-large; -base for written hints]")
+    ] = None,
+    base_url: BaseUrl = None,
+    concurrency: Concurrency = None,
+    reply_tokens: Annotated[
+        int | None, flag("N", "The most tokens in a reply. A thinking model needs thousands.")
+    ] = None,
+    extra_body: Annotated[str | None, flag("JSON", "More fields for each request.")] = None,
+    budget: Annotated[
+        int, flag("CALLS", "The most cloud calls, the comparison included.")
+    ] = DEFAULT_BUDGET,
+    price: Prices = None,
+    ledger: LedgerFile = None,
+    seed: Annotated[int, flag("N", "Fixes the splits and the tuning.")] = 0,
+    device: Device = "auto",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the plan as JSON and load no model.")
+    ] = False,
+) -> None:
+    """Tune a sandwich on labelled rows. The same command resumes a stopped run."""
+    options = Options.among(
+        locals() | {"examples": not no_examples, "extra_body": _json_object(extra_body)}
+    )
+    from leap_app.costs import Price
+    from leap_app.folder import check_folder, earlier_run
+    from leap_app.plan import make_plan
+
+    prices = Price.parsed(price)
+    plan = make_plan(file, inputs, label, options, test, earlier_run(out))
+    if dry_run:
+        from leap_app.dry_run import estimate
+
+        print(json.dumps(estimate(plan, prices), indent=2))
+        return
+    check_folder(out, plan)
+    from leap_app.tuning import carry_out
+
+    tuned = carry_out(plan, out, ledger, device)
+    print(tuned.summary())
+    if prices:
+        print(prices.of_usage(tuned.report["usage"]))
+
+
+def predict(
+    folder: Folder,
+    file: Annotated[Path, typer.Argument(help="Rows with the input columns.")],
+    keep: Annotated[
+        list[str] | None, flag("COLUMN", "Copy this column to the output; repeat for more.")
+    ] = None,
+    form: Annotated[str, typer.Option("--format", metavar="NAME", help="jsonl or csv.")] = "jsonl",
+    min_confidence: Annotated[
+        float, flag("P", "Give no answer that is less sure than this, such as 0.8.")
+    ] = 0.0,
+    show_hints: Annotated[
+        bool,
+        typer.Option("--show-hints", help="Print the solved rows in a hint, not their numbers."),
+    ] = False,
+    edge_only: EdgeOnly = False,
+    cloud_share: CloudShare = None,
+    base_url: BaseUrl = None,
+    concurrency: Concurrency = None,
+    budget: Annotated[
+        int | None, flag("CALLS", "The most cloud calls. [default: one a row]")
+    ] = None,
+    ledger: LedgerFile = None,
+    device: Device = "auto",
+) -> None:
+    """Answer each row, on standard output and in input order."""
+    from leap_app.files import stream_rows
+    from leap_app.folder import read_manifest
+    from leap_app.output import Output
+
+    output = Output(form, read_manifest(folder)["inputs"], keep or [])
+    rows, again = tee(row.cells for row in stream_rows(file, output.columns))
+    from leap_app.tuned import load
+
+    tuned = load(folder, base_url=base_url, ledger=ledger, device=device, concurrency=concurrency)
+    lines = tuned.stream(
+        rows,
+        budget=budget,
+        edge_only=edge_only,
+        cloud_share=cloud_share,
+        min_confidence=min_confidence,
+        show_hints=show_hints,
+    )
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    output.write(zip(lines, again, strict=True), sys.stdout)
+
+
+def evaluate(
+    folder: Folder,
+    file: Annotated[Path, typer.Argument(help="Labelled rows that tuning never saw.")],
+    label: Annotated[
+        str | None, flag("COLUMN", "The column of right answers. [default: as in tuning]")
+    ] = None,
+    plot: Annotated[
+        Path | None, flag("FILE", "Draw the score against the share sent: .png, .svg or .pdf.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    edge_only: EdgeOnly = False,
+    cloud_share: CloudShare = None,
+    base_url: BaseUrl = None,
+    concurrency: Concurrency = None,
+    budget: Annotated[
+        int, typer.Option(metavar="CALLS", min=0, help="Make no call if more would be needed.")
+    ] = DEFAULT_BUDGET,
+    price: Prices = None,
+    ledger: LedgerFile = None,
+    device: Device = "auto",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the calls that it needs, and make none.")
+    ] = False,
+) -> None:
+    """Score a tuned sandwich. It sends the rows that `leap predict` would send, and no others."""
+    from leap_app import evaluation_report as shown
+    from leap_app.costs import Price
+    from leap_app.files import read_labelled
+    from leap_app.folder import read_manifest
+
+    prices, manifest = Price.parsed(price), read_manifest(folder)
+    if plot:
+        shown.check_plot(plot)
+    if not (label := label or manifest.get("label")):
+        raise InputError(f"{folder} does not record the column of right answers: give --label.")
+    rows = read_labelled(file, manifest["inputs"], label)
+    from leap_app.evaluation import Evaluation
+    from leap_app.server import Server
+    from leap_app.tuned import share_to_send
+
+    share = share_to_send(edge_only, cloud_share)
+    evaluation = Evaluation(
+        Server.opened(folder, base_url, ledger, device, concurrency), rows, share
+    )
+    forecast = evaluation.forecast(prices)
+    if dry_run:
+        print(json.dumps(forecast, indent=2))
+        return
+    print(shown.forecast_line(forecast), file=sys.stderr, flush=True)
+    found = evaluation.run(budget)
+    print(json.dumps(found, indent=2) if as_json else shown.as_text(found), flush=True)
+    if plot:
+        shown.plot(found, plot)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"leap {version('leap-core')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def application(asked: str | None = None) -> typer.Typer:
+    """Other packages add commands as entry points, which stay unloaded if ours is `asked`."""
+    app = typer.Typer(
+        help="Sandwiched Tuning: train a small local model on both sides of a black-box LLM.",
+        callback=_options,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    commands: list[Any] = [tune, predict, evaluate]
+    if asked not in [each.__name__ for each in commands]:
+        commands += [each for point in entry_points(group="leap.commands") for each in point.load()]
+    for each in commands:
+        app.command()(each)
+    return app
+
+
+def main() -> None:
+    """Exit status: 2 for bad input, 1 for any other stop, 130 after Ctrl-C."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        application(next(iter(sys.argv[1:]), None))()
+    except (LeapError, OSError) as error:
+        print(printable(f"leap: {error}"), file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,57 @@
+"""The cloud that a user has named."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from leap_app.options import CloudOptions, check_endpoint
+from leap_core.cloud.interface import Cloud, Reply, Request
+from leap_core.errors import check_choice
+
+if TYPE_CHECKING:
+    import torch
+
+_PRECISION = "LEAP_CLOUD_PRECISION"
+
+
+def connect(
+    model: str,
+    base_url: str | None,
+    device: "torch.device",
+    options: CloudOptions | None = None,
+    precision: str | None = None,
+) -> Cloud:
+    """A local model, unless `base_url` names an endpoint. `precision` is that of a tuned folder."""
+    options = options or CloudOptions()
+    check_endpoint(model, base_url, options)
+    if base_url:
+        from leap_app.endpoint import Endpoint
+
+        return Endpoint(model, base_url, options)
+    from leap_core.cloud.local import LocalCloud
+
+    cloud = LocalCloud(model, device, precision or asked_precision())
+    return _OwnLimit(cloud, options.reply_tokens) if options.reply_tokens else cloud
+
+
+def asked_precision() -> str | None:
+    asked = os.environ.get(_PRECISION) or None
+    return asked and check_choice(_PRECISION, asked, ("int8", "float32"))
+
+
+def precision_of(cloud: Cloud) -> str | None:
+    """Of a local cloud. A head that was fitted on its replies does not suit another's."""
+    return cloud.identity.get("precision", "").removeprefix("smoothed-") or None
+
+
+class _OwnLimit:
+    def __init__(self, cloud: Cloud, reply_tokens: int) -> None:
+        self._cloud, self._tokens, self.remote = cloud, reply_tokens, cloud.remote
+        self.identity = cloud.identity | {"reply_tokens": str(reply_tokens)}
+
+    def fits(self, prompt: str) -> bool:
+        return self._cloud.fits(prompt)
+
+    def complete(self, requests: Sequence[Request]) -> Iterator[dict[int, Reply]]:
+        return self._cloud.complete([replace(each, max_tokens=self._tokens) for each in requests])

@@ -1,0 +1,41 @@
+"""The one place that reads users' tables: CSV, TSV, JSON Lines, JSON, Parquet and xlsx."""
+
+from leap_app.files.rows import (
+    MAX_CELL_CHARACTERS,
+    MAX_FILE_BYTES,
+    MAX_LABELLED_ROWS,
+    MAX_ROW_CHARACTERS,
+    MAX_TITLE_ROWS,
+    MAX_UNPACKED_BYTES,
+    TableRow,
+    cell_text,
+    written_text,
+)
+from leap_app.files.table import (
+    LabelledRow,
+    label_key,
+    label_parts,
+    labelled_from_records,
+    read_labelled,
+    rows_from_records,
+    stream_rows,
+)
+
+__all__ = [
+    "MAX_CELL_CHARACTERS",
+    "MAX_FILE_BYTES",
+    "MAX_LABELLED_ROWS",
+    "MAX_ROW_CHARACTERS",
+    "MAX_TITLE_ROWS",
+    "MAX_UNPACKED_BYTES",
+    "LabelledRow",
+    "TableRow",
+    "cell_text",
+    "label_key",
+    "label_parts",
+    "labelled_from_records",
+    "read_labelled",
+    "rows_from_records",
+    "stream_rows",
+    "written_text",
+]

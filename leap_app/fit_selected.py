@@ -1,0 +1,161 @@
+"""Tuning with selected hints.
+
+There is no checkpoint: a stopped run starts again, and takes its replies from the ledger.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from leap_app import defaults, migrate, report, rivals
+from leap_app import folder as layout
+from leap_app.plan import Plan
+from leap_app.progress import progress, say
+from leap_app.weights import save_edge
+from leap_core.cloud.meter import Meter
+from leap_core.errors import Unavailable
+from leap_core.metrics import overall
+from leap_core.models.embeddings import Embedder
+from leap_core.models.language_model import LanguageModel
+from leap_core.models.loading import model_folder
+from leap_core.sandwich import Solved
+from leap_core.selected.choice_edges import LabelEdge, OptionEdge
+from leap_core.selected.edge import LearningEdge, folds
+from leap_core.selected.fit import METHOD_VERSION, Trainer, Tuning
+from leap_core.selected.sizes import FOLDS, MOST_CALLS
+from leap_core.selected.writing_edge import WritingEdge
+from leap_core.task import Row, Task
+
+_SAMPLED_ROWS, _SAMPLED_WORDS = 1000, 50
+_UNKNOWN_WORDS = 0.4  # of a row's words, from which on it is hardly English
+_FOREIGN_ROWS = 0.15  # English sets, film reviews and tweets among them, stay under a tenth
+
+
+def tune(plan: Plan, meter: Meter, device: torch.device, out: Path) -> dict[str, Any]:
+    """The manifest. The edge is left in the folder's scratch."""
+    with meter.reserving(plan.reserved):
+        edge, tuning, manifest = train(plan, meter, device)
+    found = _compared(plan, meter, edge, tuning) | manifest["report"]
+    save_edge(layout.scratch(out, layout.EDGE), edge)
+    return manifest | {"report": found}
+
+
+def train(
+    plan: Plan, meter: Meter, device: torch.device
+) -> tuple[LearningEdge, Tuning, dict[str, Any]]:
+    """For `leap tune`, the classifier and the book. Its manifest has no comparison."""
+    rows, seed = plan.splits.training, plan.options.seed
+    say(f"Fitting the edge on {len(rows)} rows, with no calls.")
+    encoder, edge, rehearsal, why = _rehearsed(plan, device)
+    most_calls = min(meter.budget or MOST_CALLS, MOST_CALLS)
+    say(f"Tuning with at most {most_calls} calls.")
+    with progress(meter, most_calls, "Tuning"):
+        tuning = Trainer(edge, meter, rehearsal, seed).train()
+    edge.fit(rows, seed)
+    models = {"encoder": encoder} | ({"edge": plan.edge} if plan.task.kind != "choice" else {})
+    rounds = [point["round"] for point in tuning.curve if point["x"] == tuning.policy.x]
+    found = {
+        "hints": "selected",
+        "form": tuning.policy.form,
+        "reason": tuning.reason,
+        "encoder": why,
+        "out_of_budget": tuning.out_of_budget,
+        "best_round": max(rounds, default=0),
+        "curve": tuning.curve,
+    }
+    manifest = layout.describe(plan, meter, METHOD_VERSION, models)
+    return edge, tuning, manifest | {"policy": asdict(tuning.policy), "report": found}
+
+
+def make_edge(task: Task, embed: Embedder, examples: bool, writer: Path | None) -> LearningEdge:
+    """`writer` is the folder of the language model, which is needed where answers are written."""
+    if writer:
+        return WritingEdge(task, embed, examples, LanguageModel(writer, embed.device))
+    return (LabelEdge if task.classifies else OptionEdge)(task, embed, examples)
+
+
+def _rehearsed(plan: Plan, device: torch.device) -> tuple[str, LearningEdge, list[Solved], str]:
+    """The encoder's name, the edge on it, its rehearsal, and why it is that encoder."""
+    task, rows, mean_of = plan.task, plan.splits.training, migrate.mean_of(plan.version)
+    writer, why = model_folder(plan.edge) if task.kind != "choice" else None, ""
+    first = Embedder(model_folder(plan.encoder, None, not mean_of), device, mean_of)
+    embeds = {plan.encoder: first}
+    if plan.settings.get("chooses_encoder") and (second := _second_encoder(first, rows)):
+        # Where answers are written it only finds solved rows, which no score of the edge shows.
+        embeds = ({} if writer else embeds) | {second: Embedder(model_folder(second), device)}
+        why = f"The encoder is {second}, because many rows do not look English."
+    edges = {name: make_edge(task, e, plan.options.examples, writer) for name, e in embeds.items()}
+    rehearsals = {name: edge.rehearse(rows, plan.options.seed) for name, edge in edges.items()}
+    scores = {
+        name: overall(task, [truth for _, truth in own], [trace.answer for trace, _ in own])
+        for name, own in rehearsals.items()
+    }
+    best, *others = sorted(scores, key=lambda name: -scores[name])
+    for other in others:
+        why = f"The encoder is {best}, which scored {scores[best]:.1%} on cross-validated rows, "
+        why += f"against {scores[other]:.1%} for {other}."
+    if why:
+        say(why)
+    return best, edges[best], rehearsals[best], why
+
+
+def _second_encoder(english: Embedder, rows: Sequence[Row]) -> str | None:
+    """The multilingual one, fetched only if the English one lacks many of the rows' words."""
+    sample = rows[:_SAMPLED_ROWS]
+    foreign = sum(_is_foreign(english, row.text) for row in sample) / len(sample)
+    if foreign < _FOREIGN_ROWS:
+        return None
+    say(f"{foreign:.0%} of the rows do not look English, so a multilingual encoder is tried.")
+    try:
+        model_folder(defaults.MULTILINGUAL_ENCODER)
+    except Unavailable as error:
+        say(f"Warning: the English encoder stays, and may answer badly. {error}")
+        return None
+    return defaults.MULTILINGUAL_ENCODER
+
+
+def _is_foreign(english: Embedder, text: str) -> bool:
+    if not (words := re.findall(r"[^\W\d_]+", text)[:_SAMPLED_WORDS]):
+        return False
+    pieces = english.tokenizer(words, add_special_tokens=False).input_ids
+    unknown = sum(len(own) != 1 or own[0] == english.tokenizer.unk_token_id for own in pieces)
+    return unknown >= _UNKNOWN_WORDS * len(words)
+
+
+def _compared(plan: Plan, meter: Meter, edge: LearningEdge, tuning: Tuning) -> dict[str, Any]:
+    """On the test rows or, with none, on rehearsed rows and their folds."""
+    say(f"Comparing on {plan.compared} held-out rows.")
+    sandwich, splits = tuning.policy.sandwich(edge, meter), plan.splits
+    if splits.test:
+        trials, kept = [(splits.training, splits.test)], sandwich.look(splits.test)
+    else:
+        rehearsed = {id(truth): trace for trace, truth in tuning.rehearsal[: plan.compared]}
+        trials = _folds_with(plan, set(rehearsed))
+        kept = [rehearsed[id(row)] for _, own in trials for row in own]
+    rows = [row for _, own in trials for row in own]
+    left_out = rivals.left_out(plan, meter.cloud.fits, rows)
+    with progress(meter, meter.paid_calls + plan.reserved, "Comparing"):
+        others = sandwich.route([trace for trace in kept if trace not in tuning.answered], None)
+        traces = [tuning.answered.get(trace) or next(others) for trace in kept]
+        answers = rivals.answers(plan, meter, trials, left_out)
+    answers[report.SANDWICH] = [trace.answer for trace in traces]
+    answers[report.EDGE] = [trace.answer for trace in kept]
+    texts = [row.text for row in splits.training + splits.test]
+    return report.of_run(plan, meter, rows, answers, left_out) | {
+        "share_sent": sum(trace.is_sent for trace in traces) / len(rows),
+        "shortened_rows": sum(not edge.embed.fits(text) for text in texts),
+        "rows_with_unknown_tokens": sum(map(edge.embed.cannot_spell, texts)),
+    }
+
+
+def _folds_with(plan: Plan, wanted: set[int]) -> list[tuple[list[Row], list[Row]]]:
+    """For each of the edge's own folds, the rows outside it and those in it whose id is wanted."""
+    rows, trials = plan.splits.training, []
+    for fold in map(set, folds(plan.task, rows, FOLDS, plan.options.seed)):
+        if own := [rows[i] for i in sorted(fold) if id(rows[i]) in wanted]:
+            trials.append(([row for i, row in enumerate(rows) if i not in fold], own))
+    return trials

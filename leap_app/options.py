@@ -1,0 +1,83 @@
+"""What a user may choose about a tuning run. This module stays free of heavy imports."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from leap_app.defaults import DEFAULT_BUDGET
+from leap_core.errors import InputError, check_choice, whole_number
+
+_OWN_FIELDS = ("model", "messages", "stream", "n", "max_tokens", "max_completion_tokens")
+_CHOICES = {
+    "hints": ("selected", "written"),
+    "kind": ("classification", "multiple-choice", "text"),
+    "metric": ("accuracy", "macro-f1", "token-f1"),
+    "tool": ("calculator",),
+}
+
+
+@dataclass(frozen=True)
+class CloudOptions:
+    """What a user may set besides the model. None leaves the usual value."""
+
+    concurrency: int | None = None  # calls in flight
+    reply_tokens: int | None = None  # in place of each request's own limit
+    extra_body: Mapping[str, Any] | None = None  # further fields of each request
+
+    def __post_init__(self) -> None:
+        for name in ("concurrency", "reply_tokens"):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, whole_number(name, value, least=1))
+        if self.extra_body is None:
+            return
+        try:
+            json.dumps({**self.extra_body}, allow_nan=False, sort_keys=True)
+        except (TypeError, ValueError):
+            example = '{"reasoning_effort": "low"}'
+            raise InputError(f"extra_body must be a JSON object, such as {example}.") from None
+        if own := next((name for name in _OWN_FIELDS if name in self.extra_body), None):
+            advice = " Use `reply_tokens` (--reply-tokens)." * own.startswith("max_")
+            raise InputError(f"extra_body may not set {own!r}.{advice}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(CloudOptions):
+    """The flags of `leap tune`. None leaves the choice to the rows, or to the default."""
+
+    template: str | None = None
+    cloud: str | None = None
+    base_url: str | None = None
+    edge: str | None = None
+    budget: int = DEFAULT_BUDGET
+    seed: int = 0
+    hints: str | None = None
+    kind: str | None = None
+    metric: str | None = None
+    encoder: str | None = None
+    tool: str | None = None
+    examples: bool = True
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        """From those of a function's arguments that are options."""
+        return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("budget", "seed"):
+            object.__setattr__(self, name, whole_number(name, getattr(self, name)))
+        for name, valid in _CHOICES.items():
+            if (value := getattr(self, name)) is not None:
+                spelt = str(value).lower().replace("_", "-").replace(" ", "-")
+                object.__setattr__(self, name, check_choice(name, spelt, valid))
+        if self.tool and self.kind:
+            raise InputError("Give `tool` or `kind`, not both: a tool's answers are numbers.")
+        check_endpoint(self.cloud, self.base_url, self)
+
+
+def check_endpoint(model: str | None, base_url: str | None, options: CloudOptions) -> None:
+    if base_url and not model:
+        raise InputError("An endpoint needs its model's name too: give `cloud` (--cloud).")
+    if options.extra_body and not base_url:
+        raise InputError("`extra_body` (--extra-body) is for an endpoint: name its base URL too.")

@@ -1,0 +1,192 @@
+"""All that a tuning run is given, checked before any model loads."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from leap_app import defaults, migrate, prompts
+from leap_app.files import LabelledRow, label_key, labelled_from_records, read_labelled
+from leap_app.kinds import Kind, infer_kind, label_warnings
+from leap_app.options import Options
+from leap_app.splitting import split, split_off_test
+from leap_core.errors import InputError
+from leap_core.storage import digest
+from leap_core.task import Splits, Task
+
+Table = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    options: Options
+    inputs: list[str]
+    label: str
+    hints: str
+    task: Task
+    splits: Splits
+    label_counts: dict[str, int]
+    recipe: dict[str, Any]  # of written hints
+    version: int
+
+    @property
+    def cloud(self) -> str:
+        usual = defaults.SELECTING_CLOUD if self.hints == "selected" else defaults.DEFAULT_CLOUD
+        name = self.options.cloud or usual
+        return name if self.options.base_url else _located(name)
+
+    @property
+    def edge(self) -> str:
+        return _located(self.options.edge or defaults.DEFAULT_EDGE)
+
+    @property
+    def encoder(self) -> str:
+        return _located(self.options.encoder or defaults.DEFAULT_ENCODER)
+
+    @property
+    def compared(self) -> int:
+        """The rows of the final comparison: the test rows, or some cross-validated ones."""
+        affordable = max(1, self.options.budget // 6)  # at three calls a row, half of the budget
+        return len(self.splits.test) or min(
+            len(self.splits.training), defaults.MOST_TEST_ROWS, affordable
+        )
+
+    @property
+    def reserved(self) -> int:
+        """Calls set aside for that comparison."""
+        return self.compared * (1 if self.is_rewrite else 2 + self.options.examples)
+
+    @property
+    def is_rewrite(self) -> bool:
+        return prompts.is_rewrite(self.options.template, self.inputs)
+
+    @property
+    def warnings(self) -> list[str]:
+        options, labels = self.options, list(self.label_counts)
+        return label_warnings(self.task, labels, bool(options.template), not options.kind)
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """What must be the same for a run to go on. It never says where an endpoint is."""
+        options = self.options
+        settings = {
+            "inputs": self.inputs,
+            "rows": self.splits.fingerprint,
+            "template": digest(self.task.stored()),
+            "cloud": self.cloud,
+            "endpoint": bool(self.options.base_url),
+            "seed": options.seed,
+        }
+        if self.hints == "written":
+            settings |= {"edge": self.edge, "recipe": self.recipe}
+        else:
+            settings |= {"hints": self.hints, "encoder": self.encoder}
+            settings |= {"edge": self.edge} if self.task.kind != "choice" else {}
+        later = {
+            "plan": self.version * (self.version > 1),
+            "chooses_encoder": self.hints == "selected"
+            and self.version > 1
+            and not options.encoder,
+            "no_examples": not options.examples,
+            "reply_tokens": options.reply_tokens,
+            "extra_body": dict(options.extra_body or {}),
+        }
+        return settings | {name: value for name, value in later.items() if value}
+
+
+def make_plan(
+    data: Table,
+    inputs: str | Sequence[str],
+    label: str,
+    options: Options,
+    test: Table | None = None,
+    earlier: Mapping[str, Any] | None = None,
+    compare: bool = True,
+) -> Plan:
+    """`earlier` is a run in the same folder. Without `compare`, no row or call is set aside."""
+    inputs = [inputs] if isinstance(inputs, str) else list(inputs)
+    labelled = _read(data, inputs, label)
+    counts = dict(sorted(Counter(row.label for row in labelled).items(), key=_commonest_first))
+    if len(counts) == 1:
+        raise InputError(f"Only one class: every row of {label!r} is {next(iter(counts))!r}.")
+    if len(labelled) < defaults.FEWEST_ROWS:
+        raise InputError(f"Too few rows: {len(labelled)}; tuning needs {defaults.FEWEST_ROWS}.")
+    hints = _hints(options, inputs, earlier)
+    recipe = (earlier or {}).get("settings", {}).get("recipe", defaults.RECIPE)
+    version = migrate.plan_version(earlier["settings"]) if earlier else migrate.PLAN_VERSION
+    task = _task(labelled, inputs, options, hints, version)
+    if version > 1:
+        task = prompts.with_room_for_answers(task, labelled)
+        task = task if options.template else prompts.with_rows_set_apart(task, hints)
+    rows, held_out = prompts.as_rows(task, labelled, inputs), None
+    if test is not None:
+        held_out = prompts.as_rows(task, _read(test, inputs, label), inputs)
+        if not held_out:
+            raise InputError("There are no test rows.")
+    most = defaults.MOST_ROWS if version > 1 else migrate.EARLIER_TRAINING_ROWS
+    if version > 1 and len(rows) > most:
+        raise InputError(f"There are {len(rows):,} rows; tuning takes at most {most:,}.")
+    if hints == "written":
+        splits = split(task, rows, held_out, options.seed, most)
+    else:
+        splits = split_off_test(task, rows, held_out if compare else [], options.seed, most)
+    plan = Plan(options, inputs, label, hints, task, splits, counts, recipe, version)
+    reserved = plan.reserved if compare else 0
+    least = reserved + (len(splits.selection) or defaults.FEWEST_CALLS)
+    if options.budget < least and version > 1:
+        raise InputError(
+            f"A budget of {options.budget} is too small: the final comparison takes {reserved} "
+            f"calls, and {least} are needed before any tuning."
+        )
+    return plan
+
+
+def _hints(options: Options, inputs: list[str], earlier: Mapping[str, Any] | None) -> str:
+    is_rewrite = prompts.is_rewrite(options.template, inputs)
+    was_written = earlier is not None and "recipe" in earlier["settings"]
+    hints = options.hints or ("written" if is_rewrite or was_written else "selected")
+    if hints == "selected" and is_rewrite:
+        raise InputError(
+            "A template without a column is a rewrite, which needs written hints: selected ones "
+            "would send rows' text. Leave out `hints`, or put a column in the template."
+        )
+    if hints == "written" and options.encoder:
+        raise InputError(
+            "`encoder` is for selected hints. Give `hints` as selected, or no encoder."
+        )
+    return hints
+
+
+def _task(
+    rows: list[LabelledRow], inputs: list[str], options: Options, hints: str, version: int
+) -> Task:
+    if version == 0 and not (options.kind or options.metric or options.tool):
+        return prompts.basic_task(migrate.first_kind(rows, inputs), inputs, options.template)
+    kind = Kind() if options.tool else infer_kind(rows, inputs, options.kind)
+    if hints == "written":
+        return prompts.written_task(kind, inputs, options)
+    if options.edge and (kind.labels or kind.options):
+        raise InputError(
+            "With selected hints a choice needs no `edge`: its model is the `encoder`. For the "
+            "paper's form with this edge model, add `hints` as written (--hints written)."
+        )
+    return prompts.selected_task(kind, inputs, options)
+
+
+def _read(table: Table, inputs: list[str], label: str) -> list[LabelledRow]:
+    if isinstance(table, str | os.PathLike):
+        return read_labelled(table, inputs, label)
+    return labelled_from_records(table, inputs, label)
+
+
+def _located(model: str) -> str:
+    """A relative folder gets a leading dot, which tells it from a name on the Hub."""
+    is_local = (Path(model) / "config.json").is_file()
+    return os.path.join(".", os.path.normpath(model)) if is_local else str(model)
+
+
+def _commonest_first(item: tuple[str, int]) -> tuple[int, str]:
+    return -item[1], label_key(item[0])

@@ -1,0 +1,139 @@
+"""The held-out comparison, and what it allows one to say."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from leap_app.plan import Plan
+from leap_core.cloud.meter import Meter
+from leap_core.metrics import (
+    Statistic,
+    interval,
+    label_numbers,
+    macro_f1,
+    overall,
+    paired_interval,
+    score,
+    tallies,
+)
+from leap_core.task import Row, Task
+
+_ORDER = SANDWICH, PLAIN, FEW_SHOT, EDGE, TFIDF = (
+    "sandwich", "plain cloud", "few-shot cloud", "edge only", "TF-IDF + logistic regression",
+)  # fmt: skip
+_FEWEST_TO_TELL = 30
+_FORMS = {"edge": "the edge alone", "cloud": "the cloud alone", "sandwich": "the sandwich"}
+
+
+def of_run(
+    plan: Plan,
+    meter: Meter,
+    rows: Sequence[Row],
+    answers: Mapping[str, Sequence[str | None]],
+    left_out: Mapping[str, str],
+) -> dict[str, Any]:
+    """What the reports of both kinds of hints hold."""
+    methods = compare(plan.task, rows, {name: answers[name] for name in _ORDER if name in answers})
+    return {
+        "metric": plan.task.metric,
+        "splits": {name: len(part) for name, part in plan.splits.parts.items()},
+        "compared": len(rows),
+        "methods": methods,
+        "left_out": dict(left_out),
+        "verdicts": verdicts(methods, len(rows))
+        + [f"The {name} is left out, because {why}." for name, why in left_out.items()],
+        "budget": plan.options.budget,
+        "calls": meter.paid_calls,
+        "sent": meter.sent,
+        "retries": getattr(meter.cloud, "retries", 0),
+        "usage": dict(meter.usage),
+    }
+
+
+def compare(
+    task: Task, rows: Sequence[Row], answers: Mapping[str, Sequence[str | None]]
+) -> dict[str, dict[str, Any]]:
+    """Each method's metric, and the sandwich's lead over it, with their 95% intervals."""
+    ours, methods = answers[SANDWICH], dict[str, dict[str, Any]]()
+    statistic: Statistic = macro_f1 if task.metric == "macro_f1" else np.asarray
+    for name, given in answers.items():
+        by_row = _by_row(task, rows, given)
+        methods[name] = {
+            "score": overall(task, rows, given),
+            "interval": interval(by_row, statistic),
+            "sandwich_lead": overall(task, rows, ours) - overall(task, rows, given),
+            "lead_interval": paired_interval(_by_row(task, rows, ours), by_row, statistic),
+            "unanswered": sum(answer is None for answer in given),
+        }
+        if task.labels:
+            methods[name]["macro_f1"] = overall(replace(task, metric="macro_f1"), rows, given)
+    return methods
+
+
+def _by_row(task: Task, rows: Sequence[Row], answers: Sequence[str | None]) -> np.ndarray:
+    if task.metric != "macro_f1":
+        return np.array([score(task, row, each) for row, each in zip(rows, answers, strict=True)])
+    own = tallies(*label_numbers(task, rows, answers))
+    return np.pad(own, [(0, 0), (0, len(task.labels) - own.shape[1]), (0, 0)])[None]
+
+
+def verdicts(methods: Mapping[str, Mapping[str, Any]], rows: int) -> list[str]:
+    """A gain is claimed only where its interval leaves out 0 against every rival of that kind."""
+    said = []
+    if rows < _FEWEST_TO_TELL:
+        said.append(f"{rows} test rows are too few to tell the methods apart: trust no lead below.")
+    prompts = [name for name in (PLAIN, FEW_SHOT) if name in methods]
+    for subject, rivals in (("The cloud", [EDGE, TFIDF]), ("Tuning", prompts)):
+        if not rivals:
+            continue
+        rival = min(rivals, key=lambda name: methods[name]["sandwich_lead"])
+        lead, (low, high) = methods[rival]["sandwich_lead"], methods[rival]["lead_interval"]
+        margin = f"{100 * lead:+.1f} points against {rival} ({100 * low:+.1f} to {100 * high:+.1f})"
+        if lead <= 0:
+            said.append(f"{subject} adds nothing on these rows: the sandwich is {margin}.")
+        elif rows >= _FEWEST_TO_TELL and all(
+            methods[name]["lead_interval"][0] > 0 for name in rivals
+        ):
+            said.append(f"{subject} helps: the sandwich is {margin}.")
+        else:
+            said.append(f"The rows are too few to tell whether {subject.lower()} helps: {margin}.")
+    return said
+
+
+def score_table(methods: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    lines = [f"{'':30}{'score':>6}{'95% interval':>16}{'macro-F1':>10}{'unanswered':>12}"]
+    for name, result in methods.items():
+        span = "{:.1f} to {:.1f}".format(*(100 * end for end in result["interval"]))
+        f1 = f"{100 * result['macro_f1']:.1f}" if "macro_f1" in result else "-"
+        lines.append(
+            f"{name:30}{100 * result['score']:6.1f}{span:>16}{f1:>10}{result['unanswered']:12}"
+        )
+    return lines
+
+
+def summary(report: Mapping[str, Any]) -> str:
+    tested = report["splits"]["test"]
+    rows = f"{tested} held-out" if tested else f"{report['compared']} cross-validated"
+    lines = [f"{report['metric']} on {rows} rows, in percent:", *score_table(report["methods"]), ""]
+    usage = report["usage"]
+    if "form" in report:
+        lines.append(
+            f"`leap predict` will serve {_FORMS[report['form']]}, and send about "
+            f"{report['share_sent']:.0%} of the rows. {report['reason']}"
+        )
+    lines += [
+        *filter(None, [report.get("encoder")]),
+        *report["verdicts"],
+        f"Calls: {report['calls']} of a budget of {report['budget']}; {report['sent']} sent by the "
+        f"last command, with {report['retries']} retries.",
+        f"Replies: {usage.get('truncated', 0)} truncated, {usage.get('filtered', 0)} filtered, "
+        f"{usage.get('empty', 0)} empty.",
+        f"Rows shortened to fit a model: {report['shortened_rows']}. Rows with characters that "
+        f"the edge model cannot read: {report['rows_with_unknown_tokens']}.",
+    ]
+    if report["out_of_budget"]:
+        step = "early" if "hints" in report else f"at step {report['curve'][-1]['steps']}"
+        lines.append(f"The budget ended tuning {step}; a larger one continues it.")
+    return "\n".join(lines)

@@ -1,0 +1,103 @@
+"""`tune`: from labelled rows to a folder that `load` opens."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from leap_app import fit_selected, fit_written
+from leap_app import folder as layout
+from leap_app.connect import connect
+from leap_app.defaults import DEFAULT_BUDGET
+from leap_app.kinds import RENAME, some
+from leap_app.options import Options
+from leap_app.plan import Plan, Table, make_plan
+from leap_app.progress import say
+from leap_app.tuned import Tuned, load
+from leap_core.cloud.ledger import Ledger
+from leap_core.cloud.meter import Meter
+from leap_core.models.devices import resolve_device
+from leap_core.models.loading import model_folder
+from leap_core.models.tokens import Tokens
+
+
+def tune(
+    data: Table,
+    inputs: str | Sequence[str],
+    label: str,
+    out: str | os.PathLike[str],
+    *,
+    template: str | None = None,
+    cloud: str | None = None,
+    base_url: str | None = None,
+    edge: str | None = None,
+    budget: int = DEFAULT_BUDGET,
+    ledger: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    test: Table | None = None,
+    device: str = "auto",
+    hints: str | None = None,
+    kind: str | None = None,
+    metric: str | None = None,
+    encoder: str | None = None,
+    tool: str | None = None,
+    examples: bool = True,
+    concurrency: int | None = None,
+    reply_tokens: int | None = None,
+    extra_body: Mapping[str, Any] | None = None,
+) -> Tuned:
+    """Tune a sandwich, compare it with four rivals on held-out rows, and save it in `out`.
+
+    `data` and `test` are files, DataFrames or lists of mappings. The other arguments are the flags
+    of `leap tune`. Prompts hold solved training rows unless `examples` is false.
+
+    The same call resumes a stopped run, and a larger `budget` continues one.
+    """
+    options = Options.among(locals())
+    plan = make_plan(data, inputs, label, options, test, layout.earlier_run(Path(out)))
+    return carry_out(plan, Path(out), ledger, device)
+
+
+def carry_out(plan: Plan, out: Path, ledger: str | os.PathLike[str] | None, device: str) -> Tuned:
+    layout.check_folder(out, plan)
+    with layout.writing_to(out):
+        layout.check_folder(out, plan)  # another run may have finished in between
+        try:
+            if not layout.is_finished(out, plan):
+                place = resolve_device(device)
+                warn(plan)
+                tune_and_save(plan, out, Ledger(ledger), place)
+        finally:
+            shutil.rmtree(out / layout.SCRATCH, ignore_errors=True)
+    base_url, concurrency = plan.options.base_url, plan.options.concurrency
+    return load(out, base_url=base_url, ledger=ledger, device=device, concurrency=concurrency)
+
+
+def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -> Meter:
+    shutil.rmtree(out / layout.SCRATCH, ignore_errors=True)
+    earlier, options = layout.earlier_run(out) or {}, plan.options
+    cloud = connect(plan.cloud, options.base_url, device, options, earlier.get("cloud_precision"))
+    meter = Meter(cloud, ledger, options.budget, earlier.get("served_model"))
+    form = fit_selected if plan.hints == "selected" else fit_written
+    layout.write(out, manifest := form.tune(plan, meter, device, out))
+    if not manifest["report"]["out_of_budget"]:
+        (out / layout.CHECKPOINT).unlink(missing_ok=True)
+    return meter
+
+
+def warn(plan: Plan, for_codes: str = RENAME) -> None:
+    """Before any call. `for_codes` is the way on where labels are no words."""
+    found = [each.replace(RENAME, for_codes) for each in plan.warnings]
+    writers = {plan.settings.get("edge"), None if plan.options.base_url else plan.cloud}
+    for name in sorted(filter(None, writers)):
+        tokens = Tokens(model_folder(name))
+        if unspelt := [each for each in plan.label_counts if tokens.unknown(tokens.target(each))]:
+            found.append(
+                f"{name} cannot spell {len(unspelt)} of the labels, such as {some(unspelt)}. "
+                "Rename them, or choose a model that knows their characters."
+            )
+    for warning in found:
+        say(f"Warning: {warning}")

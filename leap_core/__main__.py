@@ -1,3 +1,0 @@
-from leap_core.cli import main
-
-main()

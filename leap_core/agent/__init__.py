@@ -1,1 +1,0 @@
-"""The hint writer, the adapter, the tools, and the sandwich as a bilevel problem."""

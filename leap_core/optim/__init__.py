@@ -1,1 +1,0 @@
-"""ZoCP and its parts. This package knows tensors and nothing about language."""

@@ -1,0 +1,296 @@
+"""The edges of a choice: among labels, or among each row's own options."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import linalg, sparse
+from sklearn import preprocessing
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor
+from torch.nn.functional import normalize, one_hot
+
+from leap_core.metrics import token_f1
+from leap_core.models.embeddings import Embedder
+from leap_core.sandwich import Opinion, Solved
+from leap_core.selected import softmax
+from leap_core.selected.edge import (
+    LearningEdge,
+    Library,
+    Stored,
+    conclusions,
+    folds,
+    label_weights,
+    rehearsed,
+    shortlists,
+    truth_of,
+)
+from leap_core.selected.hints import spoken
+from leap_core.selected.sizes import FOLDS, MOST_REHEARSED
+from leap_core.task import Row, Task
+
+_BUCKETS = 1 << 17
+_LONGEST_TEXT = 2000
+_RIDGE = 0.3
+_BLOCK = 6000  # rows
+_HASHERS = [
+    HashingVectorizer(n_features=_BUCKETS, alternate_sign=False, norm=None, **kind)
+    for kind in (
+        {"analyzer": "char_wb", "ngram_range": (2, 5)},
+        {"token_pattern": r"\w+", "ngram_range": (1, 2)},
+    )
+]
+
+
+@dataclass(frozen=True)
+class NgramModel:
+    """Ridge regression on word and character n-grams, which know the words that an encoder lacks.
+
+    It is in its dual form, whose size follows the rows and not the vocabulary.
+    """
+
+    rarity: np.ndarray  # of each n-gram
+    known: sparse.csr_matrix  # (n-grams, training texts)
+    dual: np.ndarray  # (training texts, labels)
+
+    @classmethod
+    def fitted(cls, texts: Sequence[str], targets: np.ndarray) -> "NgramModel":
+        counts = _counts(texts)
+        rarity = (np.log((1 + len(texts)) / (1 + counts.getnnz(axis=0))) + 1).astype(np.float32)
+        known = _weighted(counts, rarity)
+        # A solve costs the cube of its rows, so many rows get the mean of several smaller ones.
+        blocks, dual = math.ceil(len(texts) / _BLOCK), np.zeros(targets.shape, np.float32)
+        for own in (slice(block, None, blocks) for block in range(blocks)):
+            kernel = (known[own] @ known[own].T).toarray() + _RIDGE * np.eye(len(dual[own]))
+            dual[own] = linalg.solve(kernel, targets[own], assume_a="pos") / blocks
+        return cls(rarity, known.T.tocsr(), dual)
+
+    def scores(self, texts: Sequence[str]) -> np.ndarray:
+        return (_weighted(_counts(texts), self.rarity) @ self.known).toarray() @ self.dual
+
+    def stored(self) -> dict[str, np.ndarray]:
+        return {
+            "ngram_rarity": self.rarity,
+            "ngram_values": self.known.data,
+            "ngram_texts": self.known.indices,
+            "ngram_starts": self.known.indptr,
+            "ngram_dual": self.dual,
+        }
+
+    @classmethod
+    def restored(cls, stored: dict[str, np.ndarray]) -> "NgramModel":
+        rarity, dual = stored["ngram_rarity"], stored["ngram_dual"]
+        parts = stored["ngram_values"], stored["ngram_texts"], stored["ngram_starts"]
+        return cls(rarity, sparse.csr_matrix(parts, shape=(len(rarity), len(dual))), dual)
+
+
+def _counts(texts: Sequence[str]) -> sparse.csr_matrix:
+    openings = [text[:_LONGEST_TEXT] for text in texts]
+    return sparse.hstack([hasher.transform(openings) for hasher in _HASHERS], "csr", np.float32)
+
+
+def _weighted(counts: sparse.csr_matrix, rarity: np.ndarray) -> sparse.csr_matrix:
+    weighted = counts.copy()
+    weighted.data = (1 + np.log(counts.data)) * rarity[counts.indices]
+    return preprocessing.normalize(weighted)
+
+
+SCORES = ("logistic regression", "n-grams", "the label's mean", "its nearest row", "its name")
+# With few rows the regression alone is hard to beat, so the weights are held near it.
+_PRIOR = softmax.Prior((1.0, 0.0, 0.0, 0.0, 0.0), (softmax.FAINT, 0.0, 0.0, 0.0, 0.0), firmness=2.0)
+_SCORER_TENSORS = ("labels", "names", "means", "regression")
+_REGRESSION_C = 100
+_CHUNK = 256
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Fitted on some rows, and on each label's name as one more row of that label."""
+
+    library: Library
+    labels: Tensor  # of each vector in the library
+    names: Tensor  # each label's vector
+    means: Tensor
+    regression: Tensor  # (vector + 1, labels)
+    ngrams: NgramModel
+
+    def scores(self, rows: Sequence[Row], vectors: Tensor) -> Tensor:
+        """Shape (rows, labels, SCORES)."""
+        return self.with_ngrams(self.ngrams.scores([row.text for row in rows]), vectors)
+
+    def with_ngrams(self, by_ngrams: np.ndarray, vectors: Tensor) -> Tensor:
+        to_names, to_rows = vectors @ self.names.T, vectors @ self.library.vectors.T
+        nearest = to_names.scatter_reduce(1, self.labels.expand_as(to_rows), to_rows, "amax")
+        ngrams = torch.from_numpy(by_ngrams).to(vectors)
+        logits = vectors @ self.regression[:-1] + self.regression[-1]
+        return torch.stack([logits, ngrams, vectors @ self.means.T, nearest, to_names], dim=2)
+
+    def solved(self, vectors: Tensor, shortlist: Tensor) -> list[list[list[Row]]]:
+        """For each row and each label of its shortlist, that label's nearest rows."""
+        likeness = vectors @ self.library.vectors.T
+        found = [
+            self.library.nearest(torch.where(self.labels == labels[:, None], likeness, -torch.inf))
+            for labels in shortlist.T
+        ]
+        return [list(own) for own in zip(*found, strict=True)]
+
+
+class LabelEdge(LearningEdge):
+    def __init__(self, task: Task, embed: Embedder, examples: bool) -> None:
+        super().__init__(task, embed, examples, _PRIOR)
+        self._numbers = {label: number for number, label in enumerate(task.labels)}
+
+    def rehearse(self, rows: Sequence[Row], seed: int) -> list[Solved]:
+        self.label_weights = label_weights(self.task, rows)
+        parts, room = [], MOST_REHEARSED
+        for fold in folds(self.task, rows, FOLDS, seed):
+            if not (held := [rows[i] for i in fold[:room]]):
+                break
+            held_out, room = set(fold), room - len(held)
+            scorer = self._fitted([row for i, row in enumerate(rows) if i not in held_out])
+            for chunk in _chunks(held):
+                vectors = self._vectors([row.text for row in chunk])
+                parts.append((scorer, chunk, vectors, scorer.scores(chunk, vectors)))
+        ordered = [row for _, held, _, _ in parts for row in held]
+        cases = softmax.Cases.of(
+            [own for *_, scores in parts for own in scores],
+            [self._numbers[row.answer] for row in ordered],
+            [self.label_weights.get(row.answer, 1.0) for row in ordered],
+        )
+        self.weights = softmax.fit(cases, _PRIOR)
+        return rehearsed(
+            ordered, [each for own, _, *rest in parts for each in self._opinions(own, *rest)]
+        )
+
+    def fit(self, rows: Sequence[Row], seed: int) -> None:
+        self.scorer = self._fitted(rows)
+        self.library = self.scorer.library
+
+    def opinions(self, rows: Sequence[Row]) -> list[Opinion]:
+        opinions = []
+        for chunk in _chunks(rows):
+            vectors = self.embed.encode([row.text for row in chunk])
+            opinions += self._opinions(self.scorer, vectors, self.scorer.scores(chunk, vectors))
+        return opinions
+
+    def stored(self) -> Stored:
+        plain, tensors = super().stored()
+        tensors |= {name: getattr(self.scorer, name) for name in _SCORER_TENSORS}
+        return plain, tensors | {
+            k: torch.from_numpy(v) for k, v in self.scorer.ngrams.stored().items()
+        }
+
+    def restore(self, plain: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+        super().restore(plain, tensors)
+        ngrams = NgramModel.restored({name: each.cpu().numpy() for name, each in tensors.items()})
+        own = {name: tensors[name].to(self.embed.device) for name in _SCORER_TENSORS}
+        self.scorer = Scorer(self.library, ngrams=ngrams, **own)
+
+    def _opinions(self, scorer: Scorer, vectors: Tensor, scores: Tensor) -> list[Opinion]:
+        labels = self.task.labels
+        logprobs = (scores.double() @ self.weights).log_softmax(dim=1)
+        shortlist = shortlists(logprobs)
+        concluded = conclusions([labels] * len(scores), logprobs, self.label_weights)
+        found = concluded, logprobs, shortlist.tolist(), scorer.solved(vectors, shortlist)
+        return [
+            Opinion(*conclusion, labels, own, [labels[i] for i in best], solved)
+            for conclusion, own, best, solved in zip(*found, strict=True)
+        ]
+
+    def _fitted(self, rows: Sequence[Row]) -> Scorer:
+        names = [spoken(label) for label in self.task.labels]
+        texts = [row.text for row in rows] + names
+        numbers = [self._numbers[row.answer] for row in rows] + list(range(len(names)))
+        vectors = self._vectors(texts)
+        labels = torch.tensor(numbers, device=vectors.device)
+        targets = one_hot(labels, len(names)).to(vectors)
+        importance = [self.label_weights.get(self.task.labels[number], 1.0) for number in numbers]
+        regression = _regression(vectors.cpu().numpy(), numbers, importance)
+        return Scorer(
+            library=Library(rows if self.examples else [], vectors[: len(rows)]),
+            labels=labels[: len(rows)],
+            names=vectors[len(rows) :],
+            means=normalize(targets.T @ vectors),
+            regression=torch.from_numpy(regression).to(vectors),
+            ngrams=NgramModel.fitted(texts, targets.cpu().numpy()),
+        )
+
+    def _vectors(self, texts: list[str]) -> Tensor:
+        return self.embed(texts).to(self.embed.device)
+
+
+def _chunks(rows: Sequence[Row]) -> list[Sequence[Row]]:
+    return [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]
+
+
+def _regression(vectors: np.ndarray, numbers: list[int], importance: list[float]) -> np.ndarray:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")  # one row a label
+        model = LogisticRegression(C=_REGRESSION_C, max_iter=300).fit(vectors, numbers, importance)
+    weights = np.vstack([model.coef_.T, model.intercept_])
+    # For two labels scikit-learn gives one column: the log-odds of the second.
+    return weights if weights.shape[1] > 1 else np.hstack([-weights / 2, weights / 2])
+
+
+_LIKENESS_SCALE = 10  # cosines differ little, and the head's prior expects weights of about 1
+
+
+class OptionEdge(LearningEdge):
+    """For a multiple choice: how well each option goes with its question."""
+
+    def __init__(self, task: Task, embed: Embedder, examples: bool) -> None:
+        others = 2 + len(task.option_fields)  # shared words, length and place may tell either way
+        prior = softmax.Prior([1.0] + [0.0] * others, [0.0] + [softmax.FREE] * others)
+        super().__init__(task, embed, examples, prior)
+
+    def rehearse(self, rows: Sequence[Row], seed: int) -> list[Solved]:
+        vectors, scores = self._scores(rows)
+        truths = [truth_of(self.task, row, self.task.options(row)) for row in rows]
+        cases = softmax.Cases.of(list(scores), truths, [1.0] * len(rows))
+        self.weights = softmax.fit(cases, self.prior)
+        self.library = Library(rows if self.examples else [], vectors)
+        first_seen: dict[tuple[str, ...], int] = {}
+        kin = cases.truths.new_tensor(
+            [first_seen.setdefault(row.identity, i) for i, row in enumerate(rows)]
+        )
+        some = slice(MOST_REHEARSED)
+        likeness = (vectors[some] @ vectors.T).masked_fill_(kin == kin[some, None], -torch.inf)
+        logprobs = softmax.cross_fitted(cases, self.prior)[some]
+        return rehearsed(rows[some], self._opinions(rows[some], logprobs, likeness))
+
+    def fit(self, rows: Sequence[Row], seed: int) -> None:
+        """The rehearsal has fitted the few weights on all the rows already."""
+
+    def opinions(self, rows: Sequence[Row]) -> list[Opinion]:
+        vectors, scores = self._scores(rows)
+        logprobs = (scores.double() @ self.weights).log_softmax(dim=1)
+        return self._opinions(rows, logprobs, vectors @ self.library.vectors.T)
+
+    def _scores(self, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
+        """Each question's vector; and each option's likeness, shared words, length and place."""
+        names = self.task.option_fields
+        questions = [" ".join(v for k, v in row.fields.items() if k not in names) for row in rows]
+        options = [[row.fields[name] for name in names] for row in rows]
+        vectors = self.embed.encode(questions)
+        theirs = self.embed.encode([text for own in options for text in own])
+        likeness = _LIKENESS_SCALE * theirs.view(len(rows), len(names), -1) @ vectors[..., None]
+        plain = [
+            [[token_f1(text, question), len(text) / (1 + max(map(len, own)))] for text in own]
+            for question, own in zip(questions, options, strict=True)
+        ]
+        places = torch.eye(len(names), device=vectors.device).expand(len(rows), -1, -1)
+        return vectors, torch.cat([likeness, vectors.new_tensor(plain), places], dim=2)
+
+    def _opinions(self, rows: Sequence[Row], logprobs: Tensor, likeness: Tensor) -> list[Opinion]:
+        answers = [self.task.options(row) for row in rows]
+        concluded, nearest = conclusions(answers, logprobs, {}), self.library.nearest(likeness)
+        found = concluded, answers, logprobs, shortlists(logprobs).tolist(), nearest
+        return [
+            Opinion(*conclusion, options, own, [options[i] for i in best], [solved])
+            for conclusion, options, own, best, solved in zip(*found, strict=True)
+        ]

@@ -1,1 +1,0 @@
-"""Rows, templates, reply readers and metrics."""

@@ -1,1 +1,0 @@
-"""Tuning a sandwich on a user's own rows, and using it afterwards."""

@@ -1,0 +1,1 @@
+"""The paper's form: a language model writes the hint, and another reads the reply."""
