@@ -5,8 +5,8 @@ INSTALLED := .venv/installed
 BUILD := $(BIN)/jupyter-book build book/ --warningiserror --keep-going
 FRESH := $(CURDIR)/runs/fresh
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
-QUICK := tests/agent tests/files tests/models tests/optim tests/tasks tests/cloud/test_ledger.py \
-	$(addprefix tests/experiments/,datasets test_baselines.py test_golden.py test_verify.py)
+QUICK := tests/core tests/app/files \
+	$(addprefix tests/paper/,datasets test_baselines.py test_golden.py test_verify.py)
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export HF_HUB_DISABLE_TELEMETRY := 1

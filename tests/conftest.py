@@ -28,14 +28,14 @@ gc.set_threshold(100_000)  # as in startup/sitecustomize.py
 LONGEST_FIRST = [
     "book/test_build.py",
     "book/test_notebooks.py",
-    "tuning",
+    "app/tuning",
     "release",
     "proofs",
-    "cloud",
-    "agent/test_real_models.py",
-    "experiments/test_cluster.py",
-    "experiments/test_packaging.py",
-    "test_cli.py",
+    "app/endpoint",
+    "core/parts/test_real_models.py",
+    "paper/test_cluster.py",
+    "paper/test_packaging.py",
+    "app/test_cli.py",
     "test_cuda.py",
 ]
 

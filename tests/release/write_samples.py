@@ -15,11 +15,11 @@ import torch
 from fake_endpoint import error
 from leap_core.experiments import grid
 from leap_core.experiments.smoke import tiny_tokenizer
+from leap_core.tasks import invented
 from released import NEW_ROWS, PREDICTIONS, RECORDED, RUNS, mark, surroundings
 from transformers import T5Config, T5ForConditionalGeneration
 
 import leap_core
-from leap_core.tasks import invented
 
 SAMPLES = Path(__file__).parent / "samples"
 LEDGER = SAMPLES / "ledger.sqlite"

@@ -8,7 +8,7 @@ from released import URL, surroundings
 from shipping import leap
 from sklearn.metrics import accuracy_score, confusion_matrix, precision_recall_fscore_support
 
-SAMPLES = Path(__file__).parents[1] / "release" / "samples"
+SAMPLES = Path(__file__).parents[2] / "release" / "samples"
 
 
 def evaluate(mixed, *arguments, **where):

@@ -12,7 +12,7 @@ from leap_app import defaults
 from leap_app import folder as layout
 from leap_core import InputError
 
-SAMPLES = Path(__file__).parents[1] / "release" / "samples"
+SAMPLES = Path(__file__).parents[2] / "release" / "samples"
 FILES = [
     "hint_writer/adapter_model.safetensors",
     "adapter/model.safetensors",

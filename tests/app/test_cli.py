@@ -11,7 +11,7 @@ import pytest
 from leap_paper.baselines.methods import METHODS
 from leap_paper.datasets.tickets import tickets
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 ROWS = pd.DataFrame(tickets(60))
 COLUMNS = ["--input", "text", "--label", "topic"]
 
