@@ -132,9 +132,9 @@ def test_a_users_own_field_never_gives_way(meter):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"concurrency": 0}, "concurrency must be a whole number"),
-        ({"reply_tokens": "8"}, "reply_tokens must be a whole number"),
-        ({"reply_tokens": True}, "reply_tokens must be a whole number"),
+        ({"concurrency": 0}, "`concurrency` must be a whole number"),
+        ({"reply_tokens": "8"}, "`reply_tokens` must be a whole number"),
+        ({"reply_tokens": True}, "`reply_tokens` must be a whole number"),
         ({"extra_body": "{}"}, "must be a JSON object"),
         ({"extra_body": {"a": {1}}}, "must be a JSON object"),
         ({"extra_body": {"stream": True}}, "may not set 'stream'"),

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import leap_core
+from leap_core.models.loading import model_folder
 from leap_app import defaults
 from leap_core.models.embeddings import DEFAULT_EMBEDDER
 from leap_paper.datasets.tickets import tickets
@@ -55,7 +56,9 @@ def test_the_english_encoder_stays_if_it_scores_better(tune, tiny, tmp_path, mon
 def test_the_second_encoder_is_fetched_only_with_reason(tune, tmp_path, monkeypatch, capsys):
     asked = []
 
-    def unavailable(name):
+    def unavailable(name, *more):
+        if more:  # the first encoder
+            return model_folder(name, *more)
         asked.append(name)
         raise leap_core.errors.Unavailable("No network.")
 

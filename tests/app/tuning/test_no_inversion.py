@@ -56,4 +56,4 @@ def test_a_stored_edge_is_mended_only_if_it_is_inverted(
     (out / "leap.json").write_text(json.dumps(manifest))
     tuned = leap_core.load(out)
     assert tuned.predict(rows, edge_only=True) == [row["label"] for row in rows]
-    assert (tuned._server.sandwich(sends=False).edge.weights.tolist() != weights) == is_mended
+    assert (tuned._server.sandwich().edge.weights.tolist() != weights) == is_mended

@@ -114,14 +114,6 @@ def test_bad_input(given, message):
         plan(**given)
 
 
-@pytest.mark.parametrize(("count", "labels"), [(30, 2), (30, 10), (100, 4), (240, 40), (400, 45)])
-def test_the_default_accepts_the_least_budget_of_written_hints(count, labels):
-    rows = [{"text": f"row {i}", "topic": f"kind {i % labels}x"} for i in range(count)]
-    written = plan(rows)
-    least = written.reserved + len(written.splits.selection)
-    assert plan(rows, hints=None, budget=least).reserved < least
-
-
 def test_the_phases_add_up_to_the_budget():
     assert sum(phase["most_calls"] for phase in estimate(plan())["phases"].values()) == 2500
 

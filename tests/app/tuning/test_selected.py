@@ -271,7 +271,8 @@ def test_an_edge_learns_from_more_rows_than_it_rehearses(tune, monkeypatch, tmp_
 
 
 def test_a_folder_knows_the_model_that_it_was_tuned_on(tune, server, tmp_path):
-    server.served, server.faults = "may", [hiccup()]
+    server.served = "may"
+    server.faults.append(hiccup())
     assert tune(things(40), budget=60).report["retries"] == 1
     server.served = "june"
     tuned = leap_core.load(tmp_path / "out", base_url=server.url, ledger=tmp_path / "fresh")

@@ -184,7 +184,7 @@ def test_someone_elses_folder_is_left_alone(done, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [('{"format_version": 2}', "newer LEAP"), ("{", "damaged")]
+    ("content", "message"), [('{"format_version": 99}', "newer LEAP"), ("{", "damaged")]
 )
 def test_a_newer_or_damaged_folder_says_so(tmp_path, content, message):
     (tmp_path / "leap.json").write_text(content)
