@@ -28,13 +28,14 @@ from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
 from leap_core.models.devices import resolve_device
 from leap_core.sandwich import Trace
+from leap_core.selected.head import fitting
 
 
 class SandwichClassifier(ClassifierMixin, BaseEstimator):
     """A sandwich with selected hints, for `cross_val_score`, `Pipeline` and the like.
 
     The arguments are those of `tune`. `budget` is for each `fit`, which keeps no rows or calls back
-    for a comparison and writes no folder. Predicting makes at most one call a row.
+    for a comparison and writes no folder. Predicting makes at most two calls a row.
 
     `label_names` is what the cloud is shown for each of `classes_`, in that order. It is needed
     where `y` holds numbers, as it does inside `VotingClassifier` and `cross_val_predict`.
@@ -111,16 +112,16 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
             self.feature_names_in_ = np.array(inputs, dtype=object)
         self.__dict__.pop("_server", None)
         self.classes_, self.n_features_in_, self.calls_ = classes, len(inputs), meter.paid_calls
-        self.form_, self.reason_ = tuning.policy.form, tuning.reason
+        self.form_, self.reason_ = tuning.policy.served, tuning.reason
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """The label of each row."""
-        numbers = [self._numbers[str(trace.answer)] for trace in self._traces(X)]
+        numbers = [self._numbers[str(t.answer or t.opinion.answer)] for t in self._traces(X)]
         return self.classes_[np.array(numbers, dtype=int)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each row's chance of each of `classes_`.
+        """Each row's chance of each of `classes_`. A row unlike all solved ones gets even chances.
 
         `predict` can give another label than the likeliest: macro-F1 favours rare labels, and under
         the form `"cloud"` the cloud's answer stands.
@@ -133,7 +134,8 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
             )
         for label, number in self._numbers.items():
             chances[:, number] /= weights.get(label, 1.0)
-        return chances / chances.sum(axis=1, keepdims=True)
+        fits = np.array([[fitting(trace)] for trace in traces]).reshape(-1, 1)
+        return fits * chances / chances.sum(axis=1, keepdims=True) + (1 - fits) / len(self.classes_)
 
     def set_params(self, **params: Any) -> Self:
         """A new `base_url`, `ledger`, `device` or `concurrency` needs no new `fit`."""

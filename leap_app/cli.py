@@ -40,7 +40,13 @@ Prices = Annotated[
 ]
 EdgeOnly = Annotated[bool, typer.Option("--edge-only", help="Send no row.")]
 CloudShare = Annotated[
-    float | None, flag("SHARE", "Send this share of the rows, such as 0.3. [default: as tuned]")
+    float | None, flag("SHARE", "Send about this share, such as 0.3. [default: as stored]")
+]
+Label = Annotated[
+    str | None, flag("COLUMN", "The column of right answers. [default: as in tuning]")
+]
+WholeBudget = Annotated[
+    int, typer.Option(metavar="CALLS", min=0, help="Make no call if more rows would be sent.")
 ]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="What `leap tune` wrote.")]
 
@@ -131,8 +137,8 @@ def predict(
     ] = None,
     form: Annotated[str, typer.Option("--format", metavar="NAME", help="jsonl or csv.")] = "jsonl",
     min_confidence: Annotated[
-        float, flag("P", "Give no answer that is less sure than this, such as 0.8.")
-    ] = 0.0,
+        float | None, flag("P", "Give no answer that is less sure. [default: as calibrated]")
+    ] = None,
     show_hints: Annotated[
         bool,
         typer.Option("--show-hints", help="Print the solved rows in a hint, not their numbers."),
@@ -142,7 +148,7 @@ def predict(
     base_url: BaseUrl = None,
     concurrency: Concurrency = None,
     budget: Annotated[
-        int | None, flag("CALLS", "The most cloud calls. [default: one a row]")
+        int | None, flag("CALLS", "The most cloud calls. [default: no limit]")
     ] = None,
     ledger: LedgerFile = None,
     device: Device = "auto",
@@ -172,9 +178,7 @@ def predict(
 def evaluate(
     folder: Folder,
     file: Annotated[Path, typer.Argument(help="Labelled rows that tuning never saw.")],
-    label: Annotated[
-        str | None, flag("COLUMN", "The column of right answers. [default: as in tuning]")
-    ] = None,
+    label: Label = None,
     plot: Annotated[
         Path | None, flag("FILE", "Draw the score against the share sent: .png, .svg or .pdf.")
     ] = None,
@@ -183,9 +187,7 @@ def evaluate(
     cloud_share: CloudShare = None,
     base_url: BaseUrl = None,
     concurrency: Concurrency = None,
-    budget: Annotated[
-        int, typer.Option(metavar="CALLS", min=0, help="Make no call if more would be needed.")
-    ] = DEFAULT_BUDGET,
+    budget: WholeBudget = DEFAULT_BUDGET,
     price: Prices = None,
     ledger: LedgerFile = None,
     device: Device = "auto",
@@ -197,22 +199,19 @@ def evaluate(
     from leap_app import evaluation_report as shown
     from leap_app.costs import Price
     from leap_app.files import read_labelled
-    from leap_app.folder import read_manifest
+    from leap_app.folder import label_column, read_manifest
 
     prices, manifest = Price.parsed(price), read_manifest(folder)
     if plot:
         shown.check_plot(plot)
-    if not (label := label or manifest.get("label")):
-        raise InputError(f"{folder} does not record the column of right answers: give --label.")
-    rows = read_labelled(file, manifest["inputs"], label)
+    rows = read_labelled(file, manifest["inputs"], label_column(manifest, label))
     from leap_app.evaluation import Evaluation
     from leap_app.server import Server
     from leap_app.tuned import share_to_send
 
     share = share_to_send(edge_only, cloud_share)
-    evaluation = Evaluation(
-        Server.opened(folder, base_url, ledger, device, concurrency), rows, share
-    )
+    server = Server.opened(folder, base_url, ledger, device, concurrency)
+    evaluation = Evaluation(server, rows, server.threshold(share))
     forecast = evaluation.forecast(prices)
     if dry_run:
         print(json.dumps(forecast, indent=2))
@@ -222,6 +221,32 @@ def evaluate(
     print(json.dumps(found, indent=2) if as_json else shown.as_text(found), flush=True)
     if plot:
         shown.plot(found, plot)
+
+
+def calibrate(
+    folder: Folder,
+    file: Annotated[Path, typer.Argument(help="Rows that tuning never saw.")],
+    accuracy: Annotated[
+        float | None, flag("P", "Send the fewest rows that keep this accuracy, such as 0.95.")
+    ] = None,
+    share: Annotated[
+        float | None,
+        typer.Option(
+            "--share", metavar="SHARE", help="Send this share, such as 0.3. It needs no labels."
+        ),
+    ] = None,
+    label: Label = None,
+    base_url: BaseUrl = None,
+    concurrency: Concurrency = None,
+    budget: WholeBudget = DEFAULT_BUDGET,
+    ledger: LedgerFile = None,
+    device: Device = "auto",
+) -> None:
+    """Store which rows `leap predict` sends and answers, for an accuracy or for a share."""
+    from leap_app.tuned import load
+
+    tuned = load(folder, base_url=base_url, ledger=ledger, device=device, concurrency=concurrency)
+    print(tuned.calibrate(file, accuracy=accuracy, share=share, label=label, budget=budget))
 
 
 def _print_version(is_asked: bool) -> None:
@@ -248,7 +273,7 @@ def application(asked: str | None = None) -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    commands: list[Any] = [tune, predict, evaluate]
+    commands: list[Any] = [tune, predict, evaluate, calibrate]
     if asked not in [each.__name__ for each in commands]:
         commands += [each for point in entry_points(group="leap.commands") for each in point.load()]
     for each in commands:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
-from leap_app import rivals
+from leap_app import migrate, rivals
 from leap_app.costs import Price, tokens_in
 from leap_app.plan import Plan
 from leap_app.report import FEW_SHOT, PLAIN
@@ -47,7 +47,7 @@ def estimate(plan: Plan, price: Price | None = None) -> dict[str, Any]:
         rivals.left_out(plan, fits, plan.splits.test or rows),
     )
     if is_selected:
-        hinted = Selector(task, fits)(traces, Selector.start)
+        hinted = Selector(task, fits, migrate.widens(plan.version))(traces, Selector.start)
         sample = hinted[0].request.prompt
     else:
         hinted = [

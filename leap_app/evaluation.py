@@ -12,11 +12,11 @@ from leap_app.defaults import MOST_LABELS
 from leap_app.files import LabelledRow, label_key
 from leap_app.progress import progress
 from leap_app.prompts import as_rows
-from leap_app.server import RANKED, Server
+from leap_app.server import Server
 from leap_core.cloud.meter import BudgetExhausted
 from leap_core.errors import InputError
 from leap_core.metrics import overall, score
-from leap_core.sandwich import Trace, quota
+from leap_core.sandwich import ALWAYS, Trace
 from leap_core.task import Row, Task
 
 MOST_ROWS = 20_000  # the bootstrap holds 4,000 numbers for each
@@ -28,19 +28,27 @@ _CONFIDENCES = (0.5, 0.7, 0.8, 0.9, 0.95)
 class Evaluation:
     """Making one runs the edge, and sends nothing."""
 
-    def __init__(self, server: Server, found: Sequence[LabelledRow], share: float | None) -> None:
+    def __init__(
+        self,
+        server: Server,
+        found: Sequence[LabelledRow],
+        threshold: float,
+        only_new: bool = False,
+    ) -> None:
         if not 0 < len(found) <= MOST_ROWS:
-            raise InputError(f"There are {len(found):,} rows; evaluating takes 1 to {MOST_ROWS:,}.")
+            raise InputError(f"There are {len(found):,} rows; scoring takes 1 to {MOST_ROWS:,}.")
         self.server, self.unknown = server, _unknown_labels(server.task, found)
         self.task = replace(server.task, labels=server.task.labels + self.unknown)
-        self.rows = as_rows(self.task, found, server.manifest["inputs"])
-        self._usual, edge = server.manifest["report"], server.sandwich(sends=False)
-        chunks = (self.rows[start : start + RANKED] for start in range(0, len(found), RANKED))
-        self._kept = [trace for chunk in chunks for trace in edge.look(chunk)]
-        self._going = edge.going(self._kept, None if share is None else quota(share, len(found)))
+        rows = as_rows(self.task, found, server.manifest["inputs"])
+        self.rows = [row for row in rows if not (only_new and server.has_learnt(row))]
+        if not self.rows:
+            raise InputError("Tuning learnt from all of these rows. Give some that it never saw.")
+        self._usual, self.kept = server.manifest["report"], server.looked_at(self.rows)
+        going = filter(replace(server.sandwich(), threshold=threshold).sends, self.kept)
+        self._going = sorted(going, key=lambda trace: trace.opinion.sureness)
 
     def forecast(self, price: Price | None) -> dict[str, Any]:
-        """A call is taken to be as long as the mean one while tuning."""
+        """A row is taken to cost one call, as long as the mean one while tuning."""
         calls, usage = len(self._going), self._usual["usage"]
         tokens = [
             calls * usage.get(name, 0) / max(1, self._usual["calls"])
@@ -49,51 +57,62 @@ class Evaluation:
         cost = {"estimated_cost": price.of(*tokens)} if price else {}
         found = {
             "rows": len(self.rows),
-            "most_calls": calls,
+            "rows_sent": calls,
+            "most_calls": calls * self.server.sandwich().hinter.most_calls,
             "estimated_tokens": round(sum(tokens)),
         }
         return found | cost
 
     def run(self, budget: int | None) -> dict[str, Any]:
-        """The rows go in one batch, so a budget that is too small refuses it before any call."""
-        task, rows, edge = self.task, self.rows, self._kept
-        answered = self._sent(budget) if self._going else []
-        solved = {row.identity for row in self.server.solved}
-
-        def sending(count: int) -> list[Trace]:
-            sent = dict(zip(self._going[:count], answered, strict=False))
-            return [sent.get(position, trace) for position, trace in enumerate(edge)]
-
-        traces = sending(len(answered))
+        task, rows, edge = self.task, self.rows, self.kept
+        answered, calibration = self.sent(budget), self.server.calibration
+        confidences = sorted(
+            {*_CONFIDENCES, calibration.min_confidence if calibration else 0} - {0}
+        )
+        traces = self.sending(answered)
         compared = {report.SANDWICH: _answers(traces), report.EDGE: _answers(edge)}
         counts = {len(answered) * step // _CURVE_POINTS for step in range(_CURVE_POINTS + 1)}
         return {
             "metric": task.metric,
             "rows": len(rows),
             "rows_sent": len(answered),
-            "training_rows": sum(row.identity in solved for row in rows),
+            "training_rows": sum(map(self.server.has_learnt, rows)),
             "unknown_labels": self.unknown,
             "methods": report.compare(task, rows, compared),
             "labels": _by_label(task, rows, _answers(traces)),
             "confusions": _confusions(task, rows, _answers(traces)),
-            "confidence": [_from_confidence(task, rows, traces, least) for least in _CONFIDENCES],
+            "confidence": [_from_confidence(task, rows, traces, least) for least in confidences],
             "curve": [
-                {"share_sent": n / len(rows), "score": overall(task, rows, _answers(sending(n)))}
+                {
+                    "share_sent": n / len(rows),
+                    "score": overall(task, rows, _answers(self.sending(answered[:n]))),
+                }
                 for n in sorted(counts)
             ],
         }
 
-    def _sent(self, budget: int | None) -> list[Trace]:
-        meter, count = self.server.meter, len(self._going)
-        meter.sent, meter.most_sent = 0, budget
+    def sent(self, budget: int | None) -> list[Trace]:
+        """The least sure first. They go in one batch, so too small a budget refuses it whole."""
+        if not (count := len(self._going)):
+            return []
+        sandwich = self.server.sandwich(ALWAYS, budget)
+        assert sandwich.meter
         try:
-            with progress(meter, meter.paid_calls + count, "Evaluating"):
-                return self.server.sandwich().send([self._kept[i] for i in self._going])
+            with progress(sandwich.meter, count * sandwich.hinter.most_calls, "Sending"):
+                return sandwich.send(self._going)
         except BudgetExhausted:
+            made = (
+                "the replies so far are in the ledger" if sandwich.meter.sent else "none was made"
+            )
             raise BudgetExhausted(
-                f"Sending these {count:,} rows needs more than the budget of {budget:,} calls, so "
-                "none was made. Give a larger --budget, a smaller --cloud-share, or --edge-only."
+                f"Sending these {count:,} rows needs more than the budget of {budget:,} calls; "
+                f"{made}. Give a larger --budget, or send fewer rows."
             ) from None
+
+    def sending(self, answered: Sequence[Trace]) -> list[Trace]:
+        """Every row's trace, if only these first ones of `sent` go."""
+        sent = dict(zip(self._going, answered, strict=False))
+        return [sent.get(trace, trace) for trace in self.kept]
 
 
 def _unknown_labels(task: Task, rows: Sequence[LabelledRow]) -> list[str]:

@@ -16,7 +16,7 @@ _CURVE_LINES = 5
 
 
 def forecast_line(forecast: Mapping[str, Any]) -> str:
-    calls, rows = forecast["most_calls"], forecast["rows"]
+    calls, rows = forecast["rows_sent"], forecast["rows"]
     if not calls:
         return f"The edge answers all {rows:,} rows, so there are no calls."
     line = f"Sending {calls:,} of {rows:,} rows, at one call each"
@@ -24,12 +24,16 @@ def forecast_line(forecast: Mapping[str, Any]) -> str:
         line += f": about {tokens:,} tokens"
         if "estimated_cost" in forecast:
             line += f", which cost {forecast['estimated_cost']:.4f}"
+    line += ". A row takes one more if the cloud declines its shortlist" * (
+        forecast["most_calls"] > calls
+    )
     return f"{line}. Replies that the ledger holds are free."
 
 
 def as_text(found: Mapping[str, Any]) -> str:
     rows, sent, edge = found["rows"], found["rows_sent"], found["methods"][EDGE]
-    lines = [f"{found['metric']} on {rows:,} rows, in percent:", *score_table(found["methods"]), ""]
+    table = score_table(found["methods"], "sandwich" if sent else "edge")
+    lines = [f"{found['metric']} on {rows:,} rows, in percent:", *table, ""]
     if sent:
         low, high = (100 * end for end in edge["lead_interval"])
         lines.append(

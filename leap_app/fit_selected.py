@@ -15,6 +15,7 @@ from leap_app import defaults, migrate, report, rivals
 from leap_app import folder as layout
 from leap_app.plan import Plan
 from leap_app.progress import progress, say
+from leap_app.shares import percentiles
 from leap_app.weights import save_edge
 from leap_core.cloud.meter import Meter
 from leap_core.errors import Unavailable
@@ -22,11 +23,12 @@ from leap_core.metrics import overall
 from leap_core.models.embeddings import Embedder
 from leap_core.models.language_model import LanguageModel
 from leap_core.models.loading import model_folder
-from leap_core.sandwich import Solved
+from leap_core.sandwich import Solved, Trace
 from leap_core.selected.choice_edges import LabelEdge, OptionEdge
 from leap_core.selected.edge import LearningEdge, folds
-from leap_core.selected.fit import METHOD_VERSION, Trainer, Tuning
+from leap_core.selected.fit import METHOD_VERSION, Tuning
 from leap_core.selected.sizes import FOLDS, MOST_CALLS
+from leap_core.selected.trials import Bench
 from leap_core.selected.writing_edge import WritingEdge
 from leap_core.task import Row, Task
 
@@ -54,13 +56,13 @@ def train(
     most_calls = min(meter.budget or MOST_CALLS, MOST_CALLS)
     say(f"Tuning with at most {most_calls} calls.")
     with progress(meter, most_calls, "Tuning"):
-        tuning = Trainer(edge, meter, rehearsal, seed).train()
+        tuning = Tuning(Bench(edge, meter, migrate.widens(plan.version)), rehearsal, seed)
     edge.fit(rows, seed)
     models = {"encoder": encoder} | ({"edge": plan.edge} if plan.task.kind != "choice" else {})
     rounds = [point["round"] for point in tuning.curve if point["x"] == tuning.policy.x]
     found = {
         "hints": "selected",
-        "form": tuning.policy.form,
+        "form": tuning.policy.served,
         "reason": tuning.reason,
         "encoder": why,
         "out_of_budget": tuning.out_of_budget,
@@ -68,7 +70,8 @@ def train(
         "curve": tuning.curve,
     }
     manifest = layout.describe(plan, meter, METHOD_VERSION, models)
-    return edge, tuning, manifest | {"policy": asdict(tuning.policy), "report": found}
+    manifest |= {"policy": asdict(tuning.policy), "sureness": percentiles(t for t, _ in rehearsal)}
+    return edge, tuning, manifest | {"report": found}
 
 
 def make_edge(task: Task, embed: Embedder, examples: bool, writer: Path | None) -> LearningEdge:
@@ -127,21 +130,26 @@ def _is_foreign(english: Embedder, text: str) -> bool:
 
 
 def _compared(plan: Plan, meter: Meter, edge: LearningEdge, tuning: Tuning) -> dict[str, Any]:
-    """On the test rows or, with none, on rehearsed rows and their folds."""
-    say(f"Comparing on {plan.compared} held-out rows.")
-    sandwich, splits = tuning.policy.sandwich(edge, meter), plan.splits
+    """On the test rows or, with none, on rehearsed rows that no choice was made on."""
+    splits = plan.splits
     if splits.test:
-        trials, kept = [(splits.training, splits.test)], sandwich.look(splits.test)
+        trials = [(splits.training, splits.test)]
+        kept = tuning.policy.sandwich(edge, meter).look(splits.test)
+        parts = [(tuning.policy, kept)]
     else:
-        rehearsed = {id(truth): trace for trace, truth in tuning.rehearsal[: plan.compared]}
+        folded = tuning.cross_validated(plan.compared)
+        parts = [(policy, [trace for trace, _ in own]) for policy, own in folded]
+        rehearsed = {id(truth): trace for _, own in folded for trace, truth in own}
         trials = _folds_with(plan, set(rehearsed))
         kept = [rehearsed[id(row)] for _, own in trials for row in own]
     rows = [row for _, own in trials for row in own]
-    left_out = rivals.left_out(plan, meter.cloud.fits, rows)
+    say(f"Comparing on {len(rows)} held-out rows.")
+    left_out, answered = rivals.left_out(plan, meter.cloud.fits, rows), dict[Trace, Trace]()
     with progress(meter, meter.paid_calls + plan.reserved, "Comparing"):
-        others = sandwich.route([trace for trace in kept if trace not in tuning.answered], None)
-        traces = [tuning.answered.get(trace) or next(others) for trace in kept]
+        for policy, part in parts:
+            answered.update(zip(part, policy.sandwich(edge, meter).route(part), strict=True))
         answers = rivals.answers(plan, meter, trials, left_out)
+    traces = [answered[trace] for trace in kept]
     answers[report.SANDWICH] = [trace.answer for trace in traces]
     answers[report.EDGE] = [trace.answer for trace in kept]
     texts = [row.text for row in splits.training + splits.test]

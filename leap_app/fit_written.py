@@ -1,6 +1,6 @@
 """Tuning with written hints, the paper's form. A checkpoint holds each whole round."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from leap_app import migrate, report, rivals
 from leap_app.checkpoint import restore_checkpoint, save_checkpoint
 from leap_app.plan import Plan
 from leap_app.progress import progress, say
+from leap_app.shares import percentiles
 from leap_app.weights import save_adapter, save_lora
 from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
@@ -21,7 +22,7 @@ from leap_core.sandwich import Fits, Sandwich
 from leap_core.selected.edge import label_weights
 from leap_core.task import fill
 from leap_core.written.adapter import LanguageAdapter
-from leap_core.written.blend import fit_router
+from leap_core.written.blend import ModelEdge, fit_router
 from leap_core.written.fit import (
     METHOD_VERSION,
     Trainer,
@@ -129,7 +130,14 @@ def _routing(
     reason = f"On the selection rows the sandwich scored {ours:.1%}, the edge {theirs:.1%}."
     reason += " That is no clear lead." * (ours > theirs and winner == "edge")
     selection = {report.SANDWICH: ours, report.EDGE: theirs}
-    choices = {"router": fit_router(kept, gains), "selection": selection, "winner": winner}
+    edge = ModelEdge(alone, fit_router(kept, gains))
+    sureness = percentiles(replace(alone, edge=edge).look(rows))
+    choices = {
+        "router": edge.router,
+        "selection": selection,
+        "winner": winner,
+        "sureness": sureness,
+    }
     return choices, {"form": winner, "share_sent": float(winner == "sandwich"), "reason": reason}
 
 

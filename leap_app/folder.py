@@ -31,12 +31,16 @@ CHECKPOINT = "checkpoint.safetensors"
 WRITTEN_PARTS = HINT_WRITER, ADAPTER, EDGE_ONLY = "hint_writer", "adapter", "edge_only"
 EDGE = "edge"  # the one part of a folder with selected hints
 SELECTED_FILES = ROWS, TENSORS = "rows.json", "weights.safetensors"
+CALIBRATION = "calibration.json"
 SCRATCH = ".partial"
+_NEXT = ".next"  # the scratch once it is whole, until all of it has been moved into place
 _LOCK = ".writing"
 _FREE = "the ledger still holds the replies"
+_FROM_THE_ROWS = {"labels", "answer_tokens", "reply_tokens"}  # of a task
 T = TypeVar("T")
 _WAYS_ON = {
     MANIFEST: f"Restore it, or tune into a new folder; {_FREE}.",
+    CALIBRATION: f"Delete it and run `leap calibrate` again; {_FREE}.",
     CHECKPOINT: f"Delete it and run the same `leap tune` again; {_FREE}.",
 }
 
@@ -50,6 +54,21 @@ def sealed(content: dict[str, Any]) -> dict[str, Any]:
     """A manifest or a checkpoint's header, as JSON will hold it, with its own checksum."""
     content = json.loads(json.dumps({"format_version": FORMAT_VERSION} | content, default=asdict))
     return content | {"checksum": digest(content)}
+
+
+def unsealed(path: Path, text: str | bytes, newest: int, keys: Sequence[str]) -> dict[str, Any]:
+    try:
+        content = json.loads(text)
+        version = content["format_version"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise damaged(path, "it cannot be read") from error
+    if version not in range(1, newest + 1):
+        raise InputError(f"{path} has format {version!r}; it needs a newer LEAP.")
+    if "checksum" in content and content.pop("checksum") != digest(content):
+        raise damaged(path, "it differs from its checksum")
+    if missing := [key for key in keys if key not in content]:
+        raise damaged(path, f"it lacks {', '.join(missing)}")
+    return content
 
 
 def describe(plan: Plan, meter: Meter, version: int, models: dict[str, str]) -> dict[str, Any]:
@@ -70,6 +89,7 @@ def describe(plan: Plan, meter: Meter, version: int, models: dict[str, str]) -> 
         "inputs": plan.inputs,
         "label": plan.label,
         "task": plan.task.stored(),
+        "marks": plan.marks,
     }
 
 
@@ -80,18 +100,20 @@ def scratch(folder: Path, part: str) -> Path:
 
 
 def write(folder: Path, manifest: dict[str, Any]) -> None:
-    """Until the manifest is back the folder is unfinished, and the same command completes it."""
+    """What the folder held stays until the scratch is whole, its manifest included."""
     parts = WRITTEN_PARTS if manifest["hints"] == "written" else (EDGE,)
+    homes = {
+        part: folder / SCRATCH if (folder / SCRATCH / part).exists() else folder for part in parts
+    }
+    files = {
+        name: file_checksum(path) for part in parts for name, path in _files(homes[part], part)
+    }
     for _, path in _files(folder, SCRATCH):
         flush_to_disk(path)
-    (folder / MANIFEST).unlink(missing_ok=True)
-    for part in parts:
-        if (folder / SCRATCH / part).exists():
-            shutil.rmtree(folder / part, ignore_errors=True)
-            (folder / SCRATCH / part).rename(folder / part)
-    files = {name: file_checksum(path) for part in parts for name, path in _files(folder, part)}
     content = json.dumps(sealed(manifest | {"files": files}), indent=1)
-    write_atomically(folder / MANIFEST, content.encode())
+    write_atomically(folder / SCRATCH / MANIFEST, content.encode())
+    (folder / SCRATCH).rename(folder / _NEXT)
+    _move_into_place(folder)
 
 
 def parsed(kind: type[T], saved: dict[str, Any], key: str, path: Path) -> T:
@@ -104,6 +126,9 @@ def parsed(kind: type[T], saved: dict[str, Any], key: str, path: Path) -> T:
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST
+    if (folder / _NEXT).exists():
+        with FileLock(folder / _LOCK):
+            _move_into_place(folder)
     if not path.is_file():
         if (folder / CHECKPOINT).exists():
             raise InputError(
@@ -126,7 +151,7 @@ def read_checkpoint_header(folder: Path) -> dict[str, Any]:
 
 def earlier_run(folder: Path) -> dict[str, Any] | None:
     """The manifest, or else the checkpoint's header. Each holds the run's `settings`."""
-    if (folder / MANIFEST).exists():
+    if (folder / MANIFEST).exists() or (folder / _NEXT / MANIFEST).exists():
         return read_manifest(folder)
     if (folder / CHECKPOINT).exists():
         return read_checkpoint_header(folder)
@@ -159,8 +184,15 @@ def is_finished(folder: Path, plan: Plan) -> bool:
     """A damaged folder is not, so that the command that made it mends it."""
     if not is_whole(folder):
         return False
-    saved = read_manifest(folder)
+    if (saved := read_manifest(folder))["settings"]["rows"] != plan.settings["rows"]:
+        return False
     return saved["budget"] == plan.options.budget or not saved["report"].get("out_of_budget")
+
+
+def label_column(manifest: dict[str, Any], given: str | None) -> str:
+    if not (label := given or manifest.get("label")):
+        raise InputError("The folder does not record the column of right answers: give --label.")
+    return label
 
 
 def find_model(folder: Path, name: str) -> str:
@@ -174,7 +206,7 @@ def find_model(folder: Path, name: str) -> str:
 
 
 def check_folder(folder: Path, plan: Plan) -> None:
-    """Refuse a folder that holds anything but an earlier part of this same run."""
+    """Refuse a folder that holds anything but an earlier run with these settings and most rows."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder as `out`.")
     earlier = [read_manifest(folder)] if (folder / MANIFEST).exists() else []
@@ -184,11 +216,14 @@ def check_folder(folder: Path, plan: Plan) -> None:
     leftovers: tuple[str, ...] = WRITTEN_PARTS if EDGE_ONLY in names else ()
     if all((folder / EDGE / name).is_file() for name in SELECTED_FILES):
         leftovers += (EDGE,)
-    if not earlier and names - {_LOCK, migrate.EARLIER_LOCK, SCRATCH, *leftovers}:
+    if not earlier and names - {_LOCK, migrate.EARLIER_LOCK, SCRATCH, _NEXT, *leftovers}:
         raise InputError(f"{folder} is not empty and is no LEAP run. Choose another folder.")
     for saved in earlier:
         then, now = saved["settings"], plan.settings
-        if changed := [key for key in now | then if not _same(then.get(key), now.get(key))]:
+        changed = [key for key in now | then if not _same(then.get(key), now.get(key))]
+        if "rows" in changed and {*changed} <= {"rows", "template"} and _has_grown(saved, plan):
+            continue
+        if changed:
             raise InputError(
                 f"{folder} was made with other settings ({', '.join(changed)}). "
                 "Choose another folder; the ledger still saves every call that recurs."
@@ -209,11 +244,34 @@ def writing_to(folder: Path) -> Iterator[None]:
     except Timeout as error:
         raise InputError(f"Another run is writing to {folder}.") from error
     try:
+        _move_into_place(folder)
         yield
     except SafetensorError as error:
         raise LeapError(f"Cannot write to {folder} ({error}). Is the disk full?") from error
     finally:
         lock.release()
+
+
+def _has_grown(saved: dict[str, Any], plan: Plan) -> bool:
+    """Whether it is the same task on mostly the same rows, and not another file by mistake."""
+    if plan.hints != "selected" or "marks" not in saved:
+        return False
+    then, now = (
+        {m.partition(":")[0] for m in " ".join(each.values()).split()}
+        for each in (saved["marks"], plan.marks)
+    )
+    task = json.loads(json.dumps(plan.task.stored()))
+    differing = {key for key in task | saved["task"] if task.get(key) != saved["task"].get(key)}
+    return len(then & now) >= len(then) / 2 and differing <= _FROM_THE_ROWS
+
+
+def _move_into_place(folder: Path) -> None:
+    """With the lock held. After a crash in here, whoever opens the folder next goes on."""
+    if (whole := folder / _NEXT).exists():
+        for path in sorted(whole.iterdir(), key=lambda path: path.name == MANIFEST):
+            shutil.rmtree(folder / path.name, ignore_errors=True)
+            path.replace(folder / path.name)
+        whole.rmdir()
 
 
 def _same(then: object, now: object) -> bool:
@@ -228,15 +286,5 @@ def _files(folder: Path, part: str) -> list[tuple[str, Path]]:
 
 
 def _checked(path: Path, text: str | bytes, keys: Sequence[str]) -> dict[str, Any]:
-    try:
-        content = json.loads(text)
-        version = content["format_version"]
-    except (ValueError, KeyError, TypeError) as error:
-        raise damaged(path, "it cannot be read") from error
-    if version not in range(1, FORMAT_VERSION + 1):
-        raise InputError(f"{path} has format {version!r}; it needs a newer LEAP.")
-    if "checksum" in content and content.pop("checksum") != digest(content):
-        raise damaged(path, "it differs from its checksum")
-    if missing := [key for key in ("settings", "budget", "revisions", *keys) if key not in content]:
-        raise damaged(path, f"it lacks {', '.join(missing)}")
-    return content if version == FORMAT_VERSION else migrate.upgraded(content)
+    content = unsealed(path, text, FORMAT_VERSION, ("settings", "budget", "revisions", *keys))
+    return content if content["format_version"] == FORMAT_VERSION else migrate.upgraded(content)

@@ -42,6 +42,17 @@ def mean_of(plan_version: int) -> int | None:
     return 256 if plan_version < 2 else None
 
 
+def widens(plan_version: int) -> bool:
+    """Before version 2 the cloud had to choose from the shortlist."""
+    return plan_version > 1
+
+
+def usual_sureness(report: Mapping[str, Any]) -> list[float]:
+    """Percentiles for a folder that stored none: a power law whose mean is the edge's score."""
+    mean = min(max(report["methods"]["edge only"]["score"], 0.05), 0.95)
+    return [(percent / 100) ** ((1 - mean) / mean) for percent in range(101)]
+
+
 def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
     """A manifest or a checkpoint's header of format 1 or 2, with all that format 3 holds."""
     missing = {

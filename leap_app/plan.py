@@ -15,7 +15,7 @@ from leap_app.options import Options
 from leap_app.splitting import split, split_off_test
 from leap_core.errors import InputError
 from leap_core.storage import digest
-from leap_core.task import Splits, Task
+from leap_core.task import Row, Splits, Task
 
 Table = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
@@ -31,6 +31,7 @@ class Plan:
     label_counts: dict[str, int]
     recipe: dict[str, Any]  # of written hints
     version: int
+    has_own_test: bool = False
 
     @property
     def cloud(self) -> str:
@@ -68,6 +69,12 @@ class Plan:
         options, labels = self.options, list(self.label_counts)
         return label_warnings(self.task, labels, bool(options.template), not options.kind)
 
+    @property
+    def marks(self) -> dict[str, str]:
+        """Which rows were learnt from and which were tested, without their text."""
+        parts = {"training": self.splits.training + self.splits.selection, "test": self.splits.test}
+        return {name: " ".join(sorted(map(mark, rows))) for name, rows in parts.items()}
+
     @cached_property
     def settings(self) -> dict[str, Any]:
         """What must be the same for a run to go on. It never says where an endpoint is."""
@@ -97,6 +104,11 @@ class Plan:
         return settings | {name: value for name, value in later.items() if value}
 
 
+def mark(row: Row) -> str:
+    """A hash of its text and, behind a colon, one of its answer."""
+    return f"{digest(row.identity, 12)}:{digest([row.answer, row.call], 6)}"
+
+
 def make_plan(
     data: Table,
     inputs: str | Sequence[str],
@@ -108,7 +120,7 @@ def make_plan(
 ) -> Plan:
     """`earlier` is a run in the same folder. Without `compare`, no row or call is set aside."""
     inputs = [inputs] if isinstance(inputs, str) else list(inputs)
-    labelled = _read(data, inputs, label)
+    labelled = read_table(data, inputs, label)
     counts = dict(sorted(Counter(row.label for row in labelled).items(), key=_commonest_first))
     if len(counts) == 1:
         raise InputError(f"Only one class: every row of {label!r} is {next(iter(counts))!r}.")
@@ -123,7 +135,7 @@ def make_plan(
         task = task if options.template else prompts.with_rows_set_apart(task, hints)
     rows, held_out = prompts.as_rows(task, labelled, inputs), None
     if test is not None:
-        held_out = prompts.as_rows(task, _read(test, inputs, label), inputs)
+        held_out = prompts.as_rows(task, read_table(test, inputs, label), inputs)
         if not held_out:
             raise InputError("There are no test rows.")
     most = defaults.MOST_ROWS if version > 1 else migrate.EARLIER_TRAINING_ROWS
@@ -133,7 +145,9 @@ def make_plan(
         splits = split(task, rows, held_out, options.seed, most)
     else:
         splits = split_off_test(task, rows, held_out if compare else [], options.seed, most)
-    plan = Plan(options, inputs, label, hints, task, splits, counts, recipe, version)
+    plan = Plan(
+        options, inputs, label, hints, task, splits, counts, recipe, version, test is not None
+    )
     reserved = plan.reserved if compare else 0
     least = reserved + (len(splits.selection) or defaults.FEWEST_CALLS)
     if options.budget < least and version > 1:
@@ -176,7 +190,7 @@ def _task(
     return prompts.selected_task(kind, inputs, options)
 
 
-def _read(table: Table, inputs: list[str], label: str) -> list[LabelledRow]:
+def read_table(table: Table, inputs: list[str], label: str) -> list[LabelledRow]:
     if isinstance(table, str | os.PathLike):
         return read_labelled(table, inputs, label)
     return labelled_from_records(table, inputs, label)

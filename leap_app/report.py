@@ -92,39 +92,46 @@ def verdicts(methods: Mapping[str, Mapping[str, Any]], rows: int) -> list[str]:
         lead, (low, high) = methods[rival]["sandwich_lead"], methods[rival]["lead_interval"]
         margin = f"{100 * lead:+.1f} points against {rival} ({100 * low:+.1f} to {100 * high:+.1f})"
         if lead <= 0:
-            said.append(f"{subject} adds nothing on these rows: the sandwich is {margin}.")
+            said.append(f"{subject} adds nothing on these rows: what is served is {margin}.")
         elif rows >= _FEWEST_TO_TELL and all(
             methods[name]["lead_interval"][0] > 0 for name in rivals
         ):
-            said.append(f"{subject} helps: the sandwich is {margin}.")
+            said.append(f"{subject} helps: what is served is {margin}.")
         else:
             said.append(f"The rows are too few to tell whether {subject.lower()} helps: {margin}.")
     return said
 
 
-def score_table(methods: Mapping[str, Mapping[str, Any]]) -> list[str]:
+def score_table(methods: Mapping[str, Mapping[str, Any]], form: str) -> list[str]:
     lines = [f"{'':30}{'score':>6}{'95% interval':>16}{'macro-F1':>10}{'unanswered':>12}"]
     for name, result in methods.items():
         span = "{:.1f} to {:.1f}".format(*(100 * end for end in result["interval"]))
         f1 = f"{100 * result['macro_f1']:.1f}" if "macro_f1" in result else "-"
+        shown = f"served: {_FORMS[form]}" if name == SANDWICH else name
         lines.append(
-            f"{name:30}{100 * result['score']:6.1f}{span:>16}{f1:>10}{result['unanswered']:12}"
+            f"{shown:30}{100 * result['score']:6.1f}{span:>16}{f1:>10}{result['unanswered']:12}"
         )
     return lines
 
 
-def summary(report: Mapping[str, Any]) -> str:
+def summary(report: Mapping[str, Any], calibration: object = None) -> str:
     tested = report["splits"]["test"]
     rows = f"{tested} held-out" if tested else f"{report['compared']} cross-validated"
-    lines = [f"{report['metric']} on {rows} rows, in percent:", *score_table(report["methods"]), ""]
+    table = score_table(report["methods"], report.get("form", "sandwich"))
+    lines = [f"{report['metric']} on {rows} rows, in percent:", *table, ""]
     usage = report["usage"]
     if "form" in report:
         lines.append(
-            f"`leap predict` will serve {_FORMS[report['form']]}, and send about "
+            f"Tuning chose to serve {_FORMS[report['form']]}, and to send about "
             f"{report['share_sent']:.0%} of the rows. {report['reason']}"
         )
+    if "updated_rows" in report:
+        lines.append(
+            f"The edge has since been fitted again, with {report['updated_rows']:,} of the rows "
+            "new, changed or gone. These scores are from before; `leap evaluate` gives new ones."
+        )
     lines += [
-        *filter(None, [report.get("encoder")]),
+        *filter(None, [str(calibration or ""), report.get("encoder")]),
         *report["verdicts"],
         f"Calls: {report['calls']} of a budget of {report['budget']}; {report['sent']} sent by the "
         f"last command, with {report['retries']} retries.",

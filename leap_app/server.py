@@ -1,9 +1,11 @@
 """A tuned folder as a `Sandwich` again. Each part loads when it is first needed."""
 
 import os
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -11,10 +13,11 @@ from typing import Any, Self, TypeVar
 import torch
 
 from leap_app import folder as layout
-from leap_app import migrate, report
+from leap_app import migrate, report, shares
 from leap_app.connect import connect
 from leap_app.fit_selected import make_edge
 from leap_app.options import CloudOptions
+from leap_app.plan import mark
 from leap_app.weights import load_edge, load_lora
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
@@ -23,7 +26,7 @@ from leap_core.models.devices import resolve_device
 from leap_core.models.embeddings import Embedder
 from leap_core.models.loading import pinned_folder
 from leap_core.problem import Recipe
-from leap_core.sandwich import ALWAYS, Sandwich, Trace, quota
+from leap_core.sandwich import ALWAYS, Sandwich, Trace
 from leap_core.selected.edge import LearningEdge, Stored
 from leap_core.selected.fit import Policy
 from leap_core.task import Row, Task
@@ -31,7 +34,7 @@ from leap_core.written.adapter import LanguageAdapter
 from leap_core.written.blend import Blend, ModelEdge, Router
 from leap_core.written.hints import HintWriter
 
-RANKED = 256  # rows that compete with each other for their share of the calls
+_ROWS_AT_ONCE = 256
 _CALLS_AT_ONCE = 64
 T = TypeVar("T")
 
@@ -64,34 +67,73 @@ class Server:
         self._options = CloudOptions(self.concurrency, *own)
         self._mean_of = migrate.mean_of(migrate.plan_version(settings))
         self._policy: Policy | None = None
+        # `fullest` is the threshold up to which more calls are not known to do harm.
         if self.manifest["hints"] == "selected":
-            self._policy = self._parsed(Policy, "policy")
-            self.threshold = self._policy.threshold
+            self._policy = policy = self._parsed(Policy, "policy")
+            self.tuned_threshold = policy.threshold
+            self.fullest = ALWAYS if policy.form == "sandwich" else policy.threshold
         else:
-            self.threshold = ALWAYS * (self._parsed(str, "winner") == "sandwich")
+            is_sent = self._parsed(str, "winner") == "sandwich"
+            self.fullest = self.tuned_threshold = ALWAYS * is_sent
+        self.calibration = None if self.stored else shares.stored(self.folder, self.manifest)
+        self._local_work = threading.Lock()  # the models and their tokenisers are for one thread
+
+    def threshold(self, share: float | None) -> float:
+        """For about that share of the rows. With none, as calibrated or else as tuned."""
+        if share is not None:
+            return shares.threshold_for(share, self.sureness)
+        return self.calibration.threshold if self.calibration else self.tuned_threshold
 
     def traces(
         self, rows: Iterator[Row], budget: int | None = None, share: float | None = None
     ) -> Iterator[Trace]:
-        """A `share` overrules the tuned choice of the rows to send."""
-        sends = bool(self.threshold if share is None else share)
-        is_all = self.threshold == ALWAYS if share is None else share == 1
-        sandwich, seen = self.sandwich(sends, looks=not is_all), 0
-        if sends:
-            self.meter.sent, self.meter.most_sent = 0, budget
-        while chunk := list(islice(rows, RANKED)):
-            # After each chunk, `share` of all rows so far have gone, rounded down.
-            count = None if share is None else quota(share, seen + len(chunk)) - quota(share, seen)
-            yield from sandwich.route(sandwich.look(chunk), count, self._calls_at_once)
-            seen += len(chunk)
+        """Several threads may each take one. Their calls to an endpoint overlap."""
+        threshold = self.threshold(share)
+        with self._local_work:
+            sandwich = self.sandwich(threshold, budget, looks=threshold < ALWAYS)
+        if meter := sandwich.meter:
+            meter.waiting = self._letting_others_work
+        at_once = partial(_at_once, meter) if meter else None
+        while chunk := list(islice(rows, _ROWS_AT_ONCE)):
+            with self._local_work:
+                routed = sandwich.route(sandwich.look(chunk), at_once)
+            for _ in chunk:
+                with self._local_work:
+                    trace = next(routed)
+                yield trace
 
-    def sandwich(self, sends: bool = True, looks: bool = True) -> Sandwich:
+    def sandwich(
+        self, threshold: float = 0.0, budget: int | None = None, looks: bool = True
+    ) -> Sandwich:
         """Written hints need no edge for a row that is sent in any case, and do without `looks`."""
-        meter = self.meter if sends else None
+        meter = self.meter.apart(budget) if threshold else None
         if self._policy:
-            return self._policy.sandwich(self._learnt_edge, meter)
-        sandwich = self._written if sends else Sandwich.plain(self.task, None)
-        return replace(sandwich, edge=self._model_edge if looks else None, threshold=self.threshold)
+            return replace(self._policy, threshold=threshold).sandwich(self._learnt_edge, meter)
+        sandwich = self._written if meter else Sandwich.plain(self.task, None)
+        edge = self._model_edge if looks else None
+        return replace(sandwich, meter=meter, edge=edge, threshold=threshold)
+
+    def looked_at(self, rows: Sequence[Row]) -> list[Trace]:
+        """The edge's answers."""
+        with self._local_work:
+            edge, starts = self.sandwich(), range(0, len(rows), _ROWS_AT_ONCE)
+            return [t for start in starts for t in edge.look(rows[start : start + _ROWS_AT_ONCE])]
+
+    def new_edge(self, examples: bool) -> LearningEdge:
+        """On the folder's own models, and with nothing learnt."""
+        embed = Embedder(self._model("encoder"), self.device, self._mean_of)
+        writer = self._model("edge") if self.task.kind != "choice" else None
+        return make_edge(self.task, embed, examples, writer)
+
+    def has_learnt(self, row: Row) -> bool:
+        return mark(row).partition(":")[0] in self._learnt
+
+    @cached_property
+    def sureness(self) -> list[float]:
+        """The edge's, in percentiles."""
+        if "sureness" in self.manifest:
+            return self._parsed(list[float], "sureness")
+        return migrate.usual_sureness(self.manifest["report"])
 
     @property
     def solved(self) -> Sequence[Row]:
@@ -113,20 +155,26 @@ class Server:
         cloud = connect(name, self.base_url, self.device, self._options, precision)
         return Meter(cloud, Ledger(self.ledger), tuned_on=self.manifest["served_model"])
 
-    def _calls_at_once(self) -> int:
-        """Near the end of a budget fewer, so that every reply bought is printed."""
-        meter = self.meter
-        meter.asked.clear()  # or it would grow with the rows
-        left = _CALLS_AT_ONCE if meter.most_sent is None else meter.most_sent - meter.sent
-        return max(1, min(_CALLS_AT_ONCE, left))
+    @contextmanager
+    def _letting_others_work(self) -> Iterator[None]:
+        self._local_work.release()
+        try:
+            yield
+        finally:
+            self._local_work.acquire()
+
+    @cached_property
+    def _learnt(self) -> set[str]:
+        marks = self.manifest.get("marks") or {"training": " ".join(map(mark, self.solved))}
+        return {
+            m.partition(":")[0] for m in f"{marks['training']} {marks.get('later', '')}".split()
+        }
 
     @cached_property
     def _learnt_edge(self) -> LearningEdge:
         assert self._policy
         plain, tensors = self.stored or load_edge(self._checked(layout.EDGE))
-        embed = Embedder(self._model("encoder"), self.device, self._mean_of)
-        writer = self._model("edge") if self.task.kind != "choice" else None
-        edge = make_edge(self.task, embed, bool(plain["rows"]), writer)
+        edge = self.new_edge(bool(plain["rows"]))
         edge.restore(plain, tensors)
         migrate.mend(edge, self._policy.y)
         return edge
@@ -134,7 +182,10 @@ class Server:
     @cached_property
     def _model_edge(self) -> ModelEdge:
         alone = self._read_by(layout.EDGE_ONLY, "edge_blend", Sandwich.plain(self.task, None))
-        return ModelEdge(alone, self._parsed(Router, "router"))
+        # A router's guesses have no scale of their own: only percentiles give them a threshold.
+        return ModelEdge(
+            alone, self._parsed(Router, "router") if "sureness" in self.manifest else None
+        )
 
     @cached_property
     def _written(self) -> Sandwich:
@@ -162,3 +213,11 @@ class Server:
 
     def _parsed(self, kind: type[T], key: str) -> T:
         return layout.parsed(kind, self.manifest, key, self.folder / layout.MANIFEST)
+
+
+def _at_once(meter: Meter) -> int:
+    """Near the end of a budget fewer rows, so that every reply bought is printed."""
+    meter.asked.clear()  # or it would grow with the rows
+    if meter.most_sent is None:
+        return _CALLS_AT_ONCE
+    return max(1, min(_CALLS_AT_ONCE, (meter.most_sent - meter.sent) // 2))  # a row may take two

@@ -7,8 +7,12 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from leap_app.files import rows_from_records
+from leap_app import calibration
+from leap_app.defaults import DEFAULT_BUDGET
+from leap_app.files import rows_from_records, stream_rows
+from leap_app.folder import label_column
 from leap_app.output import KEYS
+from leap_app.plan import Table, read_table
 from leap_app.prompts import field_names
 from leap_app.report import summary
 from leap_app.server import Server
@@ -34,7 +38,7 @@ class Tuned:
 
     def summary(self) -> str:
         """`report` as the text that `leap tune` prints."""
-        return summary(self.report)
+        return summary(self.report, self._server.calibration)
 
     def predict(
         self,
@@ -43,7 +47,7 @@ class Tuned:
         budget: int | None = None,
         edge_only: bool = False,
         cloud_share: float | None = None,
-        min_confidence: float = 0.0,
+        min_confidence: float | None = None,
     ) -> list[str | None]:
         """An answer for each row; None where there is none, or none that is sure enough."""
         found = self.stream(
@@ -62,7 +66,7 @@ class Tuned:
         budget: int | None = None,
         edge_only: bool = False,
         cloud_share: float | None = None,
-        min_confidence: float = 0.0,
+        min_confidence: float | None = None,
         show_hints: bool = False,
     ) -> Iterator[dict[str, Any]]:
         """The lines of `leap predict`, in order and in constant memory.
@@ -71,30 +75,61 @@ class Tuned:
             rows: mappings with the input columns, a DataFrame, or texts if there is one column.
             budget: the most calls to send. Replies that the ledger holds are free.
             edge_only: send no row.
-            cloud_share: send this share of the rows, the hardest, and answer the rest here.
-            min_confidence: give no answer that is less sure than this.
+            cloud_share: send about this share of the rows, the hardest, and answer the rest here.
+            min_confidence: give no answer that is less sure than this; by default, as calibrated.
             show_hints: give the text of the solved rows in a hint, and not their numbers.
         """
         budget = None if budget is None else whole_number("budget", budget, 0)
-        _check_share("min_confidence", min_confidence)
+        calibrated = self._server.calibration.min_confidence if self._server.calibration else 0.0
+        least = calibrated if min_confidence is None else min_confidence
+        _check_share("min_confidence", least)
         share = share_to_send(edge_only, cloud_share)
         traces = self._server.traces(unsolved(rows, self._manifest["inputs"]), budget, share)
 
         def line(number: int, trace: Trace) -> dict[str, Any]:
             confidence = round(trace.confidence, 4)
-            answer = trace.answer if confidence >= min_confidence else None
-            route, outcome = (
-                ("cloud", trace.reply.outcome) if trace.is_sent else ("edge", "not_sent")
-            )
-            said = (trace.hint.text, trace.reply.text) if show_hints else self._discreet(trace)
+            answer = trace.answer if confidence >= least else None
+            reply = trace.second or trace.reply
+            route, outcome = ("cloud", reply.outcome) if trace.is_sent else ("edge", "not_sent")
+            said = (trace.hint.text, reply.text) if show_hints else self._discreet(trace)
             values = number, answer, confidence, route, *said, outcome, trace.shortened
             return dict(zip(KEYS, values, strict=True))
 
         return (line(*each) for each in enumerate(traces, start=1))
 
+    def calibrate(
+        self,
+        data: Table,
+        *,
+        accuracy: float | None = None,
+        share: float | None = None,
+        label: str | None = None,
+        budget: int | None = DEFAULT_BUDGET,
+    ) -> str:
+        """Choose the rows to send and to answer, store that in the folder, and say what it does.
+
+        Args:
+            data: rows that tuning never saw. For a `share` they need no labels.
+            accuracy: the least share of the answers that must be right.
+            share: the share of the rows to send.
+            label: the column of right answers, if it is not that of the tuning.
+            budget: the most calls to send.
+        """
+        server, inputs = self._server, self._manifest["inputs"]
+        if (accuracy is None) == (share is None):
+            raise InputError("Give either `accuracy` (--accuracy) or `share` (--share).")
+        _check_share(*(("accuracy", accuracy) if share is None else ("share", share)))
+        if accuracy is not None:
+            budget = None if budget is None else whole_number("budget", budget, 0)
+            rows = read_table(data, inputs, label_column(self._manifest, label))
+            return str(calibration.for_accuracy(server, rows, accuracy, budget))
+        if isinstance(data, str | os.PathLike):
+            data = (row.cells for row in stream_rows(data, inputs))
+        return str(calibration.for_share(server, unsolved(data, inputs), share or 0))
+
     def _discreet(self, trace: Trace) -> tuple[str, str]:
         """The hint and the reply. Whoever gets the answers must not get other people's rows too."""
-        hint, reply = trace.hint, trace.reply.text
+        hint, reply = trace.hint, (trace.second or trace.reply).text
         if not hint.solved:
             return hint.text, reply
         numbers = [str(self._numbers[row.hash]) for row in hint.solved]

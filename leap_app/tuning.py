@@ -17,6 +17,7 @@ from leap_app.options import Options
 from leap_app.plan import Plan, Table, make_plan
 from leap_app.progress import say
 from leap_app.tuned import Tuned, load
+from leap_app.update import updated
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.models.devices import resolve_device
@@ -54,7 +55,8 @@ def tune(
     `data` and `test` are files, DataFrames or lists of mappings. The other arguments are the flags
     of `leap tune`. Prompts hold solved training rows unless `examples` is false.
 
-    The same call resumes a stopped run, and a larger `budget` continues one.
+    The same call resumes a stopped run, and a larger `budget` continues one. With rows added or
+    corrected, it updates the folder.
     """
     options = Options.among(locals())
     plan = make_plan(data, inputs, label, options, test, layout.earlier_run(Path(out)))
@@ -69,7 +71,8 @@ def carry_out(plan: Plan, out: Path, ledger: str | os.PathLike[str] | None, devi
             if not layout.is_finished(out, plan):
                 place = resolve_device(device)
                 warn(plan)
-                tune_and_save(plan, out, Ledger(ledger), place)
+                if not updated(plan, out, place):
+                    tune_and_save(plan, out, Ledger(ledger), place)
         finally:
             shutil.rmtree(out / layout.SCRATCH, ignore_errors=True)
     base_url, concurrency = plan.options.base_url, plan.options.concurrency

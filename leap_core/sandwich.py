@@ -12,9 +12,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-from numpy.typing import ArrayLike
-
 from leap_core.cloud.interface import Reply, Request
 from leap_core.cloud.meter import Meter
 from leap_core.reading import read_reply
@@ -37,6 +34,15 @@ class Opinion:
     features: Any = None  # a tensor, from which a head computes `logprobs`
     need: float | None = None  # how much a call would help, if the confidence does not tell
     shortened: bool = False  # the model read only a part of the row
+    familiar: float = 1.0  # from 0 to 1: how like the solved rows this one is
+    lost: bool = False  # it is so unlike them that the opinion is hardly better than a guess
+
+    @property
+    def sureness(self) -> float:
+        """From 0 to 1. A row is sent if this is below the threshold."""
+        if self.lost:
+            return 0.0
+        return self.confidence if self.need is None else 1 / (1 + math.exp(self.need))
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,7 @@ class Trace:
     opinion: Opinion = Opinion(None, 0.0)
     hint: Hint = Hint("", Request("", 0))
     reply: Reply = Reply("")  # noqa: RUF009
+    second: Reply | None = None  # if the cloud found no answer in the hint, and was asked again
     is_sent: bool = False
     read: str | None = None  # the cloud's own answer
     weighed: Opinion | None = None  # the adapter's
@@ -69,11 +76,14 @@ class Trace:
     @classmethod
     def of(cls, row: Row, opinion: Opinion) -> Trace:
         """The edge's answer stands, unless the row goes on."""
-        return cls(row, opinion, answer=opinion.answer, confidence=opinion.confidence)
+        if row.is_blank:
+            return cls(row, opinion)
+        confidence = opinion.confidence * opinion.familiar
+        return cls(row, opinion, answer=opinion.answer, confidence=confidence)
 
     @property
     def shortened(self) -> bool:
-        stages = (self.opinion, self.hint, self.reply, self.weighed)
+        stages = (self.opinion, self.hint, self.reply, self.second, self.weighed)
         return any(stage and stage.shortened for stage in stages)
 
 
@@ -92,6 +102,7 @@ class Hinter:
     """Makes each row's request, as a function of x. This one gives no hint: the plain prompt."""
 
     start: Any = None  # x before tuning
+    most_calls = 1  # for a row
 
     def __init__(
         self, task: Task, fits: Fits = lambda _: True, options: Sequence[str] = ()
@@ -102,6 +113,10 @@ class Hinter:
     def __call__(self, traces: Sequence[Trace], x: Any) -> list[Hint]:
         """x has shape (n,), or (rows, n) to give every row weights of its own."""
         return [self.noted(trace.row, "", self.task.manual_template) for trace in traces]
+
+    def again(self, trace: Trace) -> Request | None:
+        """A second request, if the row's reply calls for one."""
+        return None
 
     def noted(self, row: Row, text: str, template: str | None = None) -> Hint:
         """The cloud's prompt, with `text` in the place of its hint."""
@@ -151,7 +166,7 @@ class Sandwich:
     edge: Edge | None = None  # with none, no row has any confidence before it is sent
     x: Any = None  # with none, the hinter's start
     y: Any = None  # with none, the adapter's start
-    threshold: float = ALWAYS  # a row is sent if the edge's confidence is below it
+    threshold: float = ALWAYS  # a row is sent if the edge's sureness is below it
 
     @classmethod
     def plain(cls, task: Task, meter: Meter | None, options: Sequence[str] = ()) -> Sandwich:
@@ -165,15 +180,15 @@ class Sandwich:
         x, y = self.x, self.y
         return self.hinter.start if x is None else x, self.adapter.start if y is None else y
 
-    def run(self, rows: Sequence[Row], count: int | None = None) -> list[Trace]:
-        """With a `count`, so many rows are sent, whatever the threshold."""
-        return list(self.route(self.look(rows), count))
+    def run(self, rows: Sequence[Row]) -> list[Trace]:
+        return list(self.route(self.look(rows)))
 
     def route(
-        self, traces: Sequence[Trace], count: int | None, at_once: Callable[[], int] | None = None
+        self, traces: Sequence[Trace], at_once: Callable[[], int] | None = None
     ) -> Iterator[Trace]:
         """In their order. The rows that go are sent together, or else `at_once()` at a time."""
-        going, answered = sorted(self.going(traces, count)), dict[int, Trace]()
+        going = [position for position, trace in enumerate(traces) if self.sends(trace)]
+        answered: dict[int, Trace] = {}
         for position, trace in enumerate(traces):
             if going and going[0] == position:
                 size = at_once() if at_once else len(going)
@@ -181,13 +196,8 @@ class Sandwich:
                 answered = dict(zip(batch, self.send([traces[i] for i in batch]), strict=True))
             yield answered.get(position, trace)
 
-    def going(self, traces: Sequence[Trace], count: int | None = None) -> list[int]:
-        """The positions of the rows to send, the neediest first."""
-        opinions = [trace.opinion for trace in traces]
-        if count is None:
-            count = sum(each.confidence < self.threshold for each in opinions)
-        needs = [-each.confidence if each.need is None else each.need for each in opinions]
-        return neediest(needs, count)
+    def sends(self, trace: Trace) -> bool:
+        return trace.opinion.sureness < self.threshold and not trace.row.is_blank
 
     def look(self, rows: Sequence[Row]) -> list[Trace]:
         traces = [Trace(row) for row in rows]
@@ -206,7 +216,11 @@ class Sandwich:
     def ask(self, traces: Sequence[Trace]) -> list[Trace]:
         if self.meter is None:
             return self.hear(traces, [Reply("")] * len(traces))
-        return self.hear(traces, self.meter.ask([trace.hint.request for trace in traces]))
+        pairs = zip(traces, self.meter.ask([trace.hint.request for trace in traces]), strict=True)
+        asked = [replace(trace, reply=reply, is_sent=True) for trace, reply in pairs]
+        again = {trace: request for trace in asked if (request := self.hinter.again(trace))}
+        seconds = dict(zip(again, self.meter.ask(list(again.values())), strict=True))
+        return self.adapter.hear([replace(trace, second=seconds.get(trace)) for trace in asked])
 
     def hear(self, traces: Sequence[Trace], replies: Sequence[Reply]) -> list[Trace]:
         pairs, is_sent = zip(traces, replies, strict=True), self.meter is not None
@@ -214,13 +228,3 @@ class Sandwich:
 
     def conclude(self, traces: Sequence[Trace]) -> list[Trace]:
         return self.adapter.conclude(traces, self.weights[1]) if traces else []
-
-
-def neediest(needs: ArrayLike, count: int) -> list[int]:
-    """The positions of the `count` rows to send. Of equal rows, the earlier goes first."""
-    return np.argsort(-np.asarray(needs), kind="stable")[:count].tolist()
-
-
-def quota(share: float, rows: int) -> int:
-    """How many rows a share sends: rounded down, but not by the error of a float such as 0.29."""
-    return math.floor(share * rows + 1e-9)

@@ -29,6 +29,10 @@ class Row:
         return " ".join(self.fields.values())
 
     @property
+    def is_blank(self) -> bool:
+        return not self.text.strip()
+
+    @property
     def identity(self) -> tuple[str, ...]:
         """Equal for rows that differ only in case or spacing."""
         return tuple(" ".join(text.casefold().split()) for text in self.fields.values())

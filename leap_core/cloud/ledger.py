@@ -8,8 +8,9 @@ import json
 import logging
 import os
 import sqlite3
+import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import asdict
@@ -50,6 +51,8 @@ class Ledger:
         self.path = Path(path or default_path.get() or cache_dir() / "ledger.sqlite")
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self._has_waited = False
+        self._turns: dict[str, FileLock] = {}
+        self._in_flight, self._landed = set[str](), threading.Condition()
         self._run(self._open)
 
     def look_up(self, keys: Iterable[str]) -> dict[str, Reply]:
@@ -72,18 +75,32 @@ class Ledger:
         self._run(lambda database: database.execute("REPLACE INTO served VALUES (?, ?, ?)", row))
 
     @contextmanager
-    def turn(self, cloud: str) -> Iterator[None]:
-        """Held while asking, so that two runs do not both buy a reply that neither has yet."""
-        lock = FileLock(f"{self.path}.{cloud}.lock")
+    def turn(self, cloud: str, keys: Set[str]) -> Iterator[None]:
+        """Held while asking, so that two runs do not both buy a reply that neither has yet.
+
+        Threads share their process's turn, and wait only for a key that another is asking.
+        """
+        with self._landed:
+            self._landed.wait_for(lambda: self._in_flight.isdisjoint(keys))
+            path = f"{self.path}.{cloud}.lock"
+            self._take(lock := self._turns.setdefault(cloud, FileLock(path, thread_local=False)))
+            self._in_flight.update(keys)
         try:
-            held = lock.acquire(blocking=False)
+            yield
+        finally:
+            with self._landed:
+                lock.release()
+                self._in_flight.difference_update(keys)
+                self._landed.notify_all()
+
+    def _take(self, lock: FileLock) -> None:
+        try:
+            lock.acquire(blocking=False)
         except Timeout:
             if not self._has_waited:
                 _log.warning("Waiting for another run that asks this endpoint with %s.", self.path)
             self._has_waited = True
-            held = lock.acquire()
-        with held:
-            yield
+            lock.acquire()
 
     def _open(self, database: sqlite3.Connection) -> None:
         database.execute("BEGIN IMMEDIATE")

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 
 from leap_core.cloud.interface import Cloud, Reply, Request
@@ -54,6 +54,7 @@ class Meter:
         self.stopwatch = Stopwatch()
         self.most_sent: int | None = None  # a limit on spending, where no result depends on it
         self.on_calls: Callable[[int], None] = lambda calls: None  # told the calls so far
+        self.waiting: Callable[[], AbstractContextManager[None]] = nullcontext  # for a server
 
     @property
     def budget(self) -> int | None:
@@ -88,7 +89,15 @@ class Meter:
         """Keep `calls` of the budget back for what follows the block."""
         return self.within(None if self.budget is None else self.budget - calls)
 
+    def apart(self, most_sent: int | None) -> "Meter":
+        """The same cloud and ledger on a new account, as for another thread."""
+        meter = Meter(self.cloud, self.ledger, None, self._tuned_on)
+        meter.most_sent = most_sent
+        return meter
+
     def ask(self, requests: Sequence[Request]) -> list[Reply]:
+        if not requests:
+            return []
         keys = [request_key(self.cloud.identity, request) for request in requests]
         distinct = dict(zip(keys, requests, strict=True))
         new = [key for key in distinct if key not in self.asked]
@@ -110,7 +119,10 @@ class Meter:
         return [replace(replies[key], text=without_reasoning(replies[key].text)) for key in keys]
 
     def _send(self, requests: dict[str, Request]) -> dict[str, Reply]:
-        with self.ledger.turn(self._cloud_key) if self.cloud.remote else nullcontext():
+        with ExitStack() as stack:
+            if self.cloud.remote:
+                stack.enter_context(self.waiting())
+                stack.enter_context(self.ledger.turn(self._cloud_key, requests.keys()))
             replies = self.ledger.look_up(requests)  # these arrived meanwhile
             keys = [key for key in requests if key not in replies]
             if self.most_sent is not None and self.sent + len(keys) > self.most_sent:

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ from leap_core.selected.edge import (
     truth_of,
 )
 from leap_core.selected.hints import spoken
+from leap_core.selected.reach import Reach
 from leap_core.selected.sizes import FOLDS, MOST_REHEARSED
 from leap_core.task import Row, Task
 
@@ -106,6 +108,8 @@ _PRIOR = softmax.Prior((1.0, 0.0, 0.0, 0.0, 0.0), (softmax.FAINT, 0.0, 0.0, 0.0,
 _SCORER_TENSORS = ("labels", "names", "means", "regression")
 _REGRESSION_C = 100
 _CHUNK = 256
+_NEAREST = SCORES.index("its nearest row")
+_LONG = 3  # times the length that 95% of the solved rows stay under
 
 
 @dataclass(frozen=True)
@@ -118,6 +122,10 @@ class Scorer:
     means: Tensor
     regression: Tensor  # (vector + 1, labels)
     ngrams: NgramModel
+
+    @cached_property
+    def reach(self) -> Reach:
+        return Reach.of(self.library.vectors, self.names)
 
     def scores(self, rows: Sequence[Row], vectors: Tensor) -> Tensor:
         """Shape (rows, labels, SCORES)."""
@@ -144,9 +152,11 @@ class LabelEdge(LearningEdge):
     def __init__(self, task: Task, embed: Embedder, examples: bool) -> None:
         super().__init__(task, embed, examples, _PRIOR)
         self._numbers = {label: number for number, label in enumerate(task.labels)}
+        self.longest: int | None = None  # characters; with none, it is never lost
 
     def rehearse(self, rows: Sequence[Row], seed: int) -> list[Solved]:
         self.label_weights = label_weights(self.task, rows)
+        self.longest = round(_LONG * np.quantile([len(row.text) for row in rows], 0.95))
         parts, room = [], MOST_REHEARSED
         for fold in folds(self.task, rows, FOLDS, seed):
             if not (held := [rows[i] for i in fold[:room]]):
@@ -163,9 +173,9 @@ class LabelEdge(LearningEdge):
             [self.label_weights.get(row.answer, 1.0) for row in ordered],
         )
         self.weights = softmax.fit(cases, _PRIOR)
-        return rehearsed(
-            ordered, [each for own, _, *rest in parts for each in self._opinions(own, *rest)]
-        )
+        unseen = softmax.cross_fitted(cases, _PRIOR).split([len(part[1]) for part in parts])
+        pairs = zip(parts, unseen, strict=True)
+        return rehearsed(ordered, [o for part, own in pairs for o in self._opinions(*part, own)])
 
     def fit(self, rows: Sequence[Row], seed: int) -> None:
         self.scorer = self._fitted(rows)
@@ -175,31 +185,44 @@ class LabelEdge(LearningEdge):
         opinions = []
         for chunk in _chunks(rows):
             vectors = self.embed.encode([row.text for row in chunk])
-            opinions += self._opinions(self.scorer, vectors, self.scorer.scores(chunk, vectors))
+            scores = self.scorer.scores(chunk, vectors)
+            logprobs = (scores.double() @ self.weights).log_softmax(dim=1)
+            opinions += self._opinions(self.scorer, chunk, vectors, scores, logprobs)
         return opinions
 
     def stored(self) -> Stored:
         plain, tensors = super().stored()
         tensors |= {name: getattr(self.scorer, name) for name in _SCORER_TENSORS}
-        return plain, tensors | {
+        return plain | {"longest": self.longest}, tensors | {
             k: torch.from_numpy(v) for k, v in self.scorer.ngrams.stored().items()
         }
 
     def restore(self, plain: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         super().restore(plain, tensors)
+        self.longest = plain.get("longest")
         ngrams = NgramModel.restored({name: each.cpu().numpy() for name, each in tensors.items()})
         own = {name: tensors[name].to(self.embed.device) for name in _SCORER_TENSORS}
         self.scorer = Scorer(self.library, ngrams=ngrams, **own)
 
-    def _opinions(self, scorer: Scorer, vectors: Tensor, scores: Tensor) -> list[Opinion]:
-        labels = self.task.labels
-        logprobs = (scores.double() @ self.weights).log_softmax(dim=1)
-        shortlist = shortlists(logprobs)
-        concluded = conclusions([labels] * len(scores), logprobs, self.label_weights)
-        found = concluded, logprobs, shortlist.tolist(), scorer.solved(vectors, shortlist)
+    def _opinions(
+        self, scorer: Scorer, rows: Sequence[Row], vectors: Tensor, scores: Tensor, logprobs: Tensor
+    ) -> list[Opinion]:
+        labels, shortlist = self.task.labels, shortlists(logprobs)
+        concluded = conclusions([labels] * len(rows), logprobs, self.label_weights)
+        familiar = scorer.reach.familiar(scores[:, :, _NEAREST].amax(dim=1)).tolist()
+        found = rows, concluded, logprobs, shortlist.tolist(), scorer.solved(vectors, shortlist)
         return [
-            Opinion(*conclusion, labels, own, [labels[i] for i in best], solved)
-            for conclusion, own, best, solved in zip(*found, strict=True)
+            Opinion(
+                answer,
+                chance,
+                labels,
+                own,
+                [labels[i] for i in best],
+                solved,
+                familiar=near,
+                lost=self.longest is not None and (near < 0.5 or len(row.text) > self.longest),
+            )
+            for near, row, (answer, chance), own, best, solved in zip(familiar, *found, strict=True)
         ]
 
     def _fitted(self, rows: Sequence[Row]) -> Scorer:

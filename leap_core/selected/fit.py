@@ -5,222 +5,191 @@ Every score here is of a row that neither the edge nor the head had seen. No tes
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, Literal
 
 import numpy as np
-from torch import Tensor
 
 from leap_core.cloud.interface import Reply
-from leap_core.cloud.meter import Meter
-from leap_core.metrics import is_clear, overall, score
-from leap_core.problem import Recipe, SandwichProblem
+from leap_core.cloud.meter import BudgetExhausted, Meter
+from leap_core.metrics import is_clear
 from leap_core.sandwich import ALWAYS, Sandwich, Solved, Trace
 from leap_core.seeds import derive_seed
-from leap_core.selected import sizes, softmax
+from leap_core.selected import sizes
 from leap_core.selected.edge import LearningEdge
 from leap_core.selected.head import Head
 from leap_core.selected.hints import Listing, Selector, lists_every_label
+from leap_core.selected.search import RECIPE, Search
+from leap_core.selected.trials import Bench, Trial
 
 METHOD_VERSION = 2  # raise it with any change that would alter a run with selected hints
-RECIPE = Recipe(
-    rounds=sizes.ROUNDS,
-    steps=sizes.STEPS,
-    pairs=sizes.PAIRS,
-    gaussian=True,
-    radius=0.5,  # a knob turns at ±0.5, so about a third of the pairs differ in each
-    differing=0,
-    hint_rate=0.12,
-    lower_steps=0,
-    y_batch=sizes.PAIRS,
-    y_rate=0.1,
-    max_cuts=2,
-    cut_rows=sizes.CUT_ROWS,
-)
 _COVERED = 0.9  # the pool holds this share of the errors that the edge expects to make
-_LEAST_NATS = 3.0  # a gain in likelihood of 20 to 1
 _USUAL_SHARE = 0.35  # of all rows, which are sent if the replies help at all
 _CALL_PRICE = 0.04  # any further call must be expected to put this much of a row right
+Form = Literal["edge", "cloud", "sandwich"]
 
 
 @dataclass(frozen=True)
 class Policy:
     """All that tuning decides."""
 
-    form: Literal["edge", "cloud", "sandwich"]  # who answers: a half alone, or the head on both
+    form: Form  # who answers a row that is sent: the cloud alone, or else the head on both
     x: list[float] | None  # the selector's; None for the plain prompt
     y: list[float]  # the head's
-    threshold: float  # a row is sent if the edge's confidence is below it
+    threshold: float  # a row is sent if the edge's sureness is below it
+    widens: bool = False  # as the selector's
+
+    @property
+    def served(self) -> Form:
+        """A half, if it answers every row."""
+        return "sandwich" if self.form == "cloud" and self.threshold < ALWAYS else self.form
 
     def sandwich(self, edge: LearningEdge, meter: Meter | None) -> Sandwich:
         task, fits = edge.task, Sandwich.plain(edge.task, meter).hinter.fill.fits
-        hinter = Listing(task, fits) if self.x is None else Selector(task, fits)
+        hinter = Listing(task, fits) if self.x is None else Selector(task, fits, self.widens)
         head = Head(edge, obeys=self.form == "cloud")
         return Sandwich(task, hinter, meter, head, edge, np.array(self.x), self.y, self.threshold)
 
 
-@dataclass(frozen=True)
-class Trial:
-    """One x on some rows, with the head cross-fitted."""
-
-    x: list[float] | None
-    rows: list[Solved]  # as they came
-    heard: list[Trace]
-    logprobs: Tensor
-    costs: list[float]  # each row's part of F
-    y: list[float]  # fitted on all the rows
-
-
-@dataclass(frozen=True)
 class Tuning:
-    policy: Policy
-    untuned: Policy  # the same choices, with the selector left at its start
-    reason: str
-    rehearsal: list[Solved]
-    answered: dict[Trace, Trace]  # cross-validated, for those of its rows that the head learnt from
-    curve: list[dict[str, Any]]
-    out_of_budget: bool
+    """Making one buys the trials. A policy can then be decided on any of their rows, at no call."""
 
-
-class Trainer:
-    def __init__(
-        self, edge: LearningEdge, meter: Meter, rehearsal: list[Solved], seed: int
-    ) -> None:
-        self.task, self.edge, self.meter, self.seed = edge.task, edge, meter, seed
-        self.rows = random.Random(derive_seed(seed, "pool")).sample(rehearsal, len(rehearsal))
-        self.head, self.selector = Head(edge), Selector(edge.task, meter.cloud.fits)
+    def __init__(self, bench: Bench, rehearsal: list[Solved], seed: int) -> None:
+        self.bench, self.search = bench, Search(bench, seed)
+        self.rehearsal = random.Random(derive_seed(seed, "pool")).sample(rehearsal, len(rehearsal))
         self.curve: list[dict[str, Any]] = []
-        # The plain prompt, the start and the tuned selector may each be tried on the whole pool.
-        most = sizes.POOL[1]
-        self.most_rows = most if meter.budget is None else max(1, min(most, meter.budget // 3))
-        self.out_of_budget = self.most_rows < min(most, len(rehearsal))
+        # A row may be asked plainly, with the start's hint, and once more if the cloud declines.
+        most, budget = sizes.POOL[1], bench.meter.budget
+        self._most_rows = most if budget is None else max(1, min(most, budget // 3))
+        self.out_of_budget = self._most_rows < min(most, len(rehearsal))
+        self._rows = [each for each in self.rehearsal if not each.truth.is_blank]
+        # The search never sees these, so that they can judge what it finds.
+        self._judges = {trace for trace, _ in self.rehearsal[1::2]}
+        self._plain, self._tuned = self._plain_if_better(), None
+        if self._plain and self._is_flawless(self._plain):
+            self._start = self._noted(self._plain)
+        else:
+            pool = self._plain.rows if self._plain else doubtful(self._rows)[: self._most_rows]
+            self._start = self._noted(bench.trial(pool, Selector.start.tolist()))
+            self._tuned = self._searched()
+        self.policy, self.reason = self.decided()
+        self.untuned = self.decided(searched=False)[0] if self._tuned else self.policy
 
-    def train(self) -> Tuning:
-        plain = self._plain_if_better()
-        pool = self.rows[: self.most_rows] if plain else self.doubtful()
-        best = start = self.trial(pool, Selector.start.tolist())
-        self._note(start, 0)
-        if len(pool) > 1 and (tuned := self._tuned(start)) and _is_better(tuned, start):
-            best = tuned
-        if plain and not _is_better(best, plain):
-            best = start = plain
-        (policy, reason), (untuned, _) = self._decided(best, plain), self._decided(start, plain)
-        served = plain if plain and policy.form == "cloud" else best
-        found = Head(self.edge, policy.form == "cloud").concluded(served.heard, served.logprobs)
-        pairs = zip(served.rows, found, strict=True)
-        answered = {came: own for (came, _), own in pairs if came.confidence < policy.threshold}
-        return Tuning(policy, untuned, reason, self.rows, answered, self.curve, self.out_of_budget)
+    def cross_validated(self, most: int) -> list[tuple[Policy, list[Solved]]]:
+        """At most so many rehearsed rows in folds, each with a policy decided without it."""
+        rows = [each for each in self.rehearsal if not self._tuned or each.trace in self._judges]
+        folds = filter(None, (rows[:most][fold :: sizes.FOLDS] for fold in range(sizes.FOLDS)))
+        return [(self.decided({trace for trace, _ in own})[0], own) for own in folds]
 
-    def doubtful(self) -> list[Solved]:
-        """The rows that could gain from a call, in their shuffled order."""
-        ranked = sorted((trace for trace, _ in self.rows), key=lambda trace: trace.confidence)
-        errors = np.cumsum([1 - trace.confidence for trace in ranked])
-        count = max(sizes.POOL[0], int(np.searchsorted(errors, _COVERED * errors[-1])) + 1)
-        kept = set(ranked[:count])
-        return [each for each in self.rows if each.trace in kept][: self.most_rows]
+    def decided(self, hidden: Collection[Trace] = (), searched: bool = True) -> tuple[Policy, str]:
+        """The policy and the reason for it, from all rows but the `hidden`."""
+        bench = self.bench
+        best = bench.without(self._start, hidden)
+        if searched and self._tuned:
+            tuned = bench.without(self._tuned, hidden)
+            judged = [trace in self._judges for trace, _ in best.rows]
+            if np.subtract(best.costs, tuned.costs) @ judged > 0 and tuned.beats(best):
+                best = tuned
+        if self._plain and self._beats_the_edge(plain := bench.without(self._plain, hidden)):
+            return self._beside_a_better_cloud(best if best.beats(plain) else plain, plain)
+        silence = [replace(trace, reply=Reply(""), second=None) for trace in best.heard]
+        alone = bench.judged(None, best.rows, bench.head.hear(silence))
+        rows = f"On {len(best.rows)} held-out training rows that the edge doubted, the replies"
+        if best.beats(alone):
+            reason = f"{rows} made the right answers clearly likelier."
+            return self._policy("sandwich", best, self._threshold(best)), reason
+        return self._policy("edge", best, 0.0), f"{rows} gave no clear gain."
 
-    def trial(self, rows: list[Solved], x: list[float] | None) -> Trial:
-        sandwich = Policy("sandwich", x, [], ALWAYS).sandwich(self.edge, self.meter)
-        return self._judged(x, rows, sandwich.ask(sandwich.hint([trace for trace, _ in rows])))
-
-    def problem(self, start: Trial) -> SandwichProblem:
-        x, y = start.logprobs.new_tensor(start.x), start.logprobs.new_tensor(start.y)
-        sandwich = Sandwich(self.task, self.selector, self.meter, self.head, self.edge, x, y)
-        upper, lower = start.rows[::2], start.rows[1::2]
-        return SandwichProblem(sandwich, upper, lower, RECIPE, self.head.errors, asks_ahead=True)
-
-    def _plain_if_better(self) -> Trial | None:
-        """Its prompts list every label, so it gets more rows only if it keeps up on the first."""
-        first, fits = self.rows[: sizes.FIRST_LOOK], self.meter.cloud.fits
-        if not all(lists_every_label(self.task, fits, trace.row) for trace, _ in first):
-            return None
-        for count in (min(sizes.FIRST_LOOK, self.most_rows), self.most_rows):
-            trial = self.trial(self.rows[:count], None)
-            edges, clouds = [t.opinion.answer for t in trial.heard], [t.read for t in trial.heard]
-            if self._score(trial, clouds) < self._score(trial, edges):
-                return None
-        return trial if is_clear(self._rights(trial, clouds) - self._rights(trial, edges)) else None
-
-    def _tuned(self, start: Trial) -> Trial | None:
-        """ZoCP's x, if it has left the start."""
-        solver = (problem := self.problem(start)).solver(self.seed)
-        finished = list(filter(None, problem.rounds(solver, reserve=len(start.rows))))
-        self.out_of_budget |= len(finished) < RECIPE.rounds
-        if self.selector.style(x := solver.x.tolist()) == self.selector.style(Selector.start):
-            return None
-        self._note(trial := self.trial(start.rows, x), solver.steps)
-        return trial
-
-    def _decided(self, trial: Trial, plain: Trial | None) -> tuple[Policy, str]:
-        policy = Policy("sandwich", trial.x, trial.y, ALWAYS)
-        rows = f"{len(trial.rows)} held-out training rows"
-        if plain:
-            clouds = self._rights(plain, self._answers(plain, obeys=True))
-            if is_clear(self._rights(trial, self._answers(trial)) - clouds):
-                return policy, f"On {rows} it clearly beat the cloud alone, the better half."
-            reason = f"On {rows} it clearly beat the edge, and the sandwich was not clearly better."
-            return Policy("cloud", None, plain.y, ALWAYS), reason
-        silence = self.head.hear([replace(trace, reply=Reply("")) for trace in trial.heard])
-        alone = self._judged(None, trial.rows, silence)
-        nats = sum(alone.costs) - sum(trial.costs)
-        rows += " that the edge doubted"
-        if _is_better(trial, alone):
-            reason = f"On {rows}, the cloud's replies added {nats:.1f} nats of likelihood."
-            return replace(policy, threshold=self._threshold(trial)), reason
-        reason = f"On {rows}, the cloud's replies gave no clear gain ({nats:+.1f} nats)."
-        return replace(policy, form="edge", threshold=0.0), reason
+    def _beside_a_better_cloud(self, best: Trial, plain: Trial) -> tuple[Policy, str]:
+        """The edge keeps the rows on which it is surer than the cloud is right."""
+        bench, reason = self.bench, f"On {len(plain.rows)} held-out training rows the cloud"
+        if self._is_flawless(plain):
+            return self._policy("cloud", plain, ALWAYS), f"{reason} made no mistake."
+        answers, obeyed = bench.answers(best), bench.answers(plain, obeys=True)
+        policy = self._policy("sandwich", best, ALWAYS)
+        if bench.rights(best, answers).sum() <= bench.rights(plain, obeyed).sum():
+            policy, answers = self._policy("cloud", plain, ALWAYS), obeyed
+        losses = bench.rights(best, answers) - self._edges_rights(best)  # if a row stays
+        sureness = np.array([trace.opinion.sureness for trace in best.heard])
+        least = max(self._threshold(best), bench.score(plain, obeyed))
+        for threshold in [least, *np.sort(sureness[sureness > least]).tolist()]:
+            if (stays := sureness >= threshold).any() and not is_clear(losses * stays):
+                reason += " clearly beat the edge, but not where the edge was sure."
+                return replace(policy, threshold=threshold), reason
+        return policy, f"{reason} clearly beat the edge, which was seldom sure."
 
     def _threshold(self, trial: Trial) -> float:
-        """The confidence below which a row is sent.
+        """The sureness below which a row is sent.
 
         A row's gain is how much likelier the head finds its own answer than the edge's. Summed
         over the pool, it says what part of the edge's doubt a call removes. The few rows whose
         answers changed are too noisy a guide to where the gain ends.
         """
-        gain, confidences = 0.0, [trace.opinion.confidence for trace in trial.heard]
+        gain, sureness = 0.0, [trace.opinion.sureness for trace in trial.heard]
         for trace, chances in zip(trial.heard, trial.logprobs.exp().tolist(), strict=True):
             assert trace.weighed
             own = dict(zip(trace.weighed.answers, chances, strict=False)) | {None: 0.0}
             gain += max(own.values()) - own[trace.opinion.answer]
-        worthwhile = 1 - _CALL_PRICE * sum(1 - each for each in confidences) / gain if gain else 0
-        usual = np.quantile([trace.confidence for trace, _ in self.rows], _USUAL_SHARE)
-        return max(worthwhile, min(float(usual), max(confidences)))
+        worthwhile = 1 - _CALL_PRICE * sum(1 - each for each in sureness) / gain if gain else 0
+        usual = np.quantile([trace.opinion.sureness for trace, _ in self._rows], _USUAL_SHARE)
+        return max(worthwhile, min(float(usual), max(sureness)))
 
-    def _judged(self, x: list[float] | None, rows: list[Solved], heard: list[Trace]) -> Trial:
-        solved = [Solved(trace, truth) for trace, (_, truth) in zip(heard, rows, strict=True)]
-        cases = self.head.cases(solved)
-        logprobs = softmax.cross_fitted(cases, self.head.prior)
-        surprise = -cases.importance * logprobs.gather(1, cases.truths[:, None])[:, 0]
-        costs = np.add(self.head.errors(solved), surprise.tolist()).tolist()
-        return Trial(x, rows, heard, logprobs, costs, softmax.fit(cases, self.head.prior).tolist())
+    def _plain_if_better(self) -> Trial | None:
+        """Its prompts list every label, so it gets more rows only if it keeps up on the first."""
+        bench, first = self.bench, self._rows[: sizes.FIRST_LOOK]
+        if not all(lists_every_label(bench.task, bench.meter.cloud.fits, t.row) for t, _ in first):
+            return None
+        for count in (min(sizes.FIRST_LOOK, self._most_rows), self._most_rows):
+            trial = bench.trial(self._rows[:count], None)
+            edges, clouds = [t.opinion.answer for t in trial.heard], [t.read for t in trial.heard]
+            if bench.score(trial, clouds) < bench.score(trial, edges):
+                return None
+        return trial if self._beats_the_edge(trial) else None
 
-    def _answers(self, trial: Trial, obeys: bool = False) -> list[str | None]:
-        return [t.answer for t in Head(self.edge, obeys).concluded(trial.heard, trial.logprobs)]
+    def _searched(self) -> Trial | None:
+        try:
+            tuned = self.search.run(self._start, self._judges)
+        except BudgetExhausted:
+            self.out_of_budget = True
+            return None
+        self.out_of_budget |= self.search.out_of_budget
+        return tuned and self._noted(tuned)
 
-    def _rights(self, trial: Trial, answers: Sequence[str | None]) -> np.ndarray:
-        weights, pairs = self.edge.label_weights, zip(trial.rows, answers, strict=True)
-        return np.array(
-            [weights.get(r.answer, 1.0) * score(self.task, r, a) for (_, r), a in pairs]
-        )
+    def _beats_the_edge(self, plain: Trial) -> bool:
+        clouds = self.bench.rights(plain, [trace.read for trace in plain.heard])
+        return is_clear(clouds - self._edges_rights(plain))
 
-    def _score(self, trial: Trial, answers: Sequence[str | None]) -> float:
-        return overall(self.task, [truth for _, truth in trial.rows], answers)
+    def _is_flawless(self, plain: Trial) -> bool:
+        return self.bench.score(plain, [trace.read for trace in plain.heard]) == 1
 
-    def _note(self, trial: Trial, steps: int) -> None:
+    def _edges_rights(self, trial: Trial) -> np.ndarray:
+        return self.bench.rights(trial, [trace.opinion.answer for trace in trial.heard])
+
+    def _policy(self, form: Form, trial: Trial, threshold: float) -> Policy:
+        return Policy(form, trial.x, trial.y, threshold, self.bench.selector.widens)
+
+    def _noted(self, trial: Trial) -> Trial:
+        bench, steps = self.bench, self.search.steps
         point = {
             "round": math.ceil(steps / RECIPE.steps),
             "steps": steps,
-            "paid_calls": self.meter.paid_calls,
-            "selection": self._score(trial, self._answers(trial)),
-            "cloud_selection": self._score(trial, [trace.read for trace in trial.heard]),
+            "paid_calls": bench.meter.paid_calls,
+            "selection": bench.score(trial, bench.answers(trial)),
+            "cloud_selection": bench.score(trial, [trace.read for trace in trial.heard]),
             "radius": RECIPE.radius,
             "loss": fmean(trial.costs),
             "x": trial.x,
         }
         self.curve.append(point)
+        return trial
 
 
-def _is_better(ours: Trial, theirs: Trial) -> bool:
-    return is_clear(np.subtract(theirs.costs, ours.costs), _LEAST_NATS)
+def doubtful(rows: list[Solved]) -> list[Solved]:
+    """Those that could gain from a call, in their order."""
+    ranked = sorted((trace for trace, _ in rows), key=lambda trace: trace.opinion.sureness)
+    errors = np.cumsum([1 - trace.opinion.sureness for trace in ranked])
+    count = max(sizes.POOL[0], int(np.searchsorted(errors, _COVERED * errors[-1])) + 1)
+    kept = set(ranked[:count])
+    return [each for each in rows if each.trace in kept]

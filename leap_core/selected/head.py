@@ -8,12 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from leap_core.cloud.interface import Request
 from leap_core.problem import Recipe
-from leap_core.reading import read_choice, read_reply, without_reasoning
-from leap_core.sandwich import Adapter, Opinion, Solved, Trace
+from leap_core.reading import read_reply, without_reasoning
+from leap_core.sandwich import Adapter, Hint, Opinion, Solved, Trace
 from leap_core.selected import softmax
 from leap_core.selected.edge import LearningEdge, conclusions, truth_of
-from leap_core.selected.hints import spoken
+from leap_core.selected.hints import chosen
 from leap_core.tools import answer_of, working
 
 # What the head weighs for each candidate, and where each weight starts.
@@ -22,10 +23,13 @@ SIGNS = {
     "being on the shortlist": 0.0,
     "the cloud's log-probability": 0.7,
     "the cloud's answer": 0.5,
-    "the result of its whole working": 0.5,
+    "its second answer, or the result of its whole working": 0.5,
     "the result of its first step": 0.3,
 }
 _VOTE = 3.0  # so that a weight of ordinary size lets a good cloud overrule a sure edge
+_SECOND_VOTE = 12.0  # it must lift a label that the edge did not even shortlist
+_LOST = 0.1  # what is left of the say of an edge that is lost
+_DECLINED = 0.5  # the chance that a row fits any label, if the cloud found none on its shortlist
 _LEAST_LOGPROB = -5.0  # large models give figures far below this, which mean no more
 _MOST_OFFSETS = 5  # up to so many options each get an offset, against a cloud's favourite
 _MISSED = 3.0  # what a row costs, in nats, whose right answer nobody proposed
@@ -47,7 +51,7 @@ class Head(Adapter):
         for trace, opinion, own in zip(traces, widened, proposals, strict=True):
             votes = [answer_of(self.task, text) if text else None for text in own]
             weighed = replace(opinion, features=self._features(trace, opinion, votes))
-            heard.append(replace(trace, read=votes[0], weighed=weighed))
+            heard.append(replace(trace, read=votes[trace.second is not None], weighed=weighed))
         return heard
 
     def conclude(self, traces: Sequence[Trace], y: Any) -> list[Trace]:
@@ -59,10 +63,15 @@ class Head(Adapter):
 
     def concluded(self, traces: Sequence[Trace], logprobs: Tensor) -> list[Trace]:
         answers = [_weighed(trace).answers for trace in traces]
-        forced = [trace.read if self.obeys else None for trace in traces]
+        forced = [t.read if self.obeys or t.opinion.lost else None for t in traces]
         found = conclusions(answers, logprobs, self.edge.label_weights, forced)
         return [
-            replace(t, answer=answer, confidence=chance, weighed=replace(_weighed(t), logprobs=own))
+            replace(
+                t,
+                answer=answer,
+                confidence=chance * fitting(t),
+                weighed=replace(_weighed(t), logprobs=own),
+            )
             for t, (answer, chance), own in zip(traces, found, logprobs, strict=True)
         ]
 
@@ -79,7 +88,7 @@ class Head(Adapter):
         return [_MISSED * (is_open and truth == 0) for truth in self.cases(solved).truths.tolist()]
 
     def seen(self, trace: Trace) -> object:
-        return trace.hint, trace.reply
+        return trace.hint, trace.reply, trace.second
 
     def losses(self, solved: Sequence[Solved], y: Tensor) -> Tensor:
         return self.cases(solved).losses(y)
@@ -93,14 +102,13 @@ class Head(Adapter):
         return softmax.fit(self.cases(solved), self.prior, tilt)
 
     def _proposals(self, trace: Trace) -> list[str | None]:
-        """The cloud's answer and, for a calculation, its last and its first step."""
+        """The cloud's answer; then its second answer, or a calculation's last and first step."""
         task, row, reply = self.task, trace.row, trace.reply.text
+        if trace.second:
+            unlettered = replace(trace, hint=Hint("", Request("", 0)))
+            return [None, chosen(task, unlettered, trace.second.text), None]
         if task.kind == "choice":
-            options = task.options(row)
-            texts = zip((row.fields[name] for name in task.option_fields), options, strict=False)
-            letters = zip(trace.hint.request.options, trace.hint.offered, strict=False)
-            names = {**dict(texts), **{spoken(o): o for o in options}, **dict(letters)}
-            return [read_choice(reply, names), None, None]
+            return [chosen(task, trace, reply), None, None]
         stated = read_reply(task, row, reply)
         if task.kind == "text":
             return [stated, None, None]
@@ -113,17 +121,24 @@ class Head(Adapter):
         signs = torch.zeros(len(answers), len(SIGNS) - 1, dtype=torch.float64)
         places = [answers.index(each) for each in offered]
         signs[places, 0] = 1
-        if reply.logprobs and (votes[0] is None or votes[0] in offered):
+        is_scored = reply.logprobs and len(reply.logprobs) == len(trace.hint.request.options)
+        if is_scored and (votes[0] is None or votes[0] in offered):
             logprobs = signs.new_tensor(reply.logprobs).log_softmax(0).clamp(min=_LEAST_LOGPROB)
             # Against an even guess, so that a label which was not offered neither gains nor loses.
-            signs[places, 1] = logprobs + math.log(len(places))
+            signs[places, 1] = logprobs[: len(places)] + math.log(len(logprobs))
             votes = [None, *votes[1:]]
         for column, vote in enumerate(votes, start=2):
             if vote is not None:
-                signs[answers.index(vote), column] = _VOTE
+                signs[answers.index(vote), column] = _SECOND_VOTE if trace.second else _VOTE
         offsets = torch.eye(len(answers), self.offsets, dtype=torch.float64)
         heard = torch.cat([signs, offsets], dim=1).to(opinion.logprobs.device)
-        return torch.cat([opinion.logprobs[:, None], heard], dim=1)
+        say = _LOST if opinion.lost else 1.0
+        return torch.cat([say * opinion.logprobs[:, None], heard], dim=1)
+
+
+def fitting(trace: Trace) -> float:
+    """The chance that the row is of the kind that was tuned on, which no solved row can teach."""
+    return trace.opinion.familiar * (_DECLINED if trace.second else 1.0)
 
 
 def _weighed(trace: Trace) -> Opinion:

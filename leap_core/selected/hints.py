@@ -8,13 +8,14 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
 
 from leap_core.cloud.interface import Request
+from leap_core.reading import read_choice
 from leap_core.sandwich import Fits, Hint, Hinter, Trace
 from leap_core.task import Filler, Row, Task, fill
 
@@ -23,6 +24,8 @@ MOST_EXAMPLES = 2  # for each candidate label, or in all where there are no labe
 _USUAL_CANDIDATES = 6
 _LEAST_CHARACTERS = 200  # of a row, without which a prompt cannot be said to ask about it
 EXAMPLE_CHARACTERS = 400  # of each cell of a solved row
+NONE_FITS = "none of these"
+_NONE_OF = re.compile(r"\bnone of\b", re.IGNORECASE)
 Cells = Mapping[str, str]
 _SENTENCE = re.compile(r".+?(?:[.!?][\"')”]*\s+|[。！？\n]\s*|$)", re.DOTALL)
 _GRAM = 4  # characters, so that inflected words match, as do scripts without spaces
@@ -51,18 +54,26 @@ class Listing(Hinter):
     """The plain prompt. It lists every label, in words, and shows nothing of the edge's."""
 
     def __call__(self, traces: Sequence[Trace], x: Any) -> list[Hint]:
-        return [self._hint(trace.row) for trace in traces]
-
-    def _hint(self, row: Row) -> Hint:
-        task, values = self.task, row.fields | {"labels": _listed(self.task)}
-        whole = ["labels"] * lists_every_label(task, self.fill.fits, row)
-        prompt, shortened = _filled(self.fill.fits, task.manual_template, values, whole)
-        choices = tuple(map(spoken, task.choices(row)))
-        return Hint("", Request(prompt, task.reply_tokens, choices=choices), shortened)
+        return [_listing(self.task, self.fill.fits, trace.row) for trace in traces]
 
 
 class Selector(Hinter):
     start = np.zeros(len(KNOBS))
+
+    def __init__(self, task: Task, fits: Fits = lambda _: True, widens: bool = True) -> None:
+        """If it `widens`, the cloud gets all labels where it declines, or the edge is lost."""
+        super().__init__(task, fits)
+        self.widens = widens and task.classifies
+        self.most_calls = 1 + self.widens
+        is_label = any(spoken(label).casefold() == NONE_FITS for label in task.labels)
+        self._way_out = [NONE_FITS] * (self.widens and task.structured and not is_label)
+
+    def again(self, trace: Trace) -> Request | None:
+        if not (self.widens and trace.hint.offered):
+            return None
+        read = chosen(self.task, trace, trace.reply.text, self._way_out)
+        has_declined = read in self._way_out if read else _NONE_OF.search(trace.reply.text)
+        return self._widened(trace).request if has_declined else None
 
     def __call__(self, traces: Sequence[Trace], x: Any) -> list[Hint]:
         points = np.broadcast_to(x.tolist(), (len(traces), len(KNOBS))).tolist()
@@ -84,17 +95,36 @@ class Selector(Hinter):
         )
 
     def hint(self, trace: Trace, style: Style) -> Hint:
+        if self.widens and trace.opinion.lost:
+            return self._widened(trace)
         task, row, offered = self.task, trace.row, self._offered(trace, style)
         advice, solved = self._advice(trace, offered, style), self._solved(trace, style)
         prompt, shortened, solved = self._prompt(row, style, solved, advice)
         if offered and style.lettered:
-            letters = tuple(ascii_uppercase[: len(offered)])
+            letters = tuple(ascii_uppercase[: len(offered) + len(self._way_out)])
             request = Request(prompt, task.reply_tokens, letters, letters)
         else:
             choices = tuple(name_of(task, row, each) for each in offered if task.structured)
-            request = Request(prompt, task.reply_tokens, choices=choices)
+            request = Request(prompt, task.reply_tokens, choices=(*choices, *self._way_out))
         text = (examples(task, solved) + advice).strip()
         return Hint(text, request, shortened, offered, tuple(solved), advice.strip())
+
+    def _widened(self, trace: Trace) -> Hint:
+        """The plain prompt, with every label or with as many of the likeliest as fit."""
+        task, row, fits = self.task, trace.row, self.fill.fits
+        if not task.structured:
+            listing = task.cloud_template.replace("{hint}", "It is one of these: {labels}.")
+            task = replace(task, manual_template=listing)
+        if lists_every_label(task, fits, row):
+            return _listing(task, fits, row)
+        ranked = np.argsort((-trace.opinion.logprobs).tolist(), kind="stable")
+
+        def among(count: int) -> Task:
+            return replace(task, labels=[task.labels[i] for i in sorted(ranked[:count])])
+
+        counts = range(2, len(ranked))
+        more = bisect_left(counts, True, key=lambda n: not lists_every_label(among(n), fits, row))
+        return _listing(among(1 + more), fits, row)
 
     def _offered(self, trace: Trace, style: Style) -> tuple[str, ...]:
         """Unless the order is to tell, it hides the edge's opinion, which a cloud would echo."""
@@ -111,6 +141,7 @@ class Selector(Hinter):
             return "".join(f"A first try gave: {draft}\n" for draft in drafts)
         if not task.structured:
             return f"It is probably one of these: {'; '.join(names)}."
+        names += self._way_out
         marks = [f"{letter}." for letter in ascii_uppercase] if style.lettered else "-" * len(names)
         options = "".join(f"{mark} {name}\n" for mark, name in zip(marks, names, strict=False))
         return f"OPTIONS:\n{options}Answer with the {'letter' if style.lettered else 'option'}."
@@ -145,6 +176,23 @@ class Selector(Hinter):
         if self.task.structured:
             return {**cells, "examples": examples, "hint": advice}
         return {**cells, "hint": (examples + advice).strip()}
+
+
+def _listing(task: Task, fits: Fits, row: Row) -> Hint:
+    values = row.fields | {"labels": _listed(task)}
+    whole = ["labels"] * lists_every_label(task, fits, row)
+    prompt, shortened = _filled(fits, task.manual_template, values, whole)
+    choices = tuple(map(spoken, task.choices(row)))
+    return Hint("", Request(prompt, task.reply_tokens, choices=choices), shortened)
+
+
+def chosen(task: Task, trace: Trace, reply: str, others: Sequence[str] = ()) -> str | None:
+    """The option that a reply names, by its letter in the row's hint or by its words."""
+    options, hint = task.options(trace.row), trace.hint
+    texts = zip((trace.row.fields[name] for name in task.option_fields), options, strict=False)
+    letters = zip(hint.request.options, [*hint.offered, *others], strict=False)
+    names = {**dict(texts), **{spoken(o): o for o in [*options, *others]}, **dict(letters)}
+    return read_choice(reply, names)
 
 
 def _filled(

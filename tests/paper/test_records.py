@@ -145,7 +145,10 @@ def test_the_results_score_the_shipped_router_and_name_the_other():
 def test_every_other_public_sets_templates_carry_a_whole_run(name):
     run = Run.named(name, "sandwich", 0, Setup("smoke"), rounds=1)
     sandwich, row = run.assemble(), run.data.examples[0]
-    prompts = [sandwich.hinter.noted(row, "a hint").request.prompt, fill(run.task.manual_template, row.fields)]
+    prompts = [
+        sandwich.hinter.noted(row, "a hint").request.prompt,
+        fill(run.task.manual_template, row.fields),
+    ]
     prompts += [fill(run.task.hint_template, row.fields), sandwich.adapter._prompt(row, "yes")]
     assert not any("{" in prompt for prompt in prompts)
     controls = {"shuffled_hints", "shuffled_replies"}

@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 import leap_core
-from leap_core.models.loading import model_folder
 from leap_app import defaults
 from leap_core.models.embeddings import DEFAULT_EMBEDDER
+from leap_core.models.loading import model_folder
 from leap_paper.datasets.tickets import tickets
 
 pytestmark = pytest.mark.real_model

@@ -3,9 +3,12 @@ import math
 import numpy as np
 from sandwiches import judged
 
-from leap_core.sandwich import neediest
 from leap_core.task import Row
 from leap_core.written.blend import Router, fit_router
+
+
+def neediest(needs, count):
+    return np.argsort(-needs, kind="stable")[:count].tolist()
 
 
 def sure(probability, text="same", answer="a"):

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -38,13 +38,13 @@ def tune_and_test(
         server.meter, names = Meter(meter.cloud, meter.ledger), field_names(plan.inputs).items()
         lines = list(Tuned(server).stream({c: row.fields[n] for c, n in names} for row in test))
     kept = sandwich.look(test)
-    traces = list(sandwich.route(kept, None))  # the same again, for the controls
+    traces = list(sandwich.route(kept))  # the same again, for the controls
     test_calls = meter.paid_calls - tuning_calls
     controls = {
         "edge": [trace.answer for trace in kept],
         "cloud_where_sent": [trace.read if trace.is_sent else trace.answer for trace in traces],
         "shuffled_replies": _with_shuffled_replies(sandwich, traces, plan.options.seed),
-        "untuned": [t.answer for t in tuning.untuned.sandwich(edge, meter).route(kept, None)],
+        "untuned": [t.answer for t in tuning.untuned.sandwich(edge, meter).route(kept)],
     }
     results = scored([line["answer"] for line in lines]) | {
         "controls": {name: scored(answers) for name, answers in controls.items()},
@@ -74,5 +74,6 @@ def _with_shuffled_replies(
     sent = [trace for trace in traces if trace.is_sent]
     order = random.Random(derive_seed(seed, "replies")).sample(sent, len(sent))
     others = dict(zip(order, order[1:] + order[:1], strict=True))
-    found = iter(sandwich.conclude(sandwich.hear(sent, [others[trace].reply for trace in sent])))
+    swapped = [replace(trace, second=others[trace].second) for trace in sent]
+    found = iter(sandwich.conclude(sandwich.hear(swapped, [others[t].reply for t in sent])))
     return [(next(found) if trace.is_sent else trace).answer for trace in traces]

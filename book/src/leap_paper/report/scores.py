@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from leap_core.metrics import Statistic, interval, macro_f1, paired_interval, tallies
-from leap_core.sandwich import neediest, quota
 from leap_paper.baselines.methods import METHODS
 from leap_paper.records.record import Record
 from leap_paper.records.spending import local_seconds
@@ -194,4 +193,5 @@ def best_of(results: Iterable[Result]) -> Result | None:
 def sent_at(share: float, needs: ArrayLike) -> np.ndarray:
     """Which rows `leap predict --cloud-share` would send."""
     rows = len(np.asarray(needs))
-    return np.isin(np.arange(rows), neediest(needs, quota(share, rows)))
+    count = int(share * rows + 1e-9)  # rounded down, but not by the error of a float such as 0.29
+    return np.isin(np.arange(rows), np.argsort(-np.asarray(needs), kind="stable")[:count])

@@ -1,5 +1,6 @@
 """The measurements behind Theorems A and B on selected hints, for generated support tickets."""
 
+import random
 from dataclasses import fields, replace
 from itertools import product
 from typing import Any
@@ -17,8 +18,10 @@ from leap_core.models.loading import model_folder, model_revision
 from leap_core.problem import Batch, SandwichProblem
 from leap_core.sandwich import Hint, Solved, Trace
 from leap_core.selected.choice_edges import LabelEdge
-from leap_core.selected.fit import METHOD_VERSION, RECIPE, Trainer
+from leap_core.selected.fit import METHOD_VERSION, doubtful
 from leap_core.selected.hints import KNOBS, Selector, Style
+from leap_core.selected.search import RECIPE, Search
+from leap_core.selected.trials import Bench
 from leap_core.solver import Solver
 from leap_paper.datasets.tickets import tickets
 from leap_paper.records.job import Job
@@ -59,15 +62,15 @@ def job() -> Job:
 
 
 def measure(tickets: int, pool: int, rounds: int, encoder: str, cloud: str) -> dict[str, Any]:
-    trainer = _trainer(tickets, encoder, cloud)
-    rows, head, settings = trainer.doubtful()[:pool], trainer.head, RECIPE.solver_settings()
-    upper, lower = (trainer.trial(rows[half::2], [0.0] * len(KNOBS)) for half in range(2))
+    bench, rehearsal = _bench(tickets, encoder, cloud)
+    rows, head, settings = doubtful(rehearsal)[:pool], bench.head, RECIPE.solver_settings()
+    upper, lower = (bench.trial(rows[half::2], [0.0] * len(KNOBS)) for half in range(2))
     x, phi = lower.logprobs.new_tensor(lower.x), lower.logprobs.new_tensor(lower.y)
     heard = [
         Solved(trace, truth) for trace, (_, truth) in zip(upper.heard, upper.rows, strict=True)
     ]
     gradient, hessian = head.cases(heard).derivatives(phi)
-    shipped = trainer.problem(replace(lower, rows=rows))
+    shipped = Search(bench, 0).problem(replace(lower, rows=rows))
     every_row = EveryRow(**{each.name: getattr(shipped, each.name) for each in fields(shipped)})
 
     def errors(problem: SandwichProblem, **changes: Any) -> dict[str, list[float]]:
@@ -93,28 +96,29 @@ def measure(tickets: int, pool: int, rounds: int, encoder: str, cloud: str) -> d
             "x held, batches": errors(shipped, **held),
             "as shipped": errors(shipped),
         },
-        "wrong": _wrong_replies(trainer, rows),
+        "wrong": _wrong_replies(bench, rows),
     }
-    return results | {"knobs": list(KNOBS[1:]), "cloud_calls": trainer.meter.paid_calls}
+    return results | {"knobs": list(KNOBS[1:]), "cloud_calls": bench.meter.paid_calls}
 
 
-def _trainer(count: int, encoder: str, cloud: str) -> Trainer:
+def _bench(count: int, encoder: str, cloud: str) -> tuple[Bench, list[Solved]]:
     device, options = torch.device("cpu"), Options(encoder=encoder, cloud=cloud)
     plan = make_plan(tickets(count), "text", "topic", options, compare=False)
     edge = LabelEdge(plan.task, Embedder(model_folder(encoder), device), examples=True)
     meter = Meter(LocalCloud(cloud, device), Ledger())
-    trainer = Trainer(edge, meter, edge.rehearse(plan.splits.training, 0), 0)
-    trainer.selector = selector = Remembering(plan.task, meter.cloud.fits)
+    bench = Bench(edge, meter)
+    bench.selector = selector = Remembering(plan.task, meter.cloud.fits)
     selector.made = {}
-    return trainer
+    rehearsal = edge.rehearse(plan.splits.training, 0)
+    return bench, random.Random(0).sample(rehearsal, len(rehearsal))
 
 
-def _wrong_replies(trainer: Trainer, rows: list[Solved]) -> list[str]:
+def _wrong_replies(bench: Bench, rows: list[Solved]) -> list[str]:
     """For each row, a 1 for each setting of the knobs under which the cloud is wrong."""
-    columns, style = [], trainer.selector.style
+    columns, style = [], bench.selector.style
     for steps in product(STEPS, repeat=len(KNOBS) - 1):
         if style([0, *steps]) != style([0, *(9 * step for step in steps)]):
             raise LeapError("A knob has more than three steps, so the table would not be whole.")
-        heard = zip(trainer.trial(rows, [0, *steps]).heard, rows, strict=True)
+        heard = zip(bench.trial(rows, [0, *steps]).heard, rows, strict=True)
         columns.append([str(int(trace.read != truth.answer)) for trace, (_, truth) in heard])
     return ["".join(row) for row in zip(*columns, strict=True)]

@@ -1,0 +1,1 @@
+"""With a strong cloud: simulated ones, and the recorded replies of real ones."""

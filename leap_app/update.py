@@ -1,0 +1,50 @@
+"""A few added or corrected rows teach the edge, and leave all that was bought as it is."""
+
+from pathlib import Path
+
+import torch
+
+from leap_app import folder as layout
+from leap_app.plan import Plan, mark
+from leap_app.progress import say
+from leap_app.server import Server
+from leap_app.shares import percentiles
+from leap_app.weights import save_edge
+
+_MOST_CHANGED = 0.1  # of the rows of the last whole tuning; with more, its choices may not hold
+
+
+def updated(plan: Plan, out: Path, device: torch.device) -> bool:
+    """False if the folder must be tuned as a whole. An update makes no call."""
+    if plan.hints != "selected" or not layout.is_whole(out):
+        return False
+    earlier = layout.read_manifest(out)
+    changed = {key for key, value in plan.settings.items() if value != earlier["settings"].get(key)}
+    if "rows" not in changed or "template" in changed:
+        return False
+    then, now = (
+        {k: set(v.split()) for k, v in each.items()} for each in (earlier["marks"], plan.marks)
+    )
+    tuned_on = then["training"] | then["test"]
+    differing = tuned_on ^ (now["training"] | now["test"])
+    count = len({each.partition(":")[0] for each in differing})  # a corrected row counts once
+    if count > _MOST_CHANGED * len(tuned_on) or (plan.has_own_test and then["test"] != now["test"]):
+        return False
+    if earlier["report"]["out_of_budget"] and plan.options.budget > earlier["budget"]:
+        return False
+    # The earlier test rows stay out, and every new row is learnt, wherever it has been dealt.
+    rows = [row for row in plan.splits.training + plan.splits.test if mark(row) not in then["test"]]
+    say(f"{count:,} of the rows are new, changed or gone. Fitting the edge again, with no calls.")
+    edge = Server(out.resolve(), earlier, None, None, device, None).new_edge(plan.options.examples)
+    rehearsal = edge.rehearse(rows, plan.options.seed)
+    edge.fit(rows, plan.options.seed)
+    save_edge(layout.scratch(out, layout.EDGE), edge)
+    later = (set(map(mark, rows)) | then.get("later", set())) - then["training"]
+    changes = {
+        "settings": plan.settings,
+        "marks": earlier["marks"] | {"later": " ".join(sorted(later))},
+        "sureness": percentiles(trace for trace, _ in rehearsal),
+        "report": earlier["report"] | {"updated_rows": count, "sent": 0, "retries": 0},
+    }
+    layout.write(out, earlier | changes)
+    return True
