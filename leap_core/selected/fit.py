@@ -67,7 +67,7 @@ class Tuning:
         self._rows = [each for each in self.rehearsal if not each.truth.is_blank]
         # The search never sees these, so that they can judge what it finds.
         self._judges = {trace for trace, _ in self.rehearsal[1::2]}
-        self._plain, self._tuned = self._plain_if_better(), None
+        self._plain, self._tuned = self._plain_if_better(), list[Trial]()
         if self._plain and self._is_flawless(self._plain):
             self._start = self._noted(self._plain)
         else:
@@ -88,7 +88,7 @@ class Tuning:
         bench = self.bench
         best = bench.without(self._start, hidden)
         if searched and self._tuned:
-            tuned = bench.without(self._tuned, hidden)
+            tuned = min((bench.without(t, hidden) for t in self._tuned), key=lambda t: t.misses)
             judged = [trace in self._judges for trace, _ in best.rows]
             if np.subtract(best.costs, tuned.costs) @ judged > 0 and tuned.beats(best):
                 best = tuned
@@ -148,14 +148,14 @@ class Tuning:
                 return None
         return trial if self._beats_the_edge(trial) else None
 
-    def _searched(self) -> Trial | None:
+    def _searched(self) -> list[Trial]:
         try:
             tuned = self.search.run(self._start, self._judges)
         except BudgetExhausted:
             self.out_of_budget = True
-            return None
+            return []
         self.out_of_budget |= self.search.out_of_budget
-        return tuned and self._noted(tuned)
+        return [self._noted(each) for each in sorted(tuned, key=lambda t: -t.misses)]
 
     def _beats_the_edge(self, plain: Trial) -> bool:
         clouds = self.bench.rights(plain, [trace.read for trace in plain.heard])

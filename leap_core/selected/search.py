@@ -1,15 +1,17 @@
 """The search for a better x. Each stage costs more than the last, and must be earned by it.
 
-A probe asks whether the cloud's answers move with x at all. A race asks whether one step of one
-knob does clearly better. Only then does ZoCP run, from that step.
+A probe asks whether the cloud's answers move with x at all. A race tries a step of each
+knob, and asks whether the best, or all that help together, do clearly better than the start. Only
+then is each step tried once more, and ZoCP runs from the best point so far.
 """
 
 from collections.abc import Collection
+from operator import attrgetter
 
 import numpy as np
 
 from leap_core.problem import Recipe, SandwichProblem
-from leap_core.sandwich import Sandwich, Trace
+from leap_core.sandwich import Sandwich, Solved, Trace
 from leap_core.selected import sizes
 from leap_core.selected.hints import KNOBS, Selector
 from leap_core.selected.trials import Bench, Trial
@@ -29,6 +31,7 @@ RECIPE = Recipe(
     cut_rows=sizes.CUT_ROWS,
 )
 _FIRST_STEPS = (-3, -1, 1, 1, 1)  # of each knob
+_MISSES = attrgetter("misses")
 _LEAST_MOVED = 0.15  # the share of the probe's answers that must differ from the start's
 
 
@@ -37,24 +40,32 @@ class Search:
         self.bench, self.seed = bench, seed
         self.steps, self.out_of_budget = 0, False  # ZoCP's
 
-    def run(self, start: Trial, hidden: Collection[Trace]) -> Trial | None:
-        """Another x on all the start's rows, found without the `hidden` ones. Or None."""
-        bench = self.bench
-        own = [each for each in start.rows if each.trace not in hidden]
-        if len(own) < sizes.PROBE or not (
-            steps := self._moving(bench.trial(own[: sizes.PROBE], start.x))
-        ):
-            return None
-        raced = [bench.trial(own[: sizes.RACE[0]], x) for x in steps]
-        best = bench.trial(own[: sizes.RACE[1]], min(raced, key=_cost).x)
-        if not best.beats(bench.trial(best.rows, start.x)):
-            return None
-        best = bench.trial(own, best.x)
-        solver = (problem := self.problem(best)).solver(self.seed)
-        finished = list(filter(None, problem.rounds(solver, reserve=len(start.rows))))
+    def run(self, start: Trial, hidden: Collection[Trace]) -> list[Trial]:
+        """A few other x on all the start's rows, found without the `hidden` ones. Often none."""
+        bench, own = self.bench, [each for each in start.rows if each.trace not in hidden]
+        if len(own) < sizes.PROBE or not (steps := self._moving(own[: sizes.PROBE])):
+            return []
+        few, more = (own[:count] for count in sizes.RACE)
+        here, *stepped = (bench.trial(few, x) for x in [start.x, *steps])
+        helpful = [each.x for each in stepped if each.misses < here.misses]
+        leaps = [min(stepped, key=_MISSES).x, np.sum([start.x, *helpful], axis=0).tolist()]
+        here, *tried = (bench.trial(more, x) for x in [start.x, *leaps])
+        best = min(tried, key=_MISSES)
+        # Few rows can make no lead clear, but they also make the rest of the search cheap.
+        is_cheap = len(more) < sizes.RACE[1]
+        if not (best.beats(here) or (is_cheap and best.misses < here.misses - 1)):
+            return []
+        for step in steps:  # each is taken, or taken back
+            x = np.where(np.multiply(best.x, step), 0.0, np.add(best.x, step)).tolist()
+            tried.append(bench.trial(more, x))
+            best = min(tried, key=_MISSES)
+        solver = (problem := self.problem(bench.trial(own, best.x))).solver(self.seed)
+        reserve = sizes.FINALISTS * len(start.rows)
+        finished = list(filter(None, problem.rounds(solver, reserve)))
         self.steps, self.out_of_budget = solver.steps, len(finished) < RECIPE.rounds
-        tuned = bench.trial(own, solver.x.tolist())
-        return bench.trial(start.rows, (tuned if tuned.beats(best) else best).x)
+        tried.append(bench.trial(more, solver.x.tolist()))
+        ranked = {bench.selector.style(each.x or ()): each.x for each in sorted(tried, key=_MISSES)}
+        return [bench.trial(start.rows, x) for x in list(ranked.values())[: sizes.FINALISTS]]
 
     def problem(self, start: Trial) -> SandwichProblem:
         bench, x, y = self.bench, *map(start.logprobs.new_tensor, (start.x, start.y))
@@ -62,9 +73,9 @@ class Search:
         upper, lower = start.rows[::2], start.rows[1::2]
         return SandwichProblem(sandwich, upper, lower, RECIPE, bench.head.errors, asks_ahead=True)
 
-    def _moving(self, start: Trial) -> list[list[float]]:
+    def _moving(self, rows: list[Solved]) -> list[list[float]]:
         """The first steps, if they change enough of the cloud's answers."""
-        style = self.bench.selector.style
+        style, start = self.bench.selector.style, self.bench.trial(rows, Selector.start.tolist())
         steps = (np.eye(len(KNOBS)) * _FIRST_STEPS + 0.0).tolist()
         steps = [x for x in steps if style(x) != style(Selector.start)]
         pairs = [
@@ -75,7 +86,3 @@ class Search:
         ]
         moved = sum(before.read != after.read for before, after in pairs)
         return steps if moved > _LEAST_MOVED * len(pairs) else []
-
-
-def _cost(trial: Trial) -> float:
-    return sum(trial.costs)

@@ -26,6 +26,11 @@ class Trial:
     costs: list[float]  # each row's part of F
     y: list[float]  # fitted on all the rows
 
+    @property
+    def misses(self) -> float:
+        """The errors to expect. One surprise can outweigh a dozen rows in F, but not here."""
+        return -float(np.expm1(np.negative(self.costs)).sum())
+
     def beats(self, other: "Trial") -> bool:
         return is_clear(np.subtract(other.costs, self.costs), _LEAST_NATS)
 
