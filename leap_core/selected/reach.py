@@ -13,7 +13,7 @@ from torch import Tensor
 _FEWEST_ROWS, _MOST_ROWS = 8, 1000
 _DEVIATIONS = 2.5  # below the usual cosine, from which on a row is far
 _WAY_TO_ANY = 0.6  # and it must be this much of the way to the cosine of any two solved rows
-_STEEPNESS = 4.5  # a row at the usual cosine keeps 99% of its confidence
+_STEEPNESS = 3.3  # a row at the usual cosine keeps 96% of its confidence
 _ROUNDING = 1e-3
 
 
