@@ -9,6 +9,7 @@ parts:
     chapters:
       - file: quickstart
       - file: method
+      - file: strong
       - file: selected
       - file: zocp
   - caption: The paper, rerun

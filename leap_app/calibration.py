@@ -26,8 +26,10 @@ def for_share(server: Server, given: Iterable[Row], share: float) -> Calibration
         raise InputError(
             f"A share takes {_FEWEST_FOR_A_SHARE} to {MOST_ROWS:,} rows that tuning never saw."
         )
-    threshold = threshold_for(share, percentiles(server.looked_at(rows)))
-    return _stored(server, Calibration(threshold, 0.0, None, len(rows), float(share), 1.0))
+    sureness = percentiles(kept := server.looked_at(rows))
+    point = promise.Point(threshold_for(share, sureness))
+    sent = sum(trace.opinion.sureness < point.threshold for trace in kept) / len(rows)
+    return _stored(server, Calibration(*point, None, len(rows), sent, 1.0, sureness))
 
 
 def for_accuracy(
@@ -35,10 +37,12 @@ def for_accuracy(
 ) -> Calibration:
     if not 0 < accuracy < 1:
         raise InputError(f"`accuracy` must be between 0 and 1, such as 0.95, not {accuracy!r}.")
-    evaluation = Evaluation(server, labelled, server.fullest, only_new=True)
+    evaluation = Evaluation(server, labelled, None, for_promise=True)
     if fewer := len(labelled) - len(evaluation.rows):
         say(f"{fewer:,} of the rows are left out, because tuning learnt from them.")
-    chains = promise.chains(accuracy, server.fullest, server.tuned_threshold, server.sureness)
+    chains = promise.chains(
+        accuracy, server.fullest, server.tuned_threshold, server.sureness or [0, 1]
+    )
     kept, rows = evaluation.kept, evaluation.rows
     # Rows too few for even flawless answers to pass are refused before they are paid for.
     could_pass = promise.passes(len(rows), len(rows), accuracy, chains[0][0])
@@ -59,7 +63,9 @@ def for_accuracy(
     if (point := promise.cheapest(found, accuracy, chains)) is None:
         raise LeapError(_shortfall(found, accuracy, chains, could_pass))
     shares = float(np.mean(found.sureness < point.threshold)), found.tally(point)[1] / len(rows)
-    return _stored(server, Calibration(*point, float(accuracy), len(rows), *shares))
+    return _stored(
+        server, Calibration(*point, float(accuracy), len(rows), *shares, percentiles(kept))
+    )
 
 
 def _shortfall(

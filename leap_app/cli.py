@@ -211,7 +211,7 @@ def evaluate(
 
     share = share_to_send(edge_only, cloud_share)
     server = Server.opened(folder, base_url, ledger, device, concurrency)
-    evaluation = Evaluation(server, rows, server.threshold(share))
+    evaluation = Evaluation(server, rows, share)
     forecast = evaluation.forecast(prices)
     if dry_run:
         print(json.dumps(forecast, indent=2))

@@ -47,12 +47,6 @@ def widens(plan_version: int) -> bool:
     return plan_version > 1
 
 
-def usual_sureness(report: Mapping[str, Any]) -> list[float]:
-    """Percentiles for a folder that stored none: a power law whose mean is the edge's score."""
-    mean = min(max(report["methods"]["edge only"]["score"], 0.05), 0.95)
-    return [(percent / 100) ** ((1 - mean) / mean) for percent in range(101)]
-
-
 def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
     """A manifest or a checkpoint's header of format 1 or 2, with all that format 3 holds."""
     missing = {

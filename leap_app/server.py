@@ -78,17 +78,24 @@ class Server:
         self.calibration = None if self.stored else shares.stored(self.folder, self.manifest)
         self._local_work = threading.Lock()  # the models and their tokenisers are for one thread
 
-    def threshold(self, share: float | None) -> float:
-        """For about that share of the rows. With none, as calibrated or else as tuned."""
-        if share is not None:
-            return shares.threshold_for(share, self.sureness)
-        return self.calibration.threshold if self.calibration else self.tuned_threshold
+    def threshold(self, share: float | None, looked_at: Sequence[Trace]) -> float:
+        """For about that share of the rows. With none, as calibrated or else as tuned.
+
+        Only a folder that has stored no percentiles takes them from the rows at hand.
+        """
+        if share is None:
+            return self.calibration.threshold if self.calibration else self.tuned_threshold
+        if share in (0, 1):
+            return ALWAYS * float(share)
+        stored = (self.calibration and self.calibration.sureness) or self.sureness
+        return shares.threshold_for(share, stored or shares.percentiles(looked_at))
 
     def traces(
         self, rows: Iterator[Row], budget: int | None = None, share: float | None = None
     ) -> Iterator[Trace]:
         """Several threads may each take one. Their calls to an endpoint overlap."""
-        threshold = self.threshold(share)
+        is_partial = share not in (None, 0, 1)
+        threshold = 1.0 if is_partial else self.threshold(share, [])
         with self._local_work:
             sandwich = self.sandwich(threshold, budget, looks=threshold < ALWAYS)
         if meter := sandwich.meter:
@@ -96,7 +103,8 @@ class Server:
         at_once = partial(_at_once, meter) if meter else None
         while chunk := list(islice(rows, _ROWS_AT_ONCE)):
             with self._local_work:
-                routed = sandwich.route(sandwich.look(chunk), at_once)
+                kept = sandwich.look(chunk)
+            routed = replace(sandwich, threshold=self.threshold(share, kept)).route(kept, at_once)
             for _ in chunk:
                 with self._local_work:
                     trace = next(routed)
@@ -130,10 +138,8 @@ class Server:
 
     @cached_property
     def sureness(self) -> list[float]:
-        """The edge's, in percentiles."""
-        if "sureness" in self.manifest:
-            return self._parsed(list[float], "sureness")
-        return migrate.usual_sureness(self.manifest["report"])
+        """The edge's in tuning, as percentiles. A folder of an earlier release has none."""
+        return self._parsed(list[float], "sureness") if "sureness" in self.manifest else []
 
     @property
     def solved(self) -> Sequence[Row]:
@@ -182,10 +188,7 @@ class Server:
     @cached_property
     def _model_edge(self) -> ModelEdge:
         alone = self._read_by(layout.EDGE_ONLY, "edge_blend", Sandwich.plain(self.task, None))
-        # A router's guesses have no scale of their own: only percentiles give them a threshold.
-        return ModelEdge(
-            alone, self._parsed(Router, "router") if "sureness" in self.manifest else None
-        )
+        return ModelEdge(alone, self._parsed(Router, "router"))
 
     @cached_property
     def _written(self) -> Sandwich:

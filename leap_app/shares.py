@@ -36,6 +36,7 @@ class Calibration:
     rows: int  # that it was found on, and to which the shares refer
     share_sent: float
     share_answered: float
+    sureness: list[float]  # the percentiles of those rows
 
     def __str__(self) -> str:
         said = f"Calibrated on {self.rows:,} rows, it sends about {self.share_sent:.0%} of the rows"
@@ -72,7 +73,7 @@ def stored(folder: Path, manifest: dict[str, Any]) -> Calibration | None:
         f"Warning: {folder} was tuned again after it was calibrated. Its threshold is kept, but "
         "promises nothing until you run `leap calibrate` again."
     )
-    return replace(found, accuracy=None)
+    return replace(found, accuracy=None, sureness=[])
 
 
 def _mark(manifest: dict[str, Any]) -> str:

@@ -28,6 +28,7 @@ _SECTIONS = {
     "eq33_36_multipliers": "cuts#descent-or-ascent",
     "eq39_40_one_block": "cuts#the-rate",
     "eq41_44_rate": "cuts#the-rate",
+    "calibration": "index#the-promise-of-an-accuracy",
     "dimension": "algorithm#the-number-of-parameters",
     "variance": "variance#derivation",
     "effective_rank": "smoothness#derivation",

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 from unittest.mock import patch
 
-from leap_core import solver
+from leap_core import promise, solver
 from proofs import derived
 from proofs.finding import Finding
 from proofs.loop import checks as loop
-from proofs.ours import theorem, variance
+from proofs.ours import calibration, theorem, variance
 from proofs.parameters import Parameters
 from proofs.steps import checks as steps
 from proofs.suite import CHAPTERS, Check, run_check
@@ -124,5 +124,12 @@ SABOTAGES = {
         "step_loss_remainder",
         _times(0.5),
         steps.series,
+    ),
+    "no-margin": Sabotage(
+        "An accuracy is promised as soon as the sample reaches it",
+        (promise,),
+        "passes",
+        lambda sound, right, answered, accuracy, risk: right >= accuracy * answered,
+        calibration.coverage,
     ),
 }

@@ -16,7 +16,15 @@ from proofs.comparison import MOST_TESTS
 from proofs.finding import Finding
 from proofs.loop import checks as loop
 from proofs.main_text import dimension, eq01_07_relaxation, eq08_12_steps, eq13_16_new_cut
-from proofs.ours import cut_count, effective_rank, multipliers, theorem, variance, worked_examples
+from proofs.ours import (
+    calibration,
+    cut_count,
+    effective_rank,
+    multipliers,
+    theorem,
+    variance,
+    worked_examples,
+)
 from proofs.parameters import Parameters
 from proofs.steps import checks as steps
 
@@ -44,6 +52,7 @@ CHAPTERS: dict[str, tuple[Check, ...]] = {
     "loop": loop.CHECKS,
     "steps": steps.CHECKS,
     "examples": worked_examples.CHECKS,
+    "promise": (calibration.coverage,),
 }
 
 

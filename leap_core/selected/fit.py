@@ -114,6 +114,8 @@ class Tuning:
         losses = bench.rights(best, answers) - self._edges_rights(best)  # if a row stays
         sureness = np.array([trace.opinion.sureness for trace in best.heard])
         least = max(self._threshold(best), bench.score(plain, obeyed))
+        # An edge that is too modest also keeps the rows above the surest that a call put right.
+        least = float(sureness[sureness > sureness[losses > 0].max(initial=0)].min(initial=least))
         for threshold in [least, *np.sort(sureness[sureness > least]).tolist()]:
             if (stays := sureness >= threshold).any() and not is_clear(losses * stays):
                 reason += " clearly beat the edge, but not where the edge was sure."

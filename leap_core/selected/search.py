@@ -47,8 +47,8 @@ class Search:
             return []
         few, more = (own[:count] for count in sizes.RACE)
         here, *stepped = (bench.trial(few, x) for x in [start.x, *steps])
-        helpful = [each.x for each in stepped if each.misses < here.misses]
-        leaps = [min(stepped, key=_MISSES).x, np.sum([start.x, *helpful], axis=0).tolist()]
+        helpful = [x for x, t in zip(steps, stepped, strict=True) if t.misses < here.misses]
+        leaps = [min(stepped, key=_MISSES).x, sum(map(np.array, helpful), Selector.start).tolist()]
         here, *tried = (bench.trial(more, x) for x in [start.x, *leaps])
         best = min(tried, key=_MISSES)
         # Few rows can make no lead clear, but they also make the rest of the search cheap.
@@ -56,7 +56,7 @@ class Search:
         if not (best.beats(here) or (is_cheap and best.misses < here.misses - 1)):
             return []
         for step in steps:  # each is taken, or taken back
-            x = np.where(np.multiply(best.x, step), 0.0, np.add(best.x, step)).tolist()
+            x = np.where(np.array(best.x) * step, 0.0, np.array(best.x) + step).tolist()
             tried.append(bench.trial(more, x))
             best = min(tried, key=_MISSES)
         solver = (problem := self.problem(bench.trial(own, best.x))).solver(self.seed)

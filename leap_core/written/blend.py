@@ -144,12 +144,11 @@ class ModelEdge:
     """The edge of written hints: a sandwich of its own, whose adapter never had a cloud."""
 
     alone: Sandwich
-    router: Router | None
+    router: Router
 
     def look(self, rows: Sequence[Row]) -> list[Opinion]:
         traces = self.alone.run(rows)
-        needs = self.router.needs(traces).tolist() if self.router else [None] * len(traces)
         return [
             Opinion(trace.answer, trace.confidence, need=need, shortened=trace.shortened)
-            for trace, need in zip(traces, needs, strict=True)
+            for trace, need in zip(traces, self.router.needs(traces).tolist(), strict=True)
         ]

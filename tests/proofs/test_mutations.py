@@ -6,7 +6,7 @@ import pytest
 import sympy as sp
 import torch
 
-from leap_core import solver
+from leap_core import promise, solver
 from proofs import curvature, derived, moments, printed, testbed
 from proofs.appendix import eq18_19_polytope as polytope
 from proofs.appendix import eq41_44_rate as rate
@@ -222,6 +222,7 @@ MUTATIONS = {
         wrapped(derived, "default_rates", lambda r, *_: (1.1 * r[0], 1.1 * r[1], r[2]))
     ],
     "ascent_makes_progress": [times(1.5, derived, "multiplier_progress"), DESCENT_IN_LAMBDA],
+    "coverage": [(promise, "RISK", 1.0)],
     "table_8": [
         wrapped(worked_examples, "run_call", lambda answer, call: answer.replace(".54", ".53"))
     ],

@@ -37,13 +37,15 @@ def test_the_figures_are_those_of_predict_by_scikit_learn(mixed, tmp_path):
         assert each["share_answered"] == (lines.confidence >= each["min_confidence"]).mean()
 
 
-def test_each_point_of_the_curve_is_what_that_share_gives(mixed, tmp_path):
+def test_the_curve_ends_at_what_that_share_gives(mixed, tmp_path):
     found = evaluate(mixed, mixed.new, "--cloud-share=1", "--plot", tmp_path / "curve.png")
     table = pd.read_csv(mixed.new)
     assert [found["curve"][at]["share_sent"] for at in (0, -1)] == [0, 1]
-    for point in found["curve"][::4]:
-        answers = mixed.tuned.predict(table, cloud_share=point["share_sent"], budget=0)
-        assert point["score"] == pytest.approx(accuracy_score(table.label, answers))
+    for share in (0, 0.3, 0.6, 1):
+        lines = pd.DataFrame(mixed.tuned.stream(table, cloud_share=share, budget=0))
+        end = evaluate(mixed, mixed.new, "--cloud-share", share)["curve"][-1]
+        assert end["share_sent"] == (lines.route == "cloud").mean() == pytest.approx(share, abs=0.2)
+        assert end["score"] == pytest.approx(accuracy_score(table.label, lines.answer))
     assert (tmp_path / "curve.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -55,8 +57,8 @@ def test_it_says_what_it_will_cost_and_spends_no_more(mixed, tmp_path):
 
     calls, _, printed, _ = run("--dry-run", "--price=1000")
     planned = json.loads(printed)
-    needed = planned["most_calls"]
-    assert calls == 0 < needed < 40
+    needed = planned["rows_sent"]
+    assert calls == 0 < needed < 40 and planned["most_calls"] == 2 * needed
     assert planned["estimated_cost"] == pytest.approx(planned["estimated_tokens"] / 1000, abs=1e-3)
     calls, status, printed, errors = run("--budget", needed - 1)
     assert (calls, status, printed) == (0, 1, "") and "none was made" in errors

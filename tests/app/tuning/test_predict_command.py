@@ -93,7 +93,7 @@ def test_a_wrong_flag_of_tune_gets_one_line(mixed, tmp_path, given, cause):
 
 
 def test_tune_keeps_to_its_dry_run_and_says_what_it_cost(server, tiny, tmp_path):
-    server.answer = knowing(rows := things(40, ["1", "2"]))
+    server.answer = knowing((rows := things(40, ["1", "2"]))[:30])
     pd.DataFrame(rows).to_csv(path := tmp_path / "rows.csv", index=False)
     options = {"input": "text", "label": "label", "out": tmp_path / "out", "price": "1000,3000"}
     command = ["tune", path, *flags(options | on(server, tiny, tmp_path))]

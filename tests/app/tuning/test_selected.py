@@ -170,8 +170,10 @@ def test_labels_that_a_local_model_cannot_spell_are_named(tune, tiny, capsys):
 def test_a_users_template_gets_the_shortlist(tune, server):
     server.answer = lambda prompt: COLOURS[0]
     tune(things(40), template="Sort <{text}> {0}. {hint}", budget=60).predict(["x"], cloud_share=1)
-    assert server.prompts[-1].startswith("Sort <x> {0}. Text: ")
-    assert "It is probably one of these: " in server.prompts[-1]
+    assert any(
+        "> {0}. Text: " in p and "It is probably one of these: " in p for p in server.prompts
+    )
+    assert server.prompts[-1].startswith("Sort <x> {0}. It is one of these: deep red; pale green")
 
 
 @pytest.mark.parametrize("spare", [0, 1, 40])

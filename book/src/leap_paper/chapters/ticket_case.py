@@ -61,7 +61,7 @@ def selected_job(scale: str) -> Job:
             report = carry_out(plan, Path(out), None, "auto").report
             server = Server.opened(Path(out))
             labelled = labelled_from_records(new, ["text"], "topic")
-            evaluation = Evaluation(server, labelled, server.threshold(EVALUATED_SHARE)).run(None)
+            evaluation = Evaluation(server, labelled, EVALUATED_SHARE).run(None)
         return {"dry_run": estimate(plan), "report": report, "evaluation": evaluation}
 
     def inputs() -> dict[str, Any]:

@@ -1,0 +1,105 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from fake_endpoint import FakeEndpoint
+from shipping import knowing, leap, things
+
+import leap_core
+from leap_core import InputError, LeapError
+
+CHECKED, FRESH = things(400, plain=0.5, seed=7), things(300, plain=0.5, seed=8)
+
+
+@pytest.fixture
+def cloud():
+    with FakeEndpoint(knowing(CHECKED + FRESH)) as server:
+        yield server
+
+
+@pytest.fixture
+def folder(mixed, tmp_path):
+    return shutil.copytree(mixed.folder, tmp_path / "out")
+
+
+def served(folder, cloud, rows=FRESH, **options):
+    lines = pd.DataFrame(leap_core.load(folder, base_url=cloud.url).stream(rows, **options))
+    return lines.assign(right=lines.answer == [row["label"] for row in rows])
+
+
+def test_a_lower_accuracy_sends_less_and_each_is_kept(folder, cloud, tmp_path):
+    pd.DataFrame(CHECKED).to_csv(path := tmp_path / "checked.csv", index=False)
+    sent = []
+    for accuracy in (0.7, 0.95):
+        done = leap("calibrate", folder, path, "--accuracy", accuracy, "--base-url", cloud.url)
+        assert done[0] == 0 and f"at least {accuracy:.0%}" in done[1]
+        lines = served(folder, cloud)
+        assert lines.right.mean() >= accuracy and lines.answer.notna().all()
+        sent.append((lines.route == "cloud").mean())
+    assert sent[0] + 0.1 < sent[1] < 0.7
+    assert "at least 95%" in leap_core.load(folder).summary()
+
+
+def test_rows_are_left_unanswered_where_sending_is_not_enough(folder, cloud):
+    cloud.answer = lambda prompt: "I cannot tell."
+    said = leap_core.load(folder, base_url=cloud.url).calibrate(CHECKED, accuracy=0.9)
+    lines = served(folder, cloud).dropna(subset="answer")
+    assert "whose confidence is at least" in said
+    assert 100 < len(lines) < 250 and lines.right.mean() >= 0.9
+    assert served(folder, cloud, min_confidence=0).answer.notna().all()
+
+
+def test_too_few_rows_cost_no_call_and_say_how_many_more(folder, cloud):
+    tuned = leap_core.load(folder, base_url=cloud.url)
+    with pytest.raises(LeapError, match="need 42 more"):  # 0.95 ** 72 < 0.025 < 0.95 ** 71
+        tuned.calibrate(CHECKED[:30], accuracy=0.95)
+    assert not cloud.requests and not (folder / "calibration.json").exists()
+
+
+def test_a_near_miss_and_a_hopeless_target_are_told_apart(folder, cloud):
+    tuned = leap_core.load(folder, base_url=cloud.url)
+    for wrong, advice in ((3, r"About \d+ more would"), (30, "Choose a lower accuracy")):
+        plain = [row for row in CHECKED if row["text"].startswith("yellow")]
+        rows = [row | {"label": "deep red"} for row in plain[:wrong]] + CHECKED[-77:]
+        with pytest.raises(LeapError, match=advice):
+            tuned.calibrate(rows, accuracy=0.93)
+
+
+def test_training_rows_promise_nothing(mixed, folder, cloud):
+    solved = json.loads((folder / "edge" / "rows.json").read_text())["rows"]
+    rows = [{"text": row["fields"]["input1"].upper(), "label": row["answer"]} for row in solved]
+    with pytest.raises(InputError, match="learnt from all"):
+        leap_core.load(folder, base_url=cloud.url).calibrate(rows, accuracy=0.5)
+
+
+def test_a_share_needs_no_label_or_cloud_and_holds_row_by_row(folder, cloud, tmp_path):
+    pd.DataFrame(CHECKED)[["text"]].to_csv(path := tmp_path / "rows.csv", index=False)
+    assert leap("calibrate", folder, path, "--share=0.3")[0] == 0
+    routes = served(folder, cloud).route
+    assert (routes == "cloud").mean() == pytest.approx(0.3, abs=0.08)
+    tuned = leap_core.load(folder, base_url=cloud.url)
+    assert [next(tuned.stream([row]))["route"] for row in FRESH[:30]] == routes[:30].tolist()
+
+
+def test_a_cloud_share_is_a_threshold(mixed, cloud):
+    routes = served(mixed.folder, cloud, FRESH[:50], cloud_share=0.9).route
+    tuned = leap_core.load(mixed.folder, base_url=cloud.url)
+    alone = [next(tuned.stream([row], cloud_share=0.9))["route"] for row in FRESH[:50]]
+    assert alone == routes.tolist() and alone.count("cloud") > 35
+
+
+@pytest.mark.parametrize(
+    "wrong", [{}, {"accuracy": 1}, {"accuracy": 95}, {"accuracy": 0.9, "share": 1}]
+)
+def test_a_wrong_target_is_refused(folder, wrong):
+    with pytest.raises(InputError, match="accuracy"):
+        leap_core.load(folder).calibrate(CHECKED, **wrong)
+
+
+def test_a_damaged_calibration_is_named(folder):
+    leap_core.load(folder).calibrate(CHECKED, share=0.3)
+    path = folder / "calibration.json"
+    path.write_text(path.read_text().replace('"rows": 400', '"rows": 401'))
+    with pytest.raises(InputError, match=r"calibration\.json is damaged"):
+        leap_core.load(folder)

@@ -1,0 +1,88 @@
+"""The same `leap tune` on a file that has changed."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from fake_endpoint import outage
+from shipping import things
+
+import leap_core
+from leap_core import InputError, LeapError
+
+NEW = things(200, plain=0.5, seed=9)
+
+
+@pytest.fixture
+def folder(mixed, tmp_path):
+    return shutil.copytree(mixed.folder, tmp_path / "out")
+
+
+@pytest.fixture
+def tune(mixed, folder):
+    return lambda rows: leap_core.tune(rows, "text", "label", folder, **mixed.options)
+
+
+def solved(folder):
+    rows = json.loads((folder / "edge" / "rows.json").read_text())["rows"]
+    return {row["fields"]["input1"]: row["answer"] for row in rows}
+
+
+def test_added_and_corrected_rows_are_learnt_with_no_call(mixed, folder, tune):
+    before, calls, added = solved(folder), len(mixed.server.requests), things(6, seed=5)
+    text = next(text for text, label in before.items() if label != "yellow")
+    rows = [row | {"label": "yellow"} if row["text"] == text else row for row in mixed.rows] + added
+    assert "with 7 of the rows new, changed or gone" in tune(rows).summary()
+    assert solved(folder) == before | {text: "yellow"} | {r["text"]: r["label"] for r in added}
+    written = (folder / "leap.json").stat().st_mtime_ns
+    tune(rows)
+    assert len(mixed.server.requests) == calls
+    assert (folder / "leap.json").stat().st_mtime_ns == written
+
+
+def test_small_updates_add_up_to_a_whole_tuning(mixed, tune):
+    assert "updated_rows" in tune(mixed.rows + NEW[:10]).report
+    assert "updated_rows" not in tune(mixed.rows + NEW[:20]).report
+
+
+def test_the_old_folder_serves_until_the_new_one_is_whole(mixed, folder, tune, monkeypatch):
+    answers, rows = (
+        mixed.tuned.predict(NEW, edge_only=True),
+        mixed.rows + things(8, ["mauve"], 1, 4),
+    )
+    with monkeypatch.context() as patch, pytest.raises(LeapError, match="503"):
+        patch.setattr(mixed.server, "rule", lambda body: outage())
+        tune(rows)
+    assert leap_core.load(folder).predict(NEW, edge_only=True) == answers
+    assert tune(rows).predict(rows[-1:], edge_only=True) == ["mauve"]
+
+
+@pytest.mark.parametrize("name", ["edge", "leap.json"])
+def test_a_crash_while_moving_in_loses_nothing(mixed, folder, tune, monkeypatch, name):
+    replace = Path.replace
+
+    def crashing(path, target):
+        if target == folder / name:
+            raise KeyboardInterrupt
+        return replace(path, target)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "replace", crashing)
+        tune(mixed.rows + NEW[:1])
+    tuned = leap_core.load(folder)
+    assert tuned.report["updated_rows"] == 1 and tuned.predict(NEW[:1], edge_only=True)[0]
+
+
+def test_another_file_does_not_replace_a_folder(tune):
+    with pytest.raises(InputError, match=r"other settings \(rows\)"):
+        tune(NEW)
+
+
+def test_an_update_keeps_a_calibrated_threshold_but_not_its_promise(mixed, folder, tune, capsys):
+    assert "at least 50%" in leap_core.load(folder, base_url=mixed.server.url).calibrate(
+        NEW, accuracy=0.5
+    )
+    said = tune(mixed.rows + things(1, seed=5)).summary()
+    assert "Calibrated on 200 rows" in said and "at least 50%" not in said
+    assert "promises nothing" in capsys.readouterr().err
