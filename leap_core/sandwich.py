@@ -216,8 +216,10 @@ class Sandwich:
     def ask(self, traces: Sequence[Trace]) -> list[Trace]:
         if self.meter is None:
             return self.hear(traces, [Reply("")] * len(traces))
-        pairs = zip(traces, self.meter.ask([trace.hint.request for trace in traces]), strict=True)
-        asked = [replace(trace, reply=reply, is_sent=True) for trace, reply in pairs]
+        replies = iter(self.meter.ask([t.hint.request for t in traces if not t.row.is_blank]))
+        asked = [
+            t if t.row.is_blank else replace(t, reply=next(replies), is_sent=True) for t in traces
+        ]
         again = {trace: request for trace in asked if (request := self.hinter.again(trace))}
         seconds = dict(zip(again, self.meter.ask(list(again.values())), strict=True))
         return self.adapter.hear([replace(trace, second=seconds.get(trace)) for trace in asked])

@@ -64,14 +64,13 @@ class Tuning:
         most, budget = sizes.POOL[1], bench.meter.budget
         self._most_rows = most if budget is None else max(1, min(most, budget // 3))
         self.out_of_budget = self._most_rows < min(most, len(rehearsal))
-        self._rows = [each for each in self.rehearsal if not each.truth.is_blank]
         # The search never sees these, so that they can judge what it finds.
         self._judges = {trace for trace, _ in self.rehearsal[1::2]}
         self._plain, self._tuned = self._plain_if_better(), list[Trial]()
         if self._plain and self._is_flawless(self._plain):
             self._start = self._noted(self._plain)
         else:
-            pool = self._plain.rows if self._plain else doubtful(self._rows)[: self._most_rows]
+            pool = self._plain.rows if self._plain else doubtful(self.rehearsal)[: self._most_rows]
             self._start = self._noted(bench.trial(pool, Selector.start.tolist()))
             self._tuned = self._searched()
         self.policy, self.reason = self.decided()
@@ -135,16 +134,16 @@ class Tuning:
             own = dict(zip(trace.weighed.answers, chances, strict=False)) | {None: 0.0}
             gain += max(own.values()) - own[trace.opinion.answer]
         worthwhile = 1 - _CALL_PRICE * sum(1 - each for each in sureness) / gain if gain else 0
-        usual = np.quantile([trace.opinion.sureness for trace, _ in self._rows], _USUAL_SHARE)
+        usual = np.quantile([trace.opinion.sureness for trace, _ in self.rehearsal], _USUAL_SHARE)
         return max(worthwhile, min(float(usual), max(sureness)))
 
     def _plain_if_better(self) -> Trial | None:
         """Its prompts list every label, so it gets more rows only if it keeps up on the first."""
-        bench, first = self.bench, self._rows[: sizes.FIRST_LOOK]
+        bench, first = self.bench, self.rehearsal[: sizes.FIRST_LOOK]
         if not all(lists_every_label(bench.task, bench.meter.cloud.fits, t.row) for t, _ in first):
             return None
         for count in (min(sizes.FIRST_LOOK, self._most_rows), self._most_rows):
-            trial = bench.trial(self._rows[:count], None)
+            trial = bench.trial(self.rehearsal[:count], None)
             edges, clouds = [t.opinion.answer for t in trial.heard], [t.read for t in trial.heard]
             if bench.score(trial, clouds) < bench.score(trial, edges):
                 return None

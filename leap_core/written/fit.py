@@ -58,7 +58,7 @@ def without_its_cloud(sandwich: Sandwich) -> Sandwich:
 
 def with_fitted_blend(sandwich: Sandwich, rows: Sequence[Row]) -> tuple[Sandwich, list[Trace]]:
     """The adapter gets the say that suits these rows. Their traces then come with it."""
-    traces = blended(sandwich, Blend(adapter=1.0)).run(rows)
+    traces = blended(sandwich, Blend(adapter=1.0)).send(sandwich.look(rows))
     if not isinstance(sandwich.adapter, LanguageAdapter):
         return sandwich, traces
     blend = fit_blend(sandwich.task, rows, traces)

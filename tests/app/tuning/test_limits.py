@@ -13,6 +13,7 @@ from fastapi.testclient import TestClient
 from shipping import COLOURS, asked, knowing, on, things
 
 import leap_core
+from leap_app import defaults
 from leap_core.selected import sizes
 from leap_paper.datasets.tickets import tickets
 
@@ -152,3 +153,16 @@ def test_the_manuals_web_service(mixed, monkeypatch, tmp_path):
     text = pd.read_csv(mixed.new).text[0]
     found = TestClient(names["app"]).post("/answer", json={"text": text}).json()
     assert found["answer"] == mixed.tuned.predict([text])[0] and 0 < found["confidence"] <= 1
+
+
+@pytest.mark.parametrize("hints", ["selected", "written"])
+def test_tuning_sends_no_empty_text_either(server, tiny, tmp_path, monkeypatch, hints):
+    monkeypatch.setitem(defaults.RECIPE, "rounds", 1)
+    rows = things(40) + [{"text": " " * n, "label": COLOURS[n % 4]} for n in range(3)]
+    options = on(server, tiny, tmp_path) | {"hints": hints, "budget": 200}
+    options |= {"encoder": None, "edge": tiny()} if hints == "written" else {}
+    leap_core.tune(rows, "text", "label", tmp_path / "out", **options)
+    rows_asked = [
+        re.findall(r'^[Tt]ext: "(.*)"$', prompt, re.MULTILINE)[-1] for prompt in server.prompts
+    ]
+    assert rows_asked and all(text.strip() for text in rows_asked)
