@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
-from leap_app import migrate, rivals
+from leap_app import rivals
 from leap_app.costs import Price, tokens_in
 from leap_app.plan import Plan
 from leap_app.report import FEW_SHOT, PLAIN
@@ -47,7 +47,7 @@ def estimate(plan: Plan, price: Price | None = None) -> dict[str, Any]:
         rivals.left_out(plan, fits, plan.splits.test or rows),
     )
     if is_selected:
-        hinted = Selector(task, fits, migrate.widens(plan.version))(traces, Selector.start)
+        hinted = Selector(task, fits, plan.widens)(traces, Selector.start)
         sample = hinted[0].request.prompt
     else:
         hinted = [
@@ -55,9 +55,10 @@ def estimate(plan: Plan, price: Price | None = None) -> dict[str, Any]:
         ]
         sample = fill(task.cloud_template, {**rows[0].fields, "hint": "<hint>"})
     tuning = plan.options.budget - plan.reserved
+    has_own_second = plan.widens and bool(plan.options.template or PLAIN in left_out)
     phases = {
         "tuning": phase(min(tuning, sizes.MOST_CALLS) if is_selected else tuning, hinted),
-        "test_sandwich": phase(plan.compared, hinted),
+        "test_sandwich": phase(plan.compared * (1 + has_own_second), hinted),
         "test_plain_cloud": rival(PLAIN),
         "test_few_shot_cloud": rival(FEW_SHOT),
     }

@@ -58,7 +58,14 @@ class Plan:
     @property
     def reserved(self) -> int:
         """Calls set aside for that comparison."""
-        return self.compared * (1 if self.is_rewrite else 2 + self.options.examples)
+        # After the default prompt a second call is the plain prompt, which is counted already.
+        second = self.widens and bool(self.options.template)
+        return self.compared * (1 if self.is_rewrite else 2 + self.options.examples + second)
+
+    @property
+    def widens(self) -> bool:
+        """Whether the cloud may decline a shortlist, and is then asked again."""
+        return self.hints == "selected" and self.task.classifies and migrate.widens(self.version)
 
     @property
     def is_rewrite(self) -> bool:
