@@ -83,8 +83,8 @@ def test_selected_hints_are_tuned_and_predict(tiny, tmp_path, monkeypatch, name)
     with pretended_gpu() as gpu:
         tuned = leap_core.tune(out=tmp_path / "out", device="cuda", **case)
         before = gpu.operations
-        lines = list(tuned.stream(case["test"], cloud_share=0.5))
-        assert [line["route"] for line in lines].count("cloud") == 2 and gpu.operations > before
+        lines = list(tuned.stream(case["test"], cloud_share=1))
+        assert [line["route"] for line in lines].count("cloud") == 4 and gpu.operations > before
 
 
 def test_the_classifier(tiny):

@@ -149,7 +149,8 @@ def test_every_other_public_sets_templates_carry_a_whole_run(name):
         sandwich.hinter.noted(row, "a hint").request.prompt,
         fill(run.task.manual_template, row.fields),
     ]
-    prompts += [fill(run.task.hint_template, row.fields), sandwich.adapter._prompt(row, "yes")]
+    prompts += [fill(run.task.hint_template, row.fields)]
+    prompts += [fill(run.task.adapter_template, row.fields | {"reply": "yes", "read": "yes"})]
     assert not any("{" in prompt for prompt in prompts)
     controls = {"shuffled_hints", "shuffled_replies"}
     controls |= {"without_cloud"} if run.task.kind == "tool" else set()
