@@ -1,4 +1,4 @@
-"""The quick start over ten seeds, with the cloud in either precision."""
+"""The quick start over ten seeds."""
 
 from dataclasses import replace
 from functools import partial
@@ -18,7 +18,7 @@ from leap_paper.records.job import Job
 from leap_paper.records.spending import counted
 
 SEEDS = range(10, 20)  # the search was developed on seeds 0 to 9
-PRECISIONS = ("int8", "float32")
+PRECISIONS = ("int8",)
 
 
 def jobs(setup: Setup) -> list[Job]:
