@@ -13,7 +13,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 # Compiling all the packages takes minutes, so each module is compiled when it is first imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: all install book proofs lint quick test pytest gpu
+.PHONY: all install book proofs lint quick test pytest test-long gpu
 
 all: $(INSTALLED)
 	mkdir -p "$(FRESH)"
@@ -37,14 +37,17 @@ lint: $(INSTALLED)
 quick: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	HF_HUB_OFFLINE=1 $(PYTEST) -m "not real_model" $(QUICK)
+	HF_HUB_OFFLINE=1 $(PYTEST) -m "not real_model and not long" $(QUICK)
 
 # Side by side, since mypy uses one core. The strict build of the book is one of the tests.
 test: $(INSTALLED)
 	$(MAKE) --jobs 2 --no-print-directory lint pytest
 
 pytest: $(INSTALLED)
-	$(PYTEST) --durations 10
+	$(PYTEST) -m "not long" --durations 10
+
+test-long: $(INSTALLED)
+	$(PYTEST) -m long
 
 # Nothing is downloaded: the models are built from their configurations.
 gpu: $(INSTALLED)

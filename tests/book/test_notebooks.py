@@ -12,6 +12,7 @@ from leap_paper.harness import notebooks
 from leap_paper.records.store import committed_dir, records_in
 
 NOTEBOOKS = notebooks.book_notebooks()
+LONG = ("nlu", "understanding", "variants", "speed")  # their jobs have tests in tests/paper too
 
 
 @pytest.mark.parametrize("name", NOTEBOOKS)
@@ -45,7 +46,9 @@ def warm(offline, tmp_path, monkeypatch):
     monkeypatch.setenv("LEAP_RUNS_DIR", str(tmp_path))
 
 
-@pytest.mark.parametrize("name", NOTEBOOKS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.long] * (name in LONG)) for name in NOTEBOOKS]
+)
 def test_it_runs_at_smoke_scale_and_leaves_the_data_alone(name, reproduce, tmp_path):
     before = records_in(committed_dir())
     reproduce(name)

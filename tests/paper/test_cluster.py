@@ -50,6 +50,7 @@ def kill_a_worker_in_mid_run(workers, command):
     return False
 
 
+@pytest.mark.long
 def test_a_killed_worker_changes_no_score(workers, tmp_path, monkeypatch):
     default_ledger = Path(os.environ["LEAP_CACHE_DIR"], "ledger.sqlite")
     default_ledger.unlink(missing_ok=True)

@@ -142,6 +142,7 @@ def test_the_results_score_the_shipped_router_and_name_the_other():
 
 
 @pytest.mark.parametrize("name", [n for n, d in DATASETS.items() if d.public and n not in IN_DEPTH])
+@pytest.mark.long
 def test_every_other_public_sets_templates_carry_a_whole_run(name):
     run = Run.named(name, "sandwich", 0, Setup("smoke"), rounds=1)
     sandwich, row = run.assemble(), run.data.examples[0]

@@ -232,6 +232,7 @@ def test_plain_peft_writes_the_same_hints(kind, tiny, tmp_path):
 
 
 @pytest.mark.real_model
+@pytest.mark.long
 def test_the_default_models_tune_and_load(reviews, tmp_path, monkeypatch):
     for name, value in {"rounds": 1, "steps": 1, "lower_steps": 1, "pairs": 4}.items():
         monkeypatch.setitem(defaults.RECIPE, name, value)

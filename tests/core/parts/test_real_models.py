@@ -49,6 +49,7 @@ def test_flan_t5_learns_hints_that_the_cloud_understands(tmp_path):
     assert trainer.curve[trainer.best_round].selection >= trainer.curve[0].selection + 0.25
 
 
+@pytest.mark.long
 def test_the_adapter_learns_to_call_the_tool():
     task = float_comparison.TASK
     sandwich = assemble(task, None, CPU, SMALL, None, model_folder(DEFAULT_EDGE))
