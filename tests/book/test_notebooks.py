@@ -12,7 +12,8 @@ from leap_paper.harness import notebooks
 from leap_paper.records.store import committed_dir, records_in
 
 NOTEBOOKS = notebooks.book_notebooks()
-LONG = ("nlu", "understanding", "variants", "speed")  # their jobs have tests in tests/paper too
+# The strict build still runs these, from the committed records.
+LONG = ("nlu", "understanding", "variants", "speed", "tickets", "tools", "zocp")
 
 
 @pytest.mark.parametrize("name", NOTEBOOKS)
