@@ -1,6 +1,6 @@
 """Tuning with written hints, the paper's form. A checkpoint holds each whole round."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from leap_core.errors import InputError
 from leap_core.metrics import is_clear, overall, score
 from leap_core.models.loading import model_folder
 from leap_core.problem import Recipe
-from leap_core.sandwich import Fits, Sandwich
+from leap_core.sandwich import Fits, Sandwich, Trace
 from leap_core.selected.edge import label_weights
 from leap_core.task import fill
 from leap_core.written.adapter import LanguageAdapter
@@ -131,7 +131,7 @@ def _routing(
     reason += " That is no clear lead." * (ours > theirs and winner == "edge")
     selection = {report.SANDWICH: ours, report.EDGE: theirs}
     edge = ModelEdge(alone, fit_router(kept, gains))
-    sureness = percentiles(replace(alone, edge=edge).look(rows))
+    sureness = percentiles(map(Trace.of, rows, edge.opinions(kept)))
     choices = {
         "router": edge.router,
         "selection": selection,

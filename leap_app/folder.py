@@ -15,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 
 from leap_app import migrate
 from leap_app.connect import precision_of
-from leap_app.plan import Plan
+from leap_app.plan import Plan, text_marks
 from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError, LeapError
 from leap_core.storage import (
@@ -257,8 +257,7 @@ def _has_grown(saved: dict[str, Any], plan: Plan) -> bool:
     if plan.hints != "selected" or "marks" not in saved:
         return False
     then, now = (
-        {m.partition(":")[0] for m in " ".join(each.values()).split()}
-        for each in (saved["marks"], plan.marks)
+        text_marks(" ".join(each.values()).split()) for each in (saved["marks"], plan.marks)
     )
     task = json.loads(json.dumps(plan.task.stored()))
     differing = {key for key in task | saved["task"] if task.get(key) != saved["task"].get(key)}

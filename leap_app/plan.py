@@ -116,6 +116,11 @@ def mark(row: Row) -> str:
     return f"{digest(row.identity, 12)}:{digest([row.answer, row.call], 6)}"
 
 
+def text_marks(marks: Iterable[str]) -> set[str]:
+    """Without the answers, so that a corrected row is still the same row."""
+    return {each.partition(":")[0] for each in marks}
+
+
 def make_plan(
     data: Table,
     inputs: str | Sequence[str],

@@ -17,7 +17,7 @@ from leap_app import migrate, report, shares
 from leap_app.connect import connect
 from leap_app.fit_selected import make_edge
 from leap_app.options import CloudOptions
-from leap_app.plan import mark
+from leap_app.plan import mark, text_marks
 from leap_app.weights import load_edge, load_lora
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
@@ -134,7 +134,7 @@ class Server:
         return make_edge(self.task, embed, examples, writer)
 
     def has_learnt(self, row: Row) -> bool:
-        return mark(row).partition(":")[0] in self._learnt
+        return text_marks([mark(row)]) <= self._learnt
 
     @cached_property
     def sureness(self) -> list[float]:
@@ -172,9 +172,7 @@ class Server:
     @cached_property
     def _learnt(self) -> set[str]:
         marks = self.manifest.get("marks") or {"training": " ".join(map(mark, self.solved))}
-        return {
-            m.partition(":")[0] for m in f"{marks['training']} {marks.get('later', '')}".split()
-        }
+        return text_marks(f"{marks['training']} {marks.get('later', '')}".split())
 
     @cached_property
     def _learnt_edge(self) -> LearningEdge:

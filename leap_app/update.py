@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 
 from leap_app import folder as layout
-from leap_app.plan import Plan, mark
+from leap_app.plan import Plan, mark, text_marks
 from leap_app.progress import say
 from leap_app.server import Server
 from leap_app.shares import percentiles
@@ -27,7 +27,7 @@ def updated(plan: Plan, out: Path, device: torch.device) -> bool:
     )
     tuned_on = then["training"] | then["test"]
     differing = tuned_on ^ (now["training"] | now["test"])
-    count = len({each.partition(":")[0] for each in differing})  # a corrected row counts once
+    count = len(text_marks(differing))
     if count > _MOST_CHANGED * len(tuned_on) or (plan.has_own_test and then["test"] != now["test"]):
         return False
     if earlier["report"]["out_of_budget"] and plan.options.budget > earlier["budget"]:

@@ -8,10 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from leap_core.cloud.interface import Request
 from leap_core.problem import Recipe
 from leap_core.reading import read_reply, without_reasoning
-from leap_core.sandwich import Adapter, Hint, Opinion, Solved, Trace
+from leap_core.sandwich import Adapter, Opinion, Solved, Trace
 from leap_core.selected import softmax
 from leap_core.selected.edge import LearningEdge, conclusions, truth_of
 from leap_core.selected.hints import chosen
@@ -105,8 +104,7 @@ class Head(Adapter):
         """The cloud's answer; then its second answer, or a calculation's last and first step."""
         task, row, reply = self.task, trace.row, trace.reply.text
         if trace.second:
-            unlettered = replace(trace, hint=Hint("", Request("", 0)))
-            return [None, chosen(task, unlettered, trace.second.text), None]
+            return [None, chosen(task, Trace(row), trace.second.text), None]  # it had no letters
         if task.kind == "choice":
             return [chosen(task, trace, reply), None, None]
         stated = read_reply(task, row, reply)

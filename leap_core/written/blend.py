@@ -147,7 +147,10 @@ class ModelEdge:
     router: Router
 
     def look(self, rows: Sequence[Row]) -> list[Opinion]:
-        traces = self.alone.run(rows)
+        return self.opinions(self.alone.run(rows))
+
+    def opinions(self, traces: Sequence[Trace]) -> list[Opinion]:
+        """From what `alone` made of the rows."""
         return [
             Opinion(trace.answer, trace.confidence, need=need, shortened=trace.shortened)
             for trace, need in zip(traces, self.router.needs(traces).tolist(), strict=True)
