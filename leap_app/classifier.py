@@ -15,16 +15,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from leap_app import fit_pile, fit_selected
 from leap_app.connect import connect
 from leap_app.defaults import DEFAULT_BUDGET
 from leap_app.files import cell_text, label_key
 from leap_app.options import Options
-from leap_app.plan import make_plan
 from leap_app.progress import say
-from leap_app.server import Server
-from leap_app.tuned import unsolved
-from leap_app.tuning import warn
+from leap_app.serving.server import Server
+from leap_app.serving.tuned import unsolved
+from leap_app.tuning import fit_pool, fit_selected
+from leap_app.tuning.plan import make_plan
+from leap_app.tuning.run import warn
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
@@ -126,7 +126,7 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         found[~unsolved_rows] = places
         if trained.teacher:
             commonest = next(iter(plan.label_counts))  # for a blank row
-            answers = (t.answer or commonest for t in fit_pile.answers(plan, trained.teacher))
+            answers = (t.answer or commonest for t in fit_pool.answers(plan, trained.teacher))
             found[unsolved_rows] = [self._numbers[answer] for answer in answers]
         self.transduction_ = classes[found]
         return self

@@ -118,18 +118,18 @@ def tune(
         locals() | {"examples": not no_examples, "extra_body": _json_object(extra_body)}
     )
     from leap_app.costs import Price
-    from leap_app.folder import check_folder, earlier_run
-    from leap_app.plan import make_plan
+    from leap_app.storage.folder import check_folder, earlier_run
+    from leap_app.tuning.plan import make_plan
 
     prices = Price.parsed(price)
     plan = make_plan(file, inputs, label, options, test, earlier_run(out), True, unlabelled, labels)
     if dry_run:
-        from leap_app.dry_run import estimate
+        from leap_app.tuning.dry_run import estimate
 
         print(json.dumps(estimate(plan, prices), indent=2))
         return
     check_folder(out, plan)
-    from leap_app.tuning import carry_out
+    from leap_app.tuning.run import carry_out
 
     tuned = carry_out(plan, out, ledger, device)
     print(tuned.summary())
@@ -163,12 +163,12 @@ def predict(
 ) -> None:
     """Answer each row, on standard output and in input order."""
     from leap_app.files import stream_rows
-    from leap_app.folder import read_manifest
-    from leap_app.output import Output
+    from leap_app.serving.output import Output
+    from leap_app.storage.folder import read_manifest
 
     output = Output(form, read_manifest(folder)["inputs"], keep or [])
     rows, again = tee(row.cells for row in stream_rows(file, output.columns))
-    from leap_app.tuned import load
+    from leap_app.serving.tuned import load
 
     tuned = load(folder, base_url=base_url, ledger=ledger, device=device, concurrency=concurrency)
     lines = tuned.stream(
@@ -204,18 +204,18 @@ def evaluate(
     ] = False,
 ) -> None:
     """Score a tuned sandwich. It sends the rows that `leap predict` would send, and no others."""
-    from leap_app import evaluation_report as shown
     from leap_app.costs import Price
     from leap_app.files import read_labelled
-    from leap_app.folder import label_column, read_manifest
+    from leap_app.serving import evaluation_report as shown
+    from leap_app.storage.folder import label_column, read_manifest
 
     prices, manifest = Price.parsed(price), read_manifest(folder)
     if plot:
         shown.check_plot(plot)
     rows = read_labelled(file, manifest["inputs"], label_column(manifest, label))
-    from leap_app.evaluation import Evaluation
-    from leap_app.server import Server
-    from leap_app.tuned import share_to_send
+    from leap_app.serving.evaluation import Evaluation
+    from leap_app.serving.server import Server
+    from leap_app.serving.tuned import share_to_send
 
     share = share_to_send(edge_only, cloud_share)
     server = Server.opened(folder, base_url, ledger, device, concurrency)
@@ -251,7 +251,7 @@ def calibrate(
     device: Device = "auto",
 ) -> None:
     """Store which rows `leap predict` sends and answers, for an accuracy or for a share."""
-    from leap_app.tuned import load
+    from leap_app.serving.tuned import load
 
     tuned = load(folder, base_url=base_url, ledger=ledger, device=device, concurrency=concurrency)
     print(tuned.calibrate(file, accuracy=accuracy, share=share, label=label, budget=budget))

@@ -8,8 +8,8 @@ from leap_core.errors import InputError, LeapError
 
 if TYPE_CHECKING:
     from leap_app.classifier import SandwichClassifier
-    from leap_app.tuned import load
-    from leap_app.tuning import tune
+    from leap_app.serving.tuned import load
+    from leap_app.tuning.run import tune
     from leap_core.functions.run import zocp
 
 __all__ = ["InputError", "LeapError", "SandwichClassifier", "load", "tune", "zocp"]
@@ -21,8 +21,8 @@ os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 # Imported on first use, so that the command line answers without loading torch.
 _HOMES = {
     "SandwichClassifier": "leap_app.classifier",
-    "load": "leap_app.tuned",
-    "tune": "leap_app.tuning",
+    "load": "leap_app.serving.tuned",
+    "tune": "leap_app.tuning.run",
     "zocp": "leap_core.functions.run",
 }
 

@@ -7,8 +7,8 @@ import pytest
 from released import LATER_RUNS, URL
 from sandwiches import SPLITS, RuleCloud
 
-from leap_app.prompts import field_names
-from leap_app.server import Server
+from leap_app.serving.server import Server
+from leap_app.tuning.prompts import field_names
 from leap_core import InputError
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter

@@ -211,7 +211,7 @@ def test_exit_statuses(leap, samples, server, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("leap_app.folder.read_manifest", interrupt)
+    monkeypatch.setattr("leap_app.storage.folder.read_manifest", interrupt)
     assert leap(*predict)[0] == 130
 
 

@@ -9,7 +9,7 @@ from released import NEW_ROWS, RUNS, URL, surroundings
 
 import leap_core
 from leap_app import defaults
-from leap_app import folder as layout
+from leap_app.storage import folder as layout
 from leap_core import InputError
 
 SAMPLES = Path(__file__).parents[2] / "release" / "samples"

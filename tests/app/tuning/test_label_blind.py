@@ -8,7 +8,7 @@ from shipping import SELECTED_CASES, on, things
 import leap_core
 from leap_app import defaults
 from leap_app.options import Options
-from leap_app.plan import make_plan
+from leap_app.tuning.plan import make_plan
 from leap_core.selected import writing_edge
 
 CASES = SELECTED_CASES | {

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from leap_app.files import stream_rows
-from leap_app.output import Output
+from leap_app.serving.output import Output
 
 FORMS = ["jsonl", "csv"]
 

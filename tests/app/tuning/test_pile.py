@@ -12,8 +12,8 @@ from shipping import COLOURS, asked, flags, knowing, leap, on, things
 import leap_core
 from leap_app import defaults
 from leap_app.options import Options
-from leap_app.output import KEYS
-from leap_app.plan import make_plan
+from leap_app.serving.output import KEYS
+from leap_app.tuning.plan import make_plan
 from leap_core.errors import InputError, LeapError
 
 SOLVED, PILE = things(36, plain=0.5), things(120, plain=0.5, seed=2)

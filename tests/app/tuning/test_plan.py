@@ -5,14 +5,14 @@ from operator import attrgetter
 import pytest
 from tokenizers import Tokenizer
 
-from leap_app import prompts
 from leap_app.costs import Price, tokens_in
 from leap_app.defaults import DEFAULT_EDGE
-from leap_app.dry_run import estimate
 from leap_app.options import Options
-from leap_app.plan import make_plan
-from leap_app.report import EDGE, FEW_SHOT, PLAIN, SANDWICH, TFIDF, compare, verdicts
-from leap_app.rivals import shots, tfidf_answers
+from leap_app.tuning import prompts
+from leap_app.tuning.baselines import shots, tfidf_answers
+from leap_app.tuning.dry_run import estimate
+from leap_app.tuning.plan import make_plan
+from leap_app.tuning.report import EDGE, FEW_SHOT, PLAIN, SANDWICH, TFIDF, compare, verdicts
 from leap_core import InputError
 from leap_core.models.loading import model_folder
 from leap_core.task import fill

@@ -8,7 +8,7 @@ import pytest
 from fake_endpoint import FakeEndpoint
 from shipping import flags, knowing, leap, on, things
 
-from leap_app.output import KEYS
+from leap_app.serving.output import KEYS
 from leap_core import InputError
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "＝1", '=HYPERLINK("x","y")']

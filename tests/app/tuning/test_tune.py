@@ -14,8 +14,8 @@ import leap_core
 from leap_app import defaults
 from leap_app.defaults import DEFAULT_EDGE
 from leap_app.options import Options
-from leap_app.plan import make_plan
-from leap_app.weights import load_lora, save_lora
+from leap_app.storage.weights import load_lora, save_lora
+from leap_app.tuning.plan import make_plan
 from leap_core import InputError, LeapError
 from leap_core.models.loading import model_folder
 from leap_core.sandwich import Hinter

@@ -7,7 +7,7 @@ from families import END_OF_TEXT, END_OF_TURN, FAMILIES, write_family
 from peft import PeftModel
 from sandwiches import CPU, SMALL, SPLITS, build, replied
 
-from leap_app.weights import load_lora, save_adapter, save_lora
+from leap_app.storage.weights import load_lora, save_adapter, save_lora
 from leap_core.cloud.interface import Request
 from leap_core.cloud.local import LocalCloud
 from leap_core.models.language_model import LanguageModel

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from leap_app.kinds import Kind
 from leap_app.options import Options
-from leap_app.prompts import selected_task
+from leap_app.tuning.kinds import Kind
+from leap_app.tuning.prompts import selected_task
 from leap_core.sandwich import Opinion, Trace
 from leap_core.selected.hints import Listing, Selector
 from leap_core.task import Row

@@ -12,8 +12,8 @@ from matplotlib.patches import Circle
 from torch import Tensor
 
 from leap_app.options import Options
-from leap_app.plan import make_plan
-from leap_app.prompts import field_names
+from leap_app.tuning.plan import make_plan
+from leap_app.tuning.prompts import field_names
 from leap_core.sandwich import Opinion, Trace
 from leap_core.selected import softmax
 from leap_core.selected.hints import KNOBS, Selector

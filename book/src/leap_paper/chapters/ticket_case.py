@@ -8,14 +8,14 @@ from typing import Any
 
 from leap_app.connect import connect
 from leap_app.defaults import DEFAULT_BUDGET, DEFAULT_CLOUD, RECIPE
-from leap_app.dry_run import estimate
-from leap_app.evaluation import Evaluation
 from leap_app.files import labelled_from_records
-from leap_app.fit_written import untuned
 from leap_app.options import Options
-from leap_app.plan import Plan, make_plan
-from leap_app.server import Server
-from leap_app.tuning import carry_out
+from leap_app.serving.evaluation import Evaluation
+from leap_app.serving.server import Server
+from leap_app.tuning.dry_run import estimate
+from leap_app.tuning.fit_written import untuned
+from leap_app.tuning.plan import Plan, make_plan
+from leap_app.tuning.run import carry_out
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.errors import check_choice

@@ -7,13 +7,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from leap_app import folder
-from leap_app.fit_selected import train
-from leap_app.plan import Plan
-from leap_app.prompts import field_names
-from leap_app.server import Server
-from leap_app.tuned import Tuned
-from leap_app.weights import save_edge
+from leap_app.serving.server import Server
+from leap_app.serving.tuned import Tuned
+from leap_app.storage import folder
+from leap_app.storage.weights import save_edge
+from leap_app.tuning.fit_selected import train
+from leap_app.tuning.plan import Plan
+from leap_app.tuning.prompts import field_names
 from leap_core.cloud.meter import Meter
 from leap_core.sandwich import Sandwich, Trace
 from leap_core.seeds import derive_seed

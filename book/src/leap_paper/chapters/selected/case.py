@@ -7,7 +7,7 @@ from typing import Any
 
 from leap_app.defaults import DEFAULT_EDGE, DEFAULT_ENCODER
 from leap_app.options import Options
-from leap_app.plan import Plan, make_plan
+from leap_app.tuning.plan import Plan, make_plan
 from leap_core.metrics import score
 from leap_paper.datasets import feedback
 from leap_paper.datasets.labelled import LabelledSet, Table

@@ -13,9 +13,9 @@ import torch
 
 from leap_app.defaults import DEFAULT_CLOUD
 from leap_app.options import Options
-from leap_app.plan import Plan, make_plan
-from leap_app.tuned import load
-from leap_app.tuning import tune_and_save
+from leap_app.serving.tuned import load
+from leap_app.tuning.plan import Plan, make_plan
+from leap_app.tuning.run import tune_and_save
 from leap_core.cloud.ledger import Ledger
 from leap_core.models.embeddings import Embedder
 from leap_core.models.loading import model_folder

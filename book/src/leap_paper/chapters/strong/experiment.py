@@ -10,12 +10,13 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from leap_app import fit_selected, folder
 from leap_app.defaults import DEFAULT_ENCODER
 from leap_app.options import Options
-from leap_app.plan import make_plan
-from leap_app.server import Server
-from leap_app.tuned import Tuned
+from leap_app.serving.server import Server
+from leap_app.serving.tuned import Tuned
+from leap_app.storage import folder
+from leap_app.tuning import fit_selected
+from leap_app.tuning.plan import make_plan
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.models.embeddings import DEFAULT_EMBEDDER

@@ -8,7 +8,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.semi_supervised import LabelSpreading
 
-from leap_app.plan import Plan
+from leap_app.tuning.plan import Plan
 from leap_core.models.embeddings import Embedder
 from leap_core.selected.choice_edges import REGRESSION_C, LabelEdge
 from leap_core.task import Row

@@ -6,7 +6,7 @@ from typing import Any
 
 from leap_app.connect import connect
 from leap_app.defaults import DEFAULT_ENCODER
-from leap_app.fit_selected import train
+from leap_app.tuning.fit_selected import train
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.models.loading import model_revision

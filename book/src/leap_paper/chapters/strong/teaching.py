@@ -12,12 +12,13 @@ from typing import Any
 
 import torch
 
-from leap_app import fit_pile, fit_selected, folder
 from leap_app.defaults import DEFAULT_BUDGET, DEFAULT_ENCODER, SELECTING_CLOUD
 from leap_app.options import Options
-from leap_app.plan import Plan, make_plan
-from leap_app.server import Server
-from leap_app.tuned import Tuned
+from leap_app.serving.server import Server
+from leap_app.serving.tuned import Tuned
+from leap_app.storage import folder
+from leap_app.tuning import fit_pool, fit_selected
+from leap_app.tuning.plan import Plan, make_plan
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.errors import Unavailable
@@ -77,7 +78,7 @@ def mixes(setup: Setup, name: str, seed: int) -> dict[str, Any]:
     for title, search in mix_search.SEARCHES.items():
         teacher.mix = USUAL
         teacher.choose(seed, search(teacher.held_out(seed), seed))
-        found[title] = accuracy([t.answer for t in fit_pile.answers(plan, teacher)], draw.pile)
+        found[title] = accuracy([t.answer for t in fit_pool.answers(plan, teacher)], draw.pile)
     return found
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from leap_app.options import Options
-from leap_app.plan import Plan, make_plan
-from leap_app.prompts import field_names
+from leap_app.tuning.plan import Plan, make_plan
+from leap_app.tuning.prompts import field_names
 from leap_core.task import Row, Task
 
 # With no prompt, only its labels tell the cloud what is asked. These words are from the question

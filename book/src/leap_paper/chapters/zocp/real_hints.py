@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from leap_app.options import Options
-from leap_app.plan import make_plan
+from leap_app.tuning.plan import make_plan
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.local import LocalCloud
 from leap_core.cloud.meter import Meter

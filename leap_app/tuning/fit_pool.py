@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from leap_app.output import line, numbered_hint
-from leap_app.plan import Plan
 from leap_app.progress import counted, progress, say
+from leap_app.serving.output import line, numbered_hint
+from leap_app.tuning.plan import Plan
 from leap_core.cloud.meter import Meter
 from leap_core.sandwich import Solved, Trace
 from leap_core.selected.choice_edges import LabelEdge

@@ -15,7 +15,7 @@ from leap_app.files import (
     rows_from_records,
     stream_rows,
 )
-from leap_app.prompts import field_names
+from leap_app.tuning.prompts import field_names
 from leap_core.errors import InputError
 from leap_core.task import Row
 

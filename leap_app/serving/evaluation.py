@@ -6,13 +6,13 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from leap_app import report
 from leap_app.costs import Price
 from leap_app.defaults import MOST_LABELS
 from leap_app.files import LabelledRow, label_key
 from leap_app.progress import progress
-from leap_app.prompts import as_rows
-from leap_app.server import Server
+from leap_app.serving.server import Server
+from leap_app.tuning import report
+from leap_app.tuning.prompts import as_rows
 from leap_core.cloud.meter import BudgetExhausted
 from leap_core.errors import InputError
 from leap_core.metrics import overall, score

@@ -9,9 +9,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_union
 
-from leap_app.plan import Plan
-from leap_app.prompts import solved_template
-from leap_app.report import FEW_SHOT, PLAIN, TFIDF
+from leap_app.tuning.plan import Plan
+from leap_app.tuning.prompts import solved_template
+from leap_app.tuning.report import FEW_SHOT, PLAIN, TFIDF
 from leap_core.cloud.meter import Meter
 from leap_core.metrics import score
 from leap_core.sandwich import FewShot, Fits, Hinter, Sandwich, Trace

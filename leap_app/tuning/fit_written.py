@@ -6,13 +6,14 @@ from typing import Any
 
 import torch
 
-from leap_app import folder as layout
-from leap_app import migrate, report, rivals
-from leap_app.checkpoint import restore_checkpoint, save_checkpoint
-from leap_app.plan import Plan
 from leap_app.progress import progress, say
-from leap_app.shares import percentiles
-from leap_app.weights import save_adapter, save_lora
+from leap_app.serving.shares import percentiles
+from leap_app.storage import folder as layout
+from leap_app.storage import migrate
+from leap_app.storage.checkpoint import restore_checkpoint, save_checkpoint
+from leap_app.storage.weights import save_adapter, save_lora
+from leap_app.tuning import baselines, report
+from leap_app.tuning.plan import Plan
 from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
 from leap_core.metrics import is_clear, overall, score
@@ -41,10 +42,10 @@ def tune(plan: Plan, meter: Meter, device: torch.device, out: Path) -> dict[str,
     assert isinstance(best.hinter, HintWriter) and isinstance(best.adapter, LanguageAdapter)
     # Before the edge model's turn, so that no failure of the cloud can make it train twice.
     say(f"Comparing on {len(test)} held-out rows.")
-    left_out = rivals.left_out(plan, meter.cloud.fits, test)
+    left_out = baselines.left_out(plan, meter.cloud.fits, test)
     with progress(meter, meter.paid_calls + plan.reserved, "Comparing"):
         answers = {report.SANDWICH: [trace.answer for trace in best.run(test)]}
-        answers |= rivals.answers(plan, meter, [(plan.splits.training, test)], left_out)
+        answers |= baselines.answers(plan, meter, [(plan.splits.training, test)], left_out)
     alone = _edge_alone(plan, trainer.sandwich, device, out)
     assert isinstance(alone.adapter, LanguageAdapter)
     answers[report.EDGE] = [trace.answer for trace in alone.run(test)]

@@ -12,13 +12,15 @@ from typing import Any, Self, TypeVar
 
 import torch
 
-from leap_app import folder as layout
-from leap_app import migrate, report, shares
 from leap_app.connect import connect
-from leap_app.fit_selected import make_edge
 from leap_app.options import CloudOptions
-from leap_app.plan import mark, text_marks
-from leap_app.weights import load_edge, load_lora
+from leap_app.serving import shares
+from leap_app.storage import folder as layout
+from leap_app.storage import migrate
+from leap_app.storage.weights import load_edge, load_lora
+from leap_app.tuning import report
+from leap_app.tuning.fit_selected import make_edge
+from leap_app.tuning.plan import mark, text_marks
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError

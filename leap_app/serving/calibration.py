@@ -5,12 +5,12 @@ from itertools import islice
 
 import numpy as np
 
-from leap_app import folder as layout
-from leap_app.evaluation import MOST_ROWS, Evaluation
 from leap_app.files import LabelledRow
 from leap_app.progress import say
-from leap_app.server import Server
-from leap_app.shares import Calibration, percentiles, store, threshold_for
+from leap_app.serving.evaluation import MOST_ROWS, Evaluation
+from leap_app.serving.server import Server
+from leap_app.serving.shares import Calibration, percentiles, store, threshold_for
+from leap_app.storage import folder as layout
 from leap_core import promise
 from leap_core.errors import InputError, LeapError
 from leap_core.metrics import score

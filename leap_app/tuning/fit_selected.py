@@ -13,12 +13,14 @@ from typing import Any
 
 import torch
 
-from leap_app import defaults, fit_pile, migrate, report, rivals
-from leap_app import folder as layout
-from leap_app.plan import Plan
+from leap_app import defaults
 from leap_app.progress import progress, say
-from leap_app.shares import percentiles
-from leap_app.weights import save_edge
+from leap_app.serving.shares import percentiles
+from leap_app.storage import folder as layout
+from leap_app.storage import migrate
+from leap_app.storage.weights import save_edge
+from leap_app.tuning import baselines, fit_pool, report
+from leap_app.tuning.plan import Plan
 from leap_core.cloud.meter import Meter
 from leap_core.errors import Unavailable
 from leap_core.metrics import overall
@@ -59,7 +61,7 @@ def tune(
     found = _compared(plan, meter, trained) | trained.manifest["report"]
     save_edge(layout.scratch(out, layout.EDGE), trained.edge)
     if trained.teacher:
-        fit_pile.write_answers(layout.scratch(out, "") / layout.ANSWERS, plan, trained.teacher)
+        fit_pool.write_answers(layout.scratch(out, "") / layout.ANSWERS, plan, trained.teacher)
     return trained.manifest | {"report": found}
 
 
@@ -72,7 +74,7 @@ def train(plan: Plan, meter: Meter, device: torch.device, embed: Embedder | None
         tuning = _tuning(plan, meter, edge, rehearsal)
     edge.fit(rows, seed)
     if plan.pile:
-        teacher, rehearsal, policy, reason = fit_pile.teach(plan, meter, edge, rehearsal, tuning)
+        teacher, rehearsal, policy, reason = fit_pool.teach(plan, meter, edge, rehearsal, tuning)
     else:
         assert tuning
         policy, reason = tuning.policy, tuning.reason
@@ -86,7 +88,7 @@ def train(plan: Plan, meter: Meter, device: torch.device, embed: Embedder | None
         "out_of_budget": any(each and each.out_of_budget for each in (tuning, teacher)),
         "best_round": max((each["round"] for each in curve if each["x"] == policy.x), default=0),
         "curve": curve,
-    } | ({"pile": fit_pile.report(plan, teacher)} if teacher else {})
+    } | ({"pile": fit_pool.report(plan, teacher)} if teacher else {})
     looked_at = teacher.looked_at() if teacher and not rehearsal else [t for t, _ in rehearsal]
     manifest = layout.describe(plan, meter, METHOD_VERSION, models)
     manifest |= {"policy": asdict(policy), "sureness": percentiles(looked_at), "report": found}
@@ -188,11 +190,11 @@ def _compared(plan: Plan, meter: Meter, trained: Trained) -> dict[str, Any]:
         kept = [rehearsed[id(row)] for _, own in trials for row in own]
     rows = [row for _, own in trials for row in own]
     say(f"Comparing on {len(rows)} held-out rows.")
-    left_out, answered = rivals.left_out(plan, meter.cloud.fits, rows), dict[Trace, Trace]()
+    left_out, answered = baselines.left_out(plan, meter.cloud.fits, rows), dict[Trace, Trace]()
     with progress(meter, meter.paid_calls + plan.reserved, "Comparing"):
         for policy, part in parts:
             answered.update(zip(part, policy.sandwich(edge, meter).route(part), strict=True))
-        answers = rivals.answers(plan, meter, trials, left_out)
+        answers = baselines.answers(plan, meter, trials, left_out)
     traces = [answered[trace] for trace in kept]
     answers[report.SANDWICH] = [trace.answer for trace in traces]
     answers[report.EDGE] = [trace.answer for trace in kept]

@@ -8,12 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from leap_app import defaults, migrate, prompts
+from leap_app import defaults
 from leap_app.files import LabelledRow, label_key, labelled_from_records, read_labelled
-from leap_app.kinds import Kind, infer_kind, label_warnings
 from leap_app.options import Options
-from leap_app.pile import Labels, Pile, Table, read_labels, read_pile, with_labels
-from leap_app.splitting import split, split_off_test, unsplit
+from leap_app.storage import migrate
+from leap_app.tuning import prompts
+from leap_app.tuning.kinds import Kind, infer_kind, label_warnings
+from leap_app.tuning.pool import Labels, Pile, Table, read_labels, read_pile, with_labels
+from leap_app.tuning.splitting import split, split_off_test, unsplit
 from leap_core.errors import InputError
 from leap_core.storage import digest
 from leap_core.task import Row, Splits, Task

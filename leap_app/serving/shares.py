@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from leap_app import folder as layout
 from leap_app.progress import say
+from leap_app.storage import folder as layout
 from leap_core.promise import RISK
 from leap_core.sandwich import ALWAYS, Trace
 from leap_core.storage import digest, write_atomically

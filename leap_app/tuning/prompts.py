@@ -8,8 +8,8 @@ from typing import Any
 from leap_app.costs import tokens_in
 from leap_app.defaults import MOST_ANSWER_TOKENS
 from leap_app.files import LabelledRow, label_key
-from leap_app.kinds import Kind
 from leap_app.options import Options
+from leap_app.tuning.kinds import Kind
 from leap_core.errors import InputError
 from leap_core.task import Row, Task
 from leap_core.tools import call_for, run_call

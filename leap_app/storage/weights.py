@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from leap_app.folder import ROWS, TENSORS
+from leap_app.storage.folder import ROWS, TENSORS
 from leap_core.selected.edge import LearningEdge, Stored
 from leap_core.written.adapter import LanguageAdapter
 from leap_core.written.hints import HintWriter

@@ -8,17 +8,17 @@ from typing import Any
 
 import torch
 
-from leap_app import fit_selected, fit_written
-from leap_app import folder as layout
 from leap_app.connect import connect
 from leap_app.defaults import DEFAULT_BUDGET
-from leap_app.kinds import RENAME, some
 from leap_app.options import Options
-from leap_app.pile import Labels, Table
-from leap_app.plan import Plan, make_plan
 from leap_app.progress import say
-from leap_app.tuned import Tuned, load
-from leap_app.update import updated
+from leap_app.serving.tuned import Tuned, load
+from leap_app.storage import folder as layout
+from leap_app.tuning import fit_selected, fit_written
+from leap_app.tuning.kinds import RENAME, some
+from leap_app.tuning.plan import Plan, make_plan
+from leap_app.tuning.pool import Labels, Table
+from leap_app.tuning.update import updated
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.models.devices import resolve_device

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import torch
 
-from leap_app import folder as layout
-from leap_app.plan import Plan, mark, text_marks
 from leap_app.progress import say
-from leap_app.server import Server
-from leap_app.shares import percentiles
-from leap_app.weights import save_edge
+from leap_app.serving.server import Server
+from leap_app.serving.shares import percentiles
+from leap_app.storage import folder as layout
+from leap_app.storage.weights import save_edge
+from leap_app.tuning.plan import Plan, mark, text_marks
 
 _MOST_CHANGED = 0.1  # of the rows of the last whole tuning; with more, its choices may not hold
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from leap_app.plan import Plan
+from leap_app.tuning.plan import Plan
 from leap_core.cloud.meter import Meter
 from leap_core.metrics import (
     Statistic,

@@ -13,9 +13,9 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 from safetensors import SafetensorError, safe_open
 
-from leap_app import migrate
 from leap_app.connect import precision_of
-from leap_app.plan import Plan, text_marks
+from leap_app.storage import migrate
+from leap_app.tuning.plan import Plan, text_marks
 from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError, LeapError
 from leap_core.storage import (

@@ -13,7 +13,14 @@ from typing import Any
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from leap_app.folder import CHECKPOINT, SCRATCH, damaged, parsed, read_checkpoint_header, sealed
+from leap_app.storage.folder import (
+    CHECKPOINT,
+    SCRATCH,
+    damaged,
+    parsed,
+    read_checkpoint_header,
+    sealed,
+)
 from leap_core.solver import Cut
 from leap_core.storage import flush_to_disk
 from leap_core.written.adapter import LanguageAdapter

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
-from leap_app import rivals
 from leap_app.costs import Price, tokens_in
-from leap_app.plan import Plan
-from leap_app.report import FEW_SHOT, PLAIN
+from leap_app.tuning import baselines
+from leap_app.tuning.plan import Plan
+from leap_app.tuning.report import FEW_SHOT, PLAIN
 from leap_core.sandwich import Hint, Hinter, Opinion, Trace
 from leap_core.selected import sizes
 from leap_core.selected.hints import MOST_CANDIDATES, MOST_EXAMPLES, Selector
@@ -42,11 +42,11 @@ def estimate(plan: Plan, price: Price | None = None) -> dict[str, Any]:
         calls = plan.compared * (
             is_run and plan.makes_calls and (plan.has_few_shot or name == PLAIN)
         )
-        return phase(calls, rivals.hinters(plan, fits, plan.splits.training)[name](traces, None))
+        return phase(calls, baselines.hinters(plan, fits, plan.splits.training)[name](traces, None))
 
     traces, left_out = (
         list(_stand_ins(plan, rows)),
-        rivals.left_out(plan, fits, plan.splits.test or rows),
+        baselines.left_out(plan, fits, plan.splits.test or rows),
     )
     if is_selected:
         hinted = Selector(task, fits, plan.widens)(traces, Selector.start)

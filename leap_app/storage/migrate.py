@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from leap_app.connect import asked_precision
 from leap_app.defaults import FEW_LABELS
 from leap_app.files import LabelledRow, label_key
-from leap_app.kinds import Kind, columns_holding_the_label, marked_options
+from leap_app.tuning.kinds import Kind, columns_holding_the_label, marked_options
 from leap_core.storage import first_unreadable
 
 if TYPE_CHECKING:

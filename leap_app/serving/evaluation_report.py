@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from leap_app.kinds import some
-from leap_app.report import EDGE, score_table
+from leap_app.tuning.kinds import some
+from leap_app.tuning.report import EDGE, score_table
 from leap_core.errors import InputError, check_choice
 
 if TYPE_CHECKING:

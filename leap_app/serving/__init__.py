@@ -1,0 +1,1 @@
+"""Use a tuned folder: `leap predict`, `leap evaluate` and `leap calibrate`."""

@@ -1,0 +1,1 @@
+"""The formats of a tuned folder, and the migrations from earlier versions of them."""
