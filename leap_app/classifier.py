@@ -143,15 +143,17 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         the form `"cloud"` the cloud's answer stands.
         """
         traces, weights = self._traces(X), self._stored[0]["label_weights"]
-        chances = np.zeros((len(traces), len(self.classes_)))
-        for own, trace in zip(chances, traces, strict=True):
+        probabilities = np.zeros((len(traces), len(self.classes_)))
+        for own, trace in zip(probabilities, traces, strict=True):
             own[list(self._numbers.values())] = (
                 (trace.weighed or trace.opinion).logprobs.exp().tolist()
             )
         for label, number in self._numbers.items():
-            chances[:, number] /= weights.get(label, 1.0)
+            probabilities[:, number] /= weights.get(label, 1.0)
         fits = np.array([[fitting(trace)] for trace in traces]).reshape(-1, 1)
-        return fits * chances / chances.sum(axis=1, keepdims=True) + (1 - fits) / len(self.classes_)
+        return fits * probabilities / probabilities.sum(axis=1, keepdims=True) + (1 - fits) / len(
+            self.classes_
+        )
 
     def set_params(self, **params: Any) -> Self:
         """A new `base_url`, `ledger`, `device` or `concurrency` needs no new `fit`."""

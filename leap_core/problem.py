@@ -15,7 +15,7 @@ import torch
 from torch import Generator, Tensor
 
 from leap_core.cloud.meter import BudgetExhausted
-from leap_core.sandwich import Sandwich, Solved, Trace
+from leap_core.sandwich import LabelledTrace, Sandwich, Trace
 from leap_core.solver import Coupling, Cut, Round, Settings, Solver
 
 
@@ -82,34 +82,38 @@ class Trainable(Protocol):
     def seen(self, trace: Trace) -> object:
         """All of a row's hint and reply that its loss depends on."""
 
-    def losses(self, solved: Sequence[Solved], y: Tensor) -> Tensor: ...
+    def losses(self, solved: Sequence[LabelledTrace], y: Tensor) -> Tensor: ...
 
-    def gradient(self, solved: Sequence[Solved], y: Tensor) -> Tensor:
+    def gradient(self, solved: Sequence[LabelledTrace], y: Tensor) -> Tensor:
         """Of the mean of `losses`."""
 
     def solve(
-        self, solved: Sequence[Solved], y0: Tensor, tilt: Tensor | None, recipe: Recipe
+        self, solved: Sequence[LabelledTrace], y0: Tensor, tilt: Tensor | None, recipe: Recipe
     ) -> Tensor:
         """The y that minimises the mean loss − tilt·y, as far as the recipe goes."""
 
 
 @dataclass(frozen=True)
 class Batch:
-    upper: list[Solved]
-    lower: list[Solved]  # a few of the round's lower rows, as they were answered at the anchor
+    upper: list[LabelledTrace]
+    lower: list[
+        LabelledTrace
+    ]  # a few of the round's lower rows, as they were answered at the anchor
 
 
 @dataclass
 class SandwichProblem:
     sandwich: Sandwich
-    upper: list[Solved]
-    lower: list[Solved]
+    upper: list[LabelledTrace]
+    lower: list[LabelledTrace]
     recipe: Recipe
-    errors: Callable[[Sequence[Solved]], Sequence[float]]  # the part of F that y cannot change
+    errors: Callable[
+        [Sequence[LabelledTrace]], Sequence[float]
+    ]  # the part of F that y cannot change
     asks_ahead: bool = False  # a cloud answers one batch much sooner than four small ones
 
     def __post_init__(self) -> None:
-        self.radius, self.anchored = self.recipe.radius, list[Solved]()
+        self.radius, self.anchored = self.recipe.radius, list[LabelledTrace]()
         self.adapter = cast(Trainable, self.sandwich.adapter)
         self.has_y = self.sandwich.adapter.start is not None
         if not self.has_y:  # there is no lower problem, so the hints get its rows too
@@ -173,7 +177,7 @@ class SandwichProblem:
 
     def hint_losses(
         self,
-        rows: list[Solved],
+        rows: list[LabelledTrace],
         hinted: list[list[Trace]],
         upper: int,
         y: Tensor,
@@ -186,10 +190,12 @@ class SandwichProblem:
         """
         sent = [i for i, own in enumerate(hinted) if any(t.hint != own[0].hint for t in own)]
         heard = iter(self.sandwich.ask([trace for i in sent for trace in hinted[i]]))
-        answered = {i: [Solved(next(heard), rows[i].truth) for _ in hinted[i]] for i in sent}
+        answered = {i: [LabelledTrace(next(heard), rows[i].truth) for _ in hinted[i]] for i in sent}
         losses = torch.zeros(1 + len(cuts), len(rows), len(hinted[0]), dtype=torch.float64)
 
-        def add(levels: slice, chosen: list[int], loss: Callable[[list[Solved]], Any]) -> None:
+        def add(
+            levels: slice, chosen: list[int], loss: Callable[[list[LabelledTrace]], Any]
+        ) -> None:
             if chosen:
                 found = loss([each for i in chosen for each in answered[i]])
                 values = torch.as_tensor(found, dtype=torch.float64).cpu()
@@ -211,15 +217,15 @@ class SandwichProblem:
     def upper_gradient(self, batch: Batch, x: Tensor, y: Tensor) -> Tensor:
         return self.adapter.gradient(self._at(batch.upper[: self.recipe.y_batch], x), y)
 
-    def _at(self, rows: list[Solved], x: Tensor) -> list[Solved]:
+    def _at(self, rows: list[LabelledTrace], x: Tensor) -> list[LabelledTrace]:
         heard = self.sandwich.ask(self.sandwich.hint([trace for trace, _ in rows], x))
-        return [Solved(trace, truth) for trace, (_, truth) in zip(heard, rows, strict=True)]
+        return [LabelledTrace(trace, truth) for trace, (_, truth) in zip(heard, rows, strict=True)]
 
-    def _differ(self, *same_row: Solved) -> bool:
+    def _differ(self, *same_row: LabelledTrace) -> bool:
         first, *others = (self.adapter.seen(trace) for trace, _ in same_row)
         return any(other != first for other in others)
 
-    def _terms(self, solved: list[Solved], cuts: Sequence[Cut]) -> Tensor:
+    def _terms(self, solved: list[LabelledTrace], cuts: Sequence[Cut]) -> Tensor:
         """Two adapters score the same replies, so G costs no further call."""
         return torch.stack([cut.term(partial(self.adapter.losses, solved)) for cut in cuts])
 
@@ -234,7 +240,7 @@ class SandwichProblem:
 HintEstimator = Callable[[SandwichProblem, Batch, Tensor, Tensor, Sequence[Cut], Generator], Tensor]
 
 
-def _sample(items: list[Solved], count: int, generator: Generator) -> list[Solved]:
+def _sample(items: list[LabelledTrace], count: int, generator: Generator) -> list[LabelledTrace]:
     """No item comes twice before all have come once."""
     order: list[int] = []
     while items and len(order) < count:

@@ -29,22 +29,22 @@ class Point(NamedTuple):
 class Outcomes(NamedTuple):
     """Labelled rows. `right` and `confidence` have a line for staying, and one for being sent."""
 
-    sureness: np.ndarray
+    routing_score: np.ndarray
     right: np.ndarray
     confidence: np.ndarray
 
     def tally(self, point: Point) -> tuple[int, int]:
         """How many answers are right, and how many are given."""
-        at = (self.sureness < point.threshold).astype(int), np.arange(len(self.sureness))
+        at = (self.routing_score < point.threshold).astype(int), np.arange(len(self.routing_score))
         answered = self.confidence[at] >= point.min_confidence
         return int(self.right[at][answered].sum()), int(answered.sum())
 
 
 def chains(
-    accuracy: float, fullest: float, tuned: float, sureness: Iterable[float]
+    accuracy: float, fullest: float, tuned: float, routing_score: Iterable[float]
 ) -> list[tuple[float, list[Point]]]:
     """Each with its risk. `sureness` holds percentiles from other rows than those to be tested."""
-    steps = np.quantile(list(sureness), np.linspace(1, 0, _SHARES + 1)).tolist()
+    steps = np.quantile(list(routing_score), np.linspace(1, 0, _SHARES + 1)).tolist()
     sending = [fullest, *(each for each in steps if each < fullest), 0.0]
     least = [round(1 - (1 - accuracy) * doubt, 4) for doubt in _DOUBTS]
     abstaining = [[Point(tuned, each) for each in least[start:] if each > 0] for start in _STARTS]
@@ -71,7 +71,7 @@ def rows_needed(
     found: Outcomes, accuracy: float, chains: Iterable[tuple[float, list[Point]]]
 ) -> int | None:
     """About how many would pass, if they went on like these. None if no number would."""
-    rows = len(found.sureness)
+    rows = len(found.routing_score)
 
     def needed(risk: float, right: int, answered: int) -> int:
         def is_enough(count: int) -> bool:

@@ -38,7 +38,7 @@ class Opinion:
     lost: bool = False  # it is so unlike them that the opinion is hardly better than a guess
 
     @property
-    def sureness(self) -> float:
+    def routing_score(self) -> float:
         """From 0 to 1. A row is sent if this is below the threshold."""
         if self.lost:
             return 0.0
@@ -87,7 +87,7 @@ class Trace:
         return any(stage and stage.shortened for stage in stages)
 
 
-class Solved(NamedTuple):
+class LabelledTrace(NamedTuple):
     """For a loss or a score, the label travels beside the trace."""
 
     trace: Trace
@@ -197,7 +197,7 @@ class Sandwich:
             yield answered.get(position, trace)
 
     def sends(self, trace: Trace) -> bool:
-        return trace.opinion.sureness < self.threshold and not trace.row.is_blank
+        return trace.opinion.routing_score < self.threshold and not trace.row.is_blank
 
     def look(self, rows: Sequence[Row]) -> list[Trace]:
         traces = [Trace(row) for row in rows]

@@ -8,7 +8,7 @@ from leap_core.cloud.interface import Reply
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.problem import Recipe
-from leap_core.sandwich import Opinion, Solved, Trace
+from leap_core.sandwich import LabelledTrace, Opinion, Trace
 from leap_core.written.fit import assemble
 from leap_paper.datasets import invented, sst2
 
@@ -45,7 +45,7 @@ def build(edge, ledger, cloud=None, budget=None, adapter=True, task=sst2.TASK, d
 
 
 def replied(rows, text="Great"):
-    return [Solved(Trace(row, reply=Reply(text)), row) for row in rows]
+    return [LabelledTrace(Trace(row, reply=Reply(text)), row) for row in rows]
 
 
 def judged(row, read, answers, logprobs):

@@ -90,8 +90,8 @@ def test_selected_hints_tuned_there_answer_alike_on_the_cpu(
     here = leap_core.load(tmp_path / "out", device="cpu")
     theirs, ours = (list(each.stream(case["test"], edge_only=True)) for each in (there, here))
     assert [line["answer"] for line in theirs] == [line["answer"] for line in ours]
-    chances = [[line["confidence"] for line in lines] for lines in (theirs, ours)]
-    assert chances[0] == pytest.approx(chances[1], abs=0.01)
+    probabilities = [[line["confidence"] for line in lines] for lines in (theirs, ours)]
+    assert probabilities[0] == pytest.approx(probabilities[1], abs=0.01)
     assert [line["route"] for line in there.stream(case["test"], cloud_share=1)] == ["cloud"] * 4
 
 

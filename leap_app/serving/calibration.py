@@ -26,10 +26,10 @@ def for_share(server: Server, given: Iterable[Row], share: float) -> Calibration
         raise InputError(
             f"A share takes {_FEWEST_FOR_A_SHARE} to {MOST_ROWS:,} rows that tuning never saw."
         )
-    sureness = percentiles(kept := server.looked_at(rows))
-    point = promise.Point(threshold_for(share, sureness))
-    sent = sum(trace.opinion.sureness < point.threshold for trace in kept) / len(rows)
-    return _stored(server, Calibration(*point, None, len(rows), sent, 1.0, sureness))
+    routing_score = percentiles(kept := server.looked_at(rows))
+    point = promise.Point(threshold_for(share, routing_score))
+    sent = sum(trace.opinion.routing_score < point.threshold for trace in kept) / len(rows)
+    return _stored(server, Calibration(*point, None, len(rows), sent, 1.0, routing_score))
 
 
 def for_accuracy(
@@ -41,14 +41,14 @@ def for_accuracy(
     if fewer := len(labelled) - len(evaluation.rows):
         say(f"{fewer:,} of the rows are left out, because tuning learnt from them.")
     chains = promise.chains(
-        accuracy, server.fullest, server.tuned_threshold, server.sureness or [0, 1]
+        accuracy, server.fullest, server.tuned_threshold, server.routing_score or [0, 1]
     )
     kept, rows = evaluation.kept, evaluation.rows
     # Rows too few for even flawless answers to pass are refused before they are paid for.
     could_pass = promise.passes(len(rows), len(rows), accuracy, chains[0][0])
     both = kept, evaluation.sending(evaluation.sent(budget)) if could_pass else kept
     found = promise.Outcomes(
-        np.array([trace.opinion.sureness for trace in kept]),
+        np.array([trace.opinion.routing_score for trace in kept]),
         np.array(
             [
                 [
@@ -62,7 +62,10 @@ def for_accuracy(
     )
     if (point := promise.cheapest(found, accuracy, chains)) is None:
         raise LeapError(_shortfall(found, accuracy, chains, could_pass))
-    shares = float(np.mean(found.sureness < point.threshold)), found.tally(point)[1] / len(rows)
+    shares = (
+        float(np.mean(found.routing_score < point.threshold)),
+        found.tally(point)[1] / len(rows),
+    )
     return _stored(
         server, Calibration(*point, float(accuracy), len(rows), *shares, percentiles(kept))
     )
@@ -74,7 +77,7 @@ def _shortfall(
     chains: list[tuple[float, list[promise.Point]]],
     was_sent: bool,
 ) -> str:
-    rows, needed = len(found.sureness), promise.rows_needed(found, accuracy, chains)
+    rows, needed = len(found.routing_score), promise.rows_needed(found, accuracy, chains)
     opening = f"{rows:,} rows cannot promise an accuracy of {accuracy:g}, so nothing was stored."
     if needed is None:
         right, answered = found.tally(chains[0][1][0])

@@ -47,7 +47,7 @@ class Evaluation:
         self._usual, self.kept = server.manifest["report"], server.looked_at(self.rows)
         threshold = server.fullest if for_promise else server.threshold(share, self.kept)
         going = filter(replace(server.sandwich(), threshold=threshold).sends, self.kept)
-        self._going = sorted(going, key=lambda trace: trace.opinion.sureness)
+        self._going = sorted(going, key=lambda trace: trace.opinion.routing_score)
 
     def forecast(self, price: Price | None) -> dict[str, Any]:
         """A row is taken to cost one call, as long as the mean one while tuning."""

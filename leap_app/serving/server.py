@@ -90,7 +90,7 @@ class Server:
             return self.calibration.threshold if self.calibration else self.tuned_threshold
         if share in (0, 1):
             return ALWAYS * float(share)
-        stored = (self.calibration and self.calibration.sureness) or self.sureness
+        stored = (self.calibration and self.calibration.sureness) or self.routing_score
         return shares.threshold_for(share, stored or shares.percentiles(looked_at))
 
     def traces(
@@ -140,7 +140,7 @@ class Server:
         return text_marks([mark(row)]) <= self._learnt
 
     @cached_property
-    def sureness(self) -> list[float]:
+    def routing_score(self) -> list[float]:
         """The edge's in tuning, as percentiles. A folder of an earlier release has none."""
         return self._parsed(list[float], "sureness") if "sureness" in self.manifest else []
 

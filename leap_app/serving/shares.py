@@ -20,12 +20,16 @@ _SHARES = np.linspace(0, 1, 101)
 
 def percentiles(traces: Iterable[Trace]) -> list[float]:
     """Of the edge's sureness, on rows that it had not seen."""
-    return np.quantile([trace.opinion.sureness for trace in traces], _SHARES).tolist()
+    return np.quantile([trace.opinion.routing_score for trace in traces], _SHARES).tolist()
 
 
-def threshold_for(share: float, sureness: Sequence[float]) -> float:
+def threshold_for(share: float, routing_score: Sequence[float]) -> float:
     """`sureness` is what `percentiles` gave."""
-    return ALWAYS * float(share) if share in (0, 1) else float(np.interp(share, _SHARES, sureness))
+    return (
+        ALWAYS * float(share)
+        if share in (0, 1)
+        else float(np.interp(share, _SHARES, routing_score))
+    )
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Calibration:
     rows: int  # that it was found on, and to which the shares refer
     share_sent: float
     share_answered: float
-    sureness: list[float]  # the percentiles of those rows
+    sureness: list[float]  # percentiles of those rows' routing scores, under their stored key
 
     def __str__(self) -> str:
         said = f"Calibrated on {self.rows:,} rows, it sends about {self.share_sent:.0%} of the rows"

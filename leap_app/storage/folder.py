@@ -91,7 +91,7 @@ def describe(plan: Plan, meter: Meter, version: int, models: dict[str, str]) -> 
         "label": plan.label,
         "task": plan.task.stored(),
         "marks": plan.marks,
-        "pile": " ".join(plan.pile_marks),
+        "pile": " ".join(plan.pool_marks),
     }
 
 
@@ -189,7 +189,7 @@ def is_finished(folder: Path, plan: Plan) -> bool:
     saved = read_manifest(folder)
     if any(saved["settings"].get(key) != plan.settings.get(key) for key in ("rows", "pile")):
         return False
-    if plan.pile and not (folder / ANSWERS).exists():
+    if plan.pool and not (folder / ANSWERS).exists():
         return False
     return saved["budget"] == plan.options.budget or not saved["report"].get("out_of_budget")
 
@@ -267,9 +267,9 @@ def _has_grown(saved: dict[str, Any], plan: Plan) -> bool:
     )
     task = json.loads(json.dumps(plan.task.stored()))
     differing = {key for key in task | saved["task"] if task.get(key) != saved["task"].get(key)}
-    pile = set(saved.get("pile", "").split())
+    pool = set(saved.get("pile", "").split())
     has_most = (
-        len(then & now) >= len(then) / 2 and len(pile - now - {*plan.pile_marks}) <= len(pile) / 2
+        len(then & now) >= len(then) / 2 and len(pool - now - {*plan.pool_marks}) <= len(pool) / 2
     )
     return has_most and differing <= _FROM_THE_ROWS
 

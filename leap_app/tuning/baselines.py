@@ -38,7 +38,7 @@ def left_out(plan: Plan, fits: Fits, rows: Sequence[Row]) -> dict[str, str]:
         return dict.fromkeys((PLAIN, FEW_SHOT), "the list of labels is too long for the cloud")
     if not plan.options.examples:
         return {FEW_SHOT: "no solved row may be sent"}
-    if plan.pile:
+    if plan.pool:
         return {FEW_SHOT: "its calls do more good on the pile"}
     traces = [Trace(row) for row in rows]
     plain, led = (each(traces, None) for each in hinters(plan, fits, plan.splits.training).values())

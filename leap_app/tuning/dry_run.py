@@ -57,14 +57,14 @@ def estimate(plan: Plan, price: Price | None = None) -> dict[str, Any]:
         ]
         sample = fill(task.cloud_template, {**rows[0].fields, "hint": "<hint>"})
     left = plan.options.budget - plan.reserved
-    tuning = min(left // (2 if plan.pile else 1), sizes.MOST_CALLS) if is_selected else left
+    tuning = min(left // (2 if plan.pool else 1), sizes.MOST_CALLS) if is_selected else left
     tuning *= plan.is_judged
     has_own_second = plan.widens and bool(plan.options.template or PLAIN in left_out)
     phases = {
         "tuning": phase(tuning, hinted),
         # It also gets what tuning leaves, which the sum allows for.
         **(
-            {"pile": phase(min(left - tuning, 2 * len(plan.to_learn)), hinted)} if plan.pile else {}
+            {"pile": phase(min(left - tuning, 2 * len(plan.to_learn)), hinted)} if plan.pool else {}
         ),
         "test_sandwich": phase(plan.compared * (1 + has_own_second) * plan.makes_calls, hinted),
         "test_plain_cloud": rival(PLAIN),
@@ -76,7 +76,7 @@ def estimate(plan: Plan, price: Price | None = None) -> dict[str, Any]:
         rounds, steps = plan.recipe["rounds"], plan.recipe["steps"]
     return {
         "rows": sum(plan.label_counts.values()),
-        "pile": len(plan.pile),
+        "pile": len(plan.pool),
         "kind": "calculation" if task.kind == "tool" else kind,
         "metric": task.metric,
         "hints": plan.hints,
@@ -105,8 +105,8 @@ def what_is_sent(plan: Plan) -> str:
     else:
         sent = "A prompt holds one row's input columns and a hint. The final comparison also sends "
         sent += "up to 16 training rows with their labels; --no-examples prevents that."
-    if plan.pile:
-        rows = f"Rows of the pile are sent too, any of its {len(plan.pile):,}, but never as solved."
+    if plan.pool:
+        rows = f"Rows of the pile are sent too, any of its {len(plan.pool):,}, but never as solved."
         sent = f"{sent} {rows}" if plan.makes_calls else "With a budget of 0, nothing is sent."
     return sent if plan.options.base_url else f"Nothing leaves this machine. On an endpoint: {sent}"
 

@@ -13,7 +13,7 @@ from leap_app.progress import counted, progress, say
 from leap_app.serving.output import line, numbered_hint
 from leap_app.tuning.plan import Plan
 from leap_core.cloud.meter import Meter
-from leap_core.sandwich import Solved, Trace
+from leap_core.sandwich import LabelledTrace, Trace
 from leap_core.selected.choice_edges import LabelEdge
 from leap_core.selected.edge import LearningEdge
 from leap_core.selected.fit import USUAL_SHARE, Policy, Tuning
@@ -25,11 +25,15 @@ _ENCODED_AT_ONCE, _LISTED = 1024, 20
 
 
 def teach(
-    plan: Plan, meter: Meter, edge: LearningEdge, rehearsal: list[Solved], tuning: Tuning | None
-) -> tuple[Teacher, list[Solved], Policy, str]:
+    plan: Plan,
+    meter: Meter,
+    edge: LearningEdge,
+    out_of_fold: list[LabelledTrace],
+    tuning: Tuning | None,
+) -> tuple[Teacher, list[LabelledTrace], Policy, str]:
     """The teacher, the taught edge's rehearsal, the policy for new rows, and the reason for it."""
     assert isinstance(edge, LabelEdge)
-    say(f"Reading the pile's {len(plan.pile):,} unlabelled rows.")
+    say(f"Reading the pile's {len(plan.pool):,} unlabelled rows.")
     teacher, seed = (
         Teacher(edge, plan.splits.training, plan.to_learn, _vectors(plan, edge)),
         plan.options.seed,
@@ -44,18 +48,18 @@ def teach(
             if is_heard := bool(tuning) or teacher.agrees(sandwich):
                 teacher.ask(sandwich)
     say("Fitting the edge on the pile, with no calls.")
-    if rehearsal:
+    if out_of_fold:
         teacher.choose(seed)
-    rehearsal = teacher.teach(rehearsal, seed)
+    out_of_fold = teacher.teach(out_of_fold, seed)
     if tuning:
-        tuning.retell(rehearsal)
-        return teacher, rehearsal, tuning.policy, tuning.reason
+        tuning.retell(out_of_fold)
+        return teacher, out_of_fold, tuning.policy, tuning.reason
     if not is_heard:
         failed = "Where the edge was surest, the cloud's replies were no better than a guess."
-        return teacher, rehearsal, untuned, failed if plan.makes_calls else "The budget is 0."
-    usual = float(np.quantile([t.opinion.sureness for t in teacher.looked_at()], USUAL_SHARE))
+        return teacher, out_of_fold, untuned, failed if plan.makes_calls else "The budget is 0."
+    usual = float(np.quantile([t.opinion.routing_score for t in teacher.looked_at()], USUAL_SHARE))
     reason = "That is the usual share, because no solved rows could show a better one."
-    return teacher, rehearsal, replace(untuned, form="sandwich", threshold=usual), reason
+    return teacher, out_of_fold, replace(untuned, form="sandwich", threshold=usual), reason
 
 
 def answers(plan: Plan, teacher: Teacher) -> Iterator[Trace]:
@@ -63,23 +67,23 @@ def answers(plan: Plan, teacher: Teacher) -> Iterator[Trace]:
     found = {trace.row.identity: trace for trace in teacher.answers()}
     for row in plan.splits.training + plan.splits.test:
         found[row.identity] = Trace(row, answer=row.answer, confidence=1.0)
-    return (Trace(row) if row.is_blank else found[row.identity] for _, row in plan.pile)
+    return (Trace(row) if row.is_blank else found[row.identity] for _, row in plan.pool)
 
 
 def write_answers(path: Path, plan: Plan, teacher: Teacher) -> None:
     """A reply may quote its row, so only the label that was read from it is kept."""
     numbers = {row.hash: number for number, row in enumerate(plan.splits.training, start=1)}
     with path.open("w", encoding="utf-8") as file:
-        for (number, row), trace in zip(plan.pile, answers(plan, teacher), strict=True):
+        for (number, row), trace in zip(plan.pool, answers(plan, teacher), strict=True):
             own = line(number, trace, numbered_hint(trace.hint, numbers), trace.read or "")
             own["shortened"] |= not teacher.edge.embed.fits(row.text)
             print(json.dumps(own), file=file)
 
 
 def report(plan: Plan, teacher: Teacher) -> dict[str, Any]:
-    numbers = {row.identity: number for number, row in reversed(plan.pile)}
+    numbers = {row.identity: number for number, row in reversed(plan.pool)}
     return {
-        "rows": len(plan.pile),
+        "rows": len(plan.pool),
         "asked": len(teacher.asked),
         "taught": teacher.edge.taught is not None,
         "mix": asdict(teacher.mix),

@@ -27,7 +27,7 @@ from leap_core.metrics import overall
 from leap_core.models.embeddings import Embedder
 from leap_core.models.language_model import LanguageModel
 from leap_core.models.loading import model_folder
-from leap_core.sandwich import Solved, Trace
+from leap_core.sandwich import LabelledTrace, Trace
 from leap_core.selected.choice_edges import LabelEdge, OptionEdge
 from leap_core.selected.edge import LearningEdge, folds
 from leap_core.selected.fit import METHOD_VERSION, Policy, Tuning
@@ -46,7 +46,7 @@ _FOREIGN_ROWS = 0.15  # English sets, film reviews and tweets among them, stay u
 class Trained:
     edge: LearningEdge
     policy: Policy
-    rehearsal: list[Solved]
+    out_of_fold: list[LabelledTrace]
     tuning: Tuning | None  # none if no solved row could be sent
     manifest: dict[str, Any]  # without the comparison
     teacher: Teacher | None = None
@@ -69,12 +69,14 @@ def train(plan: Plan, meter: Meter, device: torch.device, embed: Embedder | None
     """For `leap tune`, the classifier and the book. `embed` is the encoder, if it is loaded."""
     rows, seed, tuning, teacher = plan.splits.training, plan.options.seed, None, None
     say(f"Fitting the edge on {len(rows)} rows, with no calls.")
-    encoder, edge, rehearsal, why = _rehearsed(plan, device, embed)
-    if rehearsal and plan.makes_calls:
-        tuning = _tuning(plan, meter, edge, rehearsal)
+    encoder, edge, out_of_fold, why = _rehearsed(plan, device, embed)
+    if out_of_fold and plan.makes_calls:
+        tuning = _tuning(plan, meter, edge, out_of_fold)
     edge.fit(rows, seed)
-    if plan.pile:
-        teacher, rehearsal, policy, reason = fit_pool.teach(plan, meter, edge, rehearsal, tuning)
+    if plan.pool:
+        teacher, out_of_fold, policy, reason = fit_pool.teach(
+            plan, meter, edge, out_of_fold, tuning
+        )
     else:
         assert tuning
         policy, reason = tuning.policy, tuning.reason
@@ -89,10 +91,10 @@ def train(plan: Plan, meter: Meter, device: torch.device, embed: Embedder | None
         "best_round": max((each["round"] for each in curve if each["x"] == policy.x), default=0),
         "curve": curve,
     } | ({"pile": fit_pool.report(plan, teacher)} if teacher else {})
-    looked_at = teacher.looked_at() if teacher and not rehearsal else [t for t, _ in rehearsal]
+    looked_at = teacher.looked_at() if teacher and not out_of_fold else [t for t, _ in out_of_fold]
     manifest = layout.describe(plan, meter, METHOD_VERSION, models)
     manifest |= {"policy": asdict(policy), "sureness": percentiles(looked_at), "report": found}
-    return Trained(edge, policy, rehearsal, tuning, manifest, teacher)
+    return Trained(edge, policy, out_of_fold, tuning, manifest, teacher)
 
 
 def make_edge(task: Task, embed: Embedder, examples: bool, writer: Path | None) -> LearningEdge:
@@ -102,19 +104,21 @@ def make_edge(task: Task, embed: Embedder, examples: bool, writer: Path | None) 
     return (LabelEdge if task.classifies else OptionEdge)(task, embed, examples)
 
 
-def _tuning(plan: Plan, meter: Meter, edge: LearningEdge, rehearsal: list[Solved]) -> Tuning:
+def _tuning(
+    plan: Plan, meter: Meter, edge: LearningEdge, out_of_fold: list[LabelledTrace]
+) -> Tuning:
     """It leaves half of the calls to a pile."""
-    most_calls = min((meter.budget or MOST_CALLS) // (2 if plan.pile else 1), MOST_CALLS)
-    most_rows = POOL_BESIDE_A_PILE if plan.pile else POOL[1]
+    most_calls = min((meter.budget or MOST_CALLS) // (2 if plan.pool else 1), MOST_CALLS)
+    most_rows = POOL_BESIDE_A_PILE if plan.pool else POOL[1]
     say(f"Tuning with at most {most_calls} calls.")
-    with progress(meter, most_calls, "Tuning"), meter.within(most_calls if plan.pile else None):
+    with progress(meter, most_calls, "Tuning"), meter.within(most_calls if plan.pool else None):
         bench = Bench(edge, meter, migrate.widens(plan.version))
-        return Tuning(bench, rehearsal, plan.options.seed, most_rows)
+        return Tuning(bench, out_of_fold, plan.options.seed, most_rows)
 
 
 def _rehearsed(
     plan: Plan, device: torch.device, embed: Embedder | None
-) -> tuple[str, LearningEdge, list[Solved], str]:
+) -> tuple[str, LearningEdge, list[LabelledTrace], str]:
     """The encoder's name, the edge on it, its rehearsal, and why it is that encoder."""
     task, rows, mean_of = plan.task, plan.splits.training, migrate.mean_of(plan.version)
     writer, why = model_folder(plan.edge) if task.kind != "choice" else None, ""
@@ -129,10 +133,12 @@ def _rehearsed(
     edges = {name: make_edge(task, e, plan.options.examples, writer) for name, e in embeds.items()}
     if not plan.is_judged:
         return *edges.popitem(), [], why
-    rehearsals = {name: edge.rehearse(rows, plan.options.seed) for name, edge in edges.items()}
+    out_of_folds = {
+        name: edge.predict_out_of_fold(rows, plan.options.seed) for name, edge in edges.items()
+    }
     scores = {
         name: overall(task, [truth for _, truth in own], [trace.answer for trace, _ in own])
-        for name, own in rehearsals.items()
+        for name, own in out_of_folds.items()
     }
     best, *others = sorted(scores, key=lambda name: -scores[name])
     for other in others:
@@ -140,7 +146,7 @@ def _rehearsed(
         why += f"against {scores[other]:.1%} for {other}."
     if why:
         say(why)
-    return best, edges[best], rehearsals[best], why
+    return best, edges[best], out_of_folds[best], why
 
 
 def _second_encoder(english: Embedder, rows: Sequence[Row]) -> str | None:
@@ -182,7 +188,7 @@ def _compared(plan: Plan, meter: Meter, trained: Trained) -> dict[str, Any]:
         kept = trained.policy.sandwich(edge, meter).look(splits.test)
         parts = [(trained.policy, kept)]
     else:
-        some = random.Random(plan.options.seed).sample(trained.rehearsal, plan.compared)
+        some = random.Random(plan.options.seed).sample(trained.out_of_fold, plan.compared)
         folded = tuning.cross_validated(plan.compared) if tuning else [(trained.policy, some)]
         parts = [(policy, [trace for trace, _ in own]) for policy, own in folded]
         rehearsed = {id(truth): trace for _, own in folded for trace, truth in own}

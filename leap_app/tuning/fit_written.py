@@ -132,12 +132,12 @@ def _routing(
     reason += " That is no clear lead." * (ours > theirs and winner == "edge")
     selection = {report.SANDWICH: ours, report.EDGE: theirs}
     edge = ModelEdge(alone, fit_router(kept, gains))
-    sureness = percentiles(map(Trace.of, rows, edge.opinions(kept)))
+    routing_score = percentiles(map(Trace.of, rows, edge.opinions(kept)))
     choices = {
         "router": edge.router,
         "selection": selection,
         "winner": winner,
-        "sureness": sureness,
+        "sureness": routing_score,
     }
     return choices, {"form": winner, "share_sent": float(winner == "sandwich"), "reason": reason}
 

@@ -14,7 +14,7 @@ from leap_app.options import Options
 from leap_app.storage import migrate
 from leap_app.tuning import prompts
 from leap_app.tuning.kinds import Kind, infer_kind, label_warnings
-from leap_app.tuning.pool import Labels, Pile, Table, read_labels, read_pile, with_labels
+from leap_app.tuning.pool import Labels, Pool, Table, read_labels, read_pool, with_labels
 from leap_app.tuning.splitting import split, split_off_test, unsplit
 from leap_core.errors import InputError
 from leap_core.storage import digest
@@ -33,7 +33,7 @@ class Plan:
     recipe: dict[str, Any]  # of written hints
     version: int
     has_own_test: bool = False
-    pile: Pile = ()
+    pool: Pool = ()
     is_judged: bool = True  # whether there are solved rows enough to judge any choice by
 
     @property
@@ -55,20 +55,20 @@ class Plan:
         """The rows of the final comparison: the test rows, or some cross-validated ones."""
         if self.splits.test or not self.is_judged:
             return len(self.splits.test)
-        most = defaults.MOST_COMPARED_BESIDE_A_PILE if self.pile else defaults.MOST_TEST_ROWS
+        most = defaults.MOST_COMPARED_WITH_POOL if self.pool else defaults.MOST_TEST_ROWS
         # Half of the budget at three calls a row, or beside a pile a fifth at two.
-        affordable = max(1, self.options.budget // (10 if self.pile else 6))
+        affordable = max(1, self.options.budget // (10 if self.pool else 6))
         return min(len(self.splits.training), most, affordable if self.makes_calls else most)
 
     @property
     def makes_calls(self) -> bool:
         """A pile teaches something even with no budget."""
-        return self.options.budget != 0 or not self.pile
+        return self.options.budget != 0 or not self.pool
 
     @property
     def has_few_shot(self) -> bool:
         """Whether that prompt is among the rivals."""
-        return self.options.examples and not self.pile
+        return self.options.examples and not self.pool
 
     @property
     def reserved(self) -> int:
@@ -102,13 +102,13 @@ class Plan:
     def to_learn(self) -> list[Row]:
         """The pile's distinct rows that nobody has solved, in an order that no file decides."""
         solved = {row.identity for row in self.splits.training + self.splits.test}
-        rows = sorted((row for _, row in self.pile), key=lambda row: row.hash)
+        rows = sorted((row for _, row in self.pool), key=lambda row: row.hash)
         new = {row.identity: row for row in rows if not (row.is_blank or row.identity in solved)}
         return list(new.values())
 
     @cached_property
-    def pile_marks(self) -> list[str]:
-        return [digest(row.identity, 12) for _, row in self.pile]
+    def pool_marks(self) -> list[str]:
+        return [digest(row.identity, 12) for _, row in self.pool]
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -132,7 +132,7 @@ class Plan:
             "chooses_encoder": self.hints == "selected"
             and self.version > 1
             and not options.encoder,
-            "pile": self.pile and digest([(number, row.fields) for number, row in self.pile]),
+            "pile": self.pool and digest([(number, row.fields) for number, row in self.pool]),
             "no_examples": not options.examples,
             "reply_tokens": options.reply_tokens,
             "extra_body": dict(options.extra_body or {}),
@@ -170,13 +170,13 @@ def make_plan(
     found = read_table(data, inputs, label, unsolved=True) if label else []
     labelled = with_labels([row for row in found if row.label], named)
     unsolved = [row for row in found if not row.label]
-    pile = read_pile([unlabelled, None if label else data], unsolved, inputs)
+    pool = read_pool([unlabelled, None if label else data], unsolved, inputs)
     counts = dict(sorted(Counter(row.label for row in labelled).items(), key=_commonest_first))
-    needs_no_rows = bool(named and pile)
+    needs_no_rows = bool(named and pool)
     if len(counts) == 1 and not needs_no_rows:
         raise InputError(f"Only one class: every row of {label!r} is {next(iter(counts))!r}.")
     if len(labelled) < defaults.FEWEST_ROWS and not needs_no_rows:
-        way_on = " With the labels' names (--labels) it needs none." * bool(pile)
+        way_on = " With the labels' names (--labels) it needs none." * bool(pool)
         raise InputError(
             f"Too few rows: {len(labelled)}; tuning needs {defaults.FEWEST_ROWS}.{way_on}"
         )
@@ -184,8 +184,8 @@ def make_plan(
     recipe = (earlier or {}).get("settings", {}).get("recipe", defaults.RECIPE)
     version = migrate.plan_version(earlier["settings"]) if earlier else migrate.PLAN_VERSION
     task = _task(labelled, inputs, options, hints, version, named)
-    if pile or named:
-        _check_teachable(task, hints, pile, unsolved)
+    if pool or named:
+        _check_teachable(task, hints, pool, unsolved)
     if version > 1:
         task = prompts.with_room_for_answers(task, labelled)
         task = task if options.template else prompts.with_rows_set_apart(task, hints)
@@ -208,10 +208,10 @@ def make_plan(
         splits = split_off_test(task, rows, held_out if compare else [], options.seed, most)
     counts |= {name: 0 for name in named if name not in counts}
     plan = Plan(options, inputs, label, hints, task, splits, counts, recipe, version)
-    plan = replace(plan, has_own_test=test is not None, pile=pile, is_judged=is_judged)
-    if pile and not plan.to_learn and (unlabelled is not None or not is_judged):
+    plan = replace(plan, has_own_test=test is not None, pool=pool, is_judged=is_judged)
+    if pool and not plan.to_learn and (unlabelled is not None or not is_judged):
         raise InputError("Every row of the pile is blank, or has the text of a solved row.")
-    plan = plan if plan.to_learn else replace(plan, pile=())
+    plan = plan if plan.to_learn else replace(plan, pool=())
     reserved = plan.reserved if compare else 0
     least = reserved + (len(splits.selection) or defaults.FEWEST_CALLS)
     if options.budget < least and version > 1 and plan.makes_calls:
@@ -265,16 +265,16 @@ def _task(
     return replace(prompts.selected_task(kind, inputs, options), descriptions=descriptions)
 
 
-def _check_teachable(task: Task, hints: str, pile: Pile, unsolved: list[LabelledRow]) -> None:
+def _check_teachable(task: Task, hints: str, pool: Pool, unsolved: list[LabelledRow]) -> None:
     if hints != "selected" or not task.classifies:
         empty = "".join(f"{row.place}: the label is empty. " for row in unsolved[:1])
         raise InputError(
             f"{empty}Unlabelled rows and `labels` are for a classification with selected hints. "
             "Label those rows or leave them out, or give --kind classification if it is one."
         )
-    if len(pile) * len(task.labels) > defaults.MOST_BELIEFS:
+    if len(pool) * len(task.labels) > defaults.MOST_BELIEFS:
         raise InputError(
-            f"The pile has {len(pile):,} rows. With {len(task.labels):,} labels the most is "
+            f"The pile has {len(pool):,} rows. With {len(task.labels):,} labels the most is "
             f"{defaults.MOST_BELIEFS // len(task.labels):,}; answer the rest with `leap predict`."
         )
 

@@ -21,35 +21,35 @@ from leap_core.task import Row
 
 Table = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 Labels = Table | Iterable[str] | Mapping[str, str]
-Pile = Sequence[tuple[int, Row]]  # each row with its number in `answers.jsonl`
+Pool = Sequence[tuple[int, Row]]  # each row with its number in `answers.jsonl`
 
 
-def read_pile(
+def read_pool(
     tables: Sequence[Table | None], unsolved: list[LabelledRow], inputs: list[str]
-) -> Pile:
+) -> Pool:
     """The tables' records are numbered as if they were joined, with those of `unsolved` last."""
-    pile, names, characters = list[tuple[int, Row]](), field_names(inputs).items(), 0
+    pool, names, characters = list[tuple[int, Row]](), field_names(inputs).items(), 0
 
     def add(number: int, cells: Mapping[str, str]) -> None:
         nonlocal characters
-        pile.append((number, Row({name: cells[column] for column, name in names})))
+        pool.append((number, Row({name: cells[column] for column, name in names})))
         characters += sum(map(len, cells.values()))
-        if len(pile) > defaults.MOST_ROWS or characters > MAX_FILE_BYTES:
+        if len(pool) > defaults.MOST_ROWS or characters > MAX_FILE_BYTES:
             raise InputError(
                 f"A pile has at most {defaults.MOST_ROWS:,} rows and {MAX_FILE_BYTES:,} "
                 "characters. Tune on a sample, and answer the rest with `leap predict`."
             )
 
     for table in (each for each in tables if each is not None):
-        before = len(pile)
+        before = len(pool)
         for row in _rows(table, inputs):
-            add(len(pile) + 1, row.cells)
-        if len(pile) == before:
+            add(len(pool) + 1, row.cells)
+        if len(pool) == before:
             raise InputError("The pile has no rows.")
-    before = len(pile)
+    before = len(pool)
     for each in unsolved:
         add(before + each.number, each.cells)
-    return pile
+    return pool
 
 
 def read_labels(labels: Labels) -> dict[str, str]:

@@ -119,14 +119,14 @@ def score_table(methods: Mapping[str, Mapping[str, Any]], form: str) -> list[str
     return lines
 
 
-def _pile(pile: Mapping[str, Any]) -> list[str]:
+def _pile(pool: Mapping[str, Any]) -> list[str]:
     taught = "The edge has learnt from the pile, and its scores include that."
-    if not pile["taught"]:
+    if not pool["taught"]:
         taught = "The edge was clearly worse for learning from the pile, so it stays as it was."
     return [
-        f"The pile's {pile['rows']:,} rows are answered in answers.jsonl. The cloud was asked "
-        f"about {pile['asked']:,} of them. {taught}",
-        f"Most worth a person's label are its rows {', '.join(map(str, pile['worth_a_label']))}.",
+        f"The pile's {pool['rows']:,} rows are answered in answers.jsonl. The cloud was asked "
+        f"about {pool['asked']:,} of them. {taught}",
+        f"Most worth a person's label are its rows {', '.join(map(str, pool['worth_a_label']))}.",
     ]
 
 

@@ -20,7 +20,7 @@ def updated(plan: Plan, out: Path, device: torch.device) -> bool:
         return False
     earlier = layout.read_manifest(out)
     changed = {key for key, value in plan.settings.items() if value != earlier["settings"].get(key)}
-    if "rows" not in changed or "template" in changed or plan.pile or earlier.get("pile"):
+    if "rows" not in changed or "template" in changed or plan.pool or earlier.get("pile"):
         return False
     then, now = (
         {k: set(v.split()) for k, v in each.items()} for each in (earlier["marks"], plan.marks)
@@ -36,14 +36,14 @@ def updated(plan: Plan, out: Path, device: torch.device) -> bool:
     rows = [row for row in plan.splits.training + plan.splits.test if mark(row) not in then["test"]]
     say(f"{count:,} of the rows are new, changed or gone. Fitting the edge again, with no calls.")
     edge = Server(out.resolve(), earlier, None, None, device, None).new_edge(plan.options.examples)
-    rehearsal = edge.rehearse(rows, plan.options.seed)
+    out_of_fold = edge.predict_out_of_fold(rows, plan.options.seed)
     edge.fit(rows, plan.options.seed)
     save_edge(layout.scratch(out, layout.EDGE), edge)
     later = (set(map(mark, rows)) | then.get("later", set())) - then["training"]
     changes = {
         "settings": plan.settings,
         "marks": earlier["marks"] | {"later": " ".join(sorted(later))},
-        "sureness": percentiles(trace for trace, _ in rehearsal),
+        "sureness": percentiles(trace for trace, _ in out_of_fold),
         "report": earlier["report"] | {"updated_rows": count, "sent": 0, "retries": 0},
     }
     layout.write(out, earlier | changes)

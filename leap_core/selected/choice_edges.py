@@ -18,7 +18,7 @@ from torch.nn.functional import normalize, one_hot
 
 from leap_core.metrics import token_f1
 from leap_core.models.embeddings import Embedder
-from leap_core.sandwich import Opinion, Solved
+from leap_core.sandwich import LabelledTrace, Opinion
 from leap_core.selected import softmax
 from leap_core.selected.edge import (
     LearningEdge,
@@ -33,7 +33,7 @@ from leap_core.selected.edge import (
 )
 from leap_core.selected.hints import described
 from leap_core.selected.reach import Reach
-from leap_core.selected.sizes import FOLDS, MOST_REHEARSED
+from leap_core.selected.sizes import FOLDS, MOST_OUT_OF_FOLD
 from leap_core.task import Row, Task
 
 _BUCKETS = 1 << 17
@@ -56,28 +56,28 @@ class NgramModel:
     It is in its dual form, whose size follows the rows and not the vocabulary.
     """
 
-    rarity: np.ndarray  # of each n-gram
+    idf: np.ndarray  # of each n-gram
     known: sparse.csr_matrix  # (n-grams, training texts)
     dual: np.ndarray  # (training texts, labels)
 
     @classmethod
     def fitted(cls, texts: Sequence[str], targets: np.ndarray) -> "NgramModel":
         counts = _counts(texts)
-        rarity = (np.log((1 + len(texts)) / (1 + counts.getnnz(axis=0))) + 1).astype(np.float32)
-        known = _weighted(counts, rarity)
+        idf = (np.log((1 + len(texts)) / (1 + counts.getnnz(axis=0))) + 1).astype(np.float32)
+        known = _weighted(counts, idf)
         # A solve costs the cube of its rows, so many rows get the mean of several smaller ones.
         blocks, dual = math.ceil(len(texts) / _BLOCK), np.zeros(targets.shape, np.float32)
         for own in (slice(block, None, blocks) for block in range(blocks)):
             kernel = (known[own] @ known[own].T).toarray() + _RIDGE * np.eye(len(dual[own]))
             dual[own] = linalg.solve(kernel, targets[own], assume_a="pos") / blocks
-        return cls(rarity, known.T.tocsr(), dual)
+        return cls(idf, known.T.tocsr(), dual)
 
     def scores(self, texts: Sequence[str]) -> np.ndarray:
-        return (_weighted(_counts(texts), self.rarity) @ self.known).toarray() @ self.dual
+        return (_weighted(_counts(texts), self.idf) @ self.known).toarray() @ self.dual
 
     def stored(self) -> dict[str, np.ndarray]:
         return {
-            "ngram_rarity": self.rarity,
+            "ngram_rarity": self.idf,
             "ngram_values": self.known.data,
             "ngram_texts": self.known.indices,
             "ngram_starts": self.known.indptr,
@@ -86,9 +86,9 @@ class NgramModel:
 
     @classmethod
     def restored(cls, stored: dict[str, np.ndarray]) -> "NgramModel":
-        rarity, dual = stored["ngram_rarity"], stored["ngram_dual"]
+        idf, dual = stored["ngram_rarity"], stored["ngram_dual"]
         parts = stored["ngram_values"], stored["ngram_texts"], stored["ngram_starts"]
-        return cls(rarity, sparse.csr_matrix(parts, shape=(len(rarity), len(dual))), dual)
+        return cls(idf, sparse.csr_matrix(parts, shape=(len(idf), len(dual))), dual)
 
 
 def _counts(texts: Sequence[str]) -> sparse.csr_matrix:
@@ -96,9 +96,9 @@ def _counts(texts: Sequence[str]) -> sparse.csr_matrix:
     return sparse.hstack([hasher.transform(openings) for hasher in _HASHERS], "csr", np.float32)
 
 
-def _weighted(counts: sparse.csr_matrix, rarity: np.ndarray) -> sparse.csr_matrix:
+def _weighted(counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
     weighted = counts.copy()
-    weighted.data = (1 + np.log(counts.data)) * rarity[counts.indices]
+    weighted.data = (1 + np.log(counts.data)) * idf[counts.indices]
     return preprocessing.normalize(weighted)
 
 
@@ -140,9 +140,11 @@ class Scorer:
 
     def solved(self, vectors: Tensor, shortlist: Tensor) -> list[list[list[Row]]]:
         """For each row and each label of its shortlist, that label's nearest rows."""
-        likeness = vectors @ self.library.vectors.T
+        similarity = vectors @ self.library.vectors.T
         found = [
-            self.library.nearest(torch.where(self.labels == labels[:, None], likeness, -torch.inf))
+            self.library.nearest(
+                torch.where(self.labels == labels[:, None], similarity, -torch.inf)
+            )
             for labels in shortlist.T
         ]
         return [list(own) for own in zip(*found, strict=True)]
@@ -157,10 +159,10 @@ class LabelEdge(LearningEdge):
         # A teacher's: it fits a scorer again on more than the solved rows that it is given.
         self.taught: Callable[[Scorer, Sequence[Row]], Scorer] | None = None
 
-    def rehearse(self, rows: Sequence[Row], seed: int) -> list[Solved]:
+    def predict_out_of_fold(self, rows: Sequence[Row], seed: int) -> list[LabelledTrace]:
         self.label_weights = label_weights(self.task, rows)
         self.longest = round(_LONG * np.quantile([len(row.text) for row in rows], 0.95))
-        parts, room = [], MOST_REHEARSED
+        parts, room = [], MOST_OUT_OF_FOLD
         for fold in folds(self.task, rows, FOLDS, seed):
             if not (held := [rows[i] for i in fold[:room]]):
                 break
@@ -281,7 +283,7 @@ class OptionEdge(LearningEdge):
         prior = softmax.Prior([1.0] + [0.0] * others, [0.0] + [softmax.FREE] * others)
         super().__init__(task, embed, examples, prior)
 
-    def rehearse(self, rows: Sequence[Row], seed: int) -> list[Solved]:
+    def predict_out_of_fold(self, rows: Sequence[Row], seed: int) -> list[LabelledTrace]:
         vectors, scores = self._scores(rows)
         truths = [truth_of(self.task, row, self.task.options(row)) for row in rows]
         cases = softmax.Cases.of(list(scores), truths, [1.0] * len(rows))
@@ -291,10 +293,10 @@ class OptionEdge(LearningEdge):
         kin = cases.truths.new_tensor(
             [first_seen.setdefault(row.identity, i) for i, row in enumerate(rows)]
         )
-        some = slice(MOST_REHEARSED)
-        likeness = (vectors[some] @ vectors.T).masked_fill_(kin == kin[some, None], -torch.inf)
+        some = slice(MOST_OUT_OF_FOLD)
+        similarity = (vectors[some] @ vectors.T).masked_fill_(kin == kin[some, None], -torch.inf)
         logprobs = softmax.cross_fitted(cases, self.prior)[some]
-        return rehearsed(rows[some], self._opinions(rows[some], logprobs, likeness))
+        return rehearsed(rows[some], self._opinions(rows[some], logprobs, similarity))
 
     def fit(self, rows: Sequence[Row], seed: int) -> None:
         """The rehearsal has fitted the few weights on all the rows already."""
@@ -311,17 +313,17 @@ class OptionEdge(LearningEdge):
         options = [[row.fields[name] for name in names] for row in rows]
         vectors = self.embed.encode(questions)
         theirs = self.embed.encode([text for own in options for text in own])
-        likeness = _LIKENESS_SCALE * theirs.view(len(rows), len(names), -1) @ vectors[..., None]
+        similarity = _LIKENESS_SCALE * theirs.view(len(rows), len(names), -1) @ vectors[..., None]
         plain = [
             [[token_f1(text, question), len(text) / (1 + max(map(len, own)))] for text in own]
             for question, own in zip(questions, options, strict=True)
         ]
         places = torch.eye(len(names), device=vectors.device).expand(len(rows), -1, -1)
-        return vectors, torch.cat([likeness, vectors.new_tensor(plain), places], dim=2)
+        return vectors, torch.cat([similarity, vectors.new_tensor(plain), places], dim=2)
 
-    def _opinions(self, rows: Sequence[Row], logprobs: Tensor, likeness: Tensor) -> list[Opinion]:
+    def _opinions(self, rows: Sequence[Row], logprobs: Tensor, similarity: Tensor) -> list[Opinion]:
         answers = [self.task.options(row) for row in rows]
-        concluded, nearest = conclusions(answers, logprobs, {}), self.library.nearest(likeness)
+        concluded, nearest = conclusions(answers, logprobs, {}), self.library.nearest(similarity)
         found = concluded, answers, logprobs, shortlists(logprobs).tolist(), nearest
         return [
             Opinion(*conclusion, options, own, [options[i] for i in best], [solved])

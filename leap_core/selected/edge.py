@@ -12,7 +12,7 @@ from torch import Tensor
 
 from leap_core.metrics import score
 from leap_core.models.embeddings import Embedder
-from leap_core.sandwich import Opinion, Solved, Trace
+from leap_core.sandwich import LabelledTrace, Opinion, Trace
 from leap_core.seeds import derive_seed
 from leap_core.selected.hints import MOST_CANDIDATES, MOST_EXAMPLES
 from leap_core.selected.softmax import Prior
@@ -31,11 +31,11 @@ class Library:
     rows: Sequence[Row]  # none, if no example may be shown
     vectors: Tensor
 
-    def nearest(self, likeness: Tensor) -> list[list[Row]]:
+    def nearest(self, similarity: Tensor) -> list[list[Row]]:
         """The nearest rows for each line of `likeness`, in which −∞ rules a row out."""
         if not self.rows:
-            return [[] for _ in range(len(likeness))]
-        values, places = likeness.topk(min(MOST_EXAMPLES, len(self.rows)), dim=1)
+            return [[] for _ in range(len(similarity))]
+        values, places = similarity.topk(min(MOST_EXAMPLES, len(self.rows)), dim=1)
         found = places.masked_fill(values == -torch.inf, -1).tolist()
         return [[self.rows[place] for place in own if place >= 0] for own in found]
 
@@ -52,7 +52,7 @@ class LearningEdge(ABC):
         self.label_weights: dict[str, float] = {}  # how much each label's rows counted, if unalike
 
     @abstractmethod
-    def rehearse(self, rows: Sequence[Row], seed: int) -> list[Solved]:
+    def predict_out_of_fold(self, rows: Sequence[Row], seed: int) -> list[LabelledTrace]:
         """Fits the weights on some or all rows, each judged by a model that never saw it."""
 
     @abstractmethod
@@ -82,8 +82,10 @@ class LearningEdge(ABC):
         self.label_weights = plain.get("label_weights", {})
 
 
-def rehearsed(rows: Sequence[Row], opinions: Sequence[Opinion]) -> list[Solved]:
-    return [Solved(Trace.of(row, each), row) for row, each in zip(rows, opinions, strict=True)]
+def rehearsed(rows: Sequence[Row], opinions: Sequence[Opinion]) -> list[LabelledTrace]:
+    return [
+        LabelledTrace(Trace.of(row, each), row) for row, each in zip(rows, opinions, strict=True)
+    ]
 
 
 def truth_of(task: Task, row: Row, answers: Sequence[str | None]) -> int:
@@ -120,8 +122,8 @@ def conclusions(
     if weights:
         own_weights = [weights.get(str(label), 1.0) for label in answers[0]]
         logprobs = logprobs - logprobs.new_tensor(own_weights).log()
-    chances = logprobs.softmax(dim=1).gather(1, best)
-    found = zip(answers, best[:, 0].tolist(), chances[:, 0].tolist(), strict=True)
+    probabilities = logprobs.softmax(dim=1).gather(1, best)
+    found = zip(answers, best[:, 0].tolist(), probabilities[:, 0].tolist(), strict=True)
     return [(own[at], 0.0 if own[at] is None else chance) for own, at, chance in found]
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from leap_core.cloud.interface import Reply
 from leap_core.cloud.meter import BudgetExhausted, Meter
 from leap_core.metrics import is_clear
-from leap_core.sandwich import ALWAYS, Sandwich, Solved, Trace
+from leap_core.sandwich import ALWAYS, LabelledTrace, Sandwich, Trace
 from leap_core.seeds import derive_seed
 from leap_core.selected import sizes
 from leap_core.selected.edge import LearningEdge
@@ -57,30 +57,34 @@ class Tuning:
     """Making one buys the trials. A policy can then be decided on any of their rows, at no call."""
 
     def __init__(
-        self, bench: Bench, rehearsal: list[Solved], seed: int, most: int = sizes.POOL[1]
+        self, bench: Bench, out_of_fold: list[LabelledTrace], seed: int, most: int = sizes.POOL[1]
     ) -> None:
         """At `most` so many rows are sent."""
         self.bench, self.search = bench, Search(bench, seed)
-        self.rehearsal = random.Random(derive_seed(seed, "pool")).sample(rehearsal, len(rehearsal))
+        self.out_of_fold = random.Random(derive_seed(seed, "pool")).sample(
+            out_of_fold, len(out_of_fold)
+        )
         self.curve: list[dict[str, Any]] = []
         # A row may be asked plainly, with the start's hint, and once more if the cloud declines.
         budget = bench.meter.budget
         self._most_rows = most if budget is None else max(1, min(most, budget // 3))
-        self.out_of_budget = self._most_rows < min(most, len(rehearsal))
+        self.out_of_budget = self._most_rows < min(most, len(out_of_fold))
         # The search never sees these, so that they can judge what it finds.
-        self._judges = {trace for trace, _ in self.rehearsal[1::2]}
+        self._judges = {trace for trace, _ in self.out_of_fold[1::2]}
         self._plain, self._tuned = self._plain_if_better(), list[Trial]()
         if self._plain and self._is_flawless(self._plain):
             self._start = self._noted(self._plain)
         else:
-            pool = self._plain.rows if self._plain else doubtful(self.rehearsal)[: self._most_rows]
+            pool = (
+                self._plain.rows if self._plain else doubtful(self.out_of_fold)[: self._most_rows]
+            )
             self._start = self._noted(bench.trial(pool, Selector.start.tolist()))
             self._tuned = self._searched()
         self._decide()
 
-    def retell(self, rehearsal: list[Solved]) -> None:
+    def retell(self, out_of_fold: list[LabelledTrace]) -> None:
         """Decide again for an edge that has learnt more, from the replies already bought."""
-        by_truth = {id(each.truth): each for each in rehearsal}
+        by_truth = {id(each.truth): each for each in out_of_fold}
 
         def retold(trial: Trial) -> Trial:
             rows = [by_truth[id(truth)] for _, truth in trial.rows]
@@ -88,15 +92,15 @@ class Tuning:
             heard = [replace(old, opinion=new.opinion) for old, (new, _) in pairs]
             return self.bench.judged(trial.x, rows, self.bench.head.hear(heard))
 
-        self.rehearsal = [by_truth[id(truth)] for _, truth in self.rehearsal]
-        self._judges = {trace for trace, _ in self.rehearsal[1::2]}
+        self.out_of_fold = [by_truth[id(truth)] for _, truth in self.out_of_fold]
+        self._judges = {trace for trace, _ in self.out_of_fold[1::2]}
         self._start, self._tuned = retold(self._start), list(map(retold, self._tuned))
         self._plain = self._plain and retold(self._plain)
         self._decide()
 
-    def cross_validated(self, most: int) -> list[tuple[Policy, list[Solved]]]:
+    def cross_validated(self, most: int) -> list[tuple[Policy, list[LabelledTrace]]]:
         """At most so many rehearsed rows in folds, each with a policy decided without it."""
-        rows = [each for each in self.rehearsal if not self._tuned or each.trace in self._judges]
+        rows = [each for each in self.out_of_fold if not self._tuned or each.trace in self._judges]
         folds = filter(None, (rows[:most][fold :: sizes.FOLDS] for fold in range(sizes.FOLDS)))
         return [(self.decided({trace for trace, _ in own})[0], own) for own in folds]
 
@@ -133,12 +137,16 @@ class Tuning:
         if bench.rights(best, answers).sum() <= bench.rights(plain, obeyed).sum():
             policy, answers = self._policy("cloud", plain, ALWAYS), obeyed
         losses = bench.rights(best, answers) - self._edges_rights(best)  # if a row stays
-        sureness = np.array([trace.opinion.sureness for trace in best.heard])
+        routing_score = np.array([trace.opinion.routing_score for trace in best.heard])
         least = max(self._threshold(best), bench.score(plain, obeyed))
         # An edge that is too modest also keeps the rows above the surest that a call put right.
-        least = float(sureness[sureness > sureness[losses > 0].max(initial=0)].min(initial=least))
-        for threshold in [least, *np.sort(sureness[sureness > least]).tolist()]:
-            if (stays := sureness >= threshold).any() and not is_clear(losses * stays):
+        least = float(
+            routing_score[routing_score > routing_score[losses > 0].max(initial=0)].min(
+                initial=least
+            )
+        )
+        for threshold in [least, *np.sort(routing_score[routing_score > least]).tolist()]:
+            if (stays := routing_score >= threshold).any() and not is_clear(losses * stays):
                 reason += " clearly beat the edge, but not where the edge was sure."
                 return replace(policy, threshold=threshold), reason
         return policy, f"{reason} clearly beat the edge, which was seldom sure."
@@ -150,22 +158,24 @@ class Tuning:
         over the pool, it says what part of the edge's doubt a call removes. The few rows whose
         answers changed are too noisy a guide to where the gain ends.
         """
-        gain, sureness = 0.0, [trace.opinion.sureness for trace in trial.heard]
-        for trace, chances in zip(trial.heard, trial.logprobs.exp().tolist(), strict=True):
+        gain, routing_score = 0.0, [trace.opinion.routing_score for trace in trial.heard]
+        for trace, probabilities in zip(trial.heard, trial.logprobs.exp().tolist(), strict=True):
             assert trace.weighed
-            own = dict(zip(trace.weighed.answers, chances, strict=False)) | {None: 0.0}
+            own = dict(zip(trace.weighed.answers, probabilities, strict=False)) | {None: 0.0}
             gain += max(own.values()) - own[trace.opinion.answer]
-        worthwhile = 1 - _CALL_PRICE * sum(1 - each for each in sureness) / gain if gain else 0
-        usual = np.quantile([trace.opinion.sureness for trace, _ in self.rehearsal], USUAL_SHARE)
-        return max(worthwhile, min(float(usual), max(sureness)))
+        worthwhile = 1 - _CALL_PRICE * sum(1 - each for each in routing_score) / gain if gain else 0
+        usual = np.quantile(
+            [trace.opinion.routing_score for trace, _ in self.out_of_fold], USUAL_SHARE
+        )
+        return max(worthwhile, min(float(usual), max(routing_score)))
 
     def _plain_if_better(self) -> Trial | None:
         """Its prompts list every label, so it gets more rows only if it keeps up on the first."""
-        bench, first = self.bench, self.rehearsal[: sizes.FIRST_LOOK]
+        bench, first = self.bench, self.out_of_fold[: sizes.FIRST_LOOK]
         if not all(lists_every_label(bench.task, bench.meter.cloud.fits, t.row) for t, _ in first):
             return None
         for count in (min(sizes.FIRST_LOOK, self._most_rows), self._most_rows):
-            trial = bench.trial(self.rehearsal[:count], None)
+            trial = bench.trial(self.out_of_fold[:count], None)
             edges, clouds = [t.opinion.answer for t in trial.heard], [t.read for t in trial.heard]
             if bench.score(trial, clouds) < bench.score(trial, edges):
                 return None
@@ -209,10 +219,10 @@ class Tuning:
         return trial
 
 
-def doubtful(rows: list[Solved]) -> list[Solved]:
+def doubtful(rows: list[LabelledTrace]) -> list[LabelledTrace]:
     """Those that could gain from a call, in their order."""
-    ranked = sorted((trace for trace, _ in rows), key=lambda trace: trace.opinion.sureness)
-    errors = np.cumsum([1 - trace.opinion.sureness for trace in ranked])
+    ranked = sorted((trace for trace, _ in rows), key=lambda trace: trace.opinion.routing_score)
+    errors = np.cumsum([1 - trace.opinion.routing_score for trace in ranked])
     count = max(sizes.POOL[0], int(np.searchsorted(errors, _COVERED * errors[-1])) + 1)
     kept = set(ranked[:count])
     return [each for each in rows if each.trace in kept]

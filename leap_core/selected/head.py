@@ -10,7 +10,7 @@ from torch import Tensor
 
 from leap_core.problem import Recipe
 from leap_core.reading import read_reply, without_reasoning
-from leap_core.sandwich import Adapter, Opinion, Solved, Trace
+from leap_core.sandwich import Adapter, LabelledTrace, Opinion, Trace
 from leap_core.selected import softmax
 from leap_core.selected.edge import LearningEdge, conclusions, truth_of
 from leap_core.selected.hints import chosen
@@ -74,14 +74,14 @@ class Head(Adapter):
             for t, (answer, chance), own in zip(traces, found, logprobs, strict=True)
         ]
 
-    def cases(self, solved: Sequence[Solved]) -> softmax.Cases:
+    def cases(self, solved: Sequence[LabelledTrace]) -> softmax.Cases:
         return softmax.Cases.of(
             [_weighed(trace).features for trace, _ in solved],
             [truth_of(self.task, truth, _weighed(trace).answers) for trace, truth in solved],
             [self.edge.label_weights.get(truth.answer, 1.0) for _, truth in solved],
         )
 
-    def errors(self, solved: Sequence[Solved]) -> list[float]:
+    def errors(self, solved: Sequence[LabelledTrace]) -> list[float]:
         """Knowing that no candidate is right is no gain over having one."""
         is_open = self.task.kind != "choice"
         return [_MISSED * (is_open and truth == 0) for truth in self.cases(solved).truths.tolist()]
@@ -89,14 +89,14 @@ class Head(Adapter):
     def seen(self, trace: Trace) -> object:
         return trace.hint, trace.reply, trace.second
 
-    def losses(self, solved: Sequence[Solved], y: Tensor) -> Tensor:
+    def losses(self, solved: Sequence[LabelledTrace], y: Tensor) -> Tensor:
         return self.cases(solved).losses(y)
 
-    def gradient(self, solved: Sequence[Solved], y: Tensor) -> Tensor:
+    def gradient(self, solved: Sequence[LabelledTrace], y: Tensor) -> Tensor:
         return self.cases(solved).derivatives(y)[0]
 
     def solve(
-        self, solved: Sequence[Solved], y0: Tensor, tilt: Tensor | None, recipe: Recipe
+        self, solved: Sequence[LabelledTrace], y0: Tensor, tilt: Tensor | None, recipe: Recipe
     ) -> Tensor:
         return softmax.fit(self.cases(solved), self.prior, tilt)
 

@@ -28,10 +28,10 @@ class Reach:
         if len(vectors) < _FEWEST_ROWS:
             return cls()
         step = 1 + len(vectors) // _MOST_ROWS
-        likeness = vectors[::step] @ torch.cat([vectors, names]).T
-        between_any = float(likeness[:, : len(vectors)].mean())
-        likeness[:, : len(vectors) : step].fill_diagonal_(-1)
-        nearest = likeness.amax(dim=1)
+        similarity = vectors[::step] @ torch.cat([vectors, names]).T
+        between_any = float(similarity[:, : len(vectors)].mean())
+        similarity[:, : len(vectors) : step].fill_diagonal_(-1)
+        nearest = similarity.amax(dim=1)
         usual, spread = float(nearest.mean()), float(nearest.std())
         gap = max(_DEVIATIONS * spread, _WAY_TO_ANY * (usual - between_any), _ROUNDING)
         return cls(usual, usual - gap)

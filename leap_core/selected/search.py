@@ -11,7 +11,7 @@ from operator import attrgetter
 import numpy as np
 
 from leap_core.problem import Recipe, SandwichProblem
-from leap_core.sandwich import Sandwich, Solved, Trace
+from leap_core.sandwich import LabelledTrace, Sandwich, Trace
 from leap_core.selected import sizes
 from leap_core.selected.hints import KNOBS, Selector
 from leap_core.selected.trials import Bench, Trial
@@ -73,7 +73,7 @@ class Search:
         upper, lower = start.rows[::2], start.rows[1::2]
         return SandwichProblem(sandwich, upper, lower, RECIPE, bench.head.errors, asks_ahead=True)
 
-    def _moving(self, rows: list[Solved]) -> list[list[float]]:
+    def _moving(self, rows: list[LabelledTrace]) -> list[list[float]]:
         """The first steps, if they change enough of the cloud's answers."""
         style, start = self.bench.selector.style, self.bench.trial(rows, Selector.start.tolist())
         steps = (np.eye(len(KNOBS)) * _FIRST_STEPS + 0.0).tolist()

@@ -1,7 +1,7 @@
 """How much tuning with selected hints does. A dry run reads this without loading torch."""
 
 FOLDS = 5
-MOST_REHEARSED = 5000  # rows that are held out in turn; the edge itself learns from all
+MOST_OUT_OF_FOLD = 5000  # rows that are held out in turn; the edge itself learns from all
 FIRST_LOOK = 24  # rows that tell whether the plain cloud can be the better half
 POOL = (32, 240)  # the fewest and the most rows that are sent while tuning
 POOL_BESIDE_A_PILE = 120  # the most, where calls do more good on unsolved rows

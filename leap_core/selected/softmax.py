@@ -49,11 +49,11 @@ class Cases:
 
     def derivatives(self, y: Tensor) -> tuple[Tensor, Tensor]:
         """The gradient and the Hessian of the mean loss."""
-        chances = self.logprobs(y).exp()[..., None]
-        centred = self.features - (chances * self.features).sum(dim=1, keepdim=True)
+        probabilities = self.logprobs(y).exp()[..., None]
+        centred = self.features - (probabilities * self.features).sum(dim=1, keepdim=True)
         weighted = centred * self.importance[:, None, None] / len(self)
         right = weighted[torch.arange(len(self), device=y.device), self.truths]
-        return -right.sum(dim=0), (chances * weighted).flatten(0, 1).T @ centred.flatten(0, 1)
+        return -right.sum(dim=0), (probabilities * weighted).flatten(0, 1).T @ centred.flatten(0, 1)
 
 
 @dataclass(frozen=True)

@@ -102,9 +102,9 @@ def _links(points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     count, step = min(_NEIGHBOURS, len(points) - 1), max(1, _CELLS // len(points))
     found = []
     for start in range(0, len(points), step):
-        likeness = points[start : start + step] @ points.T
-        likeness.diagonal(start).fill_(-1)
-        found.append(likeness.topk(count, dim=1))
+        similarity = points[start : start + step] @ points.T
+        similarity.diagonal(start).fill_(-1)
+        found.append(similarity.topk(count, dim=1))
     weights = torch.cat([each.values for each in found]).flatten().clamp(min=1e-3).cpu() ** 3
     theirs = torch.cat([each.indices for each in found]).flatten().cpu()
     ours = torch.arange(len(points)).repeat_interleave(count)
@@ -116,13 +116,13 @@ def _links(points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return theirs.to(points.device), starts.to(points.device), weights.to(points)
 
 
-def explained(chances: Tensor) -> float:
+def explained(probabilities: Tensor) -> float:
     """How much of the unevenness in an edge's answers its errors could have made.
 
     It is James and Stein's shrinkage, so it is 0 for up to three labels. Solved rows cannot tell:
     people pick so many of each label, however uneven the pile is.
     """
-    best, labels = chances.max(dim=1), chances.shape[1]
+    best, labels = probabilities.max(dim=1), probabilities.shape[1]
     counts = (best.indices.bincount(minlength=labels) + 0.5).log()
     noise = _NOISE * float(1 - best.values.mean()) * max(0, labels - 3) / (labels - 1)
     return noise / (float(counts.var()) + _TINY)

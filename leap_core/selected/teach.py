@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize, one_hot
 
 from leap_core.metrics import is_clear
-from leap_core.sandwich import Opinion, Sandwich, Solved, Trace
+from leap_core.sandwich import LabelledTrace, Opinion, Sandwich, Trace
 from leap_core.selected import sizes
 from leap_core.selected.choice_edges import REGRESSION_C, LabelEdge, NgramModel, Scorer, chunks
 from leap_core.selected.edge import conclusions, folds
@@ -86,7 +86,7 @@ class Teacher:
 
     def held_out(self, seed: int) -> HeldOut:
         """In the edge's own folds."""
-        solved, parts, room = self.solved, [], sizes.MOST_REHEARSED
+        solved, parts, room = self.solved, [], sizes.MOST_OUT_OF_FOLD
         for fold in folds(self.edge.task, solved, sizes.FOLDS, seed):
             rest = [solved[i] for i in sorted(set(range(len(solved))) - set(fold))]
             if own := fold[:room]:
@@ -107,20 +107,20 @@ class Teacher:
         self.mix = list(found)[is_worse]
         self.scale = held_out.scaled(found[self.mix])[1]
 
-    def teach(self, untaught: Sequence[Solved], seed: int) -> list[Solved]:
+    def teach(self, untaught: Sequence[LabelledTrace], seed: int) -> list[LabelledTrace]:
         """Fits the edge anew, and gives its rehearsal. If that is clearly worse, the edge stays."""
         edge = self.edge
         edge.taught = self._taught
-        rehearsal = edge.rehearse(self.solved, seed) if untaught else []
+        out_of_fold = edge.predict_out_of_fold(self.solved, seed) if untaught else []
         losses = [
             edge.label_weights.get(truth.answer, 1.0)
             * ((before.answer == truth.answer) - (after.answer == truth.answer))
-            for (before, truth), (after, _) in zip(untaught, rehearsal, strict=True)
+            for (before, truth), (after, _) in zip(untaught, out_of_fold, strict=True)
         ]
         if is_clear(losses):
-            edge.taught, edge.weights, rehearsal = None, self._weights, list(untaught)
+            edge.taught, edge.weights, out_of_fold = None, self._weights, list(untaught)
         edge.fit(self.solved, seed)
-        return rehearsal
+        return out_of_fold
 
     def answers(self) -> list[Trace]:
         """For each row of the pile."""

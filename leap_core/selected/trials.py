@@ -8,7 +8,7 @@ from torch import Tensor
 
 from leap_core.cloud.meter import Meter
 from leap_core.metrics import is_clear, overall, score
-from leap_core.sandwich import Sandwich, Solved, Trace
+from leap_core.sandwich import LabelledTrace, Sandwich, Trace
 from leap_core.selected import softmax
 from leap_core.selected.edge import LearningEdge
 from leap_core.selected.head import Head
@@ -20,7 +20,7 @@ _LEAST_NATS = 3.0  # a gain in likelihood of 20 to 1
 @dataclass(frozen=True)
 class Trial:
     x: list[float] | None  # None for the plain prompt
-    rows: list[Solved]  # as they came
+    rows: list[LabelledTrace]  # as they came
     heard: list[Trace]
     logprobs: Tensor
     costs: list[float]  # each row's part of F
@@ -40,13 +40,15 @@ class Bench:
         self.task, self.edge, self.meter = edge.task, edge, meter
         self.head, self.selector = Head(edge), Selector(edge.task, meter.cloud.fits, widens)
 
-    def trial(self, rows: list[Solved], x: list[float] | None) -> Trial:
+    def trial(self, rows: list[LabelledTrace], x: list[float] | None) -> Trial:
         hinter = Listing(self.task, self.meter.cloud.fits) if x is None else self.selector
         sandwich = Sandwich(self.task, hinter, self.meter, self.head, x=np.array(x))
         return self.judged(x, rows, sandwich.ask(sandwich.hint([trace for trace, _ in rows])))
 
-    def judged(self, x: list[float] | None, rows: list[Solved], heard: list[Trace]) -> Trial:
-        solved = [Solved(trace, truth) for trace, (_, truth) in zip(heard, rows, strict=True)]
+    def judged(self, x: list[float] | None, rows: list[LabelledTrace], heard: list[Trace]) -> Trial:
+        solved = [
+            LabelledTrace(trace, truth) for trace, (_, truth) in zip(heard, rows, strict=True)
+        ]
         cases = self.head.cases(solved)
         logprobs = softmax.cross_fitted(cases, self.head.prior)
         surprise = -cases.importance * logprobs.gather(1, cases.truths[:, None])[:, 0]

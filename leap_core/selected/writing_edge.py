@@ -14,7 +14,7 @@ from transformers import GenerationConfig
 from leap_core.models.devices import Batcher, by_length, mixed_precision, repeatable
 from leap_core.models.embeddings import Embedder
 from leap_core.models.language_model import Ids, LanguageModel
-from leap_core.sandwich import Opinion, Solved, Trace
+from leap_core.sandwich import LabelledTrace, Opinion, Trace
 from leap_core.seeds import derive_seed
 from leap_core.selected import softmax
 from leap_core.selected.edge import (
@@ -51,7 +51,7 @@ class WritingEdge(LearningEdge):
         super().__init__(task, embed, examples, _PRIOR)
         self.model, self._batcher = model, Batcher(1024, model.device)
 
-    def rehearse(self, rows: Sequence[Row], seed: int) -> list[Solved]:
+    def predict_out_of_fold(self, rows: Sequence[Row], seed: int) -> list[LabelledTrace]:
         """One part is held out: a model for every fold would cost several times as much."""
         fold = folds(self.task, rows, max(3, math.ceil(len(rows) / _MOST_HELD_OUT)), seed)[0]
         self.fit([row for i, row in enumerate(rows) if i not in fold], derive_seed(seed, "part"))

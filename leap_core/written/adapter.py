@@ -14,7 +14,7 @@ from leap_core.cloud.meter import Stopwatch
 from leap_core.models.devices import Batcher, by_length
 from leap_core.models.language_model import Ids, LanguageModel
 from leap_core.problem import Recipe
-from leap_core.sandwich import Adapter, Opinion, Solved, Trace
+from leap_core.sandwich import Adapter, LabelledTrace, Opinion, Trace
 from leap_core.task import Filler, Task, fill
 from leap_core.tools import answer_of
 from leap_core.written.blend import Blend
@@ -69,7 +69,7 @@ class LanguageAdapter(Adapter):
         return trace.reply.text
 
     def solve(
-        self, solved: Sequence[Solved], y0: Tensor, tilt: Tensor | None, recipe: Recipe
+        self, solved: Sequence[LabelledTrace], y0: Tensor, tilt: Tensor | None, recipe: Recipe
     ) -> Tensor:
         y = y0.clone()
         optimizer = torch.optim.AdamW(
@@ -83,7 +83,7 @@ class LanguageAdapter(Adapter):
         return y
 
     @torch.no_grad()
-    def losses(self, solved: Sequence[Solved], y: Tensor) -> Tensor:
+    def losses(self, solved: Sequence[LabelledTrace], y: Tensor) -> Tensor:
         """The negative log-likelihood of each row's answer, or of its tool call."""
         self.bind(y)
         prompts = self._prompts(trace for trace, _ in solved)
@@ -92,7 +92,7 @@ class LanguageAdapter(Adapter):
         return torch.tensor(losses, dtype=torch.float64)
 
     @torch.enable_grad()
-    def gradient(self, solved: Sequence[Solved], y: Tensor) -> Tensor:
+    def gradient(self, solved: Sequence[LabelledTrace], y: Tensor) -> Tensor:
         """The gradient in y of the mean of `losses`."""
         self.bind(y)
         prompts, gradient = self._prompts(trace for trace, _ in solved), torch.empty_like(y)
@@ -144,7 +144,9 @@ class LanguageAdapter(Adapter):
                 answer, math.exp(logprob) if answer else 0.0, [answer], logprob[None], [text]
             )
 
-    def _losses(self, solved: Sequence[Solved], prompts: list[Ids], batch: list[int]) -> Tensor:
+    def _losses(
+        self, solved: Sequence[LabelledTrace], prompts: list[Ids], batch: list[int]
+    ) -> Tensor:
         rows, most = [solved[i].truth for i in batch], self.task.answer_tokens
         targets = [self.model.tokens.target(row.call or row.answer, most=most) for row in rows]
         return -self.model.log_likelihood([prompts[i] for i in batch], targets)

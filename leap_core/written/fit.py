@@ -11,7 +11,7 @@ from leap_core.cloud.meter import BudgetExhausted, Meter
 from leap_core.errors import InputError, check_choice
 from leap_core.metrics import overall, score
 from leap_core.problem import HintEstimator, Recipe, SandwichProblem
-from leap_core.sandwich import Sandwich, Solved, Trace
+from leap_core.sandwich import LabelledTrace, Sandwich, Trace
 from leap_core.task import Row, Splits, Task
 from leap_core.written.adapter import LanguageAdapter
 from leap_core.written.blend import ALONE, Blend, fit_blend
@@ -66,7 +66,7 @@ def with_fitted_blend(sandwich: Sandwich, rows: Sequence[Row]) -> tuple[Sandwich
     return blended(sandwich, blend), traces
 
 
-def cloud_errors(sandwich: Sandwich, solved: Sequence[Solved]) -> list[float]:
+def cloud_errors(sandwich: Sandwich, solved: Sequence[LabelledTrace]) -> list[float]:
     """From the labels' log-probabilities if they were asked for, and else from the text."""
     errors = []
     for trace, truth in solved:
@@ -82,7 +82,7 @@ def problem_of(
     sandwich: Sandwich, upper: list[Row], lower: list[Row], recipe: Recipe
 ) -> SandwichProblem:
     """F also counts the cloud's own errors."""
-    above, below = ([Solved(Trace(row), row) for row in rows] for rows in (upper, lower))
+    above, below = ([LabelledTrace(Trace(row), row) for row in rows] for rows in (upper, lower))
     return SandwichProblem(sandwich, above, below, recipe, lambda own: cloud_errors(sandwich, own))
 
 

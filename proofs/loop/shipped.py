@@ -9,7 +9,7 @@ from torch import Tensor
 
 from leap_core.functions.losses import FlatLoss
 from leap_core.problem import Batch, Recipe, SandwichProblem
-from leap_core.sandwich import Solved
+from leap_core.sandwich import LabelledTrace
 from leap_core.solver import Cut
 from leap_paper.chapters.zocp.stages import FunctionProblem
 from proofs.comparison import numeric
@@ -71,7 +71,7 @@ def cuts_follow_x(run: Parameters) -> Finding:
     anchor, x, u = torch.randn(3, 2, generator=run.generator("drift"), dtype=torch.float64)
     cuts, echo = [Cut(u, ends=(2 * anchor + u, 2 * anchor - u))], _Echo()
     sandwich: Any = echo
-    rows: Any = [Solved(anchor, None)] * 2  # type: ignore[arg-type]
+    rows: Any = [LabelledTrace(anchor, None)] * 2  # type: ignore[arg-type]
     loss = FlatLoss("lower", lambda x, y: echo.losses([(x, None)], y), x.shape, x.shape)
     drifts = [
         SandwichProblem(sandwich, [], [], Recipe(), lambda _: []).cut_drift(

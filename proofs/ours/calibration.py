@@ -16,10 +16,12 @@ _CASES = ((40, 0.75), (300, 0.85), (1500, 0.95))
 
 def coverage(run: Parameters) -> Finding:
     generator = np.random.default_rng(derive_seed(run.seed, "promise"))
-    sureness = generator.uniform(0.4, 1, _POPULATION)
-    chances = np.stack([sureness, (2 + sureness) / 3])  # a call mends two errors of three
+    routing_score = generator.uniform(0.4, 1, _POPULATION)
+    probabilities = np.stack([routing_score, (2 + routing_score) / 3])
     # The confidences are too high, which the promise must not depend on.
-    whole = promise.Outcomes(sureness, generator.random(chances.shape) < chances, chances**0.7)
+    whole = promise.Outcomes(
+        routing_score, generator.random(probabilities.shape) < probabilities, probabilities**0.7
+    )
 
     def is_broken(rows: int, accuracy: float) -> bool | None:
         at = generator.integers(_POPULATION, size=rows)

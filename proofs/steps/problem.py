@@ -89,6 +89,6 @@ class Cells(StepLoss):
         mean = self.table.mean(0).expand(len(flat), *self.table.shape[1:])
         for i, edges in enumerate(self.edges):
             below = ndtr(edges - flat[:, i, None])
-            chances = torch.cat([0 * below[:, :1], below, 0 * below[:, :1] + 1], dim=1).diff()
-            mean = torch.einsum("pc,pc...->p...", chances, mean)
+            probabilities = torch.cat([0 * below[:, :1], below, 0 * below[:, :1] + 1], dim=1).diff()
+            mean = torch.einsum("pc,pc...->p...", probabilities, mean)
         return mean.view(x.shape[:-1])

@@ -10,7 +10,7 @@ from leap_core import InputError
 from leap_core.cloud.interface import Reply
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
-from leap_core.sandwich import Hinter, Sandwich, Solved, Trace
+from leap_core.sandwich import Hinter, LabelledTrace, Sandwich, Trace
 from leap_core.task import Row, Splits
 from leap_core.written.adapter import LanguageAdapter
 from leap_core.written.blend import Blend
@@ -144,7 +144,7 @@ def test_a_yes_or_no_adapter_sees_the_answer_and_not_the_rambling(tiny):
         ["Yes", "yes, because it is", "", "It is a long story", "No"],
     )
     heard = adapter.hear([Trace(row, reply=Reply(reply)) for reply in replies])
-    losses = adapter.losses([Solved(trace, row) for trace in heard], adapter.start).tolist()
+    losses = adapter.losses([LabelledTrace(trace, row) for trace in heard], adapter.start).tolist()
     assert losses[0] == pytest.approx(losses[1]) and losses[2] == pytest.approx(losses[3])
     assert len({round(loss, 3) for loss in losses[::2]}) == 3
 

@@ -14,7 +14,7 @@ from leap_core.cloud.meter import Meter
 from leap_core.models.embeddings import DEFAULT_EMBEDDER, Embedder
 from leap_core.models.loading import model_folder
 from leap_core.problem import Recipe, SandwichProblem
-from leap_core.sandwich import Sandwich, Solved, Trace
+from leap_core.sandwich import LabelledTrace, Sandwich, Trace
 from leap_core.task import Row
 from leap_paper.chapters.decomposition import experiment as decomposition
 from leap_paper.chapters.decomposition.tables import gains_table
@@ -61,7 +61,7 @@ def test_the_selector_learns_what_the_judge_rewards(library):
     plain = Sandwich.plain(COPA.task, None)
     sandwich = replace(plain, hinter=Examples(plain.hinter, library.chosen), adapter=Speech(None))
     recipe = Recipe(pairs=12, steps=20, hint_rate=0.15, radius=0.5, differing=0)
-    solved = [Solved(Trace(row), row) for row in library.rows]
+    solved = [LabelledTrace(Trace(row), row) for row in library.rows]
     solver = SandwichProblem(sandwich, solved, [], recipe, errors).solver(seed=0)
     solver.run_round()
     assert merit(solver.x) > 1.3 * merit(Examples.start)

@@ -33,13 +33,13 @@ def test_a_pickle_holds_no_model_or_key_and_predicts_alike(mixed, monkeypatch):
     monkeypatch.setenv("LEAP_API_KEY", "sk-do-not-store-0123456789")
     table, new = pd.DataFrame(mixed.rows), pd.read_csv(mixed.new)
     model = SandwichClassifier(budget=200, **mixed.options).fit(table[["text"]], table.label)
-    chances = model.predict_proba(new)
+    probabilities = model.predict_proba(new)
     assert model.form_ == "sandwich" and model.calls_ <= 200 and model.score(new, new.label) > 0.9
-    assert chances.sum(axis=1) == pytest.approx(1)
-    assert (model.classes_[chances.argmax(axis=1)] == model.predict(new.text)).all()
+    assert probabilities.sum(axis=1) == pytest.approx(1)
+    assert (model.classes_[probabilities.argmax(axis=1)] == model.predict(new.text)).all()
     pickled = pickle.dumps(model)
     assert b"sk-do-not" not in pickled and b"torch" not in pickled
-    assert pickle.loads(pickled).predict_proba(new) == pytest.approx(chances)  # noqa: S301
+    assert pickle.loads(pickled).predict_proba(new) == pytest.approx(probabilities)  # noqa: S301
     with pytest.raises(NotFittedError):
         clone(model).predict(new)
     assert clone(model).get_params() == model.get_params()

@@ -21,8 +21,8 @@ def test_with_no_evidence_the_most_doubted_rows_go():
 
 
 def test_it_learns_that_the_cloud_helps_long_rows():
-    chances, long = np.random.default_rng(0).uniform(0.3, 1, 80), list(range(1, 40, 2))
-    traces = [sure(each, "x" * (400 if i % 2 else 20)) for i, each in enumerate(chances)]
+    probabilities, long = np.random.default_rng(0).uniform(0.3, 1, 80), list(range(1, 40, 2))
+    traces = [sure(each, "x" * (400 if i % 2 else 20)) for i, each in enumerate(probabilities)]
     router = fit_router(traces[:40], [i % 2 for i in range(40)])
     assert sorted(neediest(router.needs(traces[40:]), 20)) == long
     assert sorted(neediest(Router().needs(traces[40:]), 20)) != long

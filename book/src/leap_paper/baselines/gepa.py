@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from leap_core.metrics import score
-from leap_core.sandwich import Solved
+from leap_core.sandwich import LabelledTrace
 from leap_core.seeds import derive_seed
 from leap_core.task import Row
 from leap_paper.baselines.prompting import shown
@@ -77,7 +77,9 @@ class _GepaAdapter:
     ) -> Any:
         from gepa import EvaluationBatch
 
-        solved = list(map(Solved, self.search.traces(candidate["instruction"], batch), batch))
+        solved = list(
+            map(LabelledTrace, self.search.traces(candidate["instruction"], batch), batch)
+        )
         scores = [score(self.search.task, truth, trace.answer) for trace, truth in solved]
         return EvaluationBatch([trace.reply.text for trace, _ in solved], scores, solved)
 

@@ -15,7 +15,7 @@ from leap_core.cloud.interface import Reply
 from leap_core.errors import check_choice
 from leap_core.models.loading import model_folder, model_revision
 from leap_core.problem import Recipe
-from leap_core.sandwich import Solved, Trace
+from leap_core.sandwich import LabelledTrace, Trace
 from leap_core.solver import Cut, dot, norm
 from leap_core.task import Row
 from leap_core.written.adapter import LanguageAdapter
@@ -67,7 +67,7 @@ def measure(edge: str, recipe: Recipe, trials: int) -> dict[str, Any]:
         for rows in (splits.upper, splits.lower)
     )
 
-    def solve(solved: list[Solved], tilt: torch.Tensor | None = None) -> torch.Tensor:
+    def solve(solved: list[LabelledTrace], tilt: torch.Tensor | None = None) -> torch.Tensor:
         return adapter.solve(solved, adapter.start, tilt, recipe)
 
     # The same δ for every ε: a smaller one would only measure rounding.
@@ -91,6 +91,6 @@ def measure(edge: str, recipe: Recipe, trials: int) -> dict[str, Any]:
     return {"nonlinearity": nonlinearity, "predicted": predicted, "measured": measured}
 
 
-def _replied(row: Row, is_right: bool) -> Solved:
+def _replied(row: Row, is_right: bool) -> LabelledTrace:
     label = next(each for each in sst2.TASK.labels if (each == row.answer) == is_right)
-    return Solved(Trace(row, reply=Reply(label), read=label), row)
+    return LabelledTrace(Trace(row, reply=Reply(label), read=label), row)

@@ -161,8 +161,8 @@ def votes(accuracies: Sequence[float] = (0.95, 0.6, 0.25)) -> None:
     edge, prior = _invented_edge(generator), softmax.Prior([1.0, 0.0], [softmax.FAINT, 0.0])
     _, axis = plt.subplots(figsize=(6, 3.2))
     for accuracy, colour in zip(accuracies, PALETTE, strict=False):
-        chances = torch.tensor([accuracy, *[(1 - accuracy) / 3] * 3])
-        said = chances.multinomial(len(edge), replacement=True, generator=generator)
+        probabilities = torch.tensor([accuracy, *[(1 - accuracy) / 3] * 3])
+        said = probabilities.multinomial(len(edge), replacement=True, generator=generator)
         features = torch.stack([edge, torch.eye(4)[said]], dim=2)
         cases = softmax.Cases.of(list(features), [0] * len(edge), [1.0] * len(edge))
         both = edge, cases.logprobs(softmax.fit(cases, prior))
@@ -174,8 +174,8 @@ def votes(accuracies: Sequence[float] = (0.95, 0.6, 0.25)) -> None:
 
 
 def doubts(threshold: float = 0.7) -> None:
-    chances, answers = _invented_edge(torch.Generator().manual_seed(0)).exp().max(dim=1)
-    parts = [chances[answers > 0].numpy(), chances[answers == 0].numpy()]
+    probabilities, answers = _invented_edge(torch.Generator().manual_seed(0)).exp().max(dim=1)
+    parts = [probabilities[answers > 0].numpy(), probabilities[answers == 0].numpy()]
     _, axis = plt.subplots(figsize=(6, 2.8))
     axis.hist(parts, bins=25, stacked=True, color=PALETTE[1::-1], label=["wrong", "right"])
     axis.axvline(threshold, color="black", linestyle="--", label="τ")

@@ -14,7 +14,7 @@ from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
 from leap_core.models.embeddings import DEFAULT_EMBEDDER, Embedder
 from leap_core.problem import Recipe, SandwichProblem
-from leap_core.sandwich import Sandwich, Solved, Trace
+from leap_core.sandwich import LabelledTrace, Sandwich, Trace
 from leap_core.seeds import derive_seed
 from leap_core.storage import digest
 from leap_core.task import Row, Task
@@ -175,19 +175,19 @@ def _tuned(
     random.Random(seed).shuffle(rows)
     selection, upper = rows[: protocol.selection], rows[protocol.selection :]
 
-    def near(solved: Sequence[Solved]) -> list[float]:
+    def near(solved: Sequence[LabelledTrace]) -> list[float]:
         said, real = [trace.read or "" for trace, _ in solved], [row.answer for _, row in solved]
         return library.embed.similarities(said, real)
 
     def look() -> tuple[float, Tensor, list[Trace]]:
         traces = replace(sandwich, x=solver.x).run(selection)
-        similarity = fmean(near(list(map(Solved, traces, selection))))
+        similarity = fmean(near(list(map(LabelledTrace, traces, selection))))
         print(f"  {meter.paid_calls} calls: similarity {similarity:.3f}", flush=True)
         return similarity, solver.x.clone(), traces
 
     sizes = {name: getattr(protocol, name) for name in ("rounds", "steps", "pairs")}
     recipe = Recipe(**sizes, hint_rate=protocol.rate, radius=0.5, differing=0, y_batch=0)
-    solved = [Solved(Trace(row), row) for row in upper]
+    solved = [LabelledTrace(Trace(row), row) for row in upper]
     problem = SandwichProblem(sandwich, solved, [], recipe, lambda own: [1 - s for s in near(own)])
     solver = problem.solver(seed)
     looks = [look(), *(look() for _ in problem.rounds(solver, reserve=len(selection)))]

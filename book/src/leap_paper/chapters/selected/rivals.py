@@ -34,11 +34,11 @@ def nearest(case: Case) -> dict[str, Any]:
     """The nearest solved rows, the very nearest last. It answers where a reply names no label."""
     plan, meter, embed = case.plan, case.setup.meter(), _embedder(case)
     task, rows = plan.task, plan.splits.test
-    likeness = (
+    similarity = (
         embed([row.text for row in rows]) @ embed([row.text for row in plan.splits.training]).T
     )
     near = [
-        [plan.splits.training[i] for i in own] for own in likeness.topk(SHOTS[task.kind]).indices
+        [plan.splits.training[i] for i in own] for own in similarity.topk(SHOTS[task.kind]).indices
     ]
     requests = [
         Request(_with_examples(task, row, solved), task.reply_tokens)

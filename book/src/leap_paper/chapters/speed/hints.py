@@ -13,7 +13,7 @@ from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.models.language_model import Ids
 from leap_core.problem import Batch, Recipe
-from leap_core.sandwich import Hinter, Sandwich, Solved, Trace
+from leap_core.sandwich import Hinter, LabelledTrace, Sandwich, Trace
 from leap_core.solver import sphere
 from leap_core.task import Row
 from leap_core.written.adapter import LanguageAdapter
@@ -78,7 +78,7 @@ def memory(
         writer.write_ids(doubled, x),
         LanguageAdapter(folder, sst2.TASK, device, Blend()),
     )
-    solved = [Solved(Trace(row), row) for row in doubled]
+    solved = [LabelledTrace(Trace(row), row) for row in doubled]
     works: dict[str, Work] = {
         "inference": lambda: writer.write_ids(doubled, x),
         "two_point_step": two_point_step(writer, rows, scratch),

@@ -63,12 +63,12 @@ def shared(rows: Table, right: float, vectors: np.ndarray) -> dict[str, str]:
     """Beliefs that err as an edge would: on the rows nearest to another label, and towards it."""
     labels, truths = np.unique([row["label"] for row in rows], return_inverse=True)
     means = np.stack([vectors[truths == number].mean(axis=0) for number in range(len(labels))])
-    likeness, at = vectors @ means.T / np.linalg.norm(means, axis=1), np.arange(len(rows))
-    own = likeness[at, truths]
-    likeness[at, truths] = -np.inf
+    similarity, at = vectors @ means.T / np.linalg.norm(means, axis=1), np.arange(len(rows))
+    own = similarity[at, truths]
+    similarity[at, truths] = -np.inf
     beliefs = {row["text"]: row["label"] for row in rows}
-    for i in np.argsort(own - likeness.max(axis=1))[: round((1 - right) * len(rows))]:
-        beliefs[rows[i]["text"]] = str(labels[likeness[i].argmax()])
+    for i in np.argsort(own - similarity.max(axis=1))[: round((1 - right) * len(rows))]:
+        beliefs[rows[i]["text"]] = str(labels[similarity[i].argmax()])
     return beliefs
 
 

@@ -16,7 +16,7 @@ from leap_core.errors import LeapError
 from leap_core.models.embeddings import Embedder
 from leap_core.models.loading import model_folder, model_revision
 from leap_core.problem import Batch, SandwichProblem
-from leap_core.sandwich import Hint, Solved, Trace
+from leap_core.sandwich import Hint, LabelledTrace, Trace
 from leap_core.selected.choice_edges import LabelEdge
 from leap_core.selected.fit import METHOD_VERSION, doubtful
 from leap_core.selected.hints import KNOBS, Selector, Style
@@ -62,12 +62,13 @@ def job() -> Job:
 
 
 def measure(tickets: int, pool: int, rounds: int, encoder: str, cloud: str) -> dict[str, Any]:
-    bench, rehearsal = _bench(tickets, encoder, cloud)
-    rows, head, settings = doubtful(rehearsal)[:pool], bench.head, RECIPE.solver_settings()
+    bench, out_of_fold = _bench(tickets, encoder, cloud)
+    rows, head, settings = doubtful(out_of_fold)[:pool], bench.head, RECIPE.solver_settings()
     upper, lower = (bench.trial(rows[half::2], [0.0] * len(KNOBS)) for half in range(2))
     x, phi = lower.logprobs.new_tensor(lower.x), lower.logprobs.new_tensor(lower.y)
     heard = [
-        Solved(trace, truth) for trace, (_, truth) in zip(upper.heard, upper.rows, strict=True)
+        LabelledTrace(trace, truth)
+        for trace, (_, truth) in zip(upper.heard, upper.rows, strict=True)
     ]
     gradient, hessian = head.cases(heard).derivatives(phi)
     shipped = Search(bench, 0).problem(replace(lower, rows=rows))
@@ -101,7 +102,7 @@ def measure(tickets: int, pool: int, rounds: int, encoder: str, cloud: str) -> d
     return results | {"knobs": list(KNOBS[1:]), "cloud_calls": bench.meter.paid_calls}
 
 
-def _bench(count: int, encoder: str, cloud: str) -> tuple[Bench, list[Solved]]:
+def _bench(count: int, encoder: str, cloud: str) -> tuple[Bench, list[LabelledTrace]]:
     device, options = torch.device("cpu"), Options(encoder=encoder, cloud=cloud)
     plan = make_plan(tickets(count), "text", "topic", options, compare=False)
     edge = LabelEdge(plan.task, Embedder(model_folder(encoder), device), examples=True)
@@ -109,11 +110,11 @@ def _bench(count: int, encoder: str, cloud: str) -> tuple[Bench, list[Solved]]:
     bench = Bench(edge, meter)
     bench.selector = selector = Remembering(plan.task, meter.cloud.fits)
     selector.made = {}
-    rehearsal = edge.rehearse(plan.splits.training, 0)
-    return bench, random.Random(0).sample(rehearsal, len(rehearsal))
+    out_of_fold = edge.predict_out_of_fold(plan.splits.training, 0)
+    return bench, random.Random(0).sample(out_of_fold, len(out_of_fold))
 
 
-def _wrong_replies(bench: Bench, rows: list[Solved]) -> list[str]:
+def _wrong_replies(bench: Bench, rows: list[LabelledTrace]) -> list[str]:
     """For each row, a 1 for each setting of the knobs under which the cloud is wrong."""
     columns, style = [], bench.selector.style
     for steps in product(STEPS, repeat=len(KNOBS) - 1):
