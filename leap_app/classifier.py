@@ -15,8 +15,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from leap_app.connect import connect
 from leap_app.defaults import DEFAULT_BUDGET
+from leap_app.endpoint.connect import connect
 from leap_app.files import cell_text, label_key
 from leap_app.options import Options
 from leap_app.progress import say

@@ -117,7 +117,7 @@ def tune(
     options = Options.among(
         locals() | {"examples": not no_examples, "extra_body": _json_object(extra_body)}
     )
-    from leap_app.costs import Price
+    from leap_app.endpoint.costs import Price
     from leap_app.storage.folder import check_folder, earlier_run
     from leap_app.tuning.plan import make_plan
 
@@ -204,7 +204,7 @@ def evaluate(
     ] = False,
 ) -> None:
     """Score a tuned sandwich. It sends the rows that `leap predict` would send, and no others."""
-    from leap_app.costs import Price
+    from leap_app.endpoint.costs import Price
     from leap_app.files import read_labelled
     from leap_app.serving import evaluation_report as shown
     from leap_app.storage.folder import label_column, read_manifest

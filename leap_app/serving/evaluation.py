@@ -6,8 +6,8 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from leap_app.costs import Price
 from leap_app.defaults import MOST_LABELS
+from leap_app.endpoint.costs import Price
 from leap_app.files import LabelledRow, label_key
 from leap_app.progress import progress
 from leap_app.serving.server import Server

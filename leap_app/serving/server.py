@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 
 import torch
 
-from leap_app.connect import connect
+from leap_app.endpoint.connect import connect
 from leap_app.options import CloudOptions
 from leap_app.serving import shares
 from leap_app.storage import folder as layout

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 from safetensors import SafetensorError, safe_open
 
-from leap_app.connect import precision_of
+from leap_app.endpoint.connect import precision_of
 from leap_app.storage import migrate
 from leap_app.tuning.plan import Plan, text_marks
 from leap_core.cloud.meter import Meter

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from leap_app.connect import asked_precision
 from leap_app.defaults import FEW_LABELS
+from leap_app.endpoint.connect import asked_precision
 from leap_app.files import LabelledRow, label_key
 from leap_app.tuning.kinds import Kind, columns_holding_the_label, marked_options
 from leap_core.storage import first_unreadable

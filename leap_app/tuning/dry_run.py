@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
-from leap_app.costs import Price, tokens_in
+from leap_app.endpoint.costs import Price, tokens_in
 from leap_app.tuning import baselines
 from leap_app.tuning.plan import Plan
 from leap_app.tuning.report import FEW_SHOT, PLAIN

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from leap_app.costs import tokens_in
 from leap_app.defaults import MOST_ANSWER_TOKENS
+from leap_app.endpoint.costs import tokens_in
 from leap_app.files import LabelledRow, label_key
 from leap_app.options import Options
 from leap_app.tuning.kinds import Kind

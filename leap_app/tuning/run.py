@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from leap_app.connect import connect
 from leap_app.defaults import DEFAULT_BUDGET
+from leap_app.endpoint.connect import connect
 from leap_app.options import Options
 from leap_app.progress import say
 from leap_app.serving.tuned import Tuned, load

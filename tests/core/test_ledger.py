@@ -9,7 +9,7 @@ import pytest
 from fake_endpoint import PATIENCE, FakeEndpoint
 from sandwiches import CPU, RuleCloud
 
-from leap_app.endpoint import Endpoint
+from leap_app.endpoint.chat import Endpoint
 from leap_app.options import CloudOptions
 from leap_core import InputError, LeapError
 from leap_core.cloud.interface import CloudError, Reply, Request

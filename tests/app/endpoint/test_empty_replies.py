@@ -7,7 +7,7 @@ import fake_endpoint as fake
 import pytest
 from fake_endpoint import FakeEndpoint
 
-from leap_app.endpoint import Endpoint
+from leap_app.endpoint.chat import Endpoint
 from leap_core.cloud.interface import CloudError, Reply, Request
 from leap_core.cloud.ledger import Ledger, request_key
 from leap_core.cloud.meter import Meter

@@ -14,7 +14,7 @@ import fake_endpoint as fake
 import pytest
 from fake_endpoint import PATIENCE, FakeEndpoint
 
-from leap_app.endpoint import Endpoint
+from leap_app.endpoint.chat import Endpoint
 from leap_app.endpoint.connection import (
     PATIENCE_SECONDS,
     REPLIES_PER_EXTRA_RETRY,
@@ -146,7 +146,7 @@ def test_closing_early_starts_no_call_and_no_retry():
 def test_ctrl_c_ends_the_process_while_calls_hang():
     program = """
 import signal, sys
-from leap_app.endpoint import Endpoint
+from leap_app.endpoint.chat import Endpoint
 from leap_core.cloud.interface import Request
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:

@@ -7,7 +7,7 @@ import fake_endpoint as fake
 import pytest
 from fake_endpoint import FakeEndpoint
 
-from leap_app.endpoint import Endpoint
+from leap_app.endpoint.chat import Endpoint
 from leap_app.endpoint.connection import KEY_VARIABLES, PLACEHOLDER_KEY, Key, normalise_url
 from leap_core.cloud.interface import CloudError, Request
 from leap_core.errors import InputError

@@ -6,7 +6,7 @@ import fake_endpoint as fake
 import pytest
 from fake_endpoint import FakeEndpoint
 
-from leap_app.endpoint import OMISSION, Endpoint
+from leap_app.endpoint.chat import OMISSION, Endpoint
 from leap_core.cloud.interface import CloudError, Request
 
 TOO_LONG = fake.error(400, "'max_tokens' is too large: the maximum context length is 300 tokens.")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from leap_app.endpoint import Endpoint
+from leap_app.endpoint.chat import Endpoint
 from leap_app.endpoint.connection import KEY_VARIABLES
 from leap_core.cloud.interface import CloudError, Request
 

@@ -3,7 +3,7 @@
 import pytest
 from fake_endpoint import FakeEndpoint
 
-from leap_app.endpoint import Endpoint
+from leap_app.endpoint.chat import Endpoint
 from leap_core.cloud.interface import Request
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter, ModelChanged

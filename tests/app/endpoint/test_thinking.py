@@ -5,7 +5,7 @@ import pytest
 from fake_endpoint import FakeEndpoint
 from sandwiches import CPU
 
-from leap_app.connect import connect
+from leap_app.endpoint.connect import connect
 from leap_app.options import CloudOptions
 from leap_core.cloud.interface import CloudError, Request
 from leap_core.cloud.ledger import Ledger, request_key

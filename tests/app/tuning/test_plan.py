@@ -5,8 +5,8 @@ from operator import attrgetter
 import pytest
 from tokenizers import Tokenizer
 
-from leap_app.costs import Price, tokens_in
 from leap_app.defaults import DEFAULT_EDGE
+from leap_app.endpoint.costs import Price, tokens_in
 from leap_app.options import Options
 from leap_app.tuning import prompts
 from leap_app.tuning.baselines import shots, tfidf_answers

@@ -12,7 +12,7 @@ from fake_endpoint import FakeEndpoint, outage
 from safetensors.torch import load_file
 
 import leap_core
-from leap_app.endpoint import CONCURRENCY
+from leap_app.endpoint.chat import CONCURRENCY
 
 BUDGET = 450
 

@@ -6,12 +6,12 @@ import sys
 import pytest
 from sandwiches import CPU
 
-from leap_app.connect import connect
+from leap_app.endpoint.connect import connect
 from leap_core import InputError
 
 ASKING = """
 import json, sys, torch
-from leap_app.connect import connect
+from leap_app.endpoint.connect import connect
 from leap_core.cloud.interface import Request
 from leap_app.defaults import DEFAULT_EDGE
 

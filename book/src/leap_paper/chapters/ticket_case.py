@@ -6,8 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from leap_app.connect import connect
 from leap_app.defaults import DEFAULT_BUDGET, DEFAULT_CLOUD, RECIPE
+from leap_app.endpoint.connect import connect
 from leap_app.files import labelled_from_records
 from leap_app.options import Options
 from leap_app.serving.evaluation import Evaluation

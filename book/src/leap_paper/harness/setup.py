@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from leap_app.connect import connect
 from leap_app.defaults import DEFAULT_CLOUD
+from leap_app.endpoint.connect import connect
 from leap_app.options import CloudOptions, check_endpoint
 from leap_core.cloud.interface import Cloud
 from leap_core.cloud.ledger import Ledger

@@ -4,8 +4,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from leap_app.connect import connect
 from leap_app.defaults import DEFAULT_ENCODER
+from leap_app.endpoint.connect import connect
 from leap_app.tuning.fit_selected import train
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter

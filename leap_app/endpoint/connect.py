@@ -26,7 +26,7 @@ def connect(
     options = options or CloudOptions()
     check_endpoint(model, base_url, options)
     if base_url:
-        from leap_app.endpoint import Endpoint
+        from leap_app.endpoint.chat import Endpoint
 
         return Endpoint(model, base_url, options)
     from leap_core.cloud.local import LocalCloud
