@@ -25,6 +25,7 @@ from leap_app.serving.tuned import unsolved
 from leap_app.tuning import fit_pool, fit_selected
 from leap_app.tuning.plan import make_plan
 from leap_app.tuning.run import warn
+from leap_core.cloud.function import CloudFunction, as_function_cloud
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
@@ -56,7 +57,7 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
     def __init__(
         self,
         *,
-        cloud: str | None = None,
+        cloud: str | CloudFunction | None = None,
         base_url: str | None = None,
         encoder: str | None = None,
         template: str | None = None,
@@ -106,7 +107,7 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         )
         device = resolve_device(self.device)
         warn(plan, "Give their names with `label_names`.")
-        cloud = connect(plan.cloud, options.base_url, device, options)
+        cloud = connect(options.cloud_function or plan.cloud, options.base_url, device, options)
         meter = Meter(cloud, Ledger(self.ledger), options.budget)
         trained = fit_selected.train(plan, meter, device)
 
@@ -198,7 +199,10 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         plain, arrays = self._stored
         stored = plain, {name: torch.tensor(each) for name, each in arrays.items()}
         ways = self.base_url, self.ledger, resolve_device(self.device), self.concurrency
-        return Server(self._home / "classifier", self._manifest, *ways, stored)
+        server = Server(self._home / "classifier", self._manifest, *ways, stored)
+        if callable(self.cloud):
+            server.cloud_function = as_function_cloud(self.cloud)
+        return server
 
 
 def _table(X: Any) -> pd.DataFrame:

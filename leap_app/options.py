@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from leap_app.defaults import DEFAULT_BUDGET
+from leap_core.cloud.function import CloudFunction, FunctionCloud, as_function_cloud
 from leap_core.errors import InputError, check_choice, whole_number
 
 _OWN_FIELDS = ("model", "messages", "stream", "n", "max_tokens", "max_completion_tokens")
@@ -46,7 +47,7 @@ class Options(CloudOptions):
     """The flags of `leap tune`. None leaves the choice to the rows, or to the default."""
 
     template: str | None = None
-    cloud: str | None = None
+    cloud: str | CloudFunction | None = None  # a function is stored as a `FunctionCloud`
     base_url: str | None = None
     edge: str | None = None
     budget: int = DEFAULT_BUDGET
@@ -74,9 +75,29 @@ class Options(CloudOptions):
         if self.tool and self.kind:
             raise InputError("Give `tool` or `kind`, not both: a tool's answers are numbers.")
         check_endpoint(self.cloud, self.base_url, self)
+        if callable(self.cloud):
+            object.__setattr__(self, "cloud", as_function_cloud(self.cloud))
+
+    @property
+    def cloud_function(self) -> FunctionCloud | None:
+        """The cloud, if it is a Python function."""
+        return self.cloud if isinstance(self.cloud, FunctionCloud) else None
+
+    @property
+    def has_local_cloud(self) -> bool:
+        """Whether the cloud is a model on this machine, and not an endpoint or a function."""
+        return not self.base_url and self.cloud_function is None
 
 
-def check_endpoint(model: str | None, base_url: str | None, options: CloudOptions) -> None:
+def check_endpoint(
+    model: str | CloudFunction | None, base_url: str | None, options: CloudOptions
+) -> None:
+    """Refuse options that do not suit the kind of cloud: local model, endpoint or function."""
+    if callable(model) and (base_url or options.reply_tokens or options.extra_body):
+        raise InputError(
+            "A cloud function gets the prompt alone, so `base_url`, `reply_tokens` and "
+            "`extra_body` do not apply. Set them inside the function."
+        )
     if base_url and not model:
         raise InputError("An endpoint needs its model's name too: give `cloud` (--cloud).")
     if options.extra_body and not base_url:

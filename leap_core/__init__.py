@@ -4,6 +4,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from leap_core.cloud.function import FunctionCloud
 from leap_core.errors import InputError, LeapError
 
 if TYPE_CHECKING:
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from leap_app.tuning.run import tune
     from leap_core.functions.run import zocp
 
-__all__ = ["InputError", "LeapError", "SandwichClassifier", "load", "tune", "zocp"]
+__all__ = ["FunctionCloud", "InputError", "LeapError", "SandwichClassifier", "load", "tune", "zocp"]
 
 # Has torch ask Linux for huge pages. Without them, a fresh tensor as large as the adapter spends
 # most of its time in page faults.

@@ -13,11 +13,10 @@ from leap_app.endpoint.connection import Connection, normalise_url
 from leap_app.endpoint.fields import DECODING, Fields
 from leap_app.endpoint.responses import at, encodable, read_reply, was_cut
 from leap_app.options import CloudOptions
-from leap_core.cloud.interface import CloudError, Reply, Request
+from leap_core.cloud.interface import LONGEST_PROMPT, CloudError, Reply, Request
 from leap_core.errors import InputError
 
 CONCURRENCY = 4
-LONGEST_PROMPT = 12_000  # characters, about 3,000 tokens: one stray cell cannot run up a bill
 SHORTEST_PROMPT = 400  # characters; with fewer, the instruction would go too
 SPEECHLESS_REPLIES = 3  # so many stop a run, if they are more than a third of its replies
 SPEECHLESS_IN_A_ROW = 10  # so many stop it however well it began

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from leap_app.options import CloudOptions, check_endpoint
+from leap_core.cloud.function import CloudFunction, as_function_cloud
 from leap_core.cloud.interface import Cloud, Reply, Request
 from leap_core.errors import check_choice
 
@@ -16,15 +17,17 @@ _PRECISION = "LEAP_CLOUD_PRECISION"
 
 
 def connect(
-    model: str,
+    model: str | CloudFunction,
     base_url: str | None,
     device: "torch.device",
     options: CloudOptions | None = None,
     precision: str | None = None,
 ) -> Cloud:
-    """A local model, unless `base_url` names an endpoint. `precision` is that of a tuned folder."""
+    """A function, an endpoint at `base_url`, or else a local model at a folder's `precision`."""
     options = options or CloudOptions()
     check_endpoint(model, base_url, options)
+    if callable(model):
+        return as_function_cloud(model)
     if base_url:
         from leap_app.endpoint.chat import Endpoint
 

@@ -21,6 +21,7 @@ from leap_app.storage.weights import load_edge, load_lora
 from leap_app.tuning import report
 from leap_app.tuning.fit_selected import make_edge
 from leap_app.tuning.plan import mark, text_marks
+from leap_core.cloud.function import FunctionCloud
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
@@ -51,6 +52,7 @@ class Server:
     concurrency: int | None
     stored: Stored | None = None  # the edge of selected hints, if it is not in the folder
     embed: Embedder | None = None  # its encoder, if that is loaded already
+    cloud_function: FunctionCloud | None = None  # answers in place of the folder's cloud
 
     @classmethod
     def opened(
@@ -152,6 +154,14 @@ class Server:
     @cached_property
     def meter(self) -> Meter:
         settings = self.manifest["settings"]
+        if self.cloud_function:
+            return Meter(self.cloud_function, Ledger(self.ledger))
+        if settings.get("function"):
+            raise InputError(
+                f"This sandwich was tuned with a Python function, {settings['cloud']!r}, as its "
+                "cloud. Open it with `load(folder, cloud=function)`, or use `edge_only` "
+                "(--edge-only)."
+            )
         if settings["endpoint"] and not self.base_url:
             raise InputError(
                 f"This sandwich was tuned with {settings['cloud']!r} on an endpoint. Name that "

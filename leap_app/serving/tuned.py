@@ -17,6 +17,7 @@ from leap_app.tuning.plan import read_table
 from leap_app.tuning.pool import Table
 from leap_app.tuning.prompts import field_names
 from leap_app.tuning.report import summary
+from leap_core.cloud.function import CloudFunction, as_function_cloud
 from leap_core.errors import InputError, whole_number
 from leap_core.sandwich import Trace
 from leap_core.selected.hints import EXAMPLE_CHARACTERS
@@ -143,13 +144,23 @@ class Tuned:
 def load(
     folder: str | os.PathLike[str],
     *,
+    cloud: CloudFunction | None = None,
     base_url: str | None = None,
     ledger: str | os.PathLike[str] | None = None,
     device: str = "auto",
     concurrency: int | None = None,
 ) -> Tuned:
-    """Open what `tune` saved. An endpoint is used only if `base_url` names it here."""
-    return Tuned(Server.opened(Path(folder), base_url, ledger, device, concurrency))
+    """Open what `tune` saved.
+
+    A folder holds no code and no address, so give a cloud function again as `cloud`, and an
+    endpoint as `base_url`.
+    """
+    function = None if cloud is None else as_function_cloud(cloud)
+    if function and base_url:
+        raise InputError("Give `cloud` or `base_url`, not both.")
+    server = Server.opened(Path(folder), base_url, ledger, device, concurrency)
+    server.cloud_function = function
+    return Tuned(server)
 
 
 def share_to_send(edge_only: bool, cloud_share: float | None) -> float | None:

@@ -39,7 +39,9 @@ class Plan:
     @property
     def cloud(self) -> str:
         usual = defaults.SELECTING_CLOUD if self.hints == "selected" else defaults.DEFAULT_CLOUD
-        name = self.options.cloud or usual
+        if function := self.options.cloud_function:
+            return function.name
+        name = str(self.options.cloud or usual)
         return name if self.options.base_url else _located(name)
 
     @property
@@ -133,6 +135,7 @@ class Plan:
             and self.version > 1
             and not options.encoder,
             "pile": self.pool and digest([(number, row.fields) for number, row in self.pool]),
+            "function": options.cloud_function is not None,
             "no_examples": not options.examples,
             "reply_tokens": options.reply_tokens,
             "extra_body": dict(options.extra_body or {}),

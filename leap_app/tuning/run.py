@@ -19,8 +19,10 @@ from leap_app.tuning.kinds import RENAME, some
 from leap_app.tuning.plan import Plan, make_plan
 from leap_app.tuning.pool import Labels, Table
 from leap_app.tuning.update import updated
+from leap_core.cloud.function import CloudFunction
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
+from leap_core.errors import InputError
 from leap_core.models.devices import resolve_device
 from leap_core.models.loading import model_folder
 from leap_core.models.tokens import Tokens
@@ -35,7 +37,7 @@ def tune(
     unlabelled: Table | None = None,
     labels: Labels | None = None,
     template: str | None = None,
-    cloud: str | None = None,
+    cloud: str | CloudFunction | None = None,
     base_url: str | None = None,
     edge: str | None = None,
     budget: int = DEFAULT_BUDGET,
@@ -56,7 +58,8 @@ def tune(
     """Tune a sandwich, compare it with four rivals on held-out rows, and save it in `out`.
 
     `data` and `test` are files, DataFrames or lists of mappings. The other arguments are the flags
-    of `leap tune`. Prompts hold solved training rows unless `examples` is false.
+    of `leap tune`. Prompts hold solved training rows unless `examples` is false. `cloud` may be
+    a function from a prompt to its reply, or a `FunctionCloud`.
 
     `unlabelled` is a pile of unsolved rows, which rows with an empty label join. `labels` is a
     file, a list of names, or a mapping from names to descriptions. With it `label` may be None, and
@@ -67,6 +70,7 @@ def tune(
     """
     options = Options.among(locals())
     earlier = layout.earlier_run(Path(out))
+    _check_same_function(Path(out), earlier, options)
     plan = make_plan(data, inputs, label, options, test, earlier, True, unlabelled, labels)
     return carry_out(plan, Path(out), ledger, device)
 
@@ -83,14 +87,33 @@ def carry_out(plan: Plan, out: Path, ledger: str | os.PathLike[str] | None, devi
                     tune_and_save(plan, out, Ledger(ledger), place)
         finally:
             shutil.rmtree(out / layout.SCRATCH, ignore_errors=True)
-    base_url, concurrency = plan.options.base_url, plan.options.concurrency
-    return load(out, base_url=base_url, ledger=ledger, device=device, concurrency=concurrency)
+    return load(
+        out,
+        cloud=plan.options.cloud_function,
+        base_url=plan.options.base_url,
+        ledger=ledger,
+        device=device,
+        concurrency=plan.options.concurrency,
+    )
+
+
+def _check_same_function(out: Path, earlier: Mapping[str, Any] | None, options: Options) -> None:
+    """Refuse to continue one function's folder with what may be another function."""
+    settings = earlier["settings"] if earlier else {}
+    function = options.cloud_function
+    if function and settings.get("function") and settings["cloud"] != function.name:
+        raise InputError(
+            f"{out} was tuned with the cloud function named {settings['cloud']!r}. If this one "
+            f"answers the same, pass cloud=FunctionCloud(function, name={settings['cloud']!r}). "
+            "If not, choose another folder."
+        )
 
 
 def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -> Meter:
     shutil.rmtree(out / layout.SCRATCH, ignore_errors=True)
     earlier, options = layout.earlier_run(out) or {}, plan.options
-    cloud = connect(plan.cloud, options.base_url, device, options, earlier.get("cloud_precision"))
+    model = options.cloud_function or plan.cloud
+    cloud = connect(model, options.base_url, device, options, earlier.get("cloud_precision"))
     meter = Meter(cloud, ledger, options.budget, earlier.get("served_model"))
     form = fit_selected if plan.hints == "selected" else fit_written
     layout.write(out, manifest := form.tune(plan, meter, device, out))
@@ -102,7 +125,7 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
 def warn(plan: Plan, for_codes: str = RENAME) -> None:
     """Before any call. `for_codes` is the way on where labels are no words."""
     found = [each.replace(RENAME, for_codes) for each in plan.warnings]
-    writers = {plan.settings.get("edge"), None if plan.options.base_url else plan.cloud}
+    writers = {plan.settings.get("edge"), plan.cloud if plan.options.has_local_cloud else None}
     for name in sorted(filter(None, writers)):
         tokens = Tokens(model_folder(name))
         if unspelt := [each for each in plan.label_counts if tokens.unknown(tokens.target(each))]:
@@ -112,3 +135,6 @@ def warn(plan: Plan, for_codes: str = RENAME) -> None:
             )
     for warning in found:
         say(f"Warning: {warning}")
+    function = plan.options.cloud_function
+    if function and not function.is_named:
+        say(f"To reuse this run's replies in another, give the cloud as {function!r}.")

@@ -6,6 +6,10 @@ from typing import Literal, Protocol
 
 from leap_core.errors import LeapError
 
+# In characters, for a cloud whose tokeniser we cannot see. It is about 3,000 tokens, so that one
+# stray cell cannot run up a bill.
+LONGEST_PROMPT = 12_000
+
 
 @dataclass(frozen=True)
 class Request:

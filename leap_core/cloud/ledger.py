@@ -11,7 +11,7 @@ import sqlite3
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Set
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import asdict
 from itertools import groupby
@@ -162,6 +162,30 @@ class Ledger:
             f"It is damaged, and is kept as {kept.name}. Put a backup in its place, or run the "
             "same command again to start a new ledger and pay for the replies again."
         )
+
+
+class MemoryLedger:
+    """A ledger with no file, for one process. It has the methods of `Ledger`."""
+
+    def __init__(self) -> None:
+        self._replies: dict[str, Reply] = {}
+        self._served: dict[str, list[tuple[str, str]]] = {}
+
+    def look_up(self, keys: Iterable[str]) -> dict[str, Reply]:
+        return {key: self._replies[key] for key in keys if key in self._replies}
+
+    def store(self, replies: dict[str, Reply]) -> None:
+        for key, reply in replies.items():
+            self._replies.setdefault(key, reply)
+
+    def served(self, cloud: str) -> list[tuple[str, str]]:
+        return list(self._served.get(cloud, []))
+
+    def note_served(self, cloud: str, was: str, model: str) -> None:
+        self._served.setdefault(cloud, []).append((was, model))
+
+    def turn(self, cloud: str, keys: Set[str]) -> AbstractContextManager[None]:
+        return nullcontext()
 
 
 def _write(database: sqlite3.Connection, replies: dict[str, Reply]) -> None:

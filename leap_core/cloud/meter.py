@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import replace
 
 from leap_core.cloud.interface import Cloud, Reply, Request
-from leap_core.cloud.ledger import Ledger, request_key
+from leap_core.cloud.ledger import Ledger, MemoryLedger, request_key
 from leap_core.errors import LeapError
 from leap_core.reading import without_reasoning
 from leap_core.storage import digest
@@ -39,13 +39,19 @@ class Meter:
 
     A cold and a warm ledger therefore stop a run at the same place. `sent` counts apart the
     requests that really went out. `tuned_on` is the `served_model` of the run that tuned whatever
-    reads the replies.
+    reads the replies. With no `ledger`, replies are kept in memory.
     """
 
     def __init__(
-        self, cloud: Cloud, ledger: Ledger, budget: int | None = None, tuned_on: str | None = None
+        self,
+        cloud: Cloud,
+        ledger: Ledger | MemoryLedger | None = None,
+        budget: int | None = None,
+        tuned_on: str | None = None,
     ) -> None:
-        self.cloud, self.ledger, self._budget = cloud, ledger, budget
+        self.cloud = cloud
+        self.ledger = MemoryLedger() if ledger is None else ledger
+        self._budget = budget
         self._tuned_on = tuned_on
         self._checked: str | None = None  # the served model that last passed `_check_model`
         self.asked: set[str] = set()

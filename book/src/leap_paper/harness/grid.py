@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from leap_core.cloud.function import as_function_cloud
 from leap_core.errors import InputError, LeapError, check_choice
 from leap_paper.baselines.methods import METHODS, Method
 from leap_paper.datasets.catalogue import DATASETS
@@ -75,8 +76,12 @@ def checked(
     for name in shared:
         check_choice("parameter", name, _OF_A_SETUP + _OF_A_RUN)
     given = {name: value for name, value in shared.items() if value not in (None, "")}
+    function = as_function_cloud(given["cloud"]) if callable(given.get("cloud")) else None
+    if function:
+        given["cloud"] = function.name
     given |= {name: str(given[name]) for name in ("cloud", "edge", "base_url") if name in given}
-    setup = Setup(scale, **{name: given.pop(name) for name in _OF_A_SETUP if name in given})
+    setup_fields = {name: given.pop(name) for name in _OF_A_SETUP if name in given}
+    setup = Setup(scale, cloud_function=function, **setup_fields)
     if "budget" in given:
         given["budget"] = integer("budget", given["budget"], least=_LEAST_BUDGET)
     if "rounds" in given:

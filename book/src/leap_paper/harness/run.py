@@ -128,6 +128,7 @@ class Run:
         setup = self.setup
         if not self.method.cloud:
             setup = replace(setup, cloud=None, base_url=None, reply_tokens=None, extra_body=None)
+            setup = replace(setup, cloud_function=None)
         return replace(setup, usual_cloud=self.data.cloud)
 
     @property
@@ -206,7 +207,8 @@ class Run:
 
     @property
     def _proposes_locally(self) -> bool:
-        return not self.setup.base_url and self.setup.scale != "smoke"
+        is_remote = self.setup.base_url or self.setup.cloud_function
+        return not is_remote and self.setup.scale != "smoke"
 
     def _proposer(self, sandwich: Sandwich) -> Meter:
         """An endpoint writes its own proposals, within the budget. A local proposer's are free."""

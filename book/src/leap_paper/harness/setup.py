@@ -12,6 +12,7 @@ import torch
 from leap_app.defaults import DEFAULT_CLOUD
 from leap_app.endpoint.connect import connect
 from leap_app.options import CloudOptions, check_endpoint
+from leap_core.cloud.function import FunctionCloud
 from leap_core.cloud.interface import Cloud
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
@@ -43,10 +44,11 @@ class Setup:
     reply_tokens: object = None
     extra_body: object = None
     usual_cloud: str = DEFAULT_CLOUD  # that of the committed records
+    cloud_function: FunctionCloud | None = None  # what `cloud` names, if that is a function
 
     def __post_init__(self) -> None:
         check_choice("scale", self.scale, SCALES)
-        check_endpoint(self.cloud, self.base_url, self.options)
+        check_endpoint(self.cloud_function or self.cloud, self.base_url, self.options)
         resolve_device(self.device)
         _ = self.options
 
@@ -75,6 +77,8 @@ class Setup:
         return tiny_model(role)
 
     def connect(self) -> Cloud:
+        if self.cloud_function:
+            return self.cloud_function
         name = self.cloud or self.model(self.usual_cloud, "cloud")
         return connect(name, self.base_url, self.place, self.options)
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from leap_app.endpoint.chat import LONGEST_PROMPT
-from leap_core.cloud.interface import Reply, Request
+from leap_core.cloud.interface import LONGEST_PROMPT, Reply, Request
 from leap_core.selected.hints import NONE_FITS, spoken
 from leap_core.storage import digest
 from leap_core.task import fill
