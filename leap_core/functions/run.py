@@ -87,7 +87,7 @@ def zocp(
         rounds: the most rounds.
         x_rate, y_rate, lower_rate: the first step size in x, and under either name that in y.
         algorithm: runs for all `rounds` in place of ours, and ends with the same check. The
-            paper's own is `leap_paper.chapters.zocp.printed.Printed`.
+            paper's own is `leap_core.printed.Printed`.
 
     Example:
         >>> upper = lambda x, y: (x**2 + (y - 2) ** 2).sum()

@@ -35,19 +35,19 @@ def test_the_gradient_of_g_is_the_hypergradient_of_a_differentiable_sandwich():
 
 
 def test_at_the_cap_the_oldest_two_merge_and_keep_their_pull():
-    merged, new = revise([Cut(E1, 3.0), Cut(E2, 4.0)], 2 * E3, 1e-8, most=2)
+    merged, new = revise([Cut(E1, 3.0), Cut(E2, 4.0)], 2 * E3, 1e-8, max_cuts=2)
     torch.testing.assert_close(merged.multiplier * merged.normal, 3 * E1 + 4 * E2)
     assert torch.equal(new.normal, E3) and new.multiplier == 0
 
 
 def test_a_single_cut_turns_and_keeps_its_multiplier():
-    (cut,) = revise([Cut(E1, 3.0)], E2 / 2, 1e-8, most=1)
+    (cut,) = revise([Cut(E1, 3.0)], E2 / 2, 1e-8, max_cuts=1)
     assert torch.equal(cut.normal, E2) and cut.multiplier == 3
 
 
 def test_idle_cuts_go_and_a_small_gap_adds_none():
     busy = Cut(E2, idle_rounds=1)
-    (kept,) = revise([Cut(E1, idle_rounds=2), busy], 1e-5 * E3, 1e-8, most=3)
+    (kept,) = revise([Cut(E1, idle_rounds=2), busy], 1e-5 * E3, 1e-8, max_cuts=3)
     assert kept is busy
 
 

@@ -8,10 +8,10 @@ from torch.func import grad
 
 from leap_core import InputError, zocp
 from leap_core.functions.losses import FlatLoss
+from leap_core.printed import Printed
 from leap_paper.chapters.zocp import departures
 from leap_paper.chapters.zocp.comparison import Alternating, follow
 from leap_paper.chapters.zocp.families import family
-from leap_paper.chapters.zocp.printed import Printed
 from leap_paper.chapters.zocp.race import SELECTION_SEED, generator, race, tuned
 
 ZERO = torch.zeros(2, dtype=torch.float64)

@@ -11,10 +11,10 @@ from torch import Tensor
 from leap_core.errors import check_choice
 from leap_core.functions.losses import FlatLoss
 from leap_core.functions.run import Algorithm
+from leap_core.printed import READINGS, Printed
 from leap_core.solver import gaussian, two_point
 from leap_paper.chapters.zocp.convergence import METHOD_VERSION, ROUNDS
 from leap_paper.chapters.zocp.families import Family, family
-from leap_paper.chapters.zocp.printed import READINGS, Printed
 from leap_paper.chapters.zocp.race import Outcome, generator, race, spent, tuned
 from leap_paper.chapters.zocp.stages import Run
 from leap_paper.harness.parameters import SCALES
