@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import huggingface_hub.constants
 import pytest
 from fake_endpoint import FakeEndpoint
-from shipping import knowing, things
+from shipping import COLOURS, knowing, things
 
 import leap_core
 from leap_core.models import loading
@@ -51,6 +51,36 @@ LATER_RUNS = {
     "written": (things(44), ["text"], {"hints": "written", "budget": 200}),
     "stopped": (things(64, plain=0.5, seed=2), ["text"], _SMALL | {"budget": 400}),
 }
+
+
+# The samples of commit f800dec: for each, the arguments of `tune`.
+_LABELLED, _POOL = things(44, plain=0.5, seed=3), things(60, plain=0.5, seed=4)
+_POOL_TEXTS = [row["text"] for row in _POOL]
+_MARKUP = "<html><style>p {{margin: 0}}</style><p>{} &amp; more</p></html>"
+CALIBRATION_ROWS = things(80, plain=0.5, seed=5)
+F800DEC_NEW_ROWS = [row["text"] for row in things(8, plain=0.5, seed=6)]
+F800DEC_NEW_ROWS += [_MARKUP.format(text) for text in F800DEC_NEW_ROWS[:2]]
+F800DEC_RUNS = {
+    "pool": _SMALL | {"data": _LABELLED, "unlabelled": _POOL_TEXTS, "budget": 300},
+    "no_examples": _SMALL | {"data": _LABELLED, "unlabelled": _POOL_TEXTS, "examples": False},
+    "label_names": _SMALL | {"data": _POOL_TEXTS, "label": None, "labels": COLOURS},
+    "calibrated": _SMALL | {"data": _LABELLED, "budget": 300},
+    "markup": _SMALL | {"data": [row | {"text": _MARKUP.format(row["text"])} for row in _LABELLED]},
+    "written": {"data": _LABELLED, "hints": "written", "budget": 120},
+}
+
+
+def f800dec_cloud(prompt):
+    """Right on the rows of F800DEC_RUNS, but for those that name their own label."""
+    text = re.findall(r"^(?:Text|text): (.*)$", prompt, re.MULTILINE)[-1].strip('"')
+    rows = _LABELLED + _POOL + CALIBRATION_ROWS + things(8, plain=0.5, seed=6)
+    return knowing([row for row in rows if " " not in row["text"]])(f"{prompt}\nText: {text}")
+
+
+def tune_f800dec(samples, name, **changes):
+    home = samples / "f800dec"
+    usual = {"inputs": "text", "label": "label", "ledger": home / "ledger.sqlite"} | ON_ENDPOINT
+    return leap_core.tune(out=home / name, **usual | F800DEC_RUNS[name] | changes)
 
 
 def later_cloud(prompt):

@@ -1,3 +1,4 @@
+import lzma
 import shutil
 from pathlib import Path
 
@@ -7,7 +8,12 @@ from released import surroundings
 
 @pytest.fixture
 def samples(tmp_path):
-    return shutil.copytree(Path(__file__).parent / "samples", tmp_path / "samples")
+    """A copy of the stored samples, with the compressed files as their release wrote them."""
+    copy = shutil.copytree(Path(__file__).parent / "samples", tmp_path / "samples")
+    for packed in list(copy.rglob("*.xz")):
+        packed.with_suffix("").write_bytes(lzma.decompress(packed.read_bytes()))
+        packed.unlink()
+    return copy
 
 
 @pytest.fixture
