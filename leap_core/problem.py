@@ -1,7 +1,13 @@
-"""A sandwich as a bilevel problem, and ZoCP's rounds on it within a budget.
+"""A sandwich as the bilevel problem that ZoCP solves (the paper's Eq. 1).
 
-g is the adapter's loss on the lower rows. F is the same on the upper rows, plus an error that no
-adapter can mend.
+    minimise F(x, y) over x, where y minimises g(x, ·)
+
+x is the hinter's weights and y the adapter's. The training rows are split in two. The lower loss g
+is the adapter's mean loss on the *lower* rows. The upper loss F is the same on the *upper* rows,
+plus a term that y cannot change, such as the cloud's own error rate.
+
+`solver.py` defines the other symbols: the lower solution φ, the anchor x̄ (the x at which a round
+starts), and each cut's term G(x), which tells x how φ depends on it.
 """
 
 import math
@@ -18,51 +24,60 @@ from leap_core.cloud.meter import BudgetExhausted
 from leap_core.sandwich import LabelledTrace, Sandwich, Trace
 from leap_core.solver import Coupling, Cut, Round, Settings, Solver
 
+# How far the tilt may move φ in an inexact lower solve. A much smaller shift would be lost in
+# float32 rounding.
+_LARGEST_SHIFT = 0.1
+# The steered radius stays between the recipe's divided and multiplied by these.
+_MOST_SHRINKAGE = 10
+_MOST_GROWTH = 4
+
 
 @dataclass(frozen=True)
 class Recipe:
-    """The settings of a tuning run. The defaults are those of the book's written hints."""
+    """The hyperparameters of a tuning run. The defaults are those of the book's written hints."""
 
     rounds: int = 6
-    steps: int = 6  # k, in each round
-    estimator: str = "two_point"  # or "sampled", or the name of one that `Trainer` is given
-    signal: Literal["text", "logprobs"] = "text"
+    steps: int = 6  # the paper's k: steps in each round
+    estimator: str = "two_point"  # or one of the hinter's own `estimators`
+    signal: Literal["text", "logprobs"] = "text"  # what the cloud's error is computed from
     coupling: Coupling = "cuts"
     train_hints: bool = True
 
     # The hinter
-    rank: int = 4
-    pairs: int = 32  # upper rows in a step, each with its own direction
-    samples: int = 4  # hints for each row when they are sampled; a step then has 2·pairs hints
-    gaussian: bool = False  # directions; the book's records drew them from the sphere
-    radius: float = 0.3  # ν at the start
-    differing: float = 0.7  # the share of pairs with unequal hints that ν is steered to; 0 holds ν
-    hint_rate: float = 0.05  # AdamW
+    rank: int = 4  # of the LoRA
+    pairs: int = 32  # upper rows in a step; each is asked at x + νz and x − νz, with its own z
+    samples: int = 4  # hints for each row, if the estimator samples them
+    gaussian: bool = False  # draw z from a normal distribution, and not from the sphere
+    radius: float = 0.3  # the perturbation radius ν at the start
+    differing: float = 0.7  # steer ν so that this share of pairs has unequal hints; 0 fixes ν
+    hint_rate: float = 0.05  # AdamW's learning rate for x
 
     # The adapter
-    lower_steps: int = 4  # K; 0 if the lower problem is solved exactly, on all its rows
+    lower_steps: int = 4  # steps of the lower solve; 0 solves it exactly, on all the lower rows
     batch: int = 16  # rows in a step of the lower solve
     y_batch: int = 8  # upper rows in a step of y
-    adapter_rate: float = 3e-4  # AdamW, in the lower solve
-    # AdamW's ε. At the usual 1e-8 a weight with no gradient answers any tilt with a whole step,
-    # so v is not linear in δ and G means nothing.
+    adapter_rate: float = 3e-4  # AdamW's learning rate in the lower solve
+    # AdamW's ε in the lower solve. At the usual 1e-8, a weight with no gradient answers any tilt
+    # with a whole step. The shift of φ is then not linear in the tilt, and G means nothing.
     damping: float = 1e-3
-    y_rate: float = 3e-4  # plain gradient steps on F and the cuts
-    max_cuts: int = 1  # as in the book's records; it takes two to converge
+    y_rate: float = 3e-4  # the learning rate of y's plain gradient steps on F and the cuts
+    max_cuts: int = 1  # the paper's p; reaching the exact solution takes at least 2
     cut_rows: int = 8  # lower rows on which a step measures G
-    pull: float = 0.5  # ηy·ρ·p: how much of the gap y − φ a step closes
+    pull: float = 0.5  # the share of the gap y − φ that the cuts close in one step
 
     def stored(self) -> dict[str, Any]:
         """As records' keys hold it. A later setting is left out at its default."""
         return {k: v for k, v in asdict(self).items() if k != "gaussian" or v}
 
     def solver_settings(self, has_x: bool = True, has_y: bool = True) -> Settings:
-        reach = self.lower_steps * self.adapter_rate
+        """Translate the recipe for `Solver`. A part that has no weights is not trained."""
+        total_rate = self.lower_steps * self.adapter_rate
+        is_exact = total_rate == 0
+        tilt = self.damping if is_exact else _LARGEST_SHIFT * self.damping / total_rate
         return Settings(
             directions=self.pairs,
             steps=self.steps,
-            # After K steps v then has length 0.1 at most. Much less, and it is float32 rounding.
-            tilt=0.1 * self.damping / reach if reach else self.damping,
+            tilt=tilt,
             max_cuts=self.max_cuts,
             gaussian=self.gaussian,
             coupling=self.coupling,
@@ -77,171 +92,233 @@ class Recipe:
 
 
 class Trainable(Protocol):
-    """What an adapter with a y has besides. It gets traces that it has heard."""
+    """The methods that an adapter with weights adds. Its traces already hold parsed replies."""
 
     def seen(self, trace: Trace) -> object:
-        """All of a row's hint and reply that its loss depends on."""
+        """Return the adapter's input. Two traces of a row with equal inputs have equal losses."""
 
-    def losses(self, solved: Sequence[LabelledTrace], y: Tensor) -> Tensor: ...
+    def losses(self, examples: Sequence[LabelledTrace], y: Tensor) -> Tensor:
+        """Return each example's loss under the weights y, with shape (examples,)."""
 
-    def gradient(self, solved: Sequence[LabelledTrace], y: Tensor) -> Tensor:
-        """Of the mean of `losses`."""
+    def gradient(self, examples: Sequence[LabelledTrace], y: Tensor) -> Tensor:
+        """Return the gradient in y of the mean of `losses`."""
 
     def solve(
-        self, solved: Sequence[LabelledTrace], y0: Tensor, tilt: Tensor | None, recipe: Recipe
+        self, examples: Sequence[LabelledTrace], y0: Tensor, tilt: Tensor | None, recipe: Recipe
     ) -> Tensor:
-        """The y that minimises the mean loss − tilt·y, as far as the recipe goes."""
+        """Minimise the mean loss minus tilt·y from y0, for as many steps as the recipe allows."""
 
 
 @dataclass(frozen=True)
 class Batch:
+    """The rows of one solver step."""
+
     upper: list[LabelledTrace]
-    lower: list[
-        LabelledTrace
-    ]  # a few of the round's lower rows, as they were answered at the anchor
+    lower: list[LabelledTrace]  # a few of the round's lower rows, with their replies at x̄
+
+
+# From answered rows to each row's share of F that does not depend on y.
+CloudErrors = Callable[[Sequence[LabelledTrace]], Sequence[float]]
 
 
 @dataclass
 class SandwichProblem:
+    """Implements `solver.Problem` for a sandwich, with as few cloud calls as it can."""
+
     sandwich: Sandwich
     upper: list[LabelledTrace]
     lower: list[LabelledTrace]
     recipe: Recipe
-    errors: Callable[
-        [Sequence[LabelledTrace]], Sequence[float]
-    ]  # the part of F that y cannot change
-    asks_ahead: bool = False  # a cloud answers one batch much sooner than four small ones
+    errors: CloudErrors
+    asks_ahead: bool = False  # send all requests of a step in one batch, which is answered sooner
 
     def __post_init__(self) -> None:
-        self.radius, self.anchored = self.recipe.radius, list[LabelledTrace]()
+        self.radius = self.recipe.radius
+        self.anchored: list[LabelledTrace] = []  # this round's lower rows, answered at x̄
         self.adapter = cast(Trainable, self.sandwich.adapter)
         self.has_y = self.sandwich.adapter.start is not None
-        if not self.has_y:  # there is no lower problem, so the hints get its rows too
-            self.upper, self.lower = self.upper + self.lower, []
+        if not self.has_y:
+            # There is no lower problem, so the hinter learns from all the rows.
+            self.upper = self.upper + self.lower
+            self.lower = []
 
     def solver(self, seed: int, estimator: "HintEstimator | None" = None) -> Solver:
-        """From the sandwich's x and y. Without an `estimator`, it takes two points."""
-        x, y = (Tensor() if each is None else each for each in self.sandwich.weights)
-        settings = self.recipe.solver_settings(len(x) > 0, self.has_y)
-        return Solver(self, x, y, settings, seed, partial(estimator, self) if estimator else None)
+        """Start a solver at the sandwich's weights. The default estimator is the two-point one."""
+        x, y = (Tensor() if weights is None else weights for weights in self.sandwich.weights)
+        settings = self.recipe.solver_settings(has_x=len(x) > 0, has_y=self.has_y)
+        bound_estimator = partial(estimator, self) if estimator else None
+        return Solver(self, x, y, settings, seed, bound_estimator)
 
     def rounds(self, solver: Solver, reserve: int) -> Iterator[Round | None]:
-        """The recipe's rounds, as far as they leave `reserve` calls of the budget unspent.
+        """Run the recipe's remaining rounds and yield each, leaving `reserve` calls unspent.
 
-        A round that the budget ends gives None, if it made any step.
+        If the budget runs out in a round that has already moved the weights, yield None and stop.
         """
         meter = self.sandwich.meter
         while solver.rounds < self.recipe.rounds:
-            steps = solver.steps
+            steps_before = solver.steps
             try:
                 with meter.reserving(reserve) if meter else nullcontext():
                     finished = solver.run_round()
             except BudgetExhausted:
-                yield from [None] * (solver.steps > steps)
+                if solver.steps > steps_before:
+                    yield None
                 return
             yield finished
 
     def begin_round(self, x: Tensor, generator: Generator) -> None:
+        """Choose this round's lower rows, and get their replies at the anchor x."""
+        if not self.lower:
+            return
         count = self.recipe.lower_steps * self.recipe.batch
-        if self.lower:
-            self.anchored = self._at(_sample(self.lower, count, generator) or self.lower, x)
+        rows = _sample(self.lower, count, generator) if count else self.lower
+        self.anchored = self._ask_at(rows, x)
 
     def lower_solve(self, y0: Tensor, tilt: Tensor | None) -> Tensor:
+        """Train the adapter from y0 on this round's lower rows. It needs no call."""
         return self.adapter.solve(self.anchored, y0, tilt, self.recipe)
 
     def draw(self, generator: Generator) -> Batch:
+        """Sample the rows of one step."""
         upper = _sample(self.upper, max(self.recipe.pairs, self.recipe.y_batch), generator)
-        return Batch(upper, _sample(self.anchored, self.recipe.cut_rows, generator))
+        lower = _sample(self.anchored, self.recipe.cut_rows, generator)
+        return Batch(upper, lower)
 
     def paired_losses(
         self, batch: Batch, x: Tensor, offsets: Tensor, y: Tensor, cuts: Sequence[Cut]
     ) -> Tensor:
-        """Direction i goes to upper row i and, for the cuts, to lower row i if there is one."""
-        count, sandwich = len(offsets), self.sandwich
-        lower = batch.lower[:count] if cuts else []
-        rows = batch.upper[:count] + lower
-        offsets = torch.cat([offsets, offsets[: len(lower)]])
-        points = torch.stack([x + offsets, x - offsets], dim=1).flatten(0, 1)
-        hinted = sandwich.hint([trace for trace, _ in rows for _ in range(2)], points)
+        """Evaluate F and each cut's G at x + offset and x − offset, and steer the radius.
+
+        Offset i is tried on one row only: on upper row i for F, and on lower row i for G.
+        `offsets` has shape (pairs, n), and the result has shape (1 + cuts, pairs, 2).
+        """
+        sandwich = self.sandwich
+        pair_count = len(offsets)
+        lower = batch.lower[:pair_count] if cuts else []
+        rows = batch.upper[:pair_count] + lower
+        row_offsets = torch.cat([offsets, offsets[: len(lower)]])
+
+        # Each row appears twice in succession, once for each sign of its offset.
+        perturbed_x = torch.stack([x + row_offsets, x - row_offsets], dim=1).flatten(0, 1)
+        hinted = sandwich.hint([trace for trace, _ in rows for _ in range(2)], perturbed_x)
         pairs = [hinted[i : i + 2] for i in range(0, len(hinted), 2)]
-        differing = [pair for pair in pairs if pair[0].hint != pair[1].hint]
+        unequal_pairs = [pair for pair in pairs if pair[0].hint != pair[1].hint]
+
         if self.asks_ahead and sandwich.meter:
-            here = sandwich.hint([trace for trace, _ in rows], x)
-            sandwich.meter.ask([t.hint.request for own in (*differing, here) for t in own])
-        losses = self.hint_losses(rows, pairs, count, y, cuts)
-        self._steer(len(differing) / len(pairs))
-        paired = losses[:, :count].clone()
+            # Later requests of this step then find their replies in the ledger.
+            unperturbed = sandwich.hint([trace for trace, _ in rows], x)
+            groups = (*unequal_pairs, unperturbed)
+            sandwich.meter.ask([trace.hint.request for group in groups for trace in group])
+
+        losses = self.hint_losses(rows, pairs, pair_count, y, cuts)
+        self._steer_radius(len(unequal_pairs) / len(pairs))
+        paired = losses[:, :pair_count].clone()
         if lower:
-            paired[1:, : len(lower)] = losses[1:, count:] * count / len(lower)
+            # The solver averages over all offsets, but only the first few measured G.
+            paired[1:, : len(lower)] = losses[1:, pair_count:] * pair_count / len(lower)
         return paired
 
     def hint_losses(
         self,
         rows: list[LabelledTrace],
         hinted: list[list[Trace]],
-        upper: int,
+        upper_count: int,
         y: Tensor,
         cuts: Sequence[Cut],
     ) -> Tensor:
-        """F for each hint of the first `upper` rows, and every G for each hint of the others.
+        """Score several hints for each row: F for the first `upper_count` rows, G for the rest.
 
-        Only differences within a row matter, so a row whose hints are all equal is never sent, and
-        one that looks all the same to the adapter never reaches it. Shape (1 + cuts, rows, hints).
+        `hinted[i]` holds the alternative hints of `rows[i]`. The result has shape
+        (1 + cuts, rows, hints). Estimators use only differences between the hints of one row, so
+        a term that must be equal for all of them is left at 0. That saves the calls for a row
+        whose hints are all the same.
         """
-        sent = [i for i, own in enumerate(hinted) if any(t.hint != own[0].hint for t in own)]
-        heard = iter(self.sandwich.ask([trace for i in sent for trace in hinted[i]]))
-        answered = {i: [LabelledTrace(next(heard), rows[i].truth) for _ in hinted[i]] for i in sent}
-        losses = torch.zeros(1 + len(cuts), len(rows), len(hinted[0]), dtype=torch.float64)
+        hint_count = len(hinted[0])
+        sent = [i for i, traces in enumerate(hinted) if _hints_differ(traces)]
+        replied = iter(self.sandwich.ask([trace for i in sent for trace in hinted[i]]))
+        answered = {
+            i: [LabelledTrace(next(replied), rows[i].truth) for _ in hinted[i]] for i in sent
+        }
+        losses = torch.zeros(1 + len(cuts), len(rows), hint_count, dtype=torch.float64)
 
-        def add(
-            levels: slice, chosen: list[int], loss: Callable[[list[LabelledTrace]], Any]
-        ) -> None:
-            if chosen:
-                found = loss([each for i in chosen for each in answered[i]])
-                values = torch.as_tensor(found, dtype=torch.float64).cpu()
-                losses[levels, chosen] += values.view(-1, len(chosen), len(hinted[0]))
+        def add(terms: slice, indices: list[int], loss: Callable[..., Any]) -> None:
+            """Compute `loss` for all hints of these rows in one batch, and add it to `terms`."""
+            if indices:
+                examples = [example for i in indices for example in answered[i]]
+                values = torch.as_tensor(loss(examples), dtype=torch.float64).cpu()
+                losses[terms, indices] += values.view(-1, len(indices), hint_count)
 
-        add(slice(1), [i for i in sent if i < upper], self.errors)
-        varied = [i for i in sent if self.has_y and self._differ(*answered[i])]
-        add(slice(1), [i for i in varied if i < upper], lambda own: self.adapter.losses(own, y))
-        add(slice(1, None), [i for i in varied if i >= upper], lambda own: self._terms(own, cuts))
+        f_term = slice(1)
+        g_terms = slice(1, None)
+        add(f_term, [i for i in sent if i < upper_count], self.errors)
+        if self.has_y:
+            varied = [i for i in sent if self._inputs_differ(answered[i])]
+            varied_upper = [i for i in varied if i < upper_count]
+            varied_lower = [i for i in varied if i >= upper_count]
+            add(f_term, varied_upper, lambda examples: self.adapter.losses(examples, y))
+            add(g_terms, varied_lower, lambda examples: self._cut_terms(examples, cuts))
         return losses
 
     def cut_drift(self, batch: Batch, x: Tensor, cuts: Sequence[Cut]) -> Tensor:
-        pairs = zip(self._at(batch.lower, x), batch.lower, strict=True)
-        if not (changed := [each for pair in pairs if self._differ(*pair) for each in pair]):
+        """Estimate G(x) − G(x̄) for each cut, on the batch's lower rows."""
+        at_x = self._ask_at(batch.lower, x)
+        changed: list[LabelledTrace] = []  # a row at x, the same row at x̄, and so on
+        for pair in zip(at_x, batch.lower, strict=True):
+            if self._inputs_differ(pair):
+                changed.extend(pair)
+        if not changed:
             return torch.zeros(len(cuts), dtype=torch.float64)
-        terms = self._terms(changed, cuts)
+        terms = self._cut_terms(changed, cuts)
         return (terms[:, ::2] - terms[:, 1::2]).sum(dim=1) / len(batch.lower)
 
     def upper_gradient(self, batch: Batch, x: Tensor, y: Tensor) -> Tensor:
-        return self.adapter.gradient(self._at(batch.upper[: self.recipe.y_batch], x), y)
+        """Estimate the gradient of F in y, by backpropagation through the adapter."""
+        examples = self._ask_at(batch.upper[: self.recipe.y_batch], x)
+        return self.adapter.gradient(examples, y)
 
-    def _at(self, rows: list[LabelledTrace], x: Tensor) -> list[LabelledTrace]:
-        heard = self.sandwich.ask(self.sandwich.hint([trace for trace, _ in rows], x))
-        return [LabelledTrace(trace, truth) for trace, (_, truth) in zip(heard, rows, strict=True)]
+    def _ask_at(self, rows: list[LabelledTrace], x: Tensor) -> list[LabelledTrace]:
+        """Get the cloud's reply to each row, with hints made from the weights x."""
+        hinted = self.sandwich.hint([trace for trace, _ in rows], x)
+        replied = self.sandwich.ask(hinted)
+        return [LabelledTrace(trace, row.truth) for trace, row in zip(replied, rows, strict=True)]
 
-    def _differ(self, *same_row: LabelledTrace) -> bool:
+    def _inputs_differ(self, same_row: Sequence[LabelledTrace]) -> bool:
+        """Whether the adapter gets different inputs from these traces of one row."""
         first, *others = (self.adapter.seen(trace) for trace, _ in same_row)
         return any(other != first for other in others)
 
-    def _terms(self, solved: list[LabelledTrace], cuts: Sequence[Cut]) -> Tensor:
-        """Two adapters score the same replies, so G costs no further call."""
-        return torch.stack([cut.term(partial(self.adapter.losses, solved)) for cut in cuts])
+    def _cut_terms(self, examples: list[LabelledTrace], cuts: Sequence[Cut]) -> Tensor:
+        """Each cut's G on each example, with shape (cuts, examples).
 
-    def _steer(self, differing: float) -> None:
-        """Too small a radius changes no hint, and too large a one only writes noise."""
-        if self.recipe.differing:
-            steered = self.radius * math.exp((self.recipe.differing - differing) / 2)
-            self.radius = min(max(steered, self.recipe.radius / 10), self.recipe.radius * 4)
+        G compares two settings of the adapter on the same replies, so it costs no call.
+        """
+        lower_losses = partial(self.adapter.losses, examples)
+        return torch.stack([cut.term(lower_losses) for cut in cuts])
+
+    def _steer_radius(self, unequal_share: float) -> None:
+        """Grow the radius if too few pairs had unequal hints, and shrink it if too many did.
+
+        Too small a radius changes no hint and gives no gradient. Too large a one gives noise.
+        """
+        target_share = self.recipe.differing
+        if not target_share:
+            return
+        steered = self.radius * math.exp((target_share - unequal_share) / 2)
+        smallest = self.recipe.radius / _MOST_SHRINKAGE
+        largest = self.recipe.radius * _MOST_GROWTH
+        self.radius = min(max(steered, smallest), largest)
 
 
 # (problem, batch, x, y, cuts, generator) -> the gradients in x of F and each G: (1 + cuts, n).
 HintEstimator = Callable[[SandwichProblem, Batch, Tensor, Tensor, Sequence[Cut], Generator], Tensor]
 
 
+def _hints_differ(traces: Sequence[Trace]) -> bool:
+    return any(trace.hint != traces[0].hint for trace in traces)
+
+
 def _sample(items: list[LabelledTrace], count: int, generator: Generator) -> list[LabelledTrace]:
-    """No item comes twice before all have come once."""
+    """Draw `count` items without replacement, reshuffling whenever all have been used."""
     order: list[int] = []
     while items and len(order) < count:
         order += torch.randperm(len(items), generator=generator).tolist()

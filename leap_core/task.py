@@ -1,7 +1,4 @@
-"""A task is data: its rows, its templates, and how its answers are scored.
-
-A value that fills a template is only ever text: braces inside it mean nothing.
-"""
+"""The data of a task: its rows, their splits, its prompt templates, and how they are filled."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -10,22 +7,26 @@ from typing import Any, Literal
 
 from leap_core.storage import digest
 
-_MOST_COUNTED = 100_000  # shortened prompts, so that an endless stream of them takes no memory
+_MOST_COUNTED = 100_000  # truncated prompts; the cap bounds the memory of an endless stream
 
 
 @dataclass(frozen=True)
 class Row:
+    """One example: its input texts by name, and its label if it has one."""
+
     fields: dict[str, str]
-    answer: str = ""
+    answer: str = ""  # the label
     call: str = ""  # the tool call that gives the answer, in tasks that have a tool
     also: tuple[str, ...] = ()  # other answers that count as right
 
     @property
     def hash(self) -> str:
+        """A short, stable hash of the inputs and the label."""
         return digest([self.fields, self.answer], 10)
 
     @property
     def text(self) -> str:
+        """All the inputs, joined by spaces."""
         return " ".join(self.fields.values())
 
     @property
@@ -34,21 +35,22 @@ class Row:
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """Equal for rows that differ only in case or spacing."""
+        """A key for finding duplicates: equal for inputs that differ only in case or spacing."""
         return tuple(" ".join(text.casefold().split()) for text in self.fields.values())
 
 
 @dataclass(frozen=True)
 class Splits:
-    """Four disjoint sets: F is measured on `upper`, g on `lower`; `selection` picks the state."""
+    """Four disjoint sets of labelled rows. The first two make up the training set."""
 
-    upper: list[Row]
-    lower: list[Row]
-    selection: list[Row]
+    upper: list[Row]  # for the upper loss F, which trains the hinter
+    lower: list[Row]  # for the lower loss g, which trains the adapter
+    selection: list[Row]  # the validation set, under the name that stored files use
     test: list[Row]
 
     @property
     def fingerprint(self) -> str:
+        """A hash of which rows are in which set, and in what order."""
         return digest({name: [row.hash for row in rows] for name, rows in self.parts.items()})
 
     @property
@@ -57,36 +59,51 @@ class Splits:
 
     @property
     def parts(self) -> dict[str, list[Row]]:
-        """By the names that folders and records hold."""
+        """The four sets by name."""
         return dict(vars(self))
 
 
 @dataclass(frozen=True)
 class Task:
-    """Templates name a row's fields in braces, and also `{hint}` or `{reply}`."""
+    """What to ask the models, and how to read and score their answers.
 
-    kind: Literal["choice", "text", "tool"]
+    A template names a row's fields in braces, as in "Is this spam? {text}".
+    """
+
+    kind: Literal["choice", "text", "tool"]  # the answer: an option, free text, or a tool's result
     metric: Literal["accuracy", "macro_f1", "token_f1"]
-    cloud_template: str  # with {hint}
-    manual_template: str
-    hint_template: str
-    adapter_template: str  # with {reply}, or {read}: the answer in it, if there is one
-    hint_tokens: int
-    reply_tokens: int
-    answer_tokens: int = 24
+    cloud_template: str  # the cloud's prompt, with {hint}
+    manual_template: str = ""  # the cloud's prompt with no hint, for the cloud-only baseline
+    hint_template: str = ""  # the prompt of a language model that writes hints
+    # The prompt of a language model as the adapter. It holds {reply}, the cloud's text, or
+    # {read}, the answer that was parsed from that text.
+    adapter_template: str = ""
+    hint_tokens: int = 16  # the most tokens in a written hint
+    reply_tokens: int = 16  # the most tokens in the cloud's reply
+    answer_tokens: int = 24  # the most tokens that the adapter writes
     labels: list[str] = field(default_factory=list)
-    cloud_labels: list[str] = field(default_factory=list)  # what the template calls each label
-    option_fields: list[str] = field(default_factory=list)  # the text of each option, if per row
-    # The paper's templates ask for the answer first; users' models may put it anywhere.
+    cloud_labels: list[str] = field(default_factory=list)  # what the prompt calls each option
+    option_fields: list[str] = field(default_factory=list)  # those of a multiple choice
+    # Where to look for the answer in a reply. The paper's templates ask for it first, but a chat
+    # model may reason and then conclude.
     reading: Literal["opening", "conclusion"] = "opening"
-    wording: Literal["plain", "any_script"] = "plain"  # what token F1 takes for a word
-    structured: bool = False  # have the cloud keep to the options, where it can
+    wording: Literal["plain", "any_script"] = "plain"  # how token F1 splits a text into words
+    structured: bool = False  # constrain the reply to the options, if the server can
     descriptions: dict[str, str] = field(default_factory=dict)  # of some or all labels
 
     def stored(self) -> dict[str, Any]:
-        """As folders and records' keys hold it. A later setting is left out at its default."""
-        later = {"reading": "opening", "wording": "plain", "structured": False, "descriptions": {}}
-        return {k: v for k, v in asdict(self).items() if k not in later or v != later[k]}
+        """The fields as tuned folders store them. Optional ones are left out at their defaults."""
+        defaults = {
+            "reading": "opening",
+            "wording": "plain",
+            "structured": False,
+            "descriptions": {},
+        }
+        return {
+            name: value
+            for name, value in asdict(self).items()
+            if name not in defaults or value != defaults[name]
+        }
 
     @property
     def calculates(self) -> bool:
@@ -95,69 +112,88 @@ class Task:
 
     @property
     def classifies(self) -> bool:
-        """Whether all rows choose among the same labels."""
+        """Whether all rows choose among the same labels, unlike in multiple choice."""
         return self.kind == "choice" and not self.option_fields
 
     def options(self, row: Row) -> list[str]:
-        """The answers that a choice allows: its labels, or else the options' own texts."""
+        """The answers that this row allows: the task's labels, or else the row's own options."""
         return self.labels or [row.fields[name] for name in self.option_fields]
 
     def choices(self, row: Row) -> tuple[str, ...]:
-        """The only replies to allow the cloud; none if it may write freely."""
-        return tuple(self.cloud_labels or self.options(row)) if self.structured else ()
+        """The replies to which the cloud is constrained; empty if it may write freely."""
+        if not self.structured:
+            return ()
+        return tuple(self.cloud_labels or self.options(row))
 
     def spoken(self, row: Row) -> str:
-        """The row's answer as the cloud's template asks for it."""
+        """The row's label as the cloud's prompt spells it, such as "Great" for "positive"."""
         if self.cloud_labels:
             return self.cloud_labels[self.options(row).index(row.answer)]
         return row.answer
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:
-    """Replace `{name}` for each name in `values`, in one pass. `{{name}}` gives `{name}`.
+    """Replace `{name}` with its value, and `{name!q}` with its value in quotation marks.
 
-    `{name!q}` gives the value in quotation marks.
+    `{{name}}` gives a literal `{name}`, and all other braces stay as they are. There is only one
+    pass, so braces inside a value are never expanded.
     """
-    names = "|".join(map(re.escape, values)) or "(?!)"
-    pattern = rf"\{{(\{{(?:{names})(?:!q)?\}})\}}|\{{({names})(!q)?\}}"
+    never_matches = "(?!)"
+    names = "|".join(map(re.escape, values)) or never_matches
+    escaped = rf"\{{(?P<literal>\{{(?:{names})(?:!q)?\}})\}}"
+    placeholder = rf"\{{(?P<name>{names})(?P<quote>!q)?\}}"
 
-    def replaced(match: re.Match[str]) -> str:
-        return match[1] or (_quoted(values[match[2]]) if match[3] else values[match[2]])
+    def replacement(match: re.Match[str]) -> str:
+        if match["literal"]:
+            return match["literal"]
+        value = values[match["name"]]
+        return _quoted(value) if match["quote"] else value
 
-    return re.sub(pattern, replaced, template)
+    return re.sub(f"{escaped}|{placeholder}", replacement, template)
 
 
 def _quoted(text: str) -> str:
-    """It cannot close its own quotation, or start a line as the prompt's own lines do."""
-    return '"' + "\n  ".join(text.replace('"', "'").splitlines()) + '"'
+    """Quote a text so that it cannot pass for part of the prompt.
+
+    Its double quotes become single ones, and its later lines are indented.
+    """
+    lines = text.replace('"', "'").splitlines()
+    return '"' + "\n  ".join(lines) + '"'
 
 
 class Filler:
-    """Fills templates for one model, and counts the prompts that it had to shorten."""
+    """Fills templates for one model, truncating the values of a prompt that is too long for it."""
 
     def __init__(self, fits: Callable[[str], bool]) -> None:
         self.fits = fits
-        self._shortened: set[int] = set()
+        self._truncated_hashes: set[int] = set()
 
     @property
     def shortened(self) -> int:
-        return len(self._shortened)
+        """How many distinct prompts have been truncated."""
+        return len(self._truncated_hashes)
 
     def __call__(self, template: str, values: Mapping[str, str], kept: Sequence[str] = ()) -> str:
-        """Too long a prompt loses the ends of its longest values, but for those that are `kept`."""
-        whole = fill(template, values)
-        if self.fits(whole):
-            return whole
+        """Fill the template. If it does not fit, cap all values but `kept` at one common length."""
+        whole_prompt = fill(template, values)
+        if self.fits(whole_prompt):
+            return whole_prompt
         if self.shortened < _MOST_COUNTED:
-            self._shortened.add(hash(whole))
+            self._truncated_hashes.add(hash(whole_prompt))
 
-        def capped(length: int) -> str:
-            return fill(template, {k: v if k in kept else v[:length] for k, v in values.items()})
+        def capped_prompt(length: int) -> str:
+            capped = {
+                name: value if name in kept else value[:length] for name, value in values.items()
+            }
+            return fill(template, capped)
 
-        fitting, too_long = 0, max(map(len, values.values()))
+        # Binary search for the greatest length that fits.
+        fitting = 0
+        too_long = max(map(len, values.values()))
         while too_long - fitting > 1:
             middle = (fitting + too_long) // 2
-            fitting, too_long = (
-                (middle, too_long) if self.fits(capped(middle)) else (fitting, middle)
-            )
-        return capped(fitting)
+            if self.fits(capped_prompt(middle)):
+                fitting = middle
+            else:
+                too_long = middle
+        return capped_prompt(fitting)

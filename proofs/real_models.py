@@ -18,9 +18,9 @@ from leap_core.seeds import derive_seed
 from leap_core.solver import sphere
 from leap_core.storage import digest
 from leap_core.task import Filler, Row, Splits
+from leap_core.training import problem_of
 from leap_core.written.adapter import LanguageAdapter
 from leap_core.written.blend import Blend
-from leap_core.written.fit import problem_of
 from leap_core.written.hints import HintWriter
 from leap_paper.datasets.invented import reviews
 from leap_paper.datasets.sst2 import TASK

@@ -13,7 +13,7 @@ from leap_core.models.devices import frozen_precision
 from leap_core.problem import Batch
 from leap_core.selected import writing_edge
 from leap_core.solver import sphere, two_point
-from leap_core.written.fit import Trainer, problem_of
+from leap_core.training import Trainer, problem_of
 from leap_paper.chapters.speed import suite
 from leap_paper.chapters.speed.subjects import shaped_model
 from leap_paper.harness.notebooks import book_notebooks

@@ -18,7 +18,7 @@ from leap_core.cloud.local import LocalCloud
 from leap_core.models.devices import frozen_precision, resolve_device
 from leap_core.models.language_model import LanguageModel
 from leap_core.selected import writing_edge
-from leap_core.written.fit import Trainer
+from leap_core.training import Trainer
 from leap_paper.datasets import sst2
 
 ROWS = [{"text": row.fields["sentence"], "mood": row.answer} for row in SPLITS.upper + SPLITS.lower]

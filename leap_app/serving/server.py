@@ -34,8 +34,9 @@ from leap_core.selected.edge import LearningEdge, Stored
 from leap_core.selected.fit import Policy
 from leap_core.task import Row, Task
 from leap_core.written.adapter import LanguageAdapter
-from leap_core.written.blend import Blend, ModelEdge, Router
+from leap_core.written.blend import Blend
 from leap_core.written.hints import HintWriter
+from leap_core.written.router import ModelEdge, Router
 
 _ROWS_AT_ONCE = 256
 _CALLS_AT_ONCE = 64
@@ -206,7 +207,7 @@ class Server:
     def _written(self) -> Sandwich:
         plain, folder = Sandwich.plain(self.task, self.meter), self._checked(layout.HINT_WRITER)
         writer = HintWriter(self._model("edge"), plain.hinter, self.device, Recipe.rank, True)
-        writer.keeps_rows = "{input" not in self.task.cloud_template
+        writer.withholds_copies = "{input" not in self.task.cloud_template
         hinted = replace(plain, hinter=writer, x=load_lora(folder, writer))
         return self._read_by(layout.ADAPTER, "blend", hinted)
 

@@ -23,9 +23,10 @@ from leap_app.storage.folder import (
 )
 from leap_core.solver import Cut
 from leap_core.storage import flush_to_disk
+from leap_core.training import Point, Trainer
 from leap_core.written.adapter import LanguageAdapter
 from leap_core.written.blend import Blend
-from leap_core.written.fit import Point, Trainer, blended
+from leap_core.written.fit import blended
 from leap_core.written.hints import HintWriter
 
 _MOMENT = "moment."

@@ -22,16 +22,11 @@ from leap_core.problem import Recipe
 from leap_core.sandwich import Fits, Sandwich, Trace
 from leap_core.selected.edge import label_weights
 from leap_core.task import fill
+from leap_core.training import Trainer
 from leap_core.written.adapter import LanguageAdapter
-from leap_core.written.blend import ModelEdge, fit_router
-from leap_core.written.fit import (
-    METHOD_VERSION,
-    Trainer,
-    assemble,
-    with_fitted_blend,
-    without_its_cloud,
-)
+from leap_core.written.fit import METHOD_VERSION, assemble, without_its_cloud
 from leap_core.written.hints import HintWriter
+from leap_core.written.router import ModelEdge, fit_router
 
 
 def tune(plan: Plan, meter: Meter, device: torch.device, out: Path) -> dict[str, Any]:
@@ -66,7 +61,7 @@ def untuned(plan: Plan, meter: Meter, device: torch.device) -> Sandwich:
     edge = model_folder(plan.edge)
     sandwich = assemble(plan.task, meter, device, Recipe(**plan.recipe), edge, edge)
     assert isinstance(sandwich.hinter, HintWriter)
-    sandwich.hinter.keeps_rows = plan.is_rewrite
+    sandwich.hinter.withholds_copies = plan.is_rewrite
     return migrate.keep_chats(sandwich, migrate.chat_version(plan.version))
 
 
@@ -111,7 +106,7 @@ def _edge_alone(plan: Plan, start: Sandwich, device: torch.device, out: Path) ->
     migrate.keep_chats(alone, migrate.chat_version(plan.version))
     # Under macro-F1 the sandwich has an offset for each label, so the edge alone must too.
     has_offsets = plan.task.metric == "macro_f1"
-    return with_fitted_blend(alone, plan.splits.selection)[0] if has_offsets else alone
+    return alone.adapter.validate(alone, plan.splits.selection)[0] if has_offsets else alone
 
 
 def _routing(

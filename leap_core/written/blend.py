@@ -1,7 +1,7 @@
-"""How far a language model is trusted: against the cloud's answer, and in place of a call.
+"""Combine the language adapter's prediction with the cloud's answer (stacking).
 
-A trained adapter can lose what the cloud knew, so it starts with no say. Its say is fitted on rows
-that it never trained on, and so is the router's guess at which rows are worth a call.
+A fine-tuned adapter can override answers that the cloud had right. So it starts with the weight 0,
+and its weight is fitted on validation rows, which it was never trained on.
 """
 
 import math
@@ -9,149 +9,133 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import lsq_linear, minimize
+from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 from leap_core.metrics import overall, score
-from leap_core.sandwich import Opinion, Sandwich, Trace
+from leap_core.sandwich import Trace
 from leap_core.task import Row, Task
 
-_RIDGE = 1e-3  # keeps the weights finite when one side is always right
-# With no rows to learn from, the router sends what the edge model doubts most.
-_ROUTER_PRIOR = (0.0, 0.25, 0.0)
-_ROUTER_RIDGE = (1e-3, 1.0, 10.0)  # how firmly each weight is held to the prior
+_RIDGE = 1e-3  # an L2 penalty, which keeps the weights finite when one side is always right
+_LEAST_ADAPTER_WEIGHT = 1e-4  # above 0, so that the adapter answers where a reply is unreadable
 
 
 @dataclass(frozen=True)
 class Blend:
-    """The default passes the cloud's answer through.
+    """The weights of the adapter and of the cloud. The default passes the cloud's answer on.
 
-    An option of a choice scores adapter · (its log-probability) + cloud · (the cloud chose it),
-    plus its `bias` if there is any.
-    A written answer replaces the cloud's when its log-probability reaches `threshold`.
+    In a choice, each option gets the logit
+
+        adapter · (the adapter's log-probability of it) + cloud · (1 if the cloud chose it) + bias.
+
+    For free text, the adapter's answer replaces the cloud's if its log-probability reaches
+    `threshold`, or always if that is None.
     """
 
     adapter: float = 0.0
     cloud: float = 1.0
     threshold: float | None = None
-    bias: tuple[float, ...] = ()
+    bias: tuple[float, ...] = ()  # one for each option, or none
 
     def verdict(self, task: Task, trace: Trace) -> tuple[str | None, float | None]:
-        """The answer, and its probability if the adapter gives one."""
-        opinion, read = trace.weighed, trace.read
-        if opinion is None or self.adapter == 0 or opinion.answer is None:
-            return read, None
+        """Return the final answer and its probability, which is None if only the cloud gave it."""
+        prediction = trace.weighed
+        cloud_answer = trace.read
+        if prediction is None or self.adapter == 0 or prediction.answer is None:
+            return cloud_answer, None
         if task.kind != "choice":
-            sure = self.threshold is None or float(opinion.logprobs[0]) >= self.threshold
-            is_ours = sure or read in (None, opinion.answer)
-            return (opinion.answer, opinion.confidence) if is_ours else (read, None)
-        scores = _features(trace) @ [self.adapter, self.cloud] + (self.bias or 0)
-        return opinion.answers[int(scores.argmax())], math.exp(scores.max() - logsumexp(scores))
+            is_confident = self.threshold is None or float(prediction.logprobs[0]) >= self.threshold
+            if is_confident or cloud_answer in (None, prediction.answer):
+                return prediction.answer, prediction.confidence
+            return cloud_answer, None
+        logits = _option_features(trace) @ [self.adapter, self.cloud] + (self.bias or 0)
+        probability = math.exp(logits.max() - logsumexp(logits))
+        return prediction.answers[int(logits.argmax())], probability
 
 
-ALONE = Blend(adapter=1.0, cloud=0.0)
+ALONE = Blend(adapter=1.0, cloud=0.0)  # the adapter answers, and the cloud's answer is ignored
 
 
 def fit_blend(task: Task, rows: Sequence[Row], traces: Sequence[Trace]) -> Blend:
-    """`traces` are those of `rows`, from an adapter that had some say."""
-    if task.kind == "choice":
-        features = np.stack(list(map(_features, traces)))
-        truths = [task.options(row).index(row.answer) for row in rows]
-        if task.metric != "macro_f1":
-            return _fit_weights(features, truths)
-        # A rare label is worth naming before it is the likelier, and training saw more of it.
-        blend = _fit_weights(features, truths, offsets=True)
-        return replace(blend, bias=fit_bias(task, rows, features @ [blend.adapter, blend.cloud]))
-
-    def merit(blend: Blend) -> float:
-        pairs = zip(rows, traces, strict=True)
-        return sum(score(task, row, blend.verdict(task, trace)[0]) for row, trace in pairs)
-
-    logprobs = [float(trace.weighed.logprobs[0]) for trace in traces if trace.weighed]
-    thresholds = np.quantile(logprobs, np.arange(1, 10) / 10).tolist()
-    return max([Blend(), *(Blend(1.0, 1.0, each) for each in [None, *thresholds])], key=merit)
+    """Fit a blend on labelled rows, whose traces hold the cloud's and the adapter's predictions."""
+    if task.kind != "choice":
+        return _fit_threshold(task, rows, traces)
+    features = np.stack([_option_features(trace) for trace in traces])
+    true_indices = [task.options(row).index(row.answer) for row in rows]
+    if task.metric != "macro_f1":
+        return _fit_weights(features, true_indices)
+    # Macro-F1 pays for naming a rare label before it is the likeliest, so biases are tuned for it.
+    blend = _fit_weights(features, true_indices, with_intercepts=True)
+    logits = features @ [blend.adapter, blend.cloud]
+    return replace(blend, bias=fit_bias(task, rows, logits))
 
 
-def fit_bias(task: Task, rows: Sequence[Row], scores: np.ndarray) -> tuple[float, ...]:
-    """What to add to each option's score, one option at a time, for the best main metric."""
+def fit_bias(task: Task, rows: Sequence[Row], logits: np.ndarray) -> tuple[float, ...]:
+    """Find a bias for each option that maximises the task's metric, by one coordinate ascent pass.
 
-    def merit(bias: np.ndarray) -> float:
-        chosen = zip(rows, (scores + bias).argmax(axis=1), strict=True)
-        return overall(task, rows, [task.options(row)[position] for row, position in chosen])
+    `logits` has shape (rows, options). The first option's bias stays 0.
+    """
 
-    bias = np.zeros(scores.shape[1])
-    for option, unit in list(enumerate(np.eye(len(bias))))[1:]:
-        flips = np.unique(np.delete(scores + bias, option, axis=1).max(axis=1) - scores[:, option])
-        shifts = np.r_[flips[0] - 1, (flips[1:] + flips[:-1]) / 2, flips[-1] + 1]
-        merits = np.array([merit(bias + shift * unit) for shift in shifts])
-        best = shifts[merits == merits.max()]
-        bias[option] = best[len(best) // 2]
+    def metric(bias: np.ndarray) -> float:
+        chosen = (logits + bias).argmax(axis=1)
+        answers = [task.options(row)[index] for row, index in zip(rows, chosen, strict=True)]
+        return overall(task, rows, answers)
+
+    option_count = logits.shape[1]
+    bias = np.zeros(option_count)
+    unit_vectors = np.eye(option_count)
+    for option in range(1, option_count):
+        # The metric changes only at a bias where some row switches to this option.
+        best_other_logits = np.delete(logits + bias, option, axis=1).max(axis=1)
+        switches = np.unique(best_other_logits - logits[:, option])
+        midpoints = (switches[1:] + switches[:-1]) / 2
+        candidates = np.r_[switches[0] - 1, midpoints, switches[-1] + 1]
+        metrics = np.array([metric(bias + shift * unit_vectors[option]) for shift in candidates])
+        tied_best = candidates[metrics == metrics.max()]
+        bias[option] = tied_best[len(tied_best) // 2]
     return tuple(bias.tolist())
 
 
-def _features(trace: Trace) -> np.ndarray:
-    assert trace.weighed
-    chosen = [option == trace.read for option in trace.weighed.answers]
-    return np.column_stack([trace.weighed.logprobs.numpy(), chosen])
+def _fit_threshold(task: Task, rows: Sequence[Row], traces: Sequence[Trace]) -> Blend:
+    """For free text: the best of the cloud alone, the adapter alone, and a switch at each decile.
 
-
-def _fit_weights(features: np.ndarray, truths: list[int], offsets: bool = False) -> Blend:
-    """Maximum likelihood, with both weights at 0 or more.
-
-    `offsets` frees each option's level, so that neither weight is spent on it.
+    The deciles are those of the adapter's log-probabilities. A tie goes to the cloud alone.
     """
-    free = features.shape[1] if offsets else 0
 
-    def loss(weights: np.ndarray) -> float:
-        scores = features @ weights[:2] + (weights[2:] if offsets else 0)
-        surprise = logsumexp(scores, axis=1) - scores[np.arange(len(truths)), truths]
-        return surprise.mean() + _RIDGE * weights @ weights
+    def total_score(blend: Blend) -> float:
+        answers = [blend.verdict(task, trace)[0] for trace in traces]
+        return sum(score(task, row, answer) for row, answer in zip(rows, answers, strict=True))
 
-    found = minimize(loss, [1.0] * 2 + [0.0] * free, bounds=[(0, None)] * 2 + [(None, None)] * free)
-    adapter, cloud = found.x[:2].round(4).tolist()
-    # With no say for either, the adapter still answers where the cloud's reply is unreadable.
-    return Blend(max(adapter, 1e-4), cloud)
+    logprobs = [float(trace.weighed.logprobs[0]) for trace in traces if trace.weighed]
+    deciles = np.quantile(logprobs, np.arange(1, 10) / 10).tolist()
+    candidates = [Blend(), *(Blend(1.0, 1.0, threshold) for threshold in [None, *deciles])]
+    return max(candidates, key=total_score)
 
 
-@dataclass(frozen=True)
-class Router:
-    """A linear guess at how much better the cloud would answer a row."""
-
-    # Of 1, the edge model's doubt, the row's log length, and any `signs` that it was fitted with.
-    weights: tuple[float, ...] = _ROUTER_PRIOR
-
-    def needs(self, traces: Sequence[Trace], *signs: Sequence[bool]) -> np.ndarray:
-        return _doubts(traces, signs) @ np.array(self.weights)
+def _option_features(trace: Trace) -> np.ndarray:
+    """Shape (options, 2): the adapter's log-probability, and whether the cloud chose the option."""
+    assert trace.weighed
+    is_cloud_answer = [option == trace.read for option in trace.weighed.answers]
+    return np.column_stack([trace.weighed.logprobs.numpy(), is_cloud_answer])
 
 
-def fit_router(traces: Sequence[Trace], gains: Sequence[float], *signs: Sequence[bool]) -> Router:
-    """`gains` are the cloud's scores less the edge model's, on rows that neither was trained on."""
-    prior, ridge = _ROUTER_PRIOR + (0.0,) * len(signs), _ROUTER_RIDGE + (1.0,) * len(signs)
-    held = np.diag(np.sqrt(ridge))
-    floor = [-np.inf, 0.0, -np.inf] + [0.0] * len(signs)  # doubt never counts against a call
-    features, targets = np.vstack([_doubts(traces, signs), held]), [*gains, *held @ prior]
-    return Router(tuple(lsq_linear(features, targets, (floor, np.inf), "bvls").x.tolist()))
+def _fit_weights(
+    features: np.ndarray, true_indices: list[int], with_intercepts: bool = False
+) -> Blend:
+    """Fit the two weights by logistic regression, with both constrained to be at least 0.
 
+    `features` has shape (rows, options, 2). Intercepts, one for each option, absorb the class
+    frequencies so that these do not distort the weights. They are not returned.
+    """
+    intercept_count = features.shape[1] if with_intercepts else 0
 
-def _doubts(traces: Sequence[Trace], signs: Sequence[Sequence[bool]]) -> np.ndarray:
-    doubts = [1 - trace.weighed.confidence if trace.weighed else 1.0 for trace in traces]
-    lengths = [math.log(1 + sum(map(len, trace.row.fields.values()))) for trace in traces]
-    return np.column_stack([np.ones(len(traces)), doubts, lengths, *signs])
+    def loss(parameters: np.ndarray) -> float:
+        logits = features @ parameters[:2] + (parameters[2:] if with_intercepts else 0)
+        true_logits = logits[np.arange(len(true_indices)), true_indices]
+        cross_entropy = logsumexp(logits, axis=1) - true_logits
+        return cross_entropy.mean() + _RIDGE * parameters @ parameters
 
-
-@dataclass(frozen=True)
-class ModelEdge:
-    """The edge of written hints: a sandwich of its own, whose adapter never had a cloud."""
-
-    alone: Sandwich
-    router: Router
-
-    def look(self, rows: Sequence[Row]) -> list[Opinion]:
-        return self.opinions(self.alone.run(rows))
-
-    def opinions(self, traces: Sequence[Trace]) -> list[Opinion]:
-        """From what `alone` made of the rows."""
-        return [
-            Opinion(trace.answer, trace.confidence, need=need, shortened=trace.shortened)
-            for trace, need in zip(traces, self.router.needs(traces).tolist(), strict=True)
-        ]
+    start = [1.0, 1.0] + [0.0] * intercept_count
+    bounds = [(0, None)] * 2 + [(None, None)] * intercept_count
+    adapter_weight, cloud_weight = minimize(loss, start, bounds=bounds).x[:2].round(4).tolist()
+    return Blend(max(adapter_weight, _LEAST_ADAPTER_WEIGHT), cloud_weight)

@@ -1,19 +1,17 @@
-"""The language model that writes a hint for each row. x is the B of its LoRA, flattened."""
+"""The paper's hinter: a small language model that writes a hint for each row.
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+The model is frozen. The x of the bilevel problem is the weights of its LoRA (see `lora.py`).
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from typing import Any, ClassVar
 
 import torch
-from torch import Tensor, nn
-from transformers import PreTrainedModel
-from transformers.pytorch_utils import Conv1D
+from torch import Tensor
 
 from leap_core.cloud.meter import Stopwatch
-from leap_core.errors import InputError
 from leap_core.metrics import words_of_any_script
 from leap_core.models.devices import Batcher, by_length, frozen_precision
 from leap_core.models.language_model import Ids, LanguageModel
@@ -21,161 +19,11 @@ from leap_core.problem import Batch, SandwichProblem
 from leap_core.sandwich import Hint, Hinter, Trace
 from leap_core.solver import Cut
 from leap_core.task import Filler, Row, fill
+from leap_core.written.lora import RowLora
 
-_CROSS_ATTENTION = re.compile(r"decoder\..*(EncDecAttention\.o|encoder_attn\.out_proj)$")
-_SELF_ATTENTION = re.compile(r"(attn|attention)\.(o_proj|c_proj|out_proj|dense)$")
-
-Hook = Callable[[int, nn.Module, tuple[Tensor, ...], Tensor], Tensor | None]
-
-
-class RowLora:
-    """A plain LoRA whose B may differ from row to row of a batch. A and the base weights stay."""
-
-    def __init__(self, model: PreTrainedModel, causal: bool, rank: int) -> None:
-        """On the cross-attention outputs, or on a causal model's later attention outputs."""
-        pattern = _SELF_ATTENTION if causal else _CROSS_ATTENTION
-        writing = set(model.get_decoder().modules())  # and not a part that sees or hears
-        found = [(n, m) for n, m in model.named_modules() if m in writing and pattern.search(n)]
-        if not found:
-            raise InputError(f"{type(model).__name__} has no attention layer known to LEAP's LoRA.")
-        self.layers = dict(found[len(found) // 2 :] if causal else found)
-        self.transposed = isinstance(found[0][1], Conv1D)
-        weights = [m.weight.T if self.transposed else m.weight for m in self.layers.values()]
-        # Gemma 4's layers differ in their inputs, so a narrower layer's A is padded with zeros.
-        self.widths = [weight.shape[1] for weight in weights]
-        self.b_shape = (len(self.layers), len(weights[0]), rank)
-        self.a = torch.zeros(len(self.layers), rank, max(self.widths), device=weights[0].device)
-
-    def a_of(self, layer: int) -> Tensor:
-        """A view of one layer's A, without its padding."""
-        return self.a[layer, :, : self.widths[layer]]
-
-    def zeros(self) -> Tensor:
-        return self.a.new_zeros(self.b_shape).flatten()
-
-    @contextmanager
-    def applied(self, x: Tensor) -> Iterator[None]:
-        """Within the block the model runs with x: shape (n,) for all rows, or (rows, n)."""
-        b = x.view(-1, *self.b_shape).transpose(-1, -2)
-
-        def add(layer: int, _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
-            change = (inputs[0].to(b.dtype) @ self.a_of(layer).T) @ b[:, layer]
-            return output + change.to(output)
-
-        with self._hooked(add):
-            yield
-
-    @contextmanager
-    def calibrating(self) -> Iterator[None]:
-        """Choose each A from what runs in the block, which needs no label and no cloud.
-
-        Its rows become the principal axes of the layer's input, so that B can respond to what
-        tells rows apart. They are scaled so that a B with entries of size ν moves the layer's
-        output by about ν of its own size: one radius then suits every layer and model.
-        """
-        seen: list[list[Tensor]] = [[] for _ in self.layers]
-        sizes: list[list[Tensor]] = [[] for _ in self.layers]
-
-        def watch(layer: int, _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-            # Only the newest position: padding and a causal model's first token are outliers.
-            seen[layer].append(inputs[0][:, -1].float())
-            sizes[layer].append(output[:, -1].float().square().mean(dim=-1))
-
-        with self._hooked(watch):
-            yield
-        rank = self.a.shape[1]
-        for layer in range(len(self.layers)):
-            inputs = torch.cat(seen[layer])
-            moments, vectors = torch.linalg.eigh(inputs.double().T @ inputs.double() / len(inputs))
-            axes = vectors[:, -rank:].flip(1).T
-            # An eigenvector's sign is the linear algebra library's choice; make it ours.
-            axes = axes * axes.gather(1, axes.abs().argmax(dim=1, keepdim=True)).sign()
-            spread = moments[-rank:].flip(0).clamp(min=1e-6 * float(moments[-1])).sqrt()
-            size = (torch.cat(sizes[layer]).mean() / rank).sqrt()
-            self.a_of(layer).copy_(axes / spread[:, None] * size)
-
-    @contextmanager
-    def _hooked(self, hook: Hook) -> Iterator[None]:
-        layers = enumerate(self.layers.values())
-        handles = [layer.register_forward_hook(partial(hook, index)) for index, layer in layers]
-        try:
-            yield
-        finally:
-            for handle in handles:
-                handle.remove()
-
-
-_BATCH_TOKENS = 8192
-_BACKWARD_ROWS = 16
-_COPIED_WORDS = 4
-
-
-class HintWriter(Hinter):
-    keeps_rows = False  # whether a hint that copies its row is held back
-
-    def __init__(
-        self, folder: Path, plain: Hinter, device: torch.device, rank: int, is_tuned: bool = False
-    ) -> None:
-        """Its prompts suit `plain`'s cloud. Unless it `is_tuned` it will see each row often."""
-        super().__init__(plain.task, plain.fill.fits, plain.options)
-        self.model = LanguageModel(folder, device, frozen_precision(device), not is_tuned)
-        self.lora = RowLora(self.model.module, self.model.tokens.causal, rank)
-        self.start, self.batcher = self.lora.zeros(), Batcher(_BATCH_TOKENS, device)
-        self.own_fill, self.stopwatch = Filler(self.model.tokens.fits), Stopwatch()
-
-    def __call__(self, traces: Sequence[Trace], x: Tensor) -> list[Hint]:
-        rows = [trace.row for trace in traces]
-        return list(map(self.noted, rows, self.write(rows, x)))
-
-    def noted(self, row: Row, text: str, template: str | None = None) -> Hint:
-        hint = super().noted(row, "" if self.keeps_rows and _copies(text, row) else text, template)
-        is_whole = self.own_fill.fits(fill(self.task.hint_template, row.fields))
-        return replace(hint, text=text, shortened=hint.shortened or not is_whole)
-
-    def calibrate(self, rows: Sequence[Row]) -> None:
-        prompts = self.prompts(rows)
-
-        def watch(most_tokens: int) -> None:
-            with self.lora.calibrating():
-                for batch in by_length(prompts, most_tokens):
-                    self.model.write([prompts[i] for i in batch], self.task.hint_tokens)
-
-        self.batcher.fitting(watch)
-
-    def prompts(self, rows: Sequence[Row]) -> list[Ids]:
-        texts = (self.own_fill(self.task.hint_template, row.fields) for row in rows)
-        return [self.model.tokens.prompt(text) for text in texts]
-
-    def write(self, rows: Sequence[Row], x: Tensor) -> list[str]:
-        """Greedy hints. x has shape (n,), or (rows, n) to give every row weights of its own."""
-        return [self.model.tokens.text(ids) for ids in self.write_ids(rows, x)]
-
-    def write_ids(
-        self, rows: Sequence[Row], x: Tensor, generator: torch.Generator | None = None
-    ) -> list[Ids]:
-        prompts, most = self.prompts(rows), self.task.hint_tokens
-
-        def write(batch: list[int]) -> list[Ids]:
-            with self.lora.applied(x if x.dim() == 1 else x[batch]):
-                return self.model.write([prompts[i] for i in batch], most, generator)
-
-        with self.stopwatch.timing("hints"):
-            return self.batcher.map(prompts, write)
-
-    def log_likelihood(self, rows: Sequence[Row], hints: Sequence[Ids], x: Tensor) -> Tensor:
-        """log p(hint | row), differentiable in x. Only the edge model is involved."""
-        with self.lora.applied(x):
-            return self.model.log_likelihood(self.prompts(rows), hints)
-
-
-def _copies(hint: str, row: Row) -> bool:
-    """Whether the hint holds all of a cell, or a run of its words."""
-    said = f" {' '.join(words_of_any_script(hint))} "
-    for words in filter(None, map(words_of_any_script, row.fields.values())):
-        starts = range(max(1, len(words) - _COPIED_WORDS + 1))
-        if any(f" {' '.join(words[i : i + _COPIED_WORDS])} " in said for i in starts):
-            return True
-    return False
+_BATCH_TOKENS = 8192  # large, because writing keeps no activations
+_BACKWARD_ROWS = 16  # hints in one backward pass, which does keep them
+_COPIED_WORDS = 4  # a run of this many of a row's words counts as a copy of its text
 
 
 def sampled_hints(
@@ -186,31 +34,132 @@ def sampled_hints(
     cuts: Sequence[Cut],
     generator: torch.Generator,
 ) -> Tensor:
-    """An estimator that is not the paper's: the score function, from as many hints as pairs have.
+    """REINFORCE with a leave-one-out baseline: our alternative to the two-point estimator.
 
-    Gradients pass through the hint writer alone. The cloud stays a black box.
+    It samples several hints for each row, as many in all as the two-point estimator would write.
+    Gradients pass through the hint writer alone, so the cloud stays a black box. Returns the
+    gradients in x of the upper loss F and of each cut's term G, with shape (1 + cuts, n).
     """
-    writer, samples = problem.sandwich.hinter, problem.recipe.samples
+    writer = problem.sandwich.hinter
     assert isinstance(writer, HintWriter)
+    samples = problem.recipe.samples
     upper = batch.upper[: max(1, 2 * problem.recipe.pairs // samples)]
     lower = batch.lower[: max(1, 2 * len(batch.lower) // samples)] if cuts else []
-    repeated = [trace.row for trace, _ in upper + lower for _ in range(samples)]
-    ids = writer.write_ids(repeated, x, generator)
-    hints = map(writer.noted, repeated, map(writer.model.tokens.text, ids))
-    hinted = [Trace(row, hint=hint) for row, hint in zip(repeated, hints, strict=True)]
-    grouped = [hinted[i : i + samples] for i in range(0, len(hinted), samples)]
-    losses = problem.hint_losses(upper + lower, grouped, len(upper), y, cuts)
+
+    rows = [trace.row for trace, _ in upper + lower for _ in range(samples)]
+    hint_ids = writer.write_ids(rows, x, generator)
+    hinted = [
+        Trace(row, hint=writer.noted(row, writer.model.tokens.text(ids)))
+        for row, ids in zip(rows, hint_ids, strict=True)
+    ]
+    hints_by_row = [hinted[i : i + samples] for i in range(0, len(hinted), samples)]
+    losses = problem.hint_losses(upper + lower, hints_by_row, len(upper), y, cuts)
 
     # Dividing by samples − 1 undoes the bias of centring on a mean that includes the sample.
-    weights = (losses - losses.mean(dim=2, keepdim=True)).flatten(1).to(x) / (samples - 1)
-    weights[0] /= len(upper)
-    weights[1:] /= max(1, len(lower))
-    gradients, point = x.new_zeros(len(weights), len(x)), x.detach().requires_grad_()
-    useful = weights.any(dim=0).nonzero()[:, 0].tolist()
-    for start in range(0, len(useful), _BACKWARD_ROWS):
-        part = useful[start : start + _BACKWARD_ROWS]
-        logprobs = writer.log_likelihood([repeated[i] for i in part], [ids[i] for i in part], point)
-        for gradient, own in zip(gradients, weights[:, part], strict=True):
-            if own.any():
-                gradient += torch.autograd.grad(logprobs, point, own, retain_graph=True)[0]
+    centred = losses - losses.mean(dim=2, keepdim=True)
+    advantages = centred.flatten(1).to(x) / (samples - 1)  # (1 + cuts, hints)
+    advantages[0] /= len(upper)
+    advantages[1:] /= max(1, len(lower))
+
+    # Each gradient is the sum over hints of advantage · ∇ log p(hint).
+    gradients = x.new_zeros(len(advantages), len(x))
+    x_leaf = x.detach().requires_grad_()
+    informative = advantages.any(dim=0).nonzero()[:, 0].tolist()
+    for start in range(0, len(informative), _BACKWARD_ROWS):
+        indices = informative[start : start + _BACKWARD_ROWS]
+        logprobs = writer.log_likelihood(
+            [rows[i] for i in indices], [hint_ids[i] for i in indices], x_leaf
+        )
+        for gradient, weights in zip(gradients, advantages[:, indices], strict=True):
+            if weights.any():
+                gradient += torch.autograd.grad(logprobs, x_leaf, weights, retain_graph=True)[0]
     return gradients
+
+
+class HintWriter(Hinter):
+    """Writes each row's hint by greedy decoding, and puts it into the cloud's template."""
+
+    estimators: ClassVar[Mapping[str, Any]] = {"sampled": sampled_hints}
+    # For privacy: if true, a hint that copies its row's text is left out of the cloud's prompt.
+    withholds_copies = False
+
+    def __init__(
+        self, folder: Path, plain: Hinter, device: torch.device, rank: int, is_tuned: bool = False
+    ) -> None:
+        """Load the model in `folder`, with a LoRA of this rank.
+
+        `plain` supplies the task and the cloud's limit on prompts. Tuning sees each row many
+        times, so the model caches its work on prompts unless it `is_tuned` already.
+        """
+        super().__init__(plain.task, plain.fill.fits, plain.options)
+        self.model = LanguageModel(folder, device, frozen_precision(device), not is_tuned)
+        self.lora = RowLora(self.model.module, self.model.tokens.causal, rank)
+        self.start = self.lora.zeros()
+        self.batcher = Batcher(_BATCH_TOKENS, device)
+        self.own_fill = Filler(self.model.tokens.fits)  # for its own prompts, not the cloud's
+        self.stopwatch = Stopwatch()
+
+    def __call__(self, traces: Sequence[Trace], x: Tensor) -> list[Hint]:
+        rows = [trace.row for trace in traces]
+        texts = self.write(rows, x)
+        return [self.noted(row, text) for row, text in zip(rows, texts, strict=True)]
+
+    def noted(self, row: Row, text: str, template: str | None = None) -> Hint:
+        """Build the cloud's request. The hint keeps `text` even if the request withholds it."""
+        is_withheld = self.withholds_copies and _copies(text, row)
+        hint = super().noted(row, "" if is_withheld else text, template)
+        read_whole_row = self.own_fill.fits(fill(self.task.hint_template, row.fields))
+        return replace(hint, text=text, shortened=hint.shortened or not read_whole_row)
+
+    def calibrate(self, rows: Sequence[Row]) -> None:
+        """Set the LoRA's fixed matrices A from the model's activations on these rows."""
+        prompts = self.prompts(rows)
+
+        def run_model(batch_tokens: int) -> None:
+            with self.lora.calibrating():
+                for indices in by_length(prompts, batch_tokens):
+                    self.model.write([prompts[i] for i in indices], self.task.hint_tokens)
+
+        self.batcher.fitting(run_model)
+
+    def prompts(self, rows: Sequence[Row]) -> list[Ids]:
+        """The writer's own prompt for each row, as token ids."""
+        texts = (self.own_fill(self.task.hint_template, row.fields) for row in rows)
+        return [self.model.tokens.prompt(text) for text in texts]
+
+    def write(self, rows: Sequence[Row], x: Tensor) -> list[str]:
+        """Greedy hints. x has shape (n,), or (rows, n) to give every row weights of its own."""
+        return [self.model.tokens.text(ids) for ids in self.write_ids(rows, x)]
+
+    def write_ids(
+        self, rows: Sequence[Row], x: Tensor, generator: torch.Generator | None = None
+    ) -> list[Ids]:
+        """Hints as token ids: greedy ones, or sampled ones if a random `generator` is given."""
+        prompts = self.prompts(rows)
+
+        def write_batch(indices: list[int]) -> list[Ids]:
+            batch_prompts = [prompts[i] for i in indices]
+            with self.lora.applied(x if x.dim() == 1 else x[indices]):
+                return self.model.write(batch_prompts, self.task.hint_tokens, generator)
+
+        with self.stopwatch.timing("hints"):
+            return self.batcher.map(prompts, write_batch)
+
+    def log_likelihood(self, rows: Sequence[Row], hints: Sequence[Ids], x: Tensor) -> Tensor:
+        """log p(hint | row) for each row, differentiable in x. It needs no call."""
+        with self.lora.applied(x):
+            return self.model.log_likelihood(self.prompts(rows), hints)
+
+
+def _copies(hint: str, row: Row) -> bool:
+    """Whether the hint holds a run of `_COPIED_WORDS` words from a field, or all of a short one."""
+    padded_hint = f" {' '.join(words_of_any_script(hint))} "
+    for text in row.fields.values():
+        words = words_of_any_script(text)
+        if not words:
+            continue
+        for start in range(max(1, len(words) - _COPIED_WORDS + 1)):
+            phrase = " ".join(words[start : start + _COPIED_WORDS])
+            if f" {phrase} " in padded_hint:
+                return True
+    return False

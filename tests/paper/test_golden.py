@@ -14,8 +14,8 @@ import torch
 from sandwiches import SMALL, SPLITS, RuleCloud, build
 
 from leap_core.selected.fit import METHOD_VERSION as SELECTED_VERSION
+from leap_core.training import Trainer
 from leap_core.written import fit
-from leap_core.written.fit import Trainer
 from leap_paper.chapters.decomposition import experiment as decomposition
 from leap_paper.chapters.dialogue import experiment as dialogue
 from leap_paper.chapters.routing import experiment as routing

@@ -13,9 +13,9 @@ from leap_core.cloud.local import LocalCloud
 from leap_core.models.language_model import LanguageModel
 from leap_core.models.tokens import Tokens
 from leap_core.sandwich import Hinter
+from leap_core.training import Trainer
 from leap_core.written.adapter import LanguageAdapter
 from leap_core.written.blend import Blend
-from leap_core.written.fit import Trainer
 from leap_core.written.hints import HintWriter
 from leap_paper.datasets import sst2
 

@@ -13,7 +13,8 @@ from leap_core.cloud.local import LocalCloud
 from leap_core.cloud.meter import Meter
 from leap_core.models.loading import model_folder
 from leap_core.problem import Recipe
-from leap_core.written.fit import Trainer, assemble
+from leap_core.training import Trainer
+from leap_core.written.fit import assemble
 from leap_paper.datasets import float_comparison, sst2
 
 pytestmark = pytest.mark.real_model

@@ -4,7 +4,7 @@ import numpy as np
 from sandwiches import judged
 
 from leap_core.task import Row
-from leap_core.written.blend import Router, fit_router
+from leap_core.written.router import Router, fit_router
 
 
 def neediest(needs, count):

@@ -7,7 +7,7 @@ from sandwiches import SMALL, SPLITS, RuleCloud, build
 from leap_core import InputError
 from leap_core.solver import gaussian, sphere, two_point
 from leap_core.task import Row
-from leap_core.written.fit import Trainer
+from leap_core.training import Trainer
 
 
 @pytest.fixture

@@ -14,7 +14,6 @@ from leap_core.sandwich import Adapter, FewShot, Hint, Hinter, Sandwich, Trace
 from leap_core.seeds import derive_seed
 from leap_core.task import Row, Task
 from leap_core.written.blend import Blend, fit_bias
-from leap_core.written.fit import with_fitted_blend
 from leap_paper.baselines.trial import Outcome, Trial, untrained
 
 _STEP_BY_STEP = "Let's think step-by-step."  # the appendix's wording, after Kojima et al. 2022
@@ -55,7 +54,7 @@ def calibrated(trial: Trial) -> Outcome:
 
 def untuned_caller(trial: Trial) -> Outcome:
     """The edge model calls the tool. The selection rows decide how far it is trusted."""
-    return untrained(trial, with_fitted_blend(trial.sandwich, trial.selection)[0])
+    return untrained(trial, trial.sandwich.adapter.validate(trial.sandwich, trial.selection)[0])
 
 
 def instructed(plain: Sandwich, instruction: str, as_note: bool) -> Sandwich:

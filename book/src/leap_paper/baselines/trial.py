@@ -9,7 +9,7 @@ from leap_core.cloud.meter import Meter
 from leap_core.problem import HintEstimator, Recipe
 from leap_core.sandwich import Sandwich
 from leap_core.task import Row, Splits, Task
-from leap_core.written.fit import Point, Trainer
+from leap_core.training import Point, Trainer
 from leap_paper.datasets.dataset import Dataset
 
 

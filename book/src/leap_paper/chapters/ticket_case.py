@@ -25,7 +25,8 @@ from leap_core.problem import Recipe
 from leap_core.sandwich import Adapter
 from leap_core.selected import fit
 from leap_core.storage import digest
-from leap_core.written.fit import METHOD_VERSION, Trainer
+from leap_core.training import Trainer
+from leap_core.written.fit import METHOD_VERSION
 from leap_paper.baselines.trial import print_round
 from leap_paper.datasets.tickets import tickets
 from leap_paper.harness.parameters import SCALES

@@ -11,9 +11,10 @@ from leap_core.cloud.interface import Reply
 from leap_core.problem import Recipe
 from leap_core.sandwich import Sandwich, Trace
 from leap_core.task import Row, Splits, Task
+from leap_core.training import Trainer
 from leap_core.written.adapter import LanguageAdapter
 from leap_core.written.blend import ALONE
-from leap_core.written.fit import Trainer, assemble, blended
+from leap_core.written.fit import assemble, blended
 from leap_paper.baselines.trial import print_round
 from leap_paper.datasets import invented
 from leap_paper.datasets.decomposition import steps

@@ -12,7 +12,7 @@ from leap_core.metrics import score
 from leap_core.models.loading import model_revision
 from leap_core.sandwich import Sandwich
 from leap_core.task import Filler, fill
-from leap_core.written.fit import Trainer
+from leap_core.training import Trainer
 from leap_paper.harness.measures import metrics, untuned
 from leap_paper.harness.parameters import as_list
 from leap_paper.harness.run import Run

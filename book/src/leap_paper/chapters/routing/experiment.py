@@ -17,8 +17,8 @@ from leap_core.problem import Recipe
 from leap_core.sandwich import Sandwich, Trace
 from leap_core.storage import digest
 from leap_core.task import Row, Splits
-from leap_core.written.blend import Router, fit_router
 from leap_core.written.fit import assemble
+from leap_core.written.router import Router, fit_router
 from leap_paper.chapters.routing.second_opinion import dissents, nearest_options
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.harness.setup import Setup

@@ -10,7 +10,8 @@ from statistics import fmean
 from typing import Any
 
 from leap_core.errors import check_choice
-from leap_core.written.fit import METHOD_VERSION, Trainer
+from leap_core.training import Trainer
+from leap_core.written.fit import METHOD_VERSION
 from leap_paper.baselines.mezo import cloud_scores, mezo_steps
 from leap_paper.harness.parameters import SCALES
 from leap_paper.harness.run import Run

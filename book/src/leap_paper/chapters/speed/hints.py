@@ -16,9 +16,9 @@ from leap_core.problem import Batch, Recipe
 from leap_core.sandwich import Hinter, LabelledTrace, Sandwich, Trace
 from leap_core.solver import sphere
 from leap_core.task import Row
+from leap_core.training import problem_of
 from leap_core.written.adapter import LanguageAdapter
 from leap_core.written.blend import Blend
-from leap_core.written.fit import problem_of
 from leap_core.written.hints import HintWriter
 from leap_paper.chapters.speed.gauges import Work, median_ratio, peak_bytes, side_by_side
 from leap_paper.datasets import sst2
