@@ -47,6 +47,12 @@ _UNKNOWN_MODEL = re.compile(
 )
 _WRONG_KEY = re.compile(r"(invalid|incorrect)[_ ]?api[_ ]?key|api key not valid", re.IGNORECASE)
 _NO_QUOTA = re.compile(r"quota|arrearage|credit|billing|balance", re.IGNORECASE)
+# A cap that lasts until the month ends or someone raises it. It may be worded as a rate limit.
+_SPEND_LIMIT = re.compile(
+    r"spend(ing)?[_ ](limit|cap)|API usage limits?|usage_limit_exceeded"
+    r"|budget[_ ](limit |has been )?exceeded",
+    re.IGNORECASE,
+)
 # DashScope and Gemini throttle in the very words of OpenAI's spent balance, and add one of these.
 _THROTTLED = re.compile(
     r"rate[_ -]?limit|token-limit|throttl|(?<!free )allocated quota|resource.{1,10}exhausted"
@@ -55,7 +61,7 @@ _THROTTLED = re.compile(
 )
 # The server gave up part-way. That is an outage, whatever text came with it.
 _BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
-_ERROR_PARTS = "error code status param loc message msg detail metadata raw"
+_ERROR_PARTS = "error code status param loc message msg detail details error_code metadata raw"
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,12 @@ class Response:
     @property
     def is_spent(self) -> bool:
         no_quota = _NO_QUOTA.search(self.words) and not _THROTTLED.search(self.words)
-        return self.status == 402 or (400 <= self.status < 500 and bool(no_quota))
+        is_refused = 400 <= self.status < 500 and bool(no_quota)
+        return self.status == 402 or is_refused or self.is_over_spend_limit
+
+    @property
+    def is_over_spend_limit(self) -> bool:
+        return 400 <= self.status < 500 and bool(_SPEND_LIMIT.search(self.words))
 
     @property
     def is_outage(self) -> bool:
@@ -133,6 +144,8 @@ class Response:
             return f"does not know the model {model!r}"
         if self.names("enable_thinking") and "stream" in self.words:
             return """only streams while it thinks; add --extra-body '{"enable_thinking": false}'"""
+        if self.is_over_spend_limit:
+            return "reports that a spend limit is reached; raise it, or wait until it resets"
         if self.is_spent:
             return "reports that the quota or credit is used up"
         if self.is_over_token_rate:

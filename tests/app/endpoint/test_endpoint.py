@@ -25,6 +25,12 @@ from leap_app.options import CloudOptions
 from leap_core.cloud.interface import CloudError, Reply, Request
 from leap_core.errors import InputError
 
+ANTHROPIC_SPEND_LIMIT = {
+    "type": "rate_limit_error",
+    "message": "Access resumes next month.",
+    "details": {"error_code": "enforced_spend_limit_reached"},
+}
+
 
 @pytest.fixture
 def clock(monkeypatch):
@@ -223,6 +229,11 @@ def test_a_time_out_is_retried_and_then_named(clock, monkeypatch):
         (fake.cut_connection(), "was cut", 1 + RETRIES_BEFORE_FIRST_CONTACT),
         (fake.rate_limit(100), "limiting the rate", 2 + PATIENCE_SECONDS // 100),
         (fake.no_quota(), "quota or credit is used up", 1),
+        (fake.error(429, "Limit reached.", "project_spend_limit_exceeded"), "spend limit", 1),
+        (fake.Response(429, {"error": ANTHROPIC_SPEND_LIMIT}), "spend limit is reached", 1),
+        (fake.error(429, "Over the monthly spending cap.", "RESOURCE_EXHAUSTED"), "spend limit", 1),
+        (fake.error(400, "You have reached your specified API usage limits."), "spend limit", 1),
+        (fake.error(403, "Budget limit exceeded"), "spend limit is reached", 1),
         (fake.error(402, "Insufficient Balance"), "quota or credit is used up", 1),
         (fake.error(200, "Insufficient credits", 402), "quota or credit is used up", 1),
         (fake.error(404, "No such thing.", "DeploymentNotFound"), "does not know the model", 1),
