@@ -33,7 +33,7 @@ RETRIES_PER_CALL = 6  # of attempts that may be billed; they span more than a mi
 RETRIES_BEFORE_FIRST_CONTACT = 2  # a mistyped address should fail in seconds
 REPLIES_PER_EXTRA_RETRY = 10
 
-_NOT_BILLED = (408, 409, 429, 503, 529)  # the server turned the call away
+_NOT_BILLED = (402, 408, 409, 429, 503, 529)  # the server turned the call away
 _QUOTED_CHARACTERS = 240
 _log = logging.getLogger(__name__)
 

@@ -61,7 +61,9 @@ _THROTTLED = re.compile(
 )
 # The server gave up part-way. That is an outage, whatever text came with it.
 _BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
-_ERROR_PARTS = "error code status param loc message msg detail details error_code metadata raw"
+_ERROR_PARTS = (
+    "error code status param loc message msg detail details error_code metadata limit_source raw"
+)
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,14 @@ class Response:
         return self.status in (400, 403, 422, 451, 502) and bool(_FILTERED.search(self.words))
 
     @property
+    def is_over_in_flight_budget(self) -> bool:
+        """OpenRouter's 402 while the cost of recent calls settles. The balance is not spent."""
+        return self.status == 402 and "in_flight_budget" in self.words
+
+    @property
     def is_spent(self) -> bool:
+        if self.is_over_in_flight_budget:
+            return False
         no_quota = _NO_QUOTA.search(self.words) and not _THROTTLED.search(self.words)
         is_refused = 400 <= self.status < 500 and bool(no_quota)
         return self.status == 402 or is_refused or self.is_over_spend_limit
@@ -112,6 +121,8 @@ class Response:
     @property
     def may_pass(self) -> bool:
         """Whether the same body may fare better later."""
+        if self.is_over_in_flight_budget:
+            return True
         is_busy = self.status in (408, 409, 429) or (self.is_outage and self.status != 501)
         return is_busy and not (self.is_spent or self.is_filter or self.is_over_token_rate)
 
@@ -146,6 +157,8 @@ class Response:
             return """only streams while it thinks; add --extra-body '{"enable_thinking": false}'"""
         if self.is_over_spend_limit:
             return "reports that a spend limit is reached; raise it, or wait until it resets"
+        if self.is_over_in_flight_budget:
+            return "allows no more calls in flight; lower `concurrency`, or add credit"
         if self.is_spent:
             return "reports that the quota or credit is used up"
         if self.is_over_token_rate:

@@ -42,6 +42,12 @@ def clock(monkeypatch):
     return passing.monotonic
 
 
+def out_of_credit(limit_source):
+    """OpenRouter's 402."""
+    error = {"message": "It would exceed your credits.", "metadata": {"limit_source": limit_source}}
+    return fake.Response(402, {"error": error}, fake.SOON)
+
+
 def numbered(count):
     return [Request(f"q{i}", 4) for i in range(count)]
 
@@ -180,6 +186,7 @@ except KeyboardInterrupt:
         fake.error(429, "You exceeded your current quota. See error-code#token-limit"),
         fake.error(429, "You exceeded your current quota. Please retry in 30.6s."),
         fake.error(200, "Rate limit exceeded", 429),
+        out_of_credit("openrouter_in_flight_budget"),
         fake.error(200, "Upstream failed."),
         fake.completion("half", finish="error"),
         fake.hiccup(500),
@@ -234,6 +241,7 @@ def test_a_time_out_is_retried_and_then_named(clock, monkeypatch):
         (fake.error(429, "Over the monthly spending cap.", "RESOURCE_EXHAUSTED"), "spend limit", 1),
         (fake.error(400, "You have reached your specified API usage limits."), "spend limit", 1),
         (fake.error(403, "Budget limit exceeded"), "spend limit is reached", 1),
+        (out_of_credit("openrouter_credits"), "quota or credit is used up", 1),
         (fake.error(402, "Insufficient Balance"), "quota or credit is used up", 1),
         (fake.error(200, "Insufficient credits", 402), "quota or credit is used up", 1),
         (fake.error(404, "No such thing.", "DeploymentNotFound"), "does not know the model", 1),
