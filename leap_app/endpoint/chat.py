@@ -23,9 +23,10 @@ SPEECHLESS_IN_A_ROW = 10  # so many stop it however well it began
 OMISSION = "\n[…]\n"
 
 _REMEDY = (
-    "spends its reply limit on reasoning, and gives no answer. Turn reasoning down with "
-    """`extra_body`, as in --extra-body '{"reasoning_effort": "none"}' or """
-    """'{"enable_thinking": false}', or raise `reply_tokens`, as in --reply-tokens 4000."""
+    "spends its reply limit on reasoning, and gives no answer. Make room with `reply_tokens`, and "
+    "keep reasoning short with `extra_body`, as in --reply-tokens 4000 --extra-body "
+    """'{"reasoning_effort": "low"}'. Only some models can turn it off, with the effort "none" """
+    """or with '{"enable_thinking": false}'."""
 )
 _Result = Reply | BaseException | None  # None: stopped because another call failed
 _log = logging.getLogger(__name__)

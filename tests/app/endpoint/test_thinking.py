@@ -1,5 +1,8 @@
 """Models that reason before they answer, and the options that make them usable."""
 
+import json
+import re
+
 import fake_endpoint as fake
 import pytest
 from fake_endpoint import FakeEndpoint
@@ -49,7 +52,7 @@ def stored(meter):
 def test_empty_replies_stop_the_run_and_stay_out_of_the_ledger(meter, response, count):
     with FakeEndpoint(lambda prompt: response) as server:
         run = meter(server, concurrency=32)
-        with pytest.raises(CloudError, match=r"reasoning.*--extra-body.*--reply-tokens"):
+        with pytest.raises(CloudError, match=r"reasoning.*--reply-tokens.*--extra-body"):
             run.ask(REQUESTS[:count])
     assert len(server.requests) == min(count, 3) and not stored(run)
 
@@ -153,3 +156,19 @@ def test_a_local_cloud_takes_the_limit_too(tiny):
     assert short.identity == usual.identity | {"reply_tokens": "1"}
     lengths = [next(cloud.complete(REQUESTS[:1]))[0].reply_tokens for cloud in (short, usual)]
     assert lengths[0] == 1 < lengths[1]
+
+
+def test_the_first_advice_works_on_a_model_that_must_reason(meter):
+    def rule(body):
+        if body.get("reasoning_effort") == "none":
+            return fake.error(400, "Unsupported value: 'reasoning_effort' does not support 'none'.")
+        return body["max_tokens"] < 500 and fake.null_content("length")
+
+    with FakeEndpoint(rule=rule) as server:
+        with pytest.raises(CloudError) as stop:
+            meter(server).ask(REQUESTS[:1])
+        tokens, body = re.search(r"-tokens (\d+) --extra-body '(.*?)'", str(stop.value)).groups()
+        advised = meter(server, reply_tokens=int(tokens), extra_body=json.loads(body))
+        assert advised.ask(REQUESTS[:1])[0].text == "Q0"
+        with pytest.raises(CloudError, match='try "low"'):
+            meter(server, extra_body={"reasoning_effort": "none"}).ask(REQUESTS[:1])
