@@ -152,7 +152,7 @@ class Endpoint:
             if response.is_too_long and len(prompt) >= 2 * SHORTEST_PROMPT:
                 kept = len(prompt) // 4  # instructions stand at a prompt's ends
                 prompt = whole[:kept] + OMISSION + whole[-kept:]
-            elif response.is_too_long or not self._fields.give_way(body, response):
+            elif response.is_too_long or not self._fields.give_way(request, body, response):
                 raise CloudError(self._connection.explain(response))
 
     def _notice_cut(self, prompt: str, counted: int) -> bool:

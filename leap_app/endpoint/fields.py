@@ -22,6 +22,7 @@ _TOO_FEW_TOKENS = re.compile(
     r"tokens.*(>=|at least|minimum|or equal to)\D{0,20}16\b", re.IGNORECASE
 )
 _SCHEMA = re.compile("response.?format|schema|structured|grammar", re.IGNORECASE)
+_ESCAPED_IN_JSON = re.compile(r'["\\\x00-\x1f]')
 _log = logging.getLogger(__name__)
 
 
@@ -31,6 +32,7 @@ class Fields:
         self._extra = dict(options.extra_body or {})
         self._structured = "response_format" not in self._extra
         self._schema_works = False
+        self._refused_choices: set[tuple[str, ...]] = set()
         self._least_tokens = 1
         self._lock = threading.Lock()
         self._decoding = dict(DECODING)
@@ -41,6 +43,7 @@ class Fields:
     def body(self, request: Request, prompt: str) -> dict[str, object]:
         with self._lock:
             structured = self._structured and bool(request.choices)
+            structured = structured and request.choices not in self._refused_choices
             limit = self._reply_tokens or request.max_tokens + JSON_TOKENS * structured
             body: dict[str, object] = {
                 "model": self._model,
@@ -66,7 +69,7 @@ class Fields:
             self._structured &= not is_blamed
         return is_blamed
 
-    def give_way(self, sent: dict[str, object], refusal: Response) -> bool:
+    def give_way(self, request: Request, sent: dict[str, object], refusal: Response) -> bool:
         """Stop sending what `refusal` objects to. True if the next body differs from `sent`."""
         named = {field for field in sent if refusal.names(field)}
         if "top_p" in named:
@@ -83,7 +86,11 @@ class Fields:
             is_ours = "response_format" in sent.keys() - self._extra.keys()
             is_suspect = refusal.status in (400, 422) or _SCHEMA.search(refusal.words)
             if is_ours and is_suspect and not named:
-                self._structured = False
+                # The fault may lie in these choices alone: OpenAI refuses some characters.
+                if self._schema_works or any(map(_ESCAPED_IN_JSON.search, request.choices)):
+                    self._refused_choices.add(request.choices)
+                else:
+                    self._structured = False
                 return True
             if "temperature" in named and "temperature" in self._decoding:
                 _log.warning("The endpoint refuses temperature 0, so its replies may vary.")

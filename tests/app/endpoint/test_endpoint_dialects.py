@@ -255,6 +255,21 @@ def test_a_refused_schema_is_not_sent_again(refusal):
     assert [request.body["max_tokens"] for request in server.requests] == [18, 2, 2, 2]
 
 
+@pytest.mark.parametrize("first", [[], [CHOICE]])
+def test_a_label_with_a_quotation_mark_costs_only_its_own_schema(first):
+    def rule(body):
+        message = '" is not allowed in string literals for structured outputs (strict=true).'
+        return '27"' in str(body.get("response_format")) and fake.error(400, message)
+
+    quoted = Request("hi", 2, choices=('27" monitor', "mouse"))
+    with FakeEndpoint(rule=rule) as server:
+        endpoint = Endpoint(server.model, server.url)
+        for request in [*first, quoted, CHOICE, quoted]:
+            assert list(endpoint.complete([request]))
+    with_schema = ["response_format" in request.body for request in server.requests]
+    assert with_schema[len(first) :] == [True, False, True, False]
+
+
 def test_a_limit_below_the_servers_least_is_raised():
     refusal = fake.error(400, "Invalid 'max_output_tokens'. Expected a value >= 16, but got 8.")
     with FakeEndpoint(rule=lambda body: body["max_tokens"] < 16 and refusal) as server:
