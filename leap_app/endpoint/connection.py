@@ -22,6 +22,7 @@ from leap_core.errors import InputError
 
 KEY_VARIABLES = ("LEAP_API_KEY", "OPENAI_API_KEY")  # the second is for OpenAI's host alone
 OPENAI_HOST = "https://api.openai.com"
+HEADERS_VARIABLE = "LEAP_HEADERS"
 PLACEHOLDER_KEY = "no-key"  # the client wants one even for a server that does not
 SHORTEST_SECRET = 8  # a shorter key is a stand-in such as "EMPTY", which a reply may well hold
 TIMEOUT_SECONDS = 120.0  # of silence
@@ -35,6 +36,9 @@ REPLIES_PER_EXTRA_RETRY = 10
 
 _NOT_BILLED = (402, 408, 409, 429, 503, 529)  # the server turned the call away
 _QUOTED_CHARACTERS = 240
+_HEADER_LINE = re.compile(r"(?P<name>[A-Za-z0-9_-]+): *(?P<value>[!-~][ -~]*)")
+# Only a key in LEAP_API_KEY is hidden in messages, and the others are for HTTP itself to set.
+_RESERVED_HEADERS = ("authorization", "api-key", "x-api-key", "host", "content-length")
 _log = logging.getLogger(__name__)
 
 
@@ -197,7 +201,23 @@ def _headers(key: Key, is_azure: bool) -> dict[str, str]:
         usual = {"content-type": "application/json", "accept": "application/json"}
         usual["user-agent"] = f"OpenAI/Python {openai.__version__}"
     usual["authorization"] = f"Bearer {key.reveal()}"
-    return usual | {"api-key": key.reveal()} if is_azure else usual
+    if is_azure:
+        usual["api-key"] = key.reveal()
+    return usual | _user_headers()
+
+
+def _user_headers() -> dict[str, str]:
+    """Parse LEAP_HEADERS. A wrong line is not repeated, since it may hold a secret."""
+    headers = {}
+    for line in os.environ.get(HEADERS_VARIABLE, "").strip().splitlines():
+        header = _HEADER_LINE.fullmatch(line.strip())
+        if header is None:
+            raise InputError(f"Each line of {HEADERS_VARIABLE} must be `Name: value`, in ASCII.")
+        name = header["name"].lower()
+        if name in _RESERVED_HEADERS:
+            raise InputError(f"{HEADERS_VARIABLE} may not set {name}. A key goes in LEAP_API_KEY.")
+        headers[name] = header["value"]
+    return headers
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

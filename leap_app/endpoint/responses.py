@@ -155,6 +155,8 @@ class Response:
             return f"does not know the model {model!r}"
         if self.names("enable_thinking") and "stream" in self.words:
             return """only streams while it thinks; add --extra-body '{"enable_thinking": false}'"""
+        if "anthropic-workspace-id" in self.words:
+            return "needs your workspace; set LEAP_HEADERS='anthropic-workspace-id: ID'"
         if self.names("reasoning_effort"):
             return 'refuses that reasoning_effort; try "low", with --reply-tokens 4000'
         if self.is_over_spend_limit:

@@ -17,7 +17,7 @@ KEY = "sk-made-up-0123456789"
 
 @pytest.fixture(autouse=True)
 def no_key(monkeypatch):
-    for variable in KEY_VARIABLES:
+    for variable in (*KEY_VARIABLES, "LEAP_HEADERS"):
         monkeypatch.delenv(variable, raising=False)
 
 
@@ -185,3 +185,23 @@ def test_an_azure_address_keeps_its_version_and_gets_its_own_header(monkeypatch)
     plain, azure = server.requests
     assert azure.path == "/v1/chat/completions?api-version=2024-10-21"
     assert (plain.headers.get("api-key"), azure.headers["api-key"]) == (None, KEY)
+
+
+def test_further_headers_come_from_the_environment(monkeypatch):
+    with FakeEndpoint(faults=[fake.error(400, "anthropic-workspace-id is required.")]) as server:
+        identity = Endpoint(server.model, server.url).identity
+        with pytest.raises(CloudError, match="set LEAP_HEADERS='anthropic-workspace-id: ID'"):
+            ask(server)
+        monkeypatch.setenv("LEAP_HEADERS", "anthropic-workspace-id: wrkspc_1\nX-Title: a: b\n")
+        ask(server)
+        assert Endpoint(server.model, server.url).identity == identity
+    headers = server.requests[-1].headers
+    assert (headers["anthropic-workspace-id"], headers["x-title"]) == ("wrkspc_1", "a: b")
+
+
+@pytest.mark.parametrize("line", ["secret", "X-Team: secret é", "Authorization: secret"])
+def test_a_wrong_header_is_refused_unshown(monkeypatch, line):
+    monkeypatch.setenv("LEAP_HEADERS", line)
+    with pytest.raises(InputError, match="LEAP_HEADERS") as caught:
+        Endpoint("m", "http://127.0.0.1/v1")
+    assert "secret" not in str(caught.value)
