@@ -107,13 +107,7 @@ class Connection:
         self.key, self._url, self._model, self._concurrency = Key(url), url, model, concurrency
         address, mark, query = url.partition("?")
         self._target = f"{address}/chat/completions{mark}{query}"
-        self._http = openai.DefaultHttpxClient(
-            headers=_headers(self.key, is_azure=bool(query)),
-            timeout=openai.Timeout(TIMEOUT_SECONDS, connect=CONNECT_SECONDS),
-            follow_redirects=False,
-            # A proxy from the environment only tunnels https, but would read all of plain http.
-            trust_env=url.startswith("https:"),
-        )
+        self._http = _http_client(url, self.key)
         self._lock = threading.Lock()
         self._replies = self._lost = 0  # the latter failed, and may be billed
         self.retries = 0  # attempts that repeated a failed one
@@ -191,6 +185,31 @@ class Connection:
             if self._lost >= RETRIES_PER_CALL * self._concurrency + earned:
                 raise CloudError(f"{failure} The allowance of {self._lost} retries is spent.")
             self._lost += 1
+
+
+def _http_client(url: str, key: Key) -> openai.DefaultHttpxClient:
+    """The client reads the environment's proxies as it is made, and may refuse them."""
+    variables = "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY"
+    try:
+        return openai.DefaultHttpxClient(
+            headers=_headers(key, is_azure="?" in url),
+            timeout=openai.Timeout(TIMEOUT_SECONDS, connect=CONNECT_SECONDS),
+            follow_redirects=False,
+            # A proxy from the environment only tunnels https, but would read all of plain http.
+            trust_env=url.startswith("https:"),
+        )
+    except ImportError:
+        raise InputError(
+            f"{variables} names a SOCKS proxy, which needs one more package. "
+            "Run `pip install socksio`, or unset the variable."
+        ) from None
+    except ValueError as error:
+        if "scheme for proxy" not in str(error):
+            raise
+        # The library's own message repeats the address, which may hold a password.
+        raise InputError(
+            f"The proxy in {variables} must begin with http://, https:// or socks5://."
+        ) from None
 
 
 def _headers(key: Key, is_azure: bool) -> dict[str, str]:

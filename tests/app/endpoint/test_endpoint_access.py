@@ -1,6 +1,7 @@
 """Requests go to the named address only, and the key goes nowhere else."""
 
 import logging
+import sys
 import traceback
 
 import fake_endpoint as fake
@@ -204,4 +205,16 @@ def test_a_wrong_header_is_refused_unshown(monkeypatch, line):
     monkeypatch.setenv("LEAP_HEADERS", line)
     with pytest.raises(InputError, match="LEAP_HEADERS") as caught:
         Endpoint("m", "http://127.0.0.1/v1")
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "message"), [("socks5", "pip install socksio"), ("socks", "or socks5://")]
+)
+def test_a_proxy_that_cannot_be_used_is_explained(monkeypatch, scheme, message):
+    monkeypatch.setitem(sys.modules, "socksio", None)  # as if it were not installed
+    monkeypatch.setenv("no_proxy", "")
+    with FakeEndpoint() as server, pytest.raises(InputError, match=message) as caught:
+        monkeypatch.setenv("all_proxy", server.url.replace("http://", f"{scheme}://me:secret@"))
+        Endpoint(server.model, server.url.replace("http:", "https:"))
     assert "secret" not in str(caught.value)
