@@ -53,8 +53,8 @@ class Endpoint:
             self.identity["reply_tokens"] = str(options.reply_tokens)
         if options.extra_body:
             self.identity["extra_body"] = json.dumps({**options.extra_body}, sort_keys=True)
-        self._fields = Fields(self.model, options)
         self._connection = Connection(self.base_url, self.model, self.concurrency)
+        self._fields = Fields(self.model, options, self._connection.key.is_for_openai)
         # Calls that an earlier `complete` abandoned hold their place until they end.
         self._places = threading.Semaphore(self.concurrency)
         self._has_cut = False

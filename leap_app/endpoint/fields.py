@@ -27,9 +27,12 @@ _log = logging.getLogger(__name__)
 
 
 class Fields:
-    def __init__(self, model: str, options: CloudOptions) -> None:
+    def __init__(self, model: str, options: CloudOptions, is_openai: bool) -> None:
         self._model, self._reply_tokens = model, options.reply_tokens
         self._extra = dict(options.extra_body or {})
+        if is_openai:
+            # New accounts store completions by default. Other servers may refuse the field.
+            self._extra.setdefault("store", False)
         self._structured = "response_format" not in self._extra
         self._schema_works = False
         self._refused_choices: set[tuple[str, ...]] = set()

@@ -10,6 +10,7 @@ from fake_endpoint import FakeEndpoint
 
 from leap_app.endpoint.chat import Endpoint
 from leap_app.endpoint.connection import KEY_VARIABLES, PLACEHOLDER_KEY, Key, normalise_url
+from leap_app.options import CloudOptions
 from leap_core.cloud.interface import CloudError, Request
 from leap_core.errors import InputError
 
@@ -218,3 +219,14 @@ def test_a_proxy_that_cannot_be_used_is_explained(monkeypatch, scheme, message):
         monkeypatch.setenv("all_proxy", server.url.replace("http://", f"{scheme}://me:secret@"))
         Endpoint(server.model, server.url.replace("http:", "https:"))
     assert "secret" not in str(caught.value)
+
+
+def test_openai_alone_is_asked_not_to_store_prompts(monkeypatch):
+    with FakeEndpoint() as server:
+        ask(server)
+        host = server.url.removesuffix("/v1")
+        monkeypatch.setattr("leap_app.endpoint.connection.OPENAI_HOST", host)
+        ask(server)
+        storing = Endpoint(server.model, server.url, CloudOptions(extra_body={"store": True}))
+        list(storing.complete([Request("hi", 4)]))
+    assert [request.body.get("store") for request in server.requests] == [None, False, True]
