@@ -3,6 +3,7 @@
 import logging
 import re
 import threading
+from typing import Any
 
 from leap_app.endpoint.responses import Response
 from leap_app.options import CloudOptions
@@ -43,7 +44,7 @@ class Fields:
         self._length_field = "max_tokens"
         self._top_logprobs: tuple[int, ...] = TOP_LOGPROBS
 
-    def body(self, request: Request, prompt: str) -> dict[str, object]:
+    def body(self, request: Request, prompt: str) -> dict[str, Any]:
         with self._lock:
             structured = self._structured and bool(request.choices)
             structured = structured and request.choices not in self._refused_choices

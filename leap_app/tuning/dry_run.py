@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
-from leap_app.endpoint.costs import Price, tokens_in
+from leap_app.endpoint.costs import Price, request_tokens, tokens_in
 from leap_app.tuning import baselines
 from leap_app.tuning.plan import Plan
 from leap_app.tuning.report import FEW_SHOT, PLAIN
@@ -17,7 +17,6 @@ from leap_core.task import Row, fill
 
 _SAMPLED_ROWS = 100
 _LOCAL_TOKENS, _ENDPOINT_CHARACTERS = 512, 12_000  # the longest prompts
-_CHAT_TOKENS = 12  # that a server's chat template adds to each prompt
 
 
 def estimate(plan: Plan, price: Price | None = None) -> dict[str, Any]:
@@ -30,9 +29,9 @@ def estimate(plan: Plan, price: Price | None = None) -> dict[str, Any]:
         return tokens_in(prompt) <= _LOCAL_TOKENS
 
     def phase(calls: int, hints: Sequence[Hint]) -> dict[str, Any]:
-        prompts = [hint.request.prompt for hint in hints]
-        sent = calls * (fmean(map(tokens_in, prompts)) + _CHAT_TOKENS * bool(plan.options.base_url))
-        received = calls * (plan.options.reply_tokens or task.reply_tokens)
+        counts = [request_tokens(hint.request, plan.options) for hint in hints]
+        sent = calls * fmean(prompt_tokens for prompt_tokens, _ in counts)
+        received = calls * fmean(reply_tokens for _, reply_tokens in counts)
         cost = {"estimated_cost": price.of(sent, received)} if price else {}
         return {"most_calls": calls, "estimated_tokens": round(sent + received), **cost}
 
