@@ -71,7 +71,7 @@ class Server:
         settings, self.task = self.manifest["settings"], self._parsed(Task, "task")
         own = settings.get("reply_tokens"), settings.get("extra_body")
         self._options = CloudOptions(self.concurrency, *own)
-        self._mean_of = migrate.mean_of(migrate.plan_version(settings))
+        self._mean_of = migrate.mean_of(self.manifest)
         self._policy: Policy | None = None
         # `fullest` is the threshold up to which more calls are not known to do harm.
         if self.manifest["hints"] == "selected":

@@ -73,11 +73,8 @@ def restore_checkpoint(folder: Path, trainer: Trainer) -> None:
     header, path = read_checkpoint_header(folder), folder / CHECKPOINT
     # Copied, because rounding depends on how a tensor is aligned in memory.
     tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
-    if "tensors" in header and header["tensors"] != _checksums(tensors):
+    if header.get("tensors") != _checksums(tensors):
         raise damaged(path, "its weights differ from their checksums")
-    # The first release wrote no checksums, so only these two tell of damage there.
-    if not all(tensor.sum().isfinite() for tensor in tensors.values()):
-        raise damaged(path, "its weights are not finite")
     try:
         _restore(header, tensors, trainer, path)
     except (LookupError, TypeError) as error:
@@ -106,7 +103,7 @@ def _restore(
         )
     trainer.curve = parsed(list[Point], header["trainer"], "curve", path)
     trainer.best_round = header["trainer"]["best_round"]
-    trainer.best_scores = header["trainer"].get("best_scores", [])
+    trainer.best_scores = header["trainer"]["best_scores"]
     best = replace(trainer.sandwich, x=tensors["best_x"], y=tensors["best_y"])
     trainer.best = blended(best, parsed(Blend, header["trainer"], "blend", path))
     trainer.problem.radius = trainer.curve[-1].radius

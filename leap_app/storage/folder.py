@@ -76,15 +76,14 @@ def describe(plan: Plan, meter: Meter, version: int, models: dict[str, str]) -> 
     """What every manifest and checkpoint holds. `models` are the local ones, by their role."""
     from leap_core.models.loading import model_revision
 
-    has_modules = not migrate.mean_of(plan.version)
     return {
         "hints": plan.hints,
         "method_version": version,
-        "chat_version": migrate.chat_version(plan.version),
+        "chat_version": migrate.CHAT_VERSION,
         "settings": plan.settings,
         "budget": plan.options.budget,
         "models": models,
-        "revisions": {role: model_revision(name, has_modules) for role, name in models.items()},
+        "revisions": {role: model_revision(name) for role, name in models.items()},
         "cloud_precision": precision_of(meter.cloud),
         "served_model": meter.served_model,
         "inputs": plan.inputs,
@@ -157,7 +156,19 @@ def earlier_run(folder: Path) -> dict[str, Any] | None:
         return read_manifest(folder)
     if (folder / CHECKPOINT).exists():
         return read_checkpoint_header(folder)
-    return {"settings": {}} if (folder / migrate.EARLIER_LOCK).exists() else None
+    return None
+
+
+def has_resumable_checkpoint(folder: Path) -> bool:
+    """Whether `folder` holds a checkpoint that was made with today's prompts and splits."""
+    if not (folder / CHECKPOINT).exists():
+        return False
+    return not migrate.has_earlier_plan(read_checkpoint_header(folder))
+
+
+def has_reusable_part(folder: Path, part: str) -> bool:
+    """Whether `part` is undamaged, and was tuned with today's prompts and splits."""
+    return is_whole(folder, part) and not migrate.has_earlier_plan(read_manifest(folder))
 
 
 def check_files(folder: Path, manifest: dict[str, Any], part: str = "") -> None:
@@ -224,7 +235,8 @@ def check_folder(folder: Path, plan: Plan) -> None:
     if not earlier and names - {_LOCK, migrate.EARLIER_LOCK, SCRATCH, _NEXT, *leftovers}:
         raise InputError(f"{folder} is not empty and is no LEAP run. Choose another folder.")
     for saved in earlier:
-        then, now = saved["settings"], plan.settings
+        now = plan.settings
+        then = migrate.comparable_settings(saved, now, plan.task.stored())
         changed = [key for key in now | then if not _same(then.get(key), now.get(key))]
         is_of_rows = {*changed} - {"template"} and {*changed} <= {"rows", "pile", "template"}
         if is_of_rows and _has_grown(saved, plan):

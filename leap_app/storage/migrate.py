@@ -3,48 +3,57 @@
 The ledger sets aside an earlier release's empty replies by itself, when it opens.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from leap_app.defaults import FEW_LABELS
 from leap_app.endpoint.connect import asked_precision
-from leap_app.files import LabelledRow, label_key
-from leap_app.tuning.kinds import Kind, columns_holding_the_label, marked_options
 from leap_core.storage import first_unreadable
 
 if TYPE_CHECKING:
     from leap_core.sandwich import Sandwich
     from leap_core.selected.edge import LearningEdge
 
-# Raise it when the same rows and flags would give other prompts, splits or vectors. A run keeps
-# the version that it was begun with, or its replies would have to be bought again.
+# Raise it when the same rows and flags would give other prompts or splits. A finished folder keeps
+# those that it was tuned with. An unfinished run of an earlier version starts again.
 PLAN_VERSION = 2
-EARLIER_TRAINING_ROWS = 5000  # before version 2, rows past these were dropped
+CHAT_VERSION = 2  # version 1 knew no option of a chat template, and no end of a turn
 EARLIER_LOCK = ".lock"  # all that a stopped run of 709b345 left, if its hints were selected
 _INVERTED = 0.05  # the share of its own rows that negative weights may cost a stored edge
 _CHECKED_ROWS = 256
 
 
-def plan_version(settings: Mapping[str, Any]) -> int:
-    """0 for a run of 767aefb, whose recipe alone leaves the cuts unstated, and 1 for 709b345."""
-    is_first = "recipe" in settings and "max_cuts" not in settings["recipe"]
-    return settings.get("plan", 0 if is_first else 1)
+def has_earlier_plan(saved: Mapping[str, Any]) -> bool:
+    """Whether a manifest or a checkpoint's header has the prompts of 767aefb or 709b345."""
+    return saved["settings"].get("plan", 1) < PLAN_VERSION
 
 
-def chat_version(plan_version: int) -> int:
-    """Version 1 knew no option of a chat template, and no end of a turn."""
-    return 2 if plan_version else 1
-
-
-def mean_of(plan_version: int) -> int | None:
+def mean_of(manifest: Mapping[str, Any]) -> int | None:
     """Before version 2 a vector was the mean over 256 tokens, whatever the encoder asked for."""
-    return 256 if plan_version < 2 else None
+    return None if "plan" in manifest["settings"] else 256
 
 
-def widens(plan_version: int) -> bool:
-    """Before version 2 the cloud had to choose from the shortlist."""
-    return plan_version > 1
+def comparable_settings(
+    saved: Mapping[str, Any], settings: Mapping[str, Any], task: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return the settings of `saved`, ready to be compared with today's `settings` and `task`.
+
+    What LEAP itself chose under an earlier plan is replaced by today's choice, so that only a
+    change by the user shows as a difference.
+    """
+    if not has_earlier_plan(saved):
+        return saved["settings"]
+    chosen_by_leap = ["plan", "recipe", "chooses_encoder"]
+    # An earlier checkpoint holds no task to compare. Its run starts again in any case.
+    if "task" not in saved or _user_choices(saved["task"]) == _user_choices(task):
+        chosen_by_leap.append("template")
+    return saved["settings"] | {key: settings[key] for key in chosen_by_leap if key in settings}
+
+
+def _user_choices(task: Mapping[str, Any]) -> list[Any]:
+    """The parts of a stored task that the rows and the flags decide, under any plan version."""
+    unquoted_template = task["cloud_template"].replace("!q}", "}")
+    return [task["kind"], task["metric"], list(task["labels"]), unquoted_template]
 
 
 def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
@@ -64,16 +73,6 @@ def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
             "edge_blend": {"adapter": 1.0, "cloud": 0.0},
         }
     return missing | saved
-
-
-def first_kind(rows: Sequence[LabelledRow], inputs: Sequence[str]) -> Kind:
-    """The narrower rule of 767aefb."""
-    labels = sorted({row.label for row in rows}, key=label_key)
-    few = len(labels) <= min(FEW_LABELS, len(rows) / 3)
-    if few and (marked := marked_options(labels, inputs, unused=False)):
-        return marked
-    holding = columns_holding_the_label(rows, inputs)
-    return Kind(labels if few and not holding else [], holding)
 
 
 def unreadable(folder: Path, part: str) -> Path | None:

@@ -17,7 +17,6 @@ from leap_app import defaults
 from leap_app.progress import progress, say
 from leap_app.serving.shares import percentiles
 from leap_app.storage import folder as layout
-from leap_app.storage import migrate
 from leap_app.storage.weights import save_edge
 from leap_app.tuning import baselines, fit_pool, report
 from leap_app.tuning.plan import Plan
@@ -112,7 +111,7 @@ def _tuning(
     most_rows = POOL_BESIDE_A_PILE if plan.pool else POOL[1]
     say(f"Tuning with at most {most_calls} calls.")
     with progress(meter, most_calls, "Tuning"), meter.within(most_calls if plan.pool else None):
-        bench = Bench(edge, meter, migrate.widens(plan.version))
+        bench = Bench(edge, meter)
         return Tuning(bench, out_of_fold, plan.options.seed, most_rows)
 
 
@@ -120,9 +119,9 @@ def _rehearsed(
     plan: Plan, device: torch.device, embed: Embedder | None
 ) -> tuple[str, LearningEdge, list[LabelledTrace], str]:
     """The encoder's name, the edge on it, its rehearsal, and why it is that encoder."""
-    task, rows, mean_of = plan.task, plan.splits.training, migrate.mean_of(plan.version)
+    task, rows = plan.task, plan.splits.training
     writer, why = model_folder(plan.edge) if task.kind != "choice" else None, ""
-    first = embed or Embedder(model_folder(plan.encoder, None, not mean_of), device, mean_of)
+    first = embed or Embedder(model_folder(plan.encoder), device)
     embeds = {plan.encoder: first}
     sample = rows if plan.is_judged else plan.to_learn
     if plan.settings.get("chooses_encoder") and (second := _second_encoder(first, sample)):

@@ -9,7 +9,6 @@ import torch
 from leap_app.progress import progress, say
 from leap_app.serving.shares import percentiles
 from leap_app.storage import folder as layout
-from leap_app.storage import migrate
 from leap_app.storage.checkpoint import restore_checkpoint, save_checkpoint
 from leap_app.storage.weights import save_adapter, save_lora
 from leap_app.tuning import baselines, report
@@ -62,7 +61,7 @@ def untuned(plan: Plan, meter: Meter, device: torch.device) -> Sandwich:
     sandwich = assemble(plan.task, meter, device, Recipe(**plan.recipe), edge, edge)
     assert isinstance(sandwich.hinter, HintWriter)
     sandwich.hinter.withholds_copies = plan.is_rewrite
-    return migrate.keep_chats(sandwich, migrate.chat_version(plan.version))
+    return sandwich
 
 
 def _trained(plan: Plan, sandwich: Sandwich, out: Path, header: dict[str, Any]) -> Trainer:
@@ -70,7 +69,7 @@ def _trained(plan: Plan, sandwich: Sandwich, out: Path, header: dict[str, Any]) 
     writer, meter, most_calls = sandwich.hinter, sandwich.meter, plan.options.budget - plan.reserved
     assert isinstance(writer, HintWriter) and meter
     say(f"Tuning with at most {most_calls} calls; {plan.reserved} are kept back.")
-    if (out / layout.CHECKPOINT).exists():
+    if layout.has_resumable_checkpoint(out):
         saved = layout.read_checkpoint_header(out)
         if any(saved.get(key) != header[key] for key in ("revisions", "method_version")):
             raise InputError(
@@ -96,14 +95,13 @@ def _trained(plan: Plan, sandwich: Sandwich, out: Path, header: dict[str, Any]) 
 def _edge_alone(plan: Plan, start: Sandwich, device: torch.device, out: Path) -> Sandwich:
     """As `predict` will load it. An earlier command's stays, since no call can change it."""
     recipe, home = Recipe(**plan.recipe), out / layout.EDGE_ONLY
-    if not layout.is_whole(out, layout.EDGE_ONLY):
+    if not layout.has_reusable_part(out, layout.EDGE_ONLY):
         say("Tuning the edge model alone, with no calls.")
         trainer = Trainer(without_its_cloud(start), plan.splits, recipe, plan.options.seed)
         best = trainer.train(lambda trainer: say(f"  {trainer.curve[-1]}"))
         assert isinstance(best.adapter, LanguageAdapter)
         save_adapter(home := layout.scratch(out, layout.EDGE_ONLY), best.adapter, best.weights[1])
     alone = assemble(plan.task, None, device, recipe, None, home)
-    migrate.keep_chats(alone, migrate.chat_version(plan.version))
     # Under macro-F1 the sandwich has an offset for each label, so the edge alone must too.
     has_offsets = plan.task.metric == "macro_f1"
     return alone.adapter.validate(alone, plan.splits.selection)[0] if has_offsets else alone

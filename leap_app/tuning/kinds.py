@@ -59,21 +59,21 @@ def _are_classes(rows: Sequence[LabelledRow]) -> bool:
     return len(counts) <= FEW_LABELS or not are_answers
 
 
-def marked_options(labels: list[str], inputs: Sequence[str], unused: bool = True) -> Kind | None:
+def marked_options(labels: list[str], inputs: Sequence[str]) -> Kind | None:
     """Labels such as A to D, 0 to 3 or the columns' own names, which point to columns.
 
-    With `unused`, a column that no label points to is an option too.
+    A column that no label points to is an option too.
     """
     by_name, named = {label_key(c): c for c in inputs}, {label_key(each): each for each in labels}
     if named.keys() <= by_name.keys():
         columns = [by_name[key] for key in named]
-        columns = _with_siblings(columns, inputs) if unused else columns
+        columns = _with_siblings(columns, inputs)
         return Kind([named.get(label_key(column), column) for column in columns], columns)
     for (family, marked), columns_run, labels_run in product(
         _families(inputs).items(), _RUNS, _RUNS
     ):
         marks, spelt = list(columns_run[: len(marked)]), list(labels_run[: len(marked)])
-        fits = named.keys() <= set(spelt) if unused else list(named) == spelt
+        fits = named.keys() <= set(spelt)
         # Two bare columns `a` and `b`, with labels 0 and 1, are more likely a pair to be judged.
         if sorted(marked) == marks and fits and (family or len(marked) > 2):
             case = str.upper if labels[0].isupper() else str.lower

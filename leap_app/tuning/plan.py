@@ -11,7 +11,7 @@ from typing import Any
 from leap_app import defaults
 from leap_app.files import LabelledRow, label_key, labelled_from_records, read_labelled
 from leap_app.options import Options
-from leap_app.storage import migrate
+from leap_app.storage.migrate import PLAN_VERSION
 from leap_app.tuning import prompts
 from leap_app.tuning.kinds import Kind, infer_kind, label_warnings
 from leap_app.tuning.pool import Labels, Pool, Table, read_labels, read_pool, with_labels
@@ -31,7 +31,6 @@ class Plan:
     splits: Splits
     label_counts: dict[str, int]
     recipe: dict[str, Any]  # of written hints
-    version: int
     has_own_test: bool = False
     pool: Pool = ()
     is_judged: bool = True  # whether there are solved rows enough to judge any choice by
@@ -83,7 +82,7 @@ class Plan:
     @property
     def widens(self) -> bool:
         """Whether the cloud may decline a shortlist, and is then asked again."""
-        return self.hints == "selected" and self.task.classifies and migrate.widens(self.version)
+        return self.hints == "selected" and self.task.classifies
 
     @property
     def is_rewrite(self) -> bool:
@@ -130,10 +129,8 @@ class Plan:
             settings |= {"hints": self.hints, "encoder": self.encoder}
             settings |= {"edge": self.edge} if self.task.kind != "choice" else {}
         later = {
-            "plan": self.version * (self.version > 1),
-            "chooses_encoder": self.hints == "selected"
-            and self.version > 1
-            and not options.encoder,
+            "plan": PLAN_VERSION,
+            "chooses_encoder": self.hints == "selected" and not options.encoder,
             "pile": self.pool and digest([(number, row.fields) for number, row in self.pool]),
             "function": options.cloud_function is not None,
             "no_examples": not options.examples,
@@ -184,40 +181,37 @@ def make_plan(
             f"Too few rows: {len(labelled)}; tuning needs {defaults.FEWEST_ROWS}.{way_on}"
         )
     hints = _hints(options, inputs, earlier)
-    recipe = (earlier or {}).get("settings", {}).get("recipe", defaults.RECIPE)
-    version = migrate.plan_version(earlier["settings"]) if earlier else migrate.PLAN_VERSION
-    task = _task(labelled, inputs, options, hints, version, named)
+    task = _task(labelled, inputs, options, hints, named)
     if pool or named:
         _check_teachable(task, hints, pool, unsolved)
-    if version > 1:
-        task = prompts.with_room_for_answers(task, labelled)
-        task = task if options.template else prompts.with_rows_set_apart(task, hints)
+    task = prompts.with_room_for_answers(task, labelled)
+    task = task if options.template else prompts.with_rows_set_apart(task, hints)
     rows, held_out = prompts.as_rows(task, labelled, inputs), None
     if test is not None and label:
         held_out = prompts.as_rows(task, read_table(test, inputs, label), inputs)
         if not held_out:
             raise InputError("There are no test rows.")
-    most = defaults.MOST_ROWS if version > 1 else migrate.EARLIER_TRAINING_ROWS
-    if version > 1 and len(rows) > most:
+    most = defaults.MOST_ROWS
+    if len(rows) > most:
         raise InputError(f"There are {len(rows):,} rows; tuning takes at most {most:,}.")
     learnable = {row.identity for row in rows} - {row.identity for row in held_out or []}
     has_most_labels = len(counts) >= max(2, len(named) / 2)
     is_judged = not needs_no_rows or (len(learnable) >= defaults.FEWEST_ROWS and has_most_labels)
     if hints == "written":
-        splits = split(task, rows, held_out, options.seed, most)
+        splits = split(task, rows, held_out, options.seed)
     elif not is_judged:
         splits = unsplit(rows, held_out or [])
     else:
-        splits = split_off_test(task, rows, held_out if compare else [], options.seed, most)
+        splits = split_off_test(task, rows, held_out if compare else [], options.seed)
     counts |= {name: 0 for name in named if name not in counts}
-    plan = Plan(options, inputs, label, hints, task, splits, counts, recipe, version)
+    plan = Plan(options, inputs, label, hints, task, splits, counts, defaults.RECIPE)
     plan = replace(plan, has_own_test=test is not None, pool=pool, is_judged=is_judged)
     if pool and not plan.to_learn and (unlabelled is not None or not is_judged):
         raise InputError("Every row of the pile is blank, or has the text of a solved row.")
     plan = plan if plan.to_learn else replace(plan, pool=())
     reserved = plan.reserved if compare else 0
     least = reserved + (len(splits.selection) or defaults.FEWEST_CALLS)
-    if options.budget < least and version > 1 and plan.makes_calls:
+    if options.budget < least and plan.makes_calls:
         raise InputError(
             f"A budget of {options.budget} is too small: the final comparison takes {reserved} "
             f"calls, and {least} are needed before any tuning."
@@ -246,15 +240,12 @@ def _task(
     inputs: list[str],
     options: Options,
     hints: str,
-    version: int,
     named: dict[str, str],
 ) -> Task:
     if named:
         if options.tool or options.kind not in (None, "classification"):
             raise InputError("`labels` (--labels) is for a classification, with no other kind.")
         options = replace(options, kind="classification")
-    if version == 0 and not (options.kind or options.metric or options.tool):
-        return prompts.basic_task(migrate.first_kind(rows, inputs), inputs, options.template)
     kind = Kind() if options.tool else infer_kind(rows, inputs, options.kind)
     kind = Kind(sorted(named, key=label_key)) if named else kind
     if hints == "written":

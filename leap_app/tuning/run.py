@@ -14,6 +14,7 @@ from leap_app.options import Options
 from leap_app.progress import say
 from leap_app.serving.tuned import Tuned, load
 from leap_app.storage import folder as layout
+from leap_app.storage import migrate
 from leap_app.tuning import fit_selected, fit_written
 from leap_app.tuning.kinds import RENAME, some
 from leap_app.tuning.plan import Plan, make_plan
@@ -112,6 +113,11 @@ def _check_same_function(out: Path, earlier: Mapping[str, Any] | None, options: 
 def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -> Meter:
     shutil.rmtree(out / layout.SCRATCH, ignore_errors=True)
     earlier, options = layout.earlier_run(out) or {}, plan.options
+    if earlier and migrate.has_earlier_plan(earlier):
+        say(
+            f"An earlier release began {out}, so it is tuned from the start with today's method. "
+            "Replies to prompts that recur come from the ledger."
+        )
     model = options.cloud_function or plan.cloud
     cloud = connect(model, options.base_url, device, options, earlier.get("cloud_precision"))
     meter = Meter(cloud, ledger, options.budget, earlier.get("served_model"))

@@ -12,16 +12,14 @@ from leap_core.task import Row, Splits, Task
 Group = list[Row]
 
 
-def split(
-    task: Task, rows: Sequence[Row], test: Sequence[Row] | None, seed: int, most: int
-) -> Splits:
+def split(task: Task, rows: Sequence[Row], test: Sequence[Row] | None, seed: int) -> Splits:
     """A fifth for testing, a fifth of the rest for selection, then 3 to 7 for upper and lower."""
     generator = random.Random(derive_seed(seed, "splits"))
     rest = _shuffled_groups(rows, test or [], generator)
     if test is None:
         test, rest = _held_out(task, rest, defaults.MOST_TEST_ROWS)
     selection, rest = _held_out(task, rest, defaults.MOST_SELECTION_ROWS)
-    rest, _ = _stratified(task, rest, most)
+    rest = _interleaved(task, rest)
     upper, lower = map(_rows_of, _stratified(task, rest, len(rest) * 3 // 10))
     for part in (upper, lower):
         generator.shuffle(part)
@@ -29,14 +27,14 @@ def split(
 
 
 def split_off_test(
-    task: Task, rows: Sequence[Row], test: Sequence[Row] | None, seed: int, most: int
+    task: Task, rows: Sequence[Row], test: Sequence[Row] | None, seed: int
 ) -> Splits:
     """For selected hints, which cross-validate. Scarce rows are not spent on a test at all."""
     rest = _shuffled_groups(rows, test or [], random.Random(derive_seed(seed, "splits")))
     is_scarce = len(rest) < defaults.FEWEST_TO_HOLD_OUT * len(task.labels)
     if test is None and (task.option_fields or not is_scarce):
         test, rest = _held_out(task, rest, defaults.MOST_TEST_ROWS)
-    _, rest = _stratified(task, rest, max(0, len(rest) - most))
+    rest = _interleaved(task, rest)
     # A duplicate teaches these edges nothing, unless its label is another.
     training = [row for group in rest for row in {row.answer: row for row in group}.values()]
     return Splits([], training, [], list(test or []))
@@ -76,6 +74,11 @@ def _held_out(task: Task, groups: list[Group], most: int) -> tuple[list[Row], li
 
 def _rows_of(groups: list[Group]) -> list[Row]:
     return [row for group in groups for row in group]
+
+
+def _interleaved(task: Task, groups: list[Group]) -> list[Group]:
+    """All the groups, in an order that spreads each label evenly."""
+    return _stratified(task, groups, len(groups))[0]
 
 
 def _stratified(task: Task, groups: list[Group], count: int) -> tuple[list[Group], list[Group]]:

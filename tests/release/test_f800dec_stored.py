@@ -3,7 +3,15 @@
 import json
 
 import pytest
-from released import F800DEC_NEW_ROWS, F800DEC_RUNS, PREDICTIONS, URL, tune_f800dec
+from released import (
+    F800DEC_NEW_ROWS,
+    F800DEC_RUNS,
+    PREDICTIONS,
+    URL,
+    f800dec_cloud,
+    mark,
+    tune_f800dec,
+)
 
 import leap_core
 
@@ -42,6 +50,14 @@ def test_the_same_command_finds_a_run_finished(samples, server, name):
     tuned = tune_f800dec(samples, name)
     assert tuned.report == read(samples, name, "leap.json")["report"] and tuned.summary()
     assert contents(samples / "f800dec" / name) == before and not server.requests
+
+
+def test_a_larger_budget_resumes_from_the_checkpoint(samples, server, capsys):
+    server.answer = f800dec_cloud
+    first_round = read(samples, "written", "leap.json")["report"]["curve"][0]
+    tuned = tune_f800dec(samples, "written", budget=170)
+    assert "resuming after" in capsys.readouterr().err and tuned.report["curve"][0] == first_round
+    assert not set(map(mark, server.answered)) & set(read(samples, "answers.json")["bought"])
 
 
 def test_a_calibration_keeps_its_guarantee(samples, server, capsys):

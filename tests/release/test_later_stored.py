@@ -6,6 +6,7 @@ import pytest
 from released import LATER_RUNS, PREDICTIONS, URL, later_cloud, mark, tune_later
 
 import leap_core
+from leap_app.storage.migrate import PLAN_VERSION
 
 FINISHED = [name for name in LATER_RUNS if name != "stopped"]
 
@@ -47,11 +48,11 @@ def test_the_same_command_finds_a_run_finished(samples, server, name):
 @pytest.mark.parametrize(
     ("name", "changes"), [("stopped", {}), ("written", {"budget": 260}), ("no_examples", {})]
 )
-def test_a_run_goes_on_in_its_own_words(samples, server, name, changes):
+def test_an_unfinished_run_goes_on_with_todays_method(samples, server, name, changes):
     server.answer = later_cloud
-    (samples / "709b345" / name / "edge" / "rows.json").unlink(missing_ok=True)  # to be mended
+    (samples / "709b345" / name / "edge" / "rows.json").unlink(missing_ok=True)  # to be repaired
     tuned, bought = tune_later(samples, name, **changes), read(samples, "answers.json")["bought"]
     assert not set(map(mark, server.answered)) & set(bought)
-    assert not any('ext: "' in prompt for prompt in server.prompts)
-    assert tuned.report["calls"] - tuned.report["sent"] >= 24
+    assert any('ext: "' in prompt for prompt in server.prompts)
+    assert read(samples, name, "leap.json")["settings"]["plan"] == PLAN_VERSION
     assert tuned.predict(LATER_RUNS[name][0][-4:])

@@ -8,6 +8,8 @@ from released import NEW_ROWS, PREDICTIONS, RECORDED, RUNS, mark
 from safetensors import safe_open
 
 import leap_core
+from leap_app.defaults import RECIPE
+from leap_app.storage.migrate import PLAN_VERSION
 from leap_paper.harness.grid import plan
 from leap_paper.records.record import read_record, record_key
 
@@ -50,25 +52,21 @@ def test_the_same_command_finds_a_run_finished(samples, server, name):
 @pytest.mark.parametrize(
     ("name", "changes"), [("stopped", {}), ("endpoint", {"budget": 260})], ids=["same", "larger"]
 )
-def test_a_run_goes_on_as_it_was_begun(samples, server, name, changes):
-    """Past the checkpoint another CPU may round otherwise, so only what lies before is compared."""
-    begun = checkpoint_header(samples / name)
+def test_an_unfinished_run_goes_on_with_todays_method(samples, server, capsys, name, changes):
+    begun = checkpoint_header(samples / name)["settings"]
     tuned = tune(samples, name, **changes)
-    known, curve = begun["trainer"]["curve"], tuned.report["curve"]
-    assert curve[: len(known)] == known and curve[-1]["steps"] > known[-1]["steps"]
-    assert read(samples / name / "leap.json")["settings"] == begun["settings"]
+    settings = read(samples / name / "leap.json")["settings"]
+    assert "An earlier release began" in capsys.readouterr().err
+    assert settings["plan"] == PLAN_VERSION and settings["rows"] == begun["rows"]
+    assert settings["recipe"] == RECIPE != begun["recipe"]
     assert not set(map(mark, server.answered)) & set(read(samples / "answers.json")["bought"])
-    assert {json.dumps(request.body.get("response_format")) for request in server.requests} == {
-        "null"
-    }
     assert set(tuned.predict(NEW_ROWS)) <= {"negative", "positive"}
 
 
-def test_a_checkpoint_that_lacks_a_tensor_is_named(samples, server):
-    path = samples / "stopped" / "checkpoint.safetensors"
-    path.write_bytes(path.read_bytes().replace(b"lora_a", b"lora_b"))
-    with pytest.raises(leap_core.InputError, match=r"checkpoint\.safetensors is damaged"):
-        tune(samples, "stopped")
+@pytest.mark.parametrize("change", [{"metric": "macro-f1"}, {"template": "Mood of {text}? {hint}"}])
+def test_other_flags_do_not_pass_for_the_finished_run(samples, server, change):
+    with pytest.raises(leap_core.InputError, match=r"other settings \(template\)"):
+        tune(samples, "endpoint", **change)
 
 
 def test_a_run_that_named_a_local_model_by_its_full_path_goes_on(samples, server, monkeypatch):
