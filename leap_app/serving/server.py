@@ -17,10 +17,10 @@ from leap_app.options import CloudOptions
 from leap_app.serving import shares
 from leap_app.storage import folder as layout
 from leap_app.storage import migrate
+from leap_app.storage.fingerprints import row_fingerprint, text_fingerprint, without_answers
 from leap_app.storage.weights import load_edge, load_lora
 from leap_app.tuning import report
 from leap_app.tuning.fit_selected import make_edge
-from leap_app.tuning.plan import mark, text_marks
 from leap_core.cloud.function import FunctionCloud
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
@@ -140,7 +140,7 @@ class Server:
         return make_edge(self.task, embed, examples, writer)
 
     def has_learnt(self, row: Row) -> bool:
-        return text_marks([mark(row)]) <= self._learnt
+        return text_fingerprint(row) in self._learnt
 
     @cached_property
     def routing_score(self) -> list[float]:
@@ -185,9 +185,11 @@ class Server:
 
     @cached_property
     def _learnt(self) -> set[str]:
-        marks = self.manifest.get("marks") or {"training": " ".join(map(mark, self.solved))}
+        marks = self.manifest.get("marks") or {
+            "training": " ".join(map(row_fingerprint, self.solved))
+        }
         learnt = marks["training"], marks.get("later", ""), self.manifest.get("pile", "")
-        return text_marks(" ".join(learnt).split())
+        return without_answers(" ".join(learnt).split())
 
     @cached_property
     def _learnt_edge(self) -> LearningEdge:

@@ -15,7 +15,8 @@ from safetensors import SafetensorError, safe_open
 
 from leap_app.endpoint.connect import precision_of
 from leap_app.storage import migrate
-from leap_app.tuning.plan import Plan, text_marks
+from leap_app.storage.fingerprints import without_answers
+from leap_app.tuning.plan import Plan
 from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError, LeapError
 from leap_core.storage import (
@@ -275,7 +276,7 @@ def _has_grown(saved: dict[str, Any], plan: Plan) -> bool:
     if plan.hints != "selected" or "marks" not in saved:
         return False
     then, now = (
-        text_marks(" ".join(each.values()).split()) for each in (saved["marks"], plan.marks)
+        without_answers(" ".join(each.values()).split()) for each in (saved["marks"], plan.marks)
     )
     task = json.loads(json.dumps(plan.task.stored()))
     differing = {key for key in task | saved["task"] if task.get(key) != saved["task"].get(key)}

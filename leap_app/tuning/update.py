@@ -8,8 +8,9 @@ from leap_app.progress import say
 from leap_app.serving.server import Server
 from leap_app.serving.shares import percentiles
 from leap_app.storage import folder as layout
+from leap_app.storage.fingerprints import row_fingerprint, without_answers
 from leap_app.storage.weights import save_edge
-from leap_app.tuning.plan import Plan, mark, text_marks
+from leap_app.tuning.plan import Plan
 
 _MOST_CHANGED = 0.1  # of the rows of the last whole tuning; with more, its choices may not hold
 
@@ -27,19 +28,23 @@ def updated(plan: Plan, out: Path, device: torch.device) -> bool:
     )
     tuned_on = then["training"] | then["test"]
     differing = tuned_on ^ (now["training"] | now["test"])
-    count = len(text_marks(differing))
+    count = len(without_answers(differing))
     if count > _MOST_CHANGED * len(tuned_on) or (plan.has_own_test and then["test"] != now["test"]):
         return False
     if earlier["report"]["out_of_budget"] and plan.options.budget > earlier["budget"]:
         return False
     # The earlier test rows stay out, and every new row is learnt, wherever it has been dealt.
-    rows = [row for row in plan.splits.training + plan.splits.test if mark(row) not in then["test"]]
+    rows = [
+        row
+        for row in plan.splits.training + plan.splits.test
+        if row_fingerprint(row) not in then["test"]
+    ]
     say(f"{count:,} of the rows are new, changed or gone. Fitting the edge again, with no calls.")
     edge = Server(out.resolve(), earlier, None, None, device, None).new_edge(plan.options.examples)
     out_of_fold = edge.predict_out_of_fold(rows, plan.options.seed)
     edge.fit(rows, plan.options.seed)
     save_edge(layout.scratch(out, layout.EDGE), edge)
-    later = (set(map(mark, rows)) | then.get("later", set())) - then["training"]
+    later = (set(map(row_fingerprint, rows)) | then.get("later", set())) - then["training"]
     changes = {
         "settings": plan.settings,
         "marks": earlier["marks"] | {"later": " ".join(sorted(later))},
