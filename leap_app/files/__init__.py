@@ -1,5 +1,7 @@
 """The one place that reads users' tables: CSV, TSV, JSON Lines, JSON, Parquet and xlsx."""
 
+from leap_app.files.labelled import LabelledRow
+from leap_app.files.labels import label_key, label_parts
 from leap_app.files.rows import (
     MAX_CELL_CHARACTERS,
     MAX_FILE_BYTES,
@@ -13,9 +15,6 @@ from leap_app.files.rows import (
     written_text,
 )
 from leap_app.files.table import (
-    LabelledRow,
-    label_key,
-    label_parts,
     labelled_from_records,
     read_labelled,
     rows_from_records,

@@ -1,0 +1,70 @@
+"""From a table's rows to labelled examples."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from leap_app.files.labels import label_key, normalise_label
+from leap_app.files.rows import TableRow, check_rows, check_size
+from leap_core.errors import InputError
+
+
+@dataclass(frozen=True)
+class LabelledRow:
+    """One example, with its position in the user's table."""
+
+    place: str  # for messages, such as "row 17"
+    cells: dict[str, str]  # the input columns only
+    label: str  # empty only where unlabelled rows were allowed
+    number: int = field(default=0, compare=False)  # from 1, counting blank rows, as `predict` does
+
+
+def collect_labelled(
+    rows: Iterable[TableRow], inputs: Sequence[str], label: str, allow_unlabelled: bool
+) -> list[LabelledRow]:
+    """Return the examples among `rows`, with one spelling for each label.
+
+    Blank rows are skipped. A row without a label is an error unless `allow_unlabelled` is set.
+    """
+    examples = []
+    characters = 0
+    for number, row in enumerate(rows, start=1):
+        # Pipes and compressed formats show their size only as they are read.
+        characters += sum(map(len, row.cells.values()))
+        check_size(characters, "labelled data", "Tune on a sample.")
+        if row.blank:
+            continue
+        example = _example(row, number, inputs, label)
+        if not example.label and not allow_unlabelled:
+            raise InputError(
+                f"{row.place}: the label in column {label!r} is empty. Fill it or remove the row."
+            )
+        examples.append(example)
+        check_rows(len(examples))
+    has_text = any(text for example in examples for text in example.cells.values())
+    if examples and not has_text:
+        raise InputError(f"no row has any text in {' or '.join(map(repr, inputs))}.")
+    return unify_spellings(examples)
+
+
+def unify_spellings(examples: Sequence[LabelledRow]) -> list[LabelledRow]:
+    """Give each label its commonest spelling.
+
+    Ties go to the spelling that sorts last, so that the order of the rows does not matter.
+    """
+    counts = Counter(example.label for example in examples)
+    keys = {spelling: label_key(spelling) for spelling in counts}
+    commonest = {}
+    for spelling in sorted(counts, key=lambda spelling: (counts[spelling], spelling)):
+        commonest[keys[spelling]] = spelling  # a commoner spelling overwrites a rarer one
+    return [replace(example, label=commonest[keys[example.label]]) for example in examples]
+
+
+def _example(row: TableRow, number: int, inputs: Sequence[str], label: str) -> LabelledRow:
+    cells = {column: row.cells[column] for column in inputs}
+    return LabelledRow(row.place, cells, _label_in(row, label), number)
+
+
+def _label_in(row: TableRow, column: str) -> str:
+    """Return the label in a row's `column`, or "" if there is none."""
+    return normalise_label(row.cells[column])
