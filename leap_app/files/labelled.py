@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from leap_app.files.labels import label_key, normalise_label
-from leap_app.files.rows import TableRow, check_rows, check_size
+from leap_app.files.labels import is_spreadsheet_error, label_key, normalise_label
+from leap_app.files.rows import TableRow, check_rows, check_size, spreadsheet_error
 from leap_core.errors import InputError
 
 
@@ -67,4 +67,7 @@ def _example(row: TableRow, number: int, inputs: Sequence[str], label: str) -> L
 
 def _label_in(row: TableRow, column: str) -> str:
     """Return the label in a row's `column`, or "" if there is none."""
-    return normalise_label(row.cells[column])
+    text = row.cells[column]
+    if is_spreadsheet_error(text):
+        raise spreadsheet_error(row.place, column, text)
+    return normalise_label(text)

@@ -10,6 +10,17 @@ from leap_app.files.rows import tidy
 _WHOLE_NUMBER = re.compile(r"^(-?\d+)(?:\.0+|,00?)$")
 # How pandas writes a list or a NumPy array of texts to CSV: ['a', 'b'] or ['a' 'b'].
 _PYTHON_LIST = re.compile(r"\['[^']*'(,? '[^']*')*\]")
+# Matched by shape, because spreadsheets translate their errors: #REF! is #BEZUG! in German.
+_SPREADSHEET_ERROR = re.compile(
+    r"""
+      \#[¡¿]?[^\W\d_][\w./]+[!?]     # as in VALUE!, DIV/0! and NAME?
+    | \#[^\W\d_]/[^\W\d_]            # N/A, and translations such as N/D
+    | \#(NV|YOK|GETTING_DATA)        # those that have neither mark
+    | Err:5\d\d                      # LibreOffice
+    | \#{5,}                         # a cell that was too narrow to show
+    """,
+    re.VERBOSE,
+)
 _FLAG_PAIRS = ({"0", "1"}, {"true", "false"})
 
 
@@ -24,6 +35,12 @@ def label_key(text: str) -> str:
 def normalise_label(text: str) -> str:
     """Return the label that a cell holds: `["a"]` gives `a`, and `1.0` gives `1`."""
     return _joined(label_parts(text))
+
+
+def is_spreadsheet_error(text: str) -> bool:
+    """Return whether `text` is what a spreadsheet exports for a failed formula, such as #N/A."""
+    is_upper_case = text == text.upper() or text.startswith("Err:")  # unlike most hashtags
+    return is_upper_case and bool(_SPREADSHEET_ERROR.fullmatch(text))
 
 
 def label_parts(text: str) -> list[str]:

@@ -190,3 +190,10 @@ def check_size(size: int, what: str, advice: str) -> None:
 def check_rows(count: int) -> None:
     if count > MAX_LABELLED_ROWS:
         raise InputError(f"more than {MAX_LABELLED_ROWS:,} labelled rows. Tune on a sample.")
+
+
+def spreadsheet_error(place: str, column: str, error: str) -> InputError:
+    """Return the refusal of a cell whose formula failed, which is the same for every format."""
+    return InputError(
+        f"{place}: column {column!r} holds the error {error!r}. Correct the cell, or empty it."
+    )

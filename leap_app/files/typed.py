@@ -109,7 +109,7 @@ def _read_xlsx(file: IO[bytes], columns: Columns) -> Iterator[Record]:
             wanted |= {c: written[positions[c]] for c, cell in wanted.items() if _is_unused(cell)}
         for column, cell in wanted.items():
             if cell.data_type == "e":
-                raise InputError(f"{place}: column {column!r} holds the error {cell.value!r}.")
+                raise rows.spreadsheet_error(place, column, cell.value)
             if cell.data_type == "f":
                 raise InputError(
                     f"{place}: the formula in column {column!r} has no saved result. "

@@ -121,6 +121,13 @@ def test_a_missing_file_or_column_fails_at_the_call(tmp_path):
             stream_rows(write(tmp_path, form, [{"body": "a"}]), ["text"])
 
 
+@pytest.mark.parametrize("form", WRITERS)
+def test_a_spreadsheet_error_is_refused_as_a_label_in_every_format(tmp_path, form):
+    path = write(tmp_path, form, [{"text": "a", "label": "b"}, {"text": "c", "label": "#N/A"}])
+    with pytest.raises(InputError, match=r"[23]: column 'label' holds the error '#N/A'"):
+        read_labelled(path, ["text"], "label", True)
+
+
 def test_a_csv_file_loads_no_heavy_library(tmp_path):
     program = """
 import sys

@@ -133,3 +133,18 @@ def test_sets_are_warned_of_and_their_order_only_where_it_counts(written, order_
     task = SimpleNamespace(kind="choice", labels=found, option_fields=[])
     (warning,) = label_warnings(task, found, has_template=False, is_guessed=True)
     assert "sets of labels" in warning and ("order" in warning) == order_matters
+
+
+SPREADSHEET_ERRORS = "#VALUE! #REF! #DIV/0! #NAME? #NUM! #NULL! #SPILL! #ERROR! #GETTING_DATA"
+TRANSLATED_ERRORS = "#NV #WERT! #N/D #¡VALOR! #¿NOMBRE? #Н/Д #ЗНАЧ! Err:502 ########"
+
+
+@pytest.mark.parametrize("error", [*SPREADSHEET_ERRORS.split(), *TRANSLATED_ERRORS.split()])
+def test_no_spreadsheet_error_becomes_a_class(error):
+    with pytest.raises(InputError, match="record 2: column 'label' holds the error"):
+        labels("a", error)
+
+
+def test_hashtags_and_numbers_are_no_spreadsheet_errors():
+    distinct = ["#help!", "#NASA", "#1", "#1!", "#FF0000", "C#", "#", "###", "#a/b"]
+    assert labels(*distinct) == distinct
