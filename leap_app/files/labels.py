@@ -21,6 +21,10 @@ _SPREADSHEET_ERROR = re.compile(
     """,
     re.VERBOSE,
 )
+# A list with nothing but missing values in it, as JSON, Python or Label Studio writes it.
+_EMPTY_LIST = re.compile(
+    r"""(\{["']choices["']: ?)?\[([ ,]|""|''|null|None|nan|NaN)*\]\}?|\{ ?\}"""
+)
 _FLAG_PAIRS = ({"0", "1"}, {"true", "false"})
 
 
@@ -33,7 +37,12 @@ def label_key(text: str) -> str:
 
 
 def normalise_label(text: str) -> str:
-    """Return the label that a cell holds: `["a"]` gives `a`, and `1.0` gives `1`."""
+    """Return the label that a cell holds: `["a"]` gives `a`, and `1.0` gives `1`.
+
+    An empty cell gives "", and so does an empty list such as `[]` or `[null]`.
+    """
+    if _EMPTY_LIST.fullmatch(tidy(text)):
+        return ""
     return _joined(label_parts(text))
 
 

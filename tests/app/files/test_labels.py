@@ -148,3 +148,26 @@ def test_no_spreadsheet_error_becomes_a_class(error):
 def test_hashtags_and_numbers_are_no_spreadsheet_errors():
     distinct = ["#help!", "#NASA", "#1", "#1!", "#FF0000", "C#", "#", "###", "#a/b"]
     assert labels(*distinct) == distinct
+
+
+@pytest.mark.parametrize(
+    "empty",
+    [
+        "[]",
+        "[ ]",
+        "{}",
+        "['']",
+        "[None]",
+        "[nan]",
+        "{'choices': []}",
+        {"choices": []},
+        [None],
+        [""],
+    ],
+)
+def test_an_empty_list_is_no_label_however_it_is_written(tmp_path, empty):
+    frame = pd.DataFrame({"text": ["a", "b"], "label": [["billing"], empty]})
+    frame.to_csv(tmp_path / "data.csv")
+    from_file = read_labelled(tmp_path / "data.csv", ["text"], "label", True)
+    from_frame = labelled_from_records(frame, ["text"], "label", True)
+    assert [row.label for row in from_file] == [row.label for row in from_frame] == ["billing", ""]
