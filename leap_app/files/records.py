@@ -1,17 +1,80 @@
-"""Tables that are already in Python: data frames, and iterables of mappings."""
+"""Tables that are already in Python, and records that each bring their own keys, as in JSON."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from itertools import chain
 from typing import Any
 
-from leap_app.files.rows import Columns, Record, locate
+from leap_app.files.rows import (
+    Columns,
+    MissingColumn,
+    Record,
+    is_blank,
+    locate,
+    name_key,
+    name_keys,
+)
 from leap_core.errors import InputError
 
+# A stream holds at most so many records back while it waits for a first one with each column.
+STREAM_LOOKAHEAD = 1000
+_MISSPELLING_SIMILARITY = 0.8  # difflib's ratio; it matches "labels" and "lable" to "label"
 
-def read_python_table(table: Any, columns: Columns) -> Iterator[Record]:
+
+def read_python_table(table: Any, columns: Columns, lookahead: int) -> Iterator[Record]:
     """Yield the records of a data frame or of an iterable of mappings."""
     if hasattr(table, "itertuples"):
         return _frame_records(tuple(table.columns), table.itertuples(False, None), columns)
-    return _mapping_records(table)
+    return fill_omitted_keys(_mapping_records(table), columns, lookahead)
+
+
+def fill_omitted_keys(
+    records: Iterator[Record], columns: Columns, lookahead: int
+) -> Iterator[Record]:
+    """Give each record an empty cell for those `columns` whose keys it leaves out.
+
+    Spark, BigQuery and protobuf omit a key whose value is null. A wrong column name must still be
+    an error, so each column has to occur within the first `lookahead` records.
+    """
+    head = _read_until_all_occur(records, columns, lookahead)
+    known_keys = set(name_keys(columns))
+    for _, names, _ in head:
+        known_keys.update(name_keys(names))
+    for place, names, values in chain(head, records):
+        keys = name_keys(names)
+        omitted = [column for column in columns if name_key(column) not in keys]
+        if omitted:
+            _refuse_misspelt_key(place, omitted, set(keys) - known_keys)
+        yield place, (*names, *omitted), [*values, *[None] * len(omitted)]
+
+
+def _read_until_all_occur(
+    records: Iterator[Record], columns: Columns, lookahead: int
+) -> list[Record]:
+    """Take records until every column has occurred. Raise if one does not."""
+    head = []
+    unseen = columns
+    for record in records:
+        head.append(record)
+        keys = name_keys(record[1])
+        unseen = tuple(column for column in unseen if name_key(column) not in keys)
+        if not unseen or len(head) >= lookahead:
+            break
+    for record in head:
+        if not all(map(is_blank, record[2])):
+            locate(record, unseen)  # raises for an unseen column, and lists this record's keys
+    return head
+
+
+def _refuse_misspelt_key(place: str, omitted: list[str], new_keys: set[str]) -> None:
+    """Raise if a new key looks like an omitted column, as it may where two files were joined."""
+    for column in omitted:
+        similar = get_close_matches(name_key(column), new_keys, 1, _MISSPELLING_SIMILARITY)
+        if similar:
+            raise MissingColumn(
+                f"{place}: no column {column!r}, but there is {similar[0][:40]!r}. Rename it, or "
+                f"give {column!r} as null."
+            )
 
 
 def _frame_records(

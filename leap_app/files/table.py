@@ -8,8 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from leap_app.files.labelled import LabelledRow, collect_labelled
-from leap_app.files.records import read_python_table
-from leap_app.files.rows import Columns, Record, TableRow, check_size, make_row, name_keys
+from leap_app.files.records import STREAM_LOOKAHEAD, read_python_table
+from leap_app.files.rows import (
+    MAX_LABELLED_ROWS,
+    Columns,
+    Record,
+    TableRow,
+    check_size,
+    make_row,
+    name_keys,
+)
 from leap_app.files.text import blocks, read_text
 from leap_app.files.typed import read_typed
 from leap_core.errors import InputError
@@ -48,7 +56,8 @@ def rows_from_records(
 ) -> Iterator[TableRow]:
     """Like `stream_rows`, for mappings or a data frame. None and NaN are empty cells."""
     required = _validate_columns(columns)
-    return (make_row(record, required) for record in read_python_table(records, required))
+    table = read_python_table(records, required, STREAM_LOOKAHEAD)
+    return (make_row(record, required) for record in table)
 
 
 def read_labelled(
@@ -70,7 +79,8 @@ def labelled_from_records(
     """Like `read_labelled`, for mappings or a data frame."""
     inputs = _validate_columns(inputs)
     required = _validate_columns([*inputs, label])
-    rows = (make_row(record, required) for record in read_python_table(records, required))
+    table = read_python_table(records, required, MAX_LABELLED_ROWS)
+    rows = (make_row(record, required) for record in table)
     return collect_labelled(rows, inputs, label, unsolved)
 
 
@@ -114,4 +124,5 @@ def _read_file(path: Path, columns: Columns, labelled: bool = False) -> Iterator
         elif first_block.startswith(_ZIP_SIGNATURE):
             yield from read_typed("xlsx", file, content, columns, labelled)
         else:
-            yield from read_text(content, columns, path)
+            lookahead = MAX_LABELLED_ROWS if labelled else STREAM_LOOKAHEAD
+            yield from read_text(content, columns, path, lookahead)

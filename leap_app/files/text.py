@@ -15,6 +15,7 @@ from typing import IO, Any
 from charset_normalizer import from_bytes
 
 from leap_app.files import rows
+from leap_app.files.records import fill_omitted_keys
 from leap_app.files.rows import MAX_ROW_CHARACTERS, Columns, Record, count_matches
 from leap_core.errors import InputError
 
@@ -37,12 +38,16 @@ def blocks(file: IO[bytes]) -> Iterator[bytes]:
         yield bytes(block)
 
 
-def read_text(content: Iterator[bytes], columns: Columns, path: Path) -> Iterator[Record]:
+def read_text(
+    content: Iterator[bytes], columns: Columns, path: Path, lookahead: int
+) -> Iterator[Record]:
     texts, suffix = _decoded(content, path.name), path.suffix.lower()
     first = next(texts, "")
     is_json = suffix in (".json", ".jsonl", ".ndjson") or bool(_JSON_OPENING.match(first))
     lines = _lines(chain([first], texts), is_json)
-    return _read_json(lines, columns, suffix) if is_json else _read_delimited(lines, columns)
+    if is_json:
+        return fill_omitted_keys(_read_json(lines, columns, suffix), columns, lookahead)
+    return _read_delimited(lines, columns)
 
 
 def _decoded(content: Iterator[bytes], name: str) -> Iterator[str]:
@@ -273,16 +278,20 @@ def _laid_out(document: _Object, columns: Columns) -> list[Any]:
         return _zipped(list(document), zip(*parts, strict=True)) if kinds == {list} else [document]
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
         return _zipped(document["columns"], document["data"])
-    if kinds == {_Object} and all(count_matches(part, columns) for part in parts):
+    if kinds == {_Object} and 2 * sum(bool(count_matches(p, columns)) for p in parts) > len(parts):
         return parts
     # Rasa's rows lie two keys down.
     inner = [pair for part in parts if isinstance(part, _Object) for pair in part.pairs]
     arrays = [(key, part) for key, part in document.pairs + inner if part and type(part) is list]
     tables = [(key, part) for key, part in arrays if isinstance(part[0], _Object)]
-    fitting = [(key[:40], part) for key, part in tables if count_matches(part[0], columns)]
+    fitting = [(key[:40], part) for key, part in tables if _has_a_column(part, columns)]
     if len(fitting) > 1:
         raise InputError(f"both {fitting[0][0]!r} and {fitting[1][0]!r} hold rows. Keep one.")
     return (fitting or tables)[0][1] if tables else [document]
+
+
+def _has_a_column(array: list[Any], columns: Columns) -> bool:
+    return any(isinstance(item, _Object) and count_matches(item, columns) for item in array)
 
 
 def _zipped(names: list[Any], table: Iterable[Any]) -> list[Any]:

@@ -171,3 +171,10 @@ def test_an_empty_list_is_no_label_however_it_is_written(tmp_path, empty):
     from_file = read_labelled(tmp_path / "data.csv", ["text"], "label", True)
     from_frame = labelled_from_records(frame, ["text"], "label", True)
     assert [row.label for row in from_file] == [row.label for row in from_frame] == ["billing", ""]
+
+
+def test_mappings_may_omit_a_key_but_an_endless_stream_of_wrong_ones_is_refused():
+    rows = rows_from_records([{"id": 1}, {"text": "a"}, {"id": 3}], ["text"])
+    assert [row.cells["text"] for row in rows] == ["", "a", ""]
+    with pytest.raises(InputError, match="record 1: no column 'text'"):
+        next(rows_from_records(iter(lambda: {"body": "a"}, None), ["text"]))

@@ -126,7 +126,8 @@ REFUSED = [
     (gzip.compress(b"text", mtime=0), "compressed"),
     (b"\xd0\xcf\x11\xe0\xa1", "old or password-protected Excel"),
     (LINES + '{"text": "a",\n' + LINES, "line 3, character 14: not valid JSON"),
-    (LINES + '{"text": "a"}', "line 3: no column 'label'"),
+    (LINES + '{"text": "a", "labels": "b"}', "line 3: no column 'label', but there is 'labels'"),
+    ('{}\n{"text": "a"}\n{"text": "b"}', "line 2: no column 'label'"),
     (LINES + '{"text": 1, "text": 2, "label": 3}', "line 3: columns 1 and 2 are both named"),
     (LINES + "[1]", "line 3: expected an object"),
     ("[" * 100_000, "nesting too deep"),
@@ -201,3 +202,28 @@ def test_encodings_hold_across_a_long_file(read, caplog, encoding, written):
 def test_another_code_page_is_not_misread_silently(read, caplog):
     read((HEAD + "привет как дела,a\n").encode("cp1251"))
     assert "is read as Windows-1252. If it is not, save it as UTF-8." in caplog.text
+
+
+SPARSE = [{"id": 0}, {"id": 1, "text": "a"}, {"id": 2, "label": "x"}, {"text": "b", "label": "y"}]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\n".join(map(json.dumps, SPARSE)),
+        json.dumps(SPARSE),
+        json.dumps({"authors": [{"name": "n"}], "rows": SPARSE}),
+        json.dumps(dict(enumerate(SPARSE))),
+    ],
+)
+def test_an_omitted_key_is_an_empty_cell(read, tmp_path, content):
+    expected = [("", ""), ("a", ""), ("", "x"), ("b", "y")]
+    assert [(row.cells["text"], row.cells["label"]) for row in read(content)] == expected
+    examples = read_labelled(tmp_path / "data.csv", ["text"], "label", True)
+    assert [(row.cells["text"], row.label) for row in examples] == expected
+
+
+def test_labels_may_start_after_thousands_of_records_without_the_key(tmp_path):
+    (tmp_path / "data").write_text('{"text": "a"}\n' * 3000 + LINES)
+    examples = read_labelled(tmp_path / "data", ["text"], "label", True)
+    assert [row.label for row in examples] == [""] * 3000 + ["NA", "None"]
