@@ -1,12 +1,16 @@
 """From a table's rows to labelled examples."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from leap_app.files.annotations import are_votes, majority_vote
 from leap_app.files.labels import is_spreadsheet_error, label_key, normalise_label
 from leap_app.files.rows import TableRow, check_rows, check_size, spreadsheet_error
 from leap_core.errors import InputError
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ def collect_labelled(
     has_text = any(text for example in examples for text in example.cells.values())
     if examples and not has_text:
         raise InputError(f"no row has any text in {' or '.join(map(repr, inputs))}.")
-    return unify_spellings(examples)
+    return unify_spellings(_resolve_votes(examples, label))
 
 
 def unify_spellings(examples: Sequence[LabelledRow]) -> list[LabelledRow]:
@@ -71,3 +75,27 @@ def _label_in(row: TableRow, column: str) -> str:
     if is_spreadsheet_error(text):
         raise spreadsheet_error(row.place, column, text)
     return normalise_label(text)
+
+
+def _resolve_votes(examples: list[LabelledRow], column: str) -> list[LabelledRow]:
+    """If the labels are annotators' votes, take each row's majority and leave out the ties."""
+    if not are_votes([example.label for example in examples]):
+        return examples
+    resolved = []
+    tied_places = []
+    for example in examples:
+        majority = majority_vote(example.label)
+        if majority is None:
+            tied_places.append(example.place)
+        else:
+            resolved.append(replace(example, label=majority))
+    _warn_of_ignored_labels(tied_places, f"the annotators' votes in column {column!r} are tied")
+    return resolved
+
+
+def _warn_of_ignored_labels(places: list[str], reason: str) -> None:
+    if places:
+        _log.warning(
+            f"Warning: {len(places):,} of the rows, such as {places[0]}, are not used as labelled "
+            f"examples, because {reason}."
+        )
