@@ -45,6 +45,8 @@ def fill_omitted_keys(
         omitted = [column for column in columns if name_key(column) not in keys]
         if omitted:
             _refuse_misspelt_key(place, omitted, set(keys) - known_keys)
+        else:
+            known_keys.update(keys)
         yield place, (*names, *omitted), [*values, *[None] * len(omitted)]
 
 

@@ -25,7 +25,7 @@ _MORE_THAN_PADDING = re.compile("^\0|(?:\0[^\0]){3}")
 _NO_SEPARATOR = "\udfff"  # decoded text never holds it
 _NEVER_IF_QUOTED = re.compile(r'(?:^|\t)"[^"\t]+" *[^"\s]')  # as in: "Dune" is long
 _QUOTED = re.compile(r' *".*" *')
-_JSON_OPENING = re.compile(r'\ufeff?\s*(\{\s*"|\[\s*(\{|\[|\]\s*$))')
+_JSON_OPENING = re.compile(r'\ufeff?\s*(\{\s*["}]|\[\s*(\{|\[|\]\s*$))')
 _SPACE = re.compile(r"\s*")
 _log = logging.getLogger(__name__)
 
