@@ -5,7 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from leap_app.files.annotations import are_votes, majority_vote
+from leap_app.files.annotations import (
+    are_votes,
+    majority_vote,
+    rejections,
+    review_columns,
+    without_rejected_votes,
+)
 from leap_app.files.labels import is_spreadsheet_error, label_key, normalise_label
 from leap_app.files.rows import TableRow, check_rows, check_size, spreadsheet_error
 from leap_core.errors import InputError
@@ -28,9 +34,12 @@ def collect_labelled(
 ) -> list[LabelledRow]:
     """Return the examples among `rows`, with one spelling for each label.
 
-    Blank rows are skipped. A row without a label is an error unless `allow_unlabelled` is set.
+    Blank rows are skipped. So are rows that an annotation tool rejected, for which `rows` must
+    hold the cells of `review_columns`. A row without a label is an error unless `allow_unlabelled`
+    is set.
     """
     examples = []
+    reviews: dict[str, list[str]] = {column: [] for column in review_columns(inputs, label)}
     characters = 0
     for number, row in enumerate(rows, start=1):
         # Pipes and compressed formats show their size only as they are read.
@@ -38,13 +47,13 @@ def collect_labelled(
         check_size(characters, "labelled data", "Tune on a sample.")
         if row.blank:
             continue
-        example = _example(row, number, inputs, label)
-        if not example.label and not allow_unlabelled:
-            raise InputError(
-                f"{row.place}: the label in column {label!r} is empty. Fill it or remove the row."
-            )
-        examples.append(example)
+        examples.append(_example(row, number, inputs, label))
         check_rows(len(examples))
+        for column, cells in reviews.items():
+            cells.append(row.cells.get(column, ""))
+    examples = _without_rejected(examples, label, reviews)
+    if not allow_unlabelled:
+        _require_labels(examples, label)
     has_text = any(text for example in examples for text in example.cells.values())
     if examples and not has_text:
         raise InputError(f"no row has any text in {' or '.join(map(repr, inputs))}.")
@@ -77,9 +86,39 @@ def _label_in(row: TableRow, column: str) -> str:
     return normalise_label(text)
 
 
+def _require_labels(examples: list[LabelledRow], column: str) -> None:
+    for example in examples:
+        if not example.label:
+            raise InputError(
+                f"{example.place}: the label in column {column!r} is empty. "
+                "Fill it or remove the row."
+            )
+
+
+def _without_rejected(
+    examples: list[LabelledRow], label: str, reviews: dict[str, list[str]]
+) -> list[LabelledRow]:
+    """Leave out what an annotation tool rejected. `reviews` has a cell for each example."""
+    for column, cells in reviews.items():
+        flags = rejections(column, label, cells)
+        if not flags or not any(map(any, flags)):
+            continue
+        kept = []
+        rejected_places = []
+        for example, is_rejected in zip(examples, flags, strict=True):
+            remaining = without_rejected_votes(example.label, is_rejected)
+            if any(is_rejected) and not remaining:
+                rejected_places.append(example.place)
+            else:
+                kept.append(replace(example, label=remaining))
+        _warn_of_ignored_labels(rejected_places, f"column {column!r} marks them as rejected")
+        return kept  # a table comes from one tool
+    return examples
+
+
 def _resolve_votes(examples: list[LabelledRow], column: str) -> list[LabelledRow]:
     """If the labels are annotators' votes, take each row's majority and leave out the ties."""
-    if not are_votes([example.label for example in examples]):
+    if not are_votes(column, [example.label for example in examples]):
         return examples
     resolved = []
     tied_places = []

@@ -50,12 +50,13 @@ class TableRow:
     blank: bool = False  # no column holds data, though the row takes up a place
 
 
-def make_row(record: Record, columns: Columns) -> TableRow:
+def make_row(record: Record, columns: Columns, optional: Columns = ()) -> TableRow:
     place, names, values = record
     if all(map(is_blank, values)) or repeats_header(names, values):
         return TableRow(place, dict.fromkeys(columns, ""), blank=True)
     cells = Cells()
-    cells.raw = {column: values[i] for column, i in locate(record, columns).items()}
+    positions = locate(record, columns + present(names, optional))
+    cells.raw = {column: values[i] for column, i in positions.items()}
     for column, value in cells.raw.items():
         try:
             cells[column] = cell_text(value)
@@ -129,6 +130,12 @@ def name_keys(names: tuple[Any, ...]) -> list[str]:
 
 def count_matches(names: Iterable[object], columns: Columns) -> int:
     return len(set(map(name_key, names)).intersection(name_keys(columns)))
+
+
+def present(names: tuple[Any, ...], columns: Columns) -> Columns:
+    """Return those of `columns` that are among a record's `names`."""
+    keys = name_keys(names)
+    return tuple(column for column in columns if name_key(column) in keys)
 
 
 def locate(record: Record, columns: Columns) -> dict[str, int]:

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from leap_app.files.annotations import review_columns
 from leap_app.files.labelled import LabelledRow, collect_labelled
 from leap_app.files.records import STREAM_LOOKAHEAD, read_python_table
 from leap_app.files.rows import (
@@ -66,10 +67,11 @@ def read_labelled(
     """Read a file's examples into memory. An empty label is an error unless `unsolved` is set."""
     inputs = _validate_columns(inputs)
     required = _validate_columns([*inputs, label])
+    optional = review_columns(inputs, label)
     with _errors_name_the_file(path) as file:
         check_size(file.stat().st_size, "labelled data", "Tune on a sample.")
-        records = _read_file(file, required, labelled=True)
-        rows = (make_row(record, required) for record in records)
+        records = _read_file(file, required, optional, labelled=True)
+        rows = (make_row(record, required, optional) for record in records)
         return collect_labelled(rows, inputs, label, unsolved)
 
 
@@ -79,8 +81,9 @@ def labelled_from_records(
     """Like `read_labelled`, for mappings or a data frame."""
     inputs = _validate_columns(inputs)
     required = _validate_columns([*inputs, label])
+    optional = review_columns(inputs, label)
     table = read_python_table(records, required, MAX_LABELLED_ROWS)
-    rows = (make_row(record, required) for record in table)
+    rows = (make_row(record, required, optional) for record in table)
     return collect_labelled(rows, inputs, label, unsolved)
 
 
@@ -111,7 +114,9 @@ def _errors_name_the_file(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise InputError(f"{printable_name}: cannot be read ({error.strerror or error}).") from None
 
 
-def _read_file(path: Path, columns: Columns, labelled: bool = False) -> Iterator[Record]:
+def _read_file(
+    path: Path, columns: Columns, optional: Columns = (), labelled: bool = False
+) -> Iterator[Record]:
     """Yield a file's records, with the reader that its first bytes call for."""
     with path.open("rb") as file:
         first_block = next(blocks(file), b"")
@@ -120,9 +125,9 @@ def _read_file(path: Path, columns: Columns, labelled: bool = False) -> Iterator
                 raise InputError(f"this file is {description}.")
         content = chain([first_block], blocks(file))  # a pipe cannot be rewound
         if first_block.startswith(_PARQUET_SIGNATURE):
-            yield from read_typed("Parquet", file, content, columns, labelled)
+            yield from read_typed("Parquet", file, content, columns, optional, labelled)
         elif first_block.startswith(_ZIP_SIGNATURE):
-            yield from read_typed("xlsx", file, content, columns, labelled)
+            yield from read_typed("xlsx", file, content, columns, optional, labelled)
         else:
             lookahead = MAX_LABELLED_ROWS if labelled else STREAM_LOOKAHEAD
             yield from read_text(content, columns, path, lookahead)

@@ -25,7 +25,12 @@ _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")  # how Excel stores a c
 
 
 def read_typed(
-    kind: str, file: IO[bytes], content: Iterator[bytes], columns: Columns, labelled: bool
+    kind: str,
+    file: IO[bytes],
+    content: Iterator[bytes],
+    columns: Columns,
+    optional: Columns,
+    labelled: bool,
 ) -> Iterator[Record]:
     """Both formats keep their index at the end, so a pipe's content is copied to disk first."""
     with file if file.seekable() else tempfile.TemporaryFile() as whole:
@@ -36,20 +41,23 @@ def read_typed(
             if kind == "xlsx":
                 yield from _read_xlsx(whole, columns)
             else:
-                yield from _read_parquet(whole, columns, labelled)
+                yield from _read_parquet(whole, columns, optional, labelled)
         except InputError:
             raise
         except Exception as error:  # the libraries pass on whatever their own readers raise
             raise InputError(f"not a readable {kind} file: {str(error)[:160]!r}.") from None
 
 
-def _read_parquet(file: IO[bytes], columns: Columns, labelled: bool) -> Iterator[Record]:
+def _read_parquet(
+    file: IO[bytes], columns: Columns, optional: Columns, labelled: bool
+) -> Iterator[Record]:
     from pyarrow.parquet import ParquetFile
 
     table = ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
     if labelled:
         rows.check_rows(table.metadata.num_rows)
     names = tuple(table.schema_arrow.names)
+    columns += rows.present(names, optional)
     wanted = [names[i] for i in rows.locate(("the header", names, ()), columns).values()]
     # pandas stores its index as a column, which fills even a blank row.
     whole = _parquet_rows(table, [name for name in names if "__index_level_" not in name])

@@ -37,3 +37,34 @@ def test_the_majority_wins_and_a_tie_is_left_out_with_a_warning(caplog):
 )
 def test_other_lists_are_not_taken_for_votes(written):
     assert labels(*written) == written
+
+
+def test_a_column_of_the_users_own_rejects_nothing():
+    records = [{"text": "t", "label": "a", "answer": verdict} for verdict in ("accept", "reject")]
+    as_label = labelled_from_records(records, ["text"], "Answer")
+    assert [row.label for row in as_label] == ["accept", "reject"]
+    assert len(labelled_from_records(records, ["text", "answer"], "label")) == 2
+    records.append({"text": "t", "label": "a", "answer": "ask the manager"})
+    assert len(labelled_from_records(records, ["text"], "label")) == 3
+
+
+def test_a_cancelled_annotation_needs_no_label():
+    records = [
+        {"text": "a", "label": "x", "was_cancelled": False},
+        {"text": "b", "label": "y", "was_cancelled": True},
+        {"text": "c", "label": None, "was_cancelled": True},
+    ]
+    assert [row.label for row in labelled_from_records(records, ["text"], "label")] == ["x"]
+
+
+def test_argilla_responses_count_only_if_they_were_submitted():
+    responses = [
+        (["a", "b"], ["discarded", "submitted"]),
+        (["a"], ["draft"]),
+        (["b", "b", "a"], ["discarded", "discarded", "submitted"]),
+        (["a", "b"], ["submitted", "submitted"]),
+        (None, None),
+    ]
+    frame = pd.DataFrame(responses, columns=["team.responses", "team.responses.status"])
+    rows = labelled_from_records(frame.assign(text="t"), ["text"], "team.responses", True)
+    assert [(row.number, row.label) for row in rows] == [(1, "b"), (3, "a"), (5, "")]

@@ -128,6 +128,15 @@ def test_a_spreadsheet_error_is_refused_as_a_label_in_every_format(tmp_path, for
         read_labelled(path, ["text"], "label", True)
 
 
+@pytest.mark.parametrize("form", WRITERS)
+def test_rows_that_prodigy_rejected_or_ignored_are_left_out(tmp_path, caplog, form):
+    verdicts = {"a": "accept", "b": "reject", "c": "ignore", "d": None}
+    records = [{"text": t, "label": "tech", "answer": verdict} for t, verdict in verdicts.items()]
+    rows = read_labelled(write(tmp_path, form, records), ["text"], "label")
+    assert [(row.cells, row.number) for row in rows] == [({"text": "a"}, 1), ({"text": "d"}, 4)]
+    assert "2 of the rows" in caplog.text and "'answer' marks them as rejected" in caplog.text
+
+
 def test_a_csv_file_loads_no_heavy_library(tmp_path):
     program = """
 import sys
