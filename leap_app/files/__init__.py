@@ -1,6 +1,6 @@
 """The one place that reads users' tables: CSV, TSV, JSON Lines, JSON, Parquet and xlsx."""
 
-from leap_app.files.labelled import LabelledRow
+from leap_app.files.labelled import LabelledRow, match_class_indices
 from leap_app.files.labels import label_key, label_parts
 from leap_app.files.rows import (
     MAX_CELL_CHARACTERS,
@@ -35,6 +35,7 @@ __all__ = [
     "label_key",
     "label_parts",
     "labelled_from_records",
+    "match_class_indices",
     "read_labelled",
     "rows_from_records",
     "stream_rows",

@@ -12,8 +12,9 @@ from leap_app.files.annotations import (
     review_columns,
     without_rejected_votes,
 )
+from leap_app.files.class_labels import with_class_names
 from leap_app.files.labels import is_spreadsheet_error, label_key, normalise_label
-from leap_app.files.rows import TableRow, check_rows, check_size, spreadsheet_error
+from leap_app.files.rows import TableRow, cell_text, check_rows, check_size, spreadsheet_error
 from leap_core.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -27,6 +28,8 @@ class LabelledRow:
     cells: dict[str, str]  # the input columns only
     label: str  # empty only where unlabelled rows were allowed
     number: int = field(default=0, compare=False)  # from 1, counting blank rows, as `predict` does
+    # The label as the table stores it, where that is an index into a list of class names.
+    class_index: str = field(default="", compare=False)
 
 
 def collect_labelled(
@@ -73,9 +76,33 @@ def unify_spellings(examples: Sequence[LabelledRow]) -> list[LabelledRow]:
     return [replace(example, label=commonest[keys[example.label]]) for example in examples]
 
 
+def match_class_indices(
+    examples: Sequence[LabelledRow], labels: Iterable[str]
+) -> list[LabelledRow]:
+    """Label the examples by class index if `labels` are such indices, and not the classes' names.
+
+    That lets a `ClassLabel` file score a folder that was tuned on the bare numbers.
+    """
+    known = set(map(label_key, labels))
+    indexed = [example for example in examples if example.label and example.class_index]
+    knows_names = any(label_key(example.label) in known for example in indexed)
+    knows_indices = any(label_key(example.class_index) in known for example in indexed)
+    if knows_names or not knows_indices:
+        return list(examples)
+    return [
+        replace(example, label=example.class_index or example.label) if example.label else example
+        for example in examples
+    ]
+
+
 def _example(row: TableRow, number: int, inputs: Sequence[str], label: str) -> LabelledRow:
     cells = {column: row.cells[column] for column in inputs}
-    return LabelledRow(row.place, cells, _label_in(row, label), number)
+    example = LabelledRow(row.place, cells, _label_in(row, label), number)
+    value = row.cells.raw[label]
+    named = with_class_names(value)
+    if named == value:
+        return example
+    return replace(example, label=normalise_label(cell_text(named)), class_index=example.label)
 
 
 def _label_in(row: TableRow, column: str) -> str:

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from itertools import chain
 from typing import Any
 
+from leap_app.files.class_labels import attach_class_names
 from leap_app.files.rows import (
     Columns,
     MissingColumn,
@@ -25,7 +26,8 @@ def read_python_table(table: Any, columns: Columns, lookahead: int) -> Iterator[
     """Yield the records of a data frame or of an iterable of mappings."""
     if hasattr(table, "itertuples"):
         return _frame_records(tuple(table.columns), table.itertuples(False, None), columns)
-    return fill_omitted_keys(_mapping_records(table), columns, lookahead)
+    records = attach_class_names(_mapping_records(table), getattr(table, "features", None))
+    return fill_omitted_keys(records, columns, lookahead)
 
 
 def fill_omitted_keys(

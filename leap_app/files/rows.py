@@ -46,14 +46,14 @@ class Cells(dict[str, str]):
 @dataclass(frozen=True)
 class TableRow:
     place: str  # where the user finds it: "row 17", "line 17", "record 17"
-    cells: dict[str, str]  # by the names that were asked for
+    cells: Cells  # by the names that were asked for
     blank: bool = False  # no column holds data, though the row takes up a place
 
 
 def make_row(record: Record, columns: Columns, optional: Columns = ()) -> TableRow:
     place, names, values = record
     if all(map(is_blank, values)) or repeats_header(names, values):
-        return TableRow(place, dict.fromkeys(columns, ""), blank=True)
+        return TableRow(place, _empty_cells(columns), blank=True)
     cells = Cells()
     positions = locate(record, columns + present(names, optional))
     cells.raw = {column: values[i] for column, i in positions.items()}
@@ -68,6 +68,12 @@ def make_row(record: Record, columns: Columns, optional: Columns = ()) -> TableR
                 f"the limit is {MAX_CELL_CHARACTERS:,}."
             )
     return TableRow(place, cells)
+
+
+def _empty_cells(columns: Columns) -> Cells:
+    cells = Cells(dict.fromkeys(columns, ""))
+    cells.raw = dict.fromkeys(columns)
+    return cells
 
 
 def cell_text(value: Any) -> str:

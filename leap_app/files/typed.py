@@ -1,6 +1,7 @@
 """Parquet, a few rows at a time, and the one visible sheet of a workbook that has the columns."""
 
 import io
+import json
 import re
 import tempfile
 import warnings
@@ -10,6 +11,7 @@ from itertools import count, islice
 from typing import IO, Any
 
 from leap_app.files import rows
+from leap_app.files.class_labels import attach_class_names
 from leap_app.files.rows import Columns, Record
 from leap_core.errors import InputError
 
@@ -61,10 +63,16 @@ def _read_parquet(
     wanted = [names[i] for i in rows.locate(("the header", names, ()), columns).values()]
     # pandas stores its index as a column, which fills even a blank row.
     whole = _parquet_rows(table, [name for name in names if "__index_level_" not in name])
-    for record in _parquet_rows(table, wanted):
+    for record in attach_class_names(_parquet_rows(table, wanted), _features(table)):
         # A labelled row is skipped only if its other columns are blank too: a second pass tells.
         is_unsure = labelled and all(map(rows.is_blank, record[2]))
         yield next(each for each in whole if each[0] == record[0]) if is_unsure else record
+
+
+def _features(table: Any) -> Any:
+    """Return the column types that Hugging Face's `datasets` stores in the file, if any."""
+    metadata = table.schema_arrow.metadata or {}
+    return json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features")
 
 
 def _parquet_rows(table: Any, names: list[str]) -> Iterator[Record]:

@@ -1,9 +1,19 @@
 """Exports of annotation tools and of Hugging Face data sets."""
 
+import json
+
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from leap_app.files import labelled_from_records, read_labelled
+from leap_app.files import (
+    labelled_from_records,
+    match_class_indices,
+    read_labelled,
+    stream_rows,
+    written_text,
+)
 
 
 def labels(*values):
@@ -68,3 +78,36 @@ def test_argilla_responses_count_only_if_they_were_submitted():
     frame = pd.DataFrame(responses, columns=["team.responses", "team.responses.status"])
     rows = labelled_from_records(frame.assign(text="t"), ["text"], "team.responses", True)
     assert [(row.number, row.label) for row in rows] == [(1, "b"), (3, "a"), (5, "")]
+
+
+CLASS_LABEL = {"names": ["billing", "shipping", "tech"], "_type": "ClassLabel"}
+
+
+def hub_file(folder, values, feature=CLASS_LABEL):
+    """A Parquet file with the metadata that `datasets` writes."""
+    features = {"text": {"dtype": "string", "_type": "Value"}, "label": feature}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    table = pa.table({"text": ["t"] * len(values), "label": values}, metadata=metadata)
+    pq.write_table(table, folder / "data.parquet")
+    return folder / "data.parquet"
+
+
+def test_a_class_label_is_its_name_and_minus_one_is_no_label(tmp_path):
+    path = hub_file(tmp_path, [2, -1, 0, None])
+    rows = read_labelled(path, ["text"], "label", True)
+    assert [row.label for row in rows] == ["tech", "", "billing", ""]
+    kept = [written_text(row.cells, "label") for row in stream_rows(path, ["text", "label"])]
+    assert kept == ["2", "-1", "0", ""]
+
+
+@pytest.mark.parametrize("feature", [{"feature": CLASS_LABEL, "_type": "List"}, [CLASS_LABEL]])
+def test_a_list_of_class_labels_is_a_list_of_names(tmp_path, feature):
+    rows = read_labelled(hub_file(tmp_path, [[1], [0, 2], [-1]], feature), ["text"], "label", True)
+    assert [row.label for row in rows] == ["shipping", '["billing", "tech"]', ""]
+
+
+def test_class_labels_match_known_labels_by_name_or_else_by_index(tmp_path):
+    rows = read_labelled(hub_file(tmp_path, [2, -1, 0]), ["text"], "label", True)
+    assert [row.label for row in match_class_indices(rows, "012")] == ["2", "", "0"]
+    for known in (["Tech", "0"], ["other"]):
+        assert match_class_indices(rows, known) == rows
