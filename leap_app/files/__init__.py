@@ -12,6 +12,7 @@ from leap_app.files.rows import (
     MissingColumn,
     TableRow,
     cell_text,
+    is_shortened,
     written_text,
 )
 from leap_app.files.table import (
@@ -32,6 +33,7 @@ __all__ = [
     "MissingColumn",
     "TableRow",
     "cell_text",
+    "is_shortened",
     "label_key",
     "label_parts",
     "labelled_from_records",

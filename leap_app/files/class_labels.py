@@ -33,6 +33,12 @@ def attach_class_names(records: Iterable[Record], features: Any) -> Iterator[Rec
         yield place, columns, [_as_index(value, class_names.get(column)) for column, value in pairs]
 
 
+def has_class_names(value: object) -> bool:
+    """Return whether a cell's value is a `ClassIndex` or a list with one."""
+    items = value if isinstance(value, list) else [value]
+    return any(isinstance(item, ClassIndex) for item in items)
+
+
 def with_class_names(value: object) -> object:
     """Replace a `ClassIndex`, or each one in a list, by its name."""
     if isinstance(value, list):

@@ -12,9 +12,16 @@ from leap_app.files.annotations import (
     review_columns,
     without_rejected_votes,
 )
-from leap_app.files.class_labels import with_class_names
+from leap_app.files.class_labels import has_class_names, with_class_names
 from leap_app.files.labels import is_spreadsheet_error, label_key, normalise_label
-from leap_app.files.rows import TableRow, cell_text, check_rows, check_size, spreadsheet_error
+from leap_app.files.rows import (
+    TableRow,
+    cell_text,
+    check_rows,
+    check_size,
+    is_shortened,
+    spreadsheet_error,
+)
 from leap_core.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -99,10 +106,10 @@ def _example(row: TableRow, number: int, inputs: Sequence[str], label: str) -> L
     cells = {column: row.cells[column] for column in inputs}
     example = LabelledRow(row.place, cells, _label_in(row, label), number)
     value = row.cells.raw[label]
-    named = with_class_names(value)
-    if named == value:
+    if not has_class_names(value):
         return example
-    return replace(example, label=normalise_label(cell_text(named)), class_index=example.label)
+    name = normalise_label(cell_text(with_class_names(value)))
+    return replace(example, label=name, class_index=example.label)
 
 
 def _label_in(row: TableRow, column: str) -> str:
@@ -110,6 +117,10 @@ def _label_in(row: TableRow, column: str) -> str:
     text = row.cells[column]
     if is_spreadsheet_error(text):
         raise spreadsheet_error(row.place, column, text)
+    if is_shortened(text):
+        raise InputError(
+            f"{row.place}: the label in column {column!r} has more than {len(text):,} characters."
+        )
     return normalise_label(text)
 
 

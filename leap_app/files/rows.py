@@ -18,7 +18,7 @@ from leap_core.errors import InputError
 MAX_FILE_BYTES = 100_000_000  # for what is held in memory: labelled rows, a JSON document, xlsx
 MAX_UNPACKED_BYTES = 500_000_000  # an xlsx file is a zip archive
 MAX_LABELLED_ROWS = 1_000_000
-MAX_CELL_CHARACTERS = 100_000  # in the columns that are read
+MAX_CELL_CHARACTERS = 100_000  # far more than any model reads; a longer cell is shortened
 MAX_ROW_CHARACTERS = 5_000_000  # in a text file, all columns together
 MAX_TITLE_ROWS = 50  # above the header, blank ones included
 
@@ -59,15 +59,22 @@ def make_row(record: Record, columns: Columns, optional: Columns = ()) -> TableR
     cells.raw = {column: values[i] for column, i in positions.items()}
     for column, value in cells.raw.items():
         try:
-            cells[column] = cell_text(value)
+            cells[column] = _shorten(cell_text(value))
         except (ValueError, TypeError, RecursionError):
             raise InputError(f"{place}: the cell in column {column!r} is not text.") from None
-        if len(cells[column]) > MAX_CELL_CHARACTERS:
-            raise InputError(
-                f"{place}: the cell in column {column!r} has {len(cells[column]):,} characters; "
-                f"the limit is {MAX_CELL_CHARACTERS:,}."
-            )
     return TableRow(place, cells)
+
+
+def _shorten(text: str) -> str:
+    """Cut a text to the limit, and end it with an ellipsis, by which `is_shortened` knows it."""
+    if len(text) <= MAX_CELL_CHARACTERS:
+        return text
+    return text[: MAX_CELL_CHARACTERS - 1] + "…"
+
+
+def is_shortened(text: str) -> bool:
+    """Return whether a cell's text was cut to `MAX_CELL_CHARACTERS` when it was read."""
+    return len(text) == MAX_CELL_CHARACTERS and text.endswith("…")
 
 
 def _empty_cells(columns: Columns) -> Cells:
@@ -102,12 +109,12 @@ def cell_text(value: Any) -> str:
 
 def written_text(cells: Mapping[str, str], column: str) -> str:
     """A cell as its file spells it, so that it still matches as a key."""
-    value = cells.raw[column] if isinstance(cells, Cells) else None
+    value = cells.raw[column] if isinstance(cells, Cells) else cells[column]
     if isinstance(value, Number):
         return value.written
     if isinstance(value, Decimal):
         return f"{value:f}"
-    return value if isinstance(value, str) else cells[column]
+    return value if isinstance(value, str) else cell_text(value)
 
 
 def is_blank(value: object) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any, TextIO
 
-from leap_app.files import label_key, written_text
+from leap_app.files import is_shortened, label_key, written_text
 from leap_core.errors import check_choice, printable
 from leap_core.sandwich import Hint, Trace
 
@@ -21,7 +21,8 @@ def line(number: int, trace: Trace, hint: str, reply: str, least: float = 0.0) -
     confidence, last = round(trace.confidence, 4), trace.second or trace.reply
     answer = trace.answer if confidence >= least else None
     route, outcome = ("cloud", last.outcome) if trace.is_sent else ("edge", "not_sent")
-    values = number, answer, confidence, route, hint, reply, outcome, trace.shortened
+    shortened = trace.shortened or any(map(is_shortened, trace.row.fields.values()))
+    values = number, answer, confidence, route, hint, reply, outcome, shortened
     return dict(zip(KEYS, values, strict=True))
 
 

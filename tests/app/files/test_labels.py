@@ -178,3 +178,8 @@ def test_mappings_may_omit_a_key_but_an_endless_stream_of_wrong_ones_is_refused(
     assert [row.cells["text"] for row in rows] == ["", "a", ""]
     with pytest.raises(InputError, match="record 1: no column 'text'"):
         next(rows_from_records(iter(lambda: {"body": "a"}, None), ["text"]))
+
+
+def test_a_huge_label_is_refused_and_not_shortened():
+    with pytest.raises(InputError, match=r"record 1: the label .* more than 100,000 characters"):
+        labels("x" * 100_001)

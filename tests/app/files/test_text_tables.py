@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from leap_app.files import read_labelled, stream_rows
+from leap_app.files import is_shortened, read_labelled, stream_rows, written_text
 from leap_core.errors import InputError
 
 CLEAN = 'id,text,label\n1,"Café, {cold}",NA\n2,"two\n""lines""",None\n'
@@ -117,7 +117,6 @@ REFUSED = [
     (HEAD + '"a \\"b\\"",c\n', 'row 2: a quote opens .* write a quote as ""'),
     (HEAD + '"' + ("x" * 999 + "\n") * 5001, "row 2 is longer than the limit.*never closed"),
     (HEAD + "x" * 5_000_001, "line 2 is longer than the limit"),
-    (HEAD + "x" * 100_001 + ",a", "row 2: the cell in column 'text' has 100,001 characters"),
     ((HEAD + "é,a\n" * 20_000).encode() + b"\xe9,b\n", "starts in utf_8 but does not go on"),
     ((HEAD + "こんにちは、,a\n").encode("shift_jis"), "not text in UTF-8, UTF-16"),
     (CLEAN.encode("utf-16-le"), "UTF-16 without a byte-order mark"),
@@ -227,3 +226,11 @@ def test_labels_may_start_after_thousands_of_records_without_the_key(tmp_path):
     (tmp_path / "data").write_text('{"text": "a"}\n' * 3000 + LINES)
     examples = read_labelled(tmp_path / "data", ["text"], "label", True)
     assert [row.label for row in examples] == [""] * 3000 + ["NA", "None"]
+
+
+def test_a_huge_cell_is_shortened_for_the_models_and_kept_whole(read):
+    huge, longest = "x " * 60_000 + "end", "y" * 100_000
+    first, second = read(f"{HEAD}{huge},a\n{longest},b\n")
+    assert first.cells["text"] == huge[:99_999] + "…" and is_shortened(first.cells["text"])
+    assert written_text(first.cells, "text") == huge
+    assert second.cells["text"] == longest and not is_shortened(longest)

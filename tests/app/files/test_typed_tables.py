@@ -175,8 +175,7 @@ def test_parquet_that_would_blow_up_is_refused_only_where_it_is_read(tmp_path, c
 def test_a_huge_cell_stored_once_is_unpacked_once(tmp_path):
     path = packed(tmp_path, text=repeated(64, 1_000_000))
     tracemalloc.start()
-    with pytest.raises(InputError, match=r"row 1: .* 1,000,000 characters"):
-        texts(path)
+    assert sum(len(row.cells["text"]) for row in stream_rows(path, ["text"])) == 64 * 100_000
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 16_000_000

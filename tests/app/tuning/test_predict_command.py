@@ -143,3 +143,14 @@ def test_an_error_holds_no_terminal_escape(mixed, tmp_path):
     (path := tmp_path / "\x1b[2J.csv").write_text("\x1b]0;x\x07,b\n1,2\n")
     status, _, errors = mixed.leap("predict", path)
     assert status == 2 and "\x1b" not in errors and "\\x1b[2J" in errors
+
+
+def test_a_huge_cell_and_an_omitted_key_each_get_their_line(mixed, tmp_path):
+    # One endless word is a single token, so no model would report it as shortened.
+    records = [{"text": "yellow"}, {"text": "x" * 150_000}, {"id": 3}, {"text": "yellow"}]
+    (path := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, records)))
+    status, printed, _ = mixed.leap("predict", path, "--edge-only", "--keep=text")
+    lines = lines_of(printed)
+    assert status == 0 and [line["shortened"] for line in lines] == [False, True, False, False]
+    assert [line["answer"] is None for line in lines] == [False, False, True, False]
+    assert lines[1]["text"] == records[1]["text"]
