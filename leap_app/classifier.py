@@ -1,7 +1,6 @@
 """Selected hints as a scikit-learn classifier."""
 
 import os
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Real
@@ -12,18 +11,18 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from leap_app.defaults import DEFAULT_BUDGET
 from leap_app.endpoint.connect import connect
-from leap_app.files import cell_text, label_key
+from leap_app.files import label_key
+from leap_app.files.class_labels import ClassIndex
 from leap_app.options import Options
-from leap_app.progress import say
 from leap_app.serving.server import Server
 from leap_app.serving.tuned import unsolved
+from leap_app.targets import Targets, encode_targets
 from leap_app.tuning import fit_pool, fit_selected
-from leap_app.tuning.plan import make_plan
+from leap_app.tuning.plan import Plan, make_plan
 from leap_app.tuning.run import warn
 from leap_core.cloud.function import CloudFunction, as_function_cloud
 from leap_core.cloud.ledger import Ledger
@@ -43,8 +42,9 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
     `label_names` is what the cloud is shown for each of `classes_`, in that order. It is needed
     where `y` holds numbers, as it does inside `VotingClassifier` and `cross_val_predict`.
 
-    Rows whose `y` is -1 are a pile of unsolved ones, as in `sklearn.semi_supervised`. Among
-    other numbers, -1 is a label if `label_names` counts it or if it is about as common as they are.
+    Rows whose `y` is -1, None, NaN or "" form the unlabelled pool, as in `sklearn.semi_supervised`.
+    -1 is a class only if `label_names` counts it, if other labels are negative too, or if there is
+    just one other number, as with -1 and +1.
 
     Attributes:
         transduction_: the label of each row of `X`: the one given, or the one found.
@@ -80,31 +80,11 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Tune on `X`, which is texts or a table of them, and on their labels `y`."""
-        table, given = _table(X), column_or_1d(np.asarray(y, dtype=object))
-        unsolved_rows = self._unsolved(given)
-        y = np.asarray(given[~unsolved_rows].tolist()) if unsolved_rows.any() else column_or_1d(y)
-        if len(table) != len(given):
-            raise InputError(f"X has {len(table)} rows, and y has {len(given)}.")
-        check_classification_targets(y)
-        classes, places = np.unique(y, return_inverse=True)
-        shown = list(classes if self.label_names is None else self.label_names)
-        if len(shown) != len(classes):
-            raise InputError(f"`label_names` has {len(shown)} names, for {len(classes)} classes.")
-        numbers = {label_key(cell_text(each)): number for number, each in enumerate(shown)}
-        if len(numbers) < len(classes):
-            raise InputError("Some labels differ only in case or spacing. Merge or rename them.")
-        inputs, label = list(table.columns), "label"
-        while label in map(label_key, inputs):
-            label += " 2"
-        options = Options.among(self.get_params() | {"hints": "selected", "kind": "classification"})
-        plan = make_plan(
-            table[~unsolved_rows].assign(**{label: [shown[i] for i in places]}),
-            inputs,
-            label,
-            options,
-            compare=False,
-            unlabelled=table[unsolved_rows] if unsolved_rows.any() else None,
-        )
+        table = _table(X)
+        targets = encode_targets(y, self.label_names)
+        plan = self._plan(table, targets)
+        options, inputs, classes = plan.options, plan.inputs, targets.classes
+        numbers = {label_key(name): number for number, name in enumerate(targets.names)}
         device = resolve_device(self.device)
         warn(plan, "Give their names with `label_names`.")
         cloud = connect(options.cloud_function or plan.cloud, options.base_url, device, options)
@@ -123,12 +103,12 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         self.__dict__.pop("_server", None)
         self.classes_, self.n_features_in_, self.calls_ = classes, len(inputs), meter.paid_calls
         self.form_, self.reason_ = trained.policy.served, trained.manifest["report"]["reason"]
-        found = np.zeros(len(given), dtype=int)
-        found[~unsolved_rows] = places
+        found = np.zeros(len(table), dtype=int)
+        found[~targets.is_unlabelled] = targets.class_indices
         if trained.teacher:
             commonest = next(iter(plan.label_counts))  # for a blank row
             answers = (t.answer or commonest for t in fit_pool.answers(plan, trained.teacher))
-            found[unsolved_rows] = [self._numbers[answer] for answer in answers]
+            found[targets.is_unlabelled] = [self._numbers[answer] for answer in answers]
         self.transduction_ = classes[found]
         return self
 
@@ -164,26 +144,25 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         return {name: each for name, each in super().__getstate__().items() if name != "_server"}
 
-    def _unsolved(self, y: np.ndarray) -> np.ndarray:
-        """-1 marks them, but it is a label too, as on a scale from -1 to 1. A pile is larger."""
-        counts = Counter(y.tolist())
-        marked, none = counts.pop(-1, 0), np.zeros(len(y), dtype=bool)
-        if not all(isinstance(label, Real) for label in counts):
-            return y == -1
-        if not marked or len(counts) < 2:
-            return none
-        if self.label_names is not None:
-            return none if len(self.label_names) > len(counts) else y == -1
-        if marked >= 4 * max(counts.values()):
-            return y == -1
-        choice = (
-            f"Give {len(counts) + 1} `label_names` if it is a label, "
-            f"or {len(counts)} if it marks unsolved rows."
-        )
-        if marked > 2 * max(counts.values()):
-            raise InputError(f"{marked:,} rows have -1 in `y`, which has two meanings. {choice}")
-        say(f"-1 is taken for a label, since it is about as common as the others. {choice}")
-        return none
+    def _plan(self, table: pd.DataFrame, targets: Targets) -> Plan:
+        """Check the rows and the parameters as `tune` does, before any model loads."""
+        if len(table) != len(targets.is_unlabelled):
+            raise InputError(f"X has {len(table)} rows, and y has {len(targets.is_unlabelled)}.")
+        inputs = list(table.columns)
+        label_column = "label"
+        while label_column in map(label_key, inputs):
+            label_column += " 2"
+        # A `ClassIndex` is taken as it is, even if its name is "-1". A data frame would make it a
+        # plain number again, unless its column has the type `object`.
+        labels = [ClassIndex(int(index), targets.names) for index in targets.class_indices]
+        labelled = table[~targets.is_unlabelled].reset_index(drop=True)
+        labelled[label_column] = pd.Series(labels, dtype=object)
+        pool = table[targets.is_unlabelled] if targets.is_unlabelled.any() else None
+        options = Options.among(self.get_params() | {"hints": "selected", "kind": "classification"})
+        plan = make_plan(labelled, inputs, label_column, options, compare=False, unlabelled=pool)
+        if set(map(label_key, plan.task.labels)) != set(map(label_key, targets.names)):
+            raise InputError("Some labels are empty or are lists. Give `label_names` in words.")
+        return plan
 
     def _traces(self, X: Any) -> list[Trace]:
         check_is_fitted(self)

@@ -103,25 +103,20 @@ def match_class_indices(
 
 
 def _example(row: TableRow, number: int, inputs: Sequence[str], label: str) -> LabelledRow:
-    cells = {column: row.cells[column] for column in inputs}
-    example = LabelledRow(row.place, cells, _label_in(row, label), number)
-    value = row.cells.raw[label]
-    if not has_class_names(value):
-        return example
-    name = normalise_label(cell_text(with_class_names(value)))
-    return replace(example, label=name, class_index=example.label)
-
-
-def _label_in(row: TableRow, column: str) -> str:
-    """Return the label in a row's `column`, or "" if there is none."""
-    text = row.cells[column]
+    """Split a row into its inputs and its label, which is "" if it has none."""
+    text = row.cells[label]
+    class_index = ""
+    if has_class_names(row.cells.raw[label]):
+        class_index = normalise_label(text)
+        text = cell_text(with_class_names(row.cells.raw[label]))
     if is_spreadsheet_error(text):
-        raise spreadsheet_error(row.place, column, text)
+        raise spreadsheet_error(row.place, label, text)
     if is_shortened(text):
         raise InputError(
-            f"{row.place}: the label in column {column!r} has more than {len(text):,} characters."
+            f"{row.place}: the label in column {label!r} has more than {len(text):,} characters."
         )
-    return normalise_label(text)
+    cells = {column: row.cells[column] for column in inputs}
+    return LabelledRow(row.place, cells, normalise_label(text), number, class_index)
 
 
 def _require_labels(examples: list[LabelledRow], column: str) -> None:

@@ -2,10 +2,12 @@
 
 import json
 import re
+from collections.abc import Collection
 from typing import Any
 
 from leap_app.files.rows import tidy
 
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 # Whole numbers only: "1.10" and "1.1" may be two versions, and "1,000" a thousand.
 _WHOLE_NUMBER = re.compile(r"^(-?\d+)(?:\.0+|,00?)$")
 # How pandas writes a list or a NumPy array of texts to CSV: ['a', 'b'] or ['a' 'b'].
@@ -50,6 +52,16 @@ def is_spreadsheet_error(text: str) -> bool:
     """Return whether `text` is what a spreadsheet exports for a failed formula, such as #N/A."""
     is_upper_case = text == text.upper() or text.startswith("Err:")  # unlike most hashtags
     return is_upper_case and bool(_SPREADSHEET_ERROR.fullmatch(text))
+
+
+def minus_one_is_a_label(other_labels: Collection[str]) -> bool:
+    """Return whether -1 must be a class beside these labels, and so cannot mark unlabelled rows.
+
+    It must on a scale with other negative numbers, and in a two-class task such as -1 and +1.
+    """
+    if not all(_NUMBER.fullmatch(label) for label in other_labels):
+        return False
+    return len(other_labels) == 1 or any(label.startswith("-") for label in other_labels)
 
 
 def label_parts(text: str) -> list[str]:

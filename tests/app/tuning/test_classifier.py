@@ -45,24 +45,21 @@ def test_a_pickle_holds_no_model_or_key_and_predicts_alike(mixed, monkeypatch):
     assert clone(model).get_params() == model.get_params()
 
 
-@pytest.mark.parametrize(
-    ("marked", "names", "classes"),
-    [(20, None, [-1, 0, 1]), (64, None, [0, 1]), (5, "ab", [0, 1]), (64, "abc", [-1, 0, 1])],
-)
-def test_minus_one_is_told_apart_as_a_label_and_as_a_pile(model, marked, names, classes):
-    y = [0, 1] * 16 + [-1] * marked
-    texts = [f"thing {i}" for i in range(len(y))]
-    model.set_params(label_names=names and list(names)).fit(texts, y)
-    assert list(model.classes_) == classes
+def test_minus_one_is_a_class_if_the_names_count_it(model):
+    y = [-1, 0, 1, 2] * 16
+    model.set_params(label_names=["-1", "0", "1", "2"]).fit(ROWS.text, y)
+    assert list(model.classes_) == [-1, 0, 1, 2] and model.score(ROWS.text, y) > 0.9
 
 
-def test_minus_one_that_could_be_either_is_refused(model):
-    with pytest.raises(InputError, match="Give 3 `label_names` if it is a label, or 2"):
-        model.fit(list(ROWS.text)[:50], [0, 1] * 10 + [-1] * 30)
+def test_missing_labels_join_the_pool(model):
+    y = pd.Series([*ROWS.label[:48], *[None, "", pd.NA, "-1"] * 4], index=range(100, 164))
+    model.set_params(budget=0).fit(ROWS.text, y)
+    assert list(model.classes_) == sorted(set(ROWS.label))
+    assert (model.transduction_ == ROWS.label).mean() > 0.9
 
 
 @pytest.mark.parametrize(
-    "classes", [[10, -1, 2, 9], [True, False] * 2, [3.0, 1.0] * 2, ["b", " C ", "A", "a_b"]]
+    "classes", [[10, -1, -2, 9], [True, False] * 2, [3.0, 1.0] * 2, ["b", " C ", "A", "a_b"]]
 )
 def test_labels_keep_their_type_and_order(model, classes):
     y = np.array(classes * 16)
@@ -88,6 +85,9 @@ def test_several_columns_and_a_second_fit(model):
         (ROWS.text, ROWS.label[1:], "y has 63"),
         (ROWS.text, ["a", "A"] * 32, "differ only in case"),
         (ROWS.text, np.linspace(0, 1, 64), "continuous"),
+        (ROWS.text, [None] * 64, "No row of y has a label"),
+        (ROWS.text, ["a", "#N/A"] * 32, "holds the error '#N/A'"),
+        (ROWS.text, ["a", '["b", "b"]'] * 32, "are lists"),
         (np.eye(64), ROWS.label, "needs no vectoriser"),
         ("one text", ["a"], "list of texts"),
     ],
