@@ -17,6 +17,7 @@ from leap_app.defaults import DEFAULT_BUDGET
 from leap_app.endpoint.connect import connect
 from leap_app.files import label_key
 from leap_app.files.class_labels import ClassIndex
+from leap_app.files.records import eager_frame, is_frame
 from leap_app.options import Options
 from leap_app.serving.server import Server
 from leap_app.serving.tuned import unsolved
@@ -186,7 +187,7 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
 
 def _table(X: Any) -> pd.DataFrame:
     if _has_names(X):
-        return X
+        return X if isinstance(X, pd.DataFrame) else eager_frame(X).to_pandas()
     cells = np.asarray(X, dtype=object)
     is_matrix = (
         cells.ndim == 2 and cells.size and all(isinstance(each, Real) for each in cells.flat)
@@ -199,4 +200,6 @@ def _table(X: Any) -> pd.DataFrame:
 
 
 def _has_names(X: Any) -> bool:
-    return isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
+    if isinstance(X, pd.DataFrame):
+        return all(isinstance(name, str) for name in X.columns)
+    return is_frame(X)

@@ -24,10 +24,30 @@ _MISSPELLING_SIMILARITY = 0.8  # difflib's ratio; it matches "labels" and "lable
 
 def read_python_table(table: Any, columns: Columns, lookahead: int) -> Iterator[Record]:
     """Yield the records of a data frame or of an iterable of mappings."""
-    if hasattr(table, "itertuples"):
-        return _frame_records(tuple(table.columns), table.itertuples(False, None), columns)
+    if hasattr(table, "itertuples"):  # pandas, whose column names may repeat or be numbers
+        frame_rows = table.itertuples(index=False, name=None)
+        return _frame_records(tuple(table.columns), frame_rows, columns)
+    if is_frame(table):
+        frame = eager_frame(table)
+        return _frame_records(tuple(frame.columns), frame.iter_rows(), columns)
     records = attach_class_names(_mapping_records(table), getattr(table, "features", None))
     return fill_omitted_keys(records, columns, lookahead)
+
+
+def is_frame(table: object) -> bool:
+    """Return whether `table` is a data frame of some library."""
+    return hasattr(type(table), "columns")  # asked of the class, so that no lazy frame computes
+
+
+def eager_frame(table: Any) -> Any:
+    """Return a frame of polars, Arrow or a like library as a computed `narwhals.DataFrame`."""
+    import narwhals  # only here, so that reading a file stays quick
+
+    try:
+        frame = narwhals.from_native(table)
+    except TypeError:
+        raise InputError(f"A {type(table).__name__} cannot be read. Give a DataFrame.") from None
+    return frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
 
 
 def fill_omitted_keys(

@@ -15,6 +15,7 @@ from leap_app.files import (
     rows_from_records,
     stream_rows,
 )
+from leap_app.files.records import is_frame
 from leap_app.tuning.prompts import field_names
 from leap_core.errors import InputError
 from leap_core.task import Row
@@ -57,7 +58,7 @@ def read_labels(labels: Labels) -> dict[str, str]:
     given: Any = labels
     if isinstance(given, Mapping):
         given = [{"label": name, "description": text} for name, text in given.items()]
-    elif not (isinstance(given, str | os.PathLike) or hasattr(given, "columns")):
+    elif not (isinstance(given, str | os.PathLike) or is_frame(given)):
         given = list(given)  # it may be read twice
     try:
         rows = list(_rows(given, ["label", "description"]))
@@ -95,8 +96,6 @@ def _rows(table: Any, columns: list[str]) -> Iterator[TableRow]:
     """In Python, a bare text stands for a row with the first column alone."""
     if isinstance(table, str | os.PathLike):
         return stream_rows(table, columns)
-    if isinstance(table, Iterable) and not (
-        isinstance(table, Mapping) or hasattr(table, "columns")
-    ):
+    if isinstance(table, Iterable) and not (isinstance(table, Mapping) or is_frame(table)):
         table = (row if isinstance(row, Mapping) else {columns[0]: row} for row in table)
     return rows_from_records(table, columns)

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from shipping import knowing, on, things
 from sklearn.base import clone
@@ -120,3 +121,12 @@ def test_labels_that_became_numbers_get_their_names_back(model, server, capsys):
 def test_the_names_of_the_columns_are_kept(model):
     assert model.fit(ROWS[["text"]], ROWS.label).feature_names_in_.tolist() == ["text"]
     assert not hasattr(model.fit(list(ROWS.text), ROWS.label), "feature_names_in_")
+
+
+def test_a_polars_frame_is_checked_by_name_as_a_pandas_one_is(model):
+    frame = pl.from_pandas(ROWS)
+    model.fit(frame.select("text"), frame["label"])
+    assert model.feature_names_in_.tolist() == ["text"]
+    assert model.score(frame.select("id", "text"), frame["label"]) > 0.9
+    with pytest.raises(InputError, match="no column 'text'"):
+        model.predict(frame.select("id"))
