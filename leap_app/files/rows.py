@@ -48,6 +48,7 @@ class TableRow:
     place: str  # where the user finds it: "row 17", "line 17", "record 17"
     cells: Cells  # by the names that were asked for
     blank: bool = False  # no column holds data, though the row takes up a place
+    header: tuple[Any, ...] = ()  # the names of all columns, read or not
 
 
 def make_row(record: Record, columns: Columns, optional: Columns = ()) -> TableRow:
@@ -62,7 +63,7 @@ def make_row(record: Record, columns: Columns, optional: Columns = ()) -> TableR
             cells[column] = _shorten(cell_text(value))
         except (ValueError, TypeError, RecursionError):
             raise InputError(f"{place}: the cell in column {column!r} is not text.") from None
-    return TableRow(place, cells)
+    return TableRow(place, cells, header=names)
 
 
 def _shorten(text: str) -> str:

@@ -35,17 +35,20 @@ _UNSUPPORTED_SIGNATURES = {
 }
 
 
-def stream_rows(path: str | os.PathLike[str], columns: Sequence[str]) -> Iterator[TableRow]:
+def stream_rows(
+    path: str | os.PathLike[str], columns: Sequence[str], optional: Columns = ()
+) -> Iterator[TableRow]:
     """Return an iterator over the cells of `columns` in each row of a file, blank rows included.
 
     The first row is read at once, so a missing file or column raises here, before models load.
+    The `optional` columns are read from the rows that have them.
     """
     required = _validate_columns(columns)
 
     def read_rows() -> Iterator[TableRow]:
         with _errors_name_the_file(path) as file:
-            for record in _read_file(file, required):
-                yield make_row(record, required)
+            for record in _read_file(file, required, optional):
+                yield make_row(record, required, optional)
 
     rows = read_rows()
     first_row = list(islice(rows, 1))
@@ -53,12 +56,12 @@ def stream_rows(path: str | os.PathLike[str], columns: Sequence[str]) -> Iterato
 
 
 def rows_from_records(
-    records: Iterable[Mapping[Any, Any]], columns: Sequence[str]
+    records: Iterable[Mapping[Any, Any]], columns: Sequence[str], optional: Columns = ()
 ) -> Iterator[TableRow]:
     """Like `stream_rows`, for mappings or a data frame. None and NaN are empty cells."""
     required = _validate_columns(columns)
     table = read_python_table(records, required, STREAM_LOOKAHEAD)
-    return (make_row(record, required) for record in table)
+    return (make_row(record, required, optional) for record in table)
 
 
 def read_labelled(

@@ -77,10 +77,11 @@ def _features(table: Any) -> Any:
 
 def _parquet_rows(table: Any, names: list[str]) -> Iterator[Record]:
     numbers = count(1)
+    unread = [name for name in table.schema_arrow.names if name not in names]
     for index in range(table.num_row_groups):
         size = _batch_size(table.metadata.row_group(index), names)
         for batch in table.iter_batches(size, [index], names, use_threads=False):
-            found = tuple(batch.schema.names)
+            found = (*batch.schema.names, *unread)
             for values in zip(*map(_arrow_values, batch.columns), strict=True):
                 yield f"row {next(numbers)}", found, values
 

@@ -1,5 +1,6 @@
 """Reading a pile of unsolved rows, and the labels' names. This module needs no torch."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,13 +10,14 @@ from leap_app import defaults
 from leap_app.files import (
     MAX_FILE_BYTES,
     LabelledRow,
-    MissingColumn,
     TableRow,
     label_key,
     rows_from_records,
     stream_rows,
 )
 from leap_app.files.records import is_frame
+from leap_app.files.rows import name_key
+from leap_app.tuning.kinds import some
 from leap_app.tuning.prompts import field_names
 from leap_core.errors import InputError
 from leap_core.task import Row
@@ -23,6 +25,9 @@ from leap_core.task import Row
 Table = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 Labels = Table | Iterable[str] | Mapping[str, str]
 Pool = Sequence[tuple[int, Row]]  # each row with its number in `answers.jsonl`
+
+_DESCRIPTION_COLUMNS = ("description", "descriptions")
+_log = logging.getLogger(__name__)
 
 
 def read_pool(
@@ -54,32 +59,48 @@ def read_pool(
 
 
 def read_labels(labels: Labels) -> dict[str, str]:
-    """Each name with its description, which may be empty."""
-    given: Any = labels
-    if isinstance(given, Mapping):
-        given = [{"label": name, "description": text} for name, text in given.items()]
-    elif not (isinstance(given, str | os.PathLike) or is_frame(given)):
-        given = list(given)  # it may be read twice
-    try:
-        rows = list(_rows(given, ["label", "description"]))
-    except MissingColumn:
-        rows = list(_rows(given, ["label"]))
-    found, keys = dict[str, str](), set[str]()
-    for row in (each for each in rows if not each.blank):
-        name, text = (" ".join(row.cells.get(key, "").split()) for key in ("label", "description"))
-        if not name or label_key(name) in keys:
-            fault = f"repeats the label {name!r}" if name else "has no label"
-            raise InputError(f"Among the labels, {row.place} {fault}.")
-        if len(text) > defaults.MOST_DESCRIPTION:
-            raise InputError(
-                f"The description of {name!r} has {len(text):,} characters; the most is "
-                f"{defaults.MOST_DESCRIPTION}."
-            )
-        found[name] = text
-        keys.add(label_key(name))
-    if not 2 <= len(found) <= defaults.MOST_LABELS:
-        raise InputError(f"Name 2 to {defaults.MOST_LABELS:,} labels, not {len(found):,}.")
-    return found
+    """Read the `labels` argument, and return each name with its description, which may be ""."""
+    table: Any = labels
+    if isinstance(table, Mapping):
+        table = [{"label": name, "description": text} for name, text in table.items()]
+    descriptions: dict[str, str] = {}
+    seen_keys = set()
+    other_columns: dict[str, None] = {}  # an ordered set
+    for row in _rows(table, ["label"], optional=_DESCRIPTION_COLUMNS):
+        if row.blank:
+            continue
+        name = " ".join(row.cells["label"].split())
+        if not name:
+            raise InputError(f"Among the labels, {row.place} has no label.")
+        if label_key(name) in seen_keys:
+            raise InputError(f"Among the labels, {row.place} repeats the label {name!r}.")
+        seen_keys.add(label_key(name))
+        descriptions[name] = _description(row, name)
+        other_columns |= dict.fromkeys(_unread_columns(row))
+    if not 2 <= len(descriptions) <= defaults.MOST_LABELS:
+        raise InputError(f"Name 2 to {defaults.MOST_LABELS:,} labels, not {len(descriptions):,}.")
+    if other_columns and not all(descriptions.values()):
+        _log.warning(
+            f"Warning: in the table of labels, LEAP does not read {some(other_columns)}. "
+            "Descriptions belong in a column named 'description'."
+        )
+    return descriptions
+
+
+def _description(row: TableRow, name: str) -> str:
+    """Return the description in a row of the table of labels, on one line."""
+    texts = (row.cells.get(column) for column in _DESCRIPTION_COLUMNS)
+    description = " ".join(next(filter(None, texts), "").split())
+    if len(description) > defaults.MOST_DESCRIPTION:
+        raise InputError(
+            f"The description of {name!r} has {len(description):,} characters; the most is "
+            f"{defaults.MOST_DESCRIPTION}."
+        )
+    return description
+
+
+def _unread_columns(row: TableRow) -> list[str]:
+    return [str(column) for column in row.header if name_key(column) not in ("", *row.cells)]
 
 
 def with_labels(rows: list[LabelledRow], named: Mapping[str, str]) -> list[LabelledRow]:
@@ -92,10 +113,11 @@ def with_labels(rows: list[LabelledRow], named: Mapping[str, str]) -> list[Label
     return [replace(row, label=spellings[label_key(row.label)]) for row in rows]
 
 
-def _rows(table: Any, columns: list[str]) -> Iterator[TableRow]:
-    """In Python, a bare text stands for a row with the first column alone."""
+def _rows(table: Any, columns: list[str], optional: tuple[str, ...] = ()) -> Iterator[TableRow]:
+    """Read a file or a table in Python, where a bare text is a row with the first column alone."""
     if isinstance(table, str | os.PathLike):
-        return stream_rows(table, columns)
-    if isinstance(table, Iterable) and not (isinstance(table, Mapping) or is_frame(table)):
+        return stream_rows(table, columns, optional)
+    is_table = isinstance(table, Mapping) or is_frame(table) or hasattr(table, "features")
+    if isinstance(table, Iterable) and not is_table:
         table = (row if isinstance(row, Mapping) else {columns[0]: row} for row in table)
-    return rows_from_records(table, columns)
+    return rows_from_records(table, columns, optional)
