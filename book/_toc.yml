@@ -29,6 +29,7 @@ parts:
     chapters:
       - file: tune
       - file: predict
+      - file: calibrate
       - file: privacy
       - file: files
       - file: endpoints

@@ -28,7 +28,7 @@ _SECTIONS = {
     "eq33_36_multipliers": "cuts#descent-or-ascent",
     "eq39_40_one_block": "cuts#the-rate",
     "eq41_44_rate": "cuts#the-rate",
-    "calibration": "index#the-promise-of-an-accuracy",
+    "calibration": "../calibrate#the-check",
     "dimension": "algorithm#the-number-of-parameters",
     "variance": "algorithm#eq-20-to-25-sampling-variance",
     "effective_rank": "algorithm#eq-26-to-32-smoothness",

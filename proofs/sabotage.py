@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 from unittest.mock import patch
 
-from leap_core import promise, solver
+from leap_app.serving import attempts
+from leap_core import guarantee, solver
 from leap_core.functions.reduced import Reduced
 from leap_core.problem import SandwichProblem
 from leap_paper.chapters.zocp.stages import FunctionProblem
@@ -57,6 +58,22 @@ def _carried_backwards(sound: Callable[..., None], own: solver.Solver, rows: Any
     y = own.y
     sound(own, rows)
     own.y = 2 * y - own.y
+
+
+def _tail_off_by_one(sound: Callable[..., float], tally: guarantee.Tally, accuracy: float) -> float:
+    if tally.answered == 0:
+        return 1.0  # or the fault would show without any binomial tail at all
+    return sound(tally._replace(correct=tally.correct + 1), accuracy)
+
+
+def _every_point_on_its_own(
+    sound: Callable[..., Any], outcomes: Any, design: Any, sequence: guarantee.FixedSequence
+) -> list[guarantee.OperatingPoint]:
+    return [
+        point
+        for point in sequence.points
+        if sound(outcomes, design, sequence._replace(points=[point]))
+    ]
 
 
 SABOTAGES = {
@@ -162,10 +179,38 @@ SABOTAGES = {
         steps.series,
     ),
     "no-margin": Sabotage(
-        "An accuracy is promised as soon as the sample reaches it",
-        (promise,),
-        "passes",
-        lambda sound, right, answered, accuracy, risk: right >= accuracy * answered,
+        "An accuracy is guaranteed as soon as the sample reaches it",
+        (guarantee,),
+        "risk_in_hand",
+        lambda sound, *args: 1.0,
         calibration.coverage,
+    ),
+    "risk-of-40": Sabotage(
+        "The guarantee takes a risk of 40%, and not 5%",
+        (guarantee,),
+        "is_certified",
+        lambda sound, tallies, accuracy, risk: sound(tallies, accuracy, 8 * risk),
+        calibration.coverage,
+    ),
+    "short-tail": Sabotage(
+        "The binomial tail leaves out the count that was observed",
+        (guarantee,),
+        "p_value",
+        _tail_off_by_one,
+        calibration.exact_risk,
+    ),
+    "no-order": Sabotage(
+        "A sequence of tests goes on after a failure",
+        (guarantee,),
+        "certify_in_order",
+        _every_point_on_its_own,
+        calibration.coverage,
+    ),
+    "free-retries": Sabotage(
+        "Each attempt at a guarantee is treated as the first",
+        (attempts,),
+        "next_attempt",
+        lambda sound, history, *args: sound([], *args),
+        calibration.coverage_with_retries,
     ),
 }

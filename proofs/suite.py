@@ -55,7 +55,7 @@ CHAPTERS: dict[str, tuple[Check, ...]] = {
     "curved": curved.CHECKS,
     "steps": steps.CHECKS,
     "examples": worked_examples.CHECKS,
-    "promise": (calibration.coverage,),
+    "promise": calibration.CHECKS,
 }
 
 

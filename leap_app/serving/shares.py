@@ -10,7 +10,7 @@ import numpy as np
 
 from leap_app.progress import say
 from leap_app.storage import folder as layout
-from leap_core.promise import RISK
+from leap_core.guarantee import RISK
 from leap_core.sandwich import ALWAYS, Trace
 from leap_core.storage import digest, write_atomically
 
@@ -58,7 +58,7 @@ class Calibration:
 def store(folder: Path, manifest: dict[str, Any], calibration: Calibration) -> None:
     content = {
         "format_version": FORMAT_VERSION,
-        "of": _mark(manifest),
+        "of": model_digest(manifest),
         "point": asdict(calibration),
     }
     text = json.dumps(layout.sealed(content), indent=1)
@@ -71,7 +71,7 @@ def stored(folder: Path, manifest: dict[str, Any]) -> Calibration | None:
         return None
     content = layout.unsealed(path, path.read_bytes(), FORMAT_VERSION, ("of", "point"))
     found = layout.parsed(Calibration, content, "point", path)
-    if content["of"] == _mark(manifest):
+    if content["of"] == model_digest(manifest):
         return found
     say(
         f"Warning: {folder} was tuned again after it was calibrated. Its threshold is kept, but "
@@ -80,5 +80,5 @@ def stored(folder: Path, manifest: dict[str, Any]) -> Calibration | None:
     return replace(found, accuracy=None, sureness=[])
 
 
-def _mark(manifest: dict[str, Any]) -> str:
+def model_digest(manifest: dict[str, Any]) -> str:
     return digest([manifest.get(key) for key in ("settings", "files", "policy")])

@@ -6,7 +6,7 @@ import pytest
 import sympy as sp
 import torch
 
-from leap_core import promise, solver
+from leap_core import guarantee, solver
 from leap_core.functions.reduced import Reduced
 from proofs import curvature, derived, moments, printed, testbed
 from proofs.appendix import eq18_19_polytope as polytope
@@ -91,6 +91,7 @@ NOT_LINEARISED = (
     lambda F, x, y, anchor, start, rate: start - rate * F.diff(y).subs(y, start),
 )
 
+IS_CERTIFIED = guarantee.is_certified
 MUTATIONS = {
     "optima_rise": [(polytope, "lowest", forgetful_lowest)],
     "dropped_cut": [(polytope, "lowest", forgetful_lowest)],
@@ -239,7 +240,11 @@ MUTATIONS = {
         wrapped(derived, "default_rates", lambda r, *_: (1.1 * r[0], 1.1 * r[1], r[2]))
     ],
     "ascent_makes_progress": [times(1.5, derived, "multiplier_progress"), DESCENT_IN_LAMBDA],
-    "coverage": [(promise, "RISK", 1.0)],
+    "coverage": [(guarantee, "RISK", 0.4)],
+    "coverage_with_retries": [
+        (guarantee, "is_certified", lambda batches, *test: IS_CERTIFIED(batches[-1:], *test))
+    ],
+    "exact_risk": [(guarantee, "RISK", 0.1)],
     "table_8": [
         wrapped(worked_examples, "run_call", lambda answer, call: answer.replace(".54", ".53"))
     ],

@@ -1,3 +1,4 @@
+import posixpath
 import re
 from inspect import signature
 
@@ -37,7 +38,7 @@ def test_our_statements_and_repairs_hold(findings):
 def test_every_verdict_links_to_a_section_that_exists(findings):
     for link in {derivation(name, each.equation) for name, each in findings.items()}:
         page, section = link.split("#")
-        cells = nbformat.read(book_notebooks()[f"proofs/{page}"], 4).cells
+        cells = nbformat.read(book_notebooks()[posixpath.normpath(f"proofs/{page}")], 4).cells
         headings = re.findall(r"^## (.*)", "\n".join(cell.source for cell in cells), re.MULTILINE)
         assert section in [re.sub(r"\W+", "-", heading.lower()) for heading in headings]
 

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pandas as pd
@@ -54,9 +55,9 @@ def test_rows_are_left_unanswered_where_sending_is_not_enough(folder, cloud):
 
 def test_too_few_rows_cost_no_call_and_say_how_many_more(folder, cloud):
     tuned = leap_core.load(folder, base_url=cloud.url)
-    with pytest.raises(LeapError, match="need 42 more"):  # 0.95 ** 72 < 0.025 < 0.95 ** 71
+    with pytest.raises(LeapError, match="need 55 more"):  # 0.95 ** 85 < 0.04 / 3 < 0.95 ** 84
         tuned.calibrate(CHECKED[:30], accuracy=0.95)
-    assert not cloud.requests and not (folder / "calibration.json").exists()
+    assert not cloud.requests and not list(folder.glob("calibration*"))
 
 
 def test_a_near_miss_and_a_hopeless_target_are_told_apart(folder, cloud):
@@ -66,6 +67,41 @@ def test_a_near_miss_and_a_hopeless_target_are_told_apart(folder, cloud):
         rows = [row | {"label": "deep red"} for row in plain[:wrong]] + CHECKED[-77:]
         with pytest.raises(LeapError, match=advice):
             tuned.calibrate(rows, accuracy=0.93)
+
+
+def with_errors(rows, count):
+    """The first rows are labelled so that no answer to them is right."""
+    others = {row["text"]: "yellow" if row["label"] != "yellow" else "deep red" for row in rows}
+    return [row | {"label": others[row["text"]]} for row in rows[:count]] + rows[count:]
+
+
+def test_a_retry_with_the_rows_that_were_asked_for_passes(folder, cloud):
+    def calibrate(rows):
+        return leap_core.load(folder, base_url=cloud.url).calibrate(rows, accuracy=0.9)
+
+    first = with_errors(CHECKED[:100], 5)
+    with pytest.raises(LeapError, match=r"About \d+ more would") as failure:
+        calibrate(first)
+    more = int(re.search(r"About (\d+)", str(failure.value))[1])
+    with pytest.raises(LeapError, match="Only 5 rows were added"):
+        calibrate(first + FRESH[:5])
+    assert "at least 90%" in calibrate(first + with_errors(FRESH[:more], more // 20))
+    recorded = json.loads((folder / "calibration-attempts.json").read_text())["attempts"]
+    assert [(past["series"], past["batch_ends"]) for past in recorded] == [
+        (0, [100]),
+        (0, [100, 100 + more]),
+    ]
+
+
+def test_a_fresh_file_after_a_failure_faces_a_stricter_test(mixed, folder, cloud, tmp_path, capsys):
+    marginal = with_errors(FRESH[:100], 3)  # p = 0.008, between 0.005 / 3 and 0.04 / 3
+    untried = shutil.copytree(mixed.folder, tmp_path / "untried")
+    for _ in range(2):  # the same attempt again is no retry
+        assert leap_core.load(untried, base_url=cloud.url).calibrate(marginal, accuracy=0.9)
+    for rows in (with_errors(CHECKED[:100], 12), marginal):
+        with pytest.raises(LeapError, match="cannot guarantee"):
+            leap_core.load(folder, base_url=cloud.url).calibrate(rows, accuracy=0.9)
+    assert capsys.readouterr().err.count("0.5% of risk") == 1
 
 
 def test_training_rows_promise_nothing(mixed, folder, cloud):
