@@ -7,7 +7,7 @@ from threading import Thread
 import pytest
 
 from leap_core.errors import Unavailable
-from leap_paper.datasets import recordings
+from leap_paper.datasets import prompt_recordings, recordings
 
 FILES = {
     f"{recordings._OCATS}/processed/banking77/train.csv": "label,label_name\n0,fees\n1,cards\n",
@@ -15,6 +15,26 @@ FILES = {
     recordings._ISEAR: 'ID|Field1|SIT|\n1|joy|A "sunny á day.|\n',
     recordings._ISEAR_REPLIES: "fear \n",
 }
+HEALTH = f"{prompt_recordings._HEALTH}/test_outputs"
+FILES[f"{HEALTH}/pubmed_0shot/pubmed_0shot_gpt4.csv"] = (
+    "label,context,output\n3,It cures. ,Unsure\n"
+)
+FILES[f"{HEALTH}/gpt4_3cot/pubmed_yy_3cot_gpt4.csv"] = (
+    'label,context,output\n3,It cures. ,"No mere correlation.\nAnswer: 4 - causation"\n'
+)
+BIAS = prompt_recordings._BIAS
+FILES[f"{BIAS}/reannotation/gpt_4_babe_mismatch/mismatched-reannotation/christoph_.csv"] = (
+    "text,label\nRelabelled.,0\n"
+)
+for folder in prompt_recordings._BIAS_FOLDERS.values():
+    FILES[f"{BIAS}/benchmark/{folder}/all_runs_with_errors.csv"] = (
+        "text,label,gpt_4_label\nRelabelled. ,1,1\nKept.,1,?\n"
+    )
+for wording in prompt_recordings._WIC_WORDINGS:
+    for split in ("train", "dev", "test"):
+        FILES[f"{prompt_recordings._WIC}/zs_tsv/gpt-4o-2024-05-13_{wording}_{split}_323.tsv"] = (
+            f"w\tl\tc1\tc2\tpred\nbank\tF\tA bank .\tTo bank .\t{'FT'[wording == 'the same']}\n"
+        )
 
 
 @pytest.fixture
@@ -43,3 +63,28 @@ def test_each_row_gets_its_label_and_its_reply(served):
 def test_a_file_that_cannot_be_had_says_what_to_do(served):
     with pytest.raises(Unavailable, match="LEAP_DATA_DIR"):
         recordings.recorded("banking77", "dev")
+
+
+def test_a_reply_that_reasons_is_read_by_its_last_label(served):
+    assert prompt_recordings.recorded("causal") == [
+        {
+            "text": "It cures.",
+            "label": "direct causation",
+            "gpt-4/zero": None,
+            "gpt-4/4shot-cot": "direct causation",
+        }
+    ]
+
+
+def test_labels_that_were_changed_to_agree_with_the_model_are_restored(served):
+    records = prompt_recordings.recorded("mediabias")
+    assert [(record["label"], record["gpt-4-turbo/8shot"]) for record in records] == [
+        ("not biased", "biased"),
+        ("biased", None),
+    ]
+
+
+def test_each_wording_of_wic_is_a_column(served):
+    record = prompt_recordings.recorded("wic")[0]
+    assert record["text"] == "Word: bank\n1: A bank .\n2: To bank ."
+    assert (record["gpt-4o/same"], record["gpt-4o/related"]) == ("same", "different")

@@ -31,7 +31,7 @@ def recorded(name: str, split: str) -> Table:
 
 def _banking77(split: str) -> list[tuple[str, ...]]:
     def table(path: str) -> Table:
-        return list(csv.DictReader(io.StringIO(_fetched(f"{HOST}/{_OCATS}/{path}"))))
+        return list(csv.DictReader(io.StringIO(fetched(f"{HOST}/{_OCATS}/{path}"))))
 
     names = {row["label"]: row["label_name"] for row in table("processed/banking77/train.csv")}
     rows = table(f"{'raw' if split == 'test' else 'processed'}/banking77/{split}.csv")
@@ -40,9 +40,9 @@ def _banking77(split: str) -> list[tuple[str, ...]]:
 
 def _isear() -> list[tuple[str, ...]]:
     """The replies come without their rows, in the same order. An á marks a line break."""
-    lines = io.StringIO(_fetched(f"{HOST}/{_ISEAR}"))
+    lines = io.StringIO(fetched(f"{HOST}/{_ISEAR}"))
     rows = csv.DictReader(lines, delimiter="|", quoting=csv.QUOTE_NONE)
-    replies = _fetched(f"{HOST}/{_ISEAR_REPLIES}").splitlines()
+    replies = fetched(f"{HOST}/{_ISEAR_REPLIES}").splitlines()
     return [
         (" ".join(row["SIT"].replace("á", " ").split()), row["Field1"], reply.strip())
         for row, reply in zip(rows, replies, strict=True)
@@ -50,12 +50,12 @@ def _isear() -> list[tuple[str, ...]]:
 
 
 @cache
-def _fetched(url: str) -> str:
+def fetched(url: str) -> str:
     try:
         with urlopen(url, timeout=60) as response:
             return response.read().decode()
     except OSError as error:
         raise Unavailable(
             f"The recorded replies cannot be downloaded ({type(error).__name__}). Set "
-            "LEAP_DATA_DIR to a folder with banking77_replies and isear_replies."
+            "LEAP_DATA_DIR to a folder with copies of them, as data/README.md describes."
         ) from error
