@@ -1,0 +1,49 @@
+"""What the jobs on reply tables share."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from leap_core.errors import InputError
+from leap_core.storage import digest
+from leap_paper.records.job import Job
+
+_NOTEBOOKS = {"rank": "proofs/rank"}  # where a notebook is not named after its experiment
+
+
+def table_job(
+    experiment: str,
+    version: int,
+    name: str,
+    scale: str,
+    settings: Mapping[str, Any],
+    departures: Mapping[str, Any],
+    compute: Callable[[], dict[str, Any]],
+    inputs: Callable[[], dict[str, Any]],
+) -> Job:
+    """`departures` are the notebook's parameters that are not at their defaults.
+
+    The `paper` scale is the `laptop` scale here, since a table has the rows that it has.
+    """
+    variant = digest(dict(departures), 6) if departures else "main"
+    shared = {"scale": "smoke" if scale == "smoke" else "laptop", "variant": variant}
+    return Job(
+        experiment,
+        f"{name}-{variant}",
+        version,
+        {**shared, **settings, **departures},
+        compute,
+        f"leap reproduce {_NOTEBOOKS.get(experiment, experiment)}",
+        inputs,
+    )
+
+
+def positive(name: str, value: object) -> float:
+    """Read a notebook's parameter, which papermill may pass as text."""
+    try:
+        number = float(str(value))
+    except ValueError:
+        number = math.nan
+    if not 0 < number < math.inf:
+        raise InputError(f"`{name}` must be a number above 0, not {value!r}.")
+    return number
