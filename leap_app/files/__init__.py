@@ -16,10 +16,13 @@ from leap_app.files.rows import (
     written_text,
 )
 from leap_app.files.table import (
+    Table,
     labelled_from_records,
     read_labelled,
+    read_table,
     rows_from_records,
     stream_rows,
+    stream_table,
 )
 
 __all__ = [
@@ -31,6 +34,7 @@ __all__ = [
     "MAX_UNPACKED_BYTES",
     "LabelledRow",
     "MissingColumn",
+    "Table",
     "TableRow",
     "cell_text",
     "is_shortened",
@@ -39,7 +43,9 @@ __all__ = [
     "labelled_from_records",
     "match_class_indices",
     "read_labelled",
+    "read_table",
     "rows_from_records",
     "stream_rows",
+    "stream_table",
     "written_text",
 ]

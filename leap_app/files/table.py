@@ -9,7 +9,7 @@ from typing import Any
 
 from leap_app.files.annotations import review_columns
 from leap_app.files.labelled import LabelledRow, collect_labelled
-from leap_app.files.records import STREAM_LOOKAHEAD, read_python_table
+from leap_app.files.records import STREAM_LOOKAHEAD, is_frame, read_python_table
 from leap_app.files.rows import (
     MAX_LABELLED_ROWS,
     Columns,
@@ -22,6 +22,9 @@ from leap_app.files.rows import (
 from leap_app.files.text import blocks, read_text
 from leap_app.files.typed import read_typed
 from leap_core.errors import InputError
+
+# What a user may give as a table: a file's name, a data frame, or mappings.
+Table = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
 _PARQUET_SIGNATURE = b"PAR1\x15"  # the fifth byte tells it from a CSV whose header starts "PAR1"
 _ZIP_SIGNATURE = b"PK\x03\x04"
@@ -65,9 +68,9 @@ def rows_from_records(
 
 
 def read_labelled(
-    path: str | os.PathLike[str], inputs: Sequence[str], label: str, unsolved: bool = False
+    path: str | os.PathLike[str], inputs: Sequence[str], label: str, allow_unlabelled: bool = False
 ) -> list[LabelledRow]:
-    """Read a file's examples into memory. An empty label is an error unless `unsolved` is set."""
+    """Read a file's examples into memory. Only `allow_unlabelled` permits an empty label."""
     inputs = _validate_columns(inputs)
     required = _validate_columns([*inputs, label])
     optional = review_columns(inputs, label)
@@ -75,11 +78,14 @@ def read_labelled(
         check_size(file.stat().st_size, "labelled data", "Tune on a sample.")
         records = _read_file(file, required, optional, labelled=True)
         rows = (make_row(record, required, optional) for record in records)
-        return collect_labelled(rows, inputs, label, unsolved)
+        return collect_labelled(rows, inputs, label, allow_unlabelled)
 
 
 def labelled_from_records(
-    records: Iterable[Mapping[Any, Any]], inputs: Sequence[str], label: str, unsolved: bool = False
+    records: Iterable[Mapping[Any, Any]],
+    inputs: Sequence[str],
+    label: str,
+    allow_unlabelled: bool = False,
 ) -> list[LabelledRow]:
     """Like `read_labelled`, for mappings or a data frame."""
     inputs = _validate_columns(inputs)
@@ -87,7 +93,26 @@ def labelled_from_records(
     optional = review_columns(inputs, label)
     table = read_python_table(records, required, MAX_LABELLED_ROWS)
     rows = (make_row(record, required, optional) for record in table)
-    return collect_labelled(rows, inputs, label, unsolved)
+    return collect_labelled(rows, inputs, label, allow_unlabelled)
+
+
+def read_table(
+    table: Table, inputs: Sequence[str], label: str, allow_unlabelled: bool = False
+) -> list[LabelledRow]:
+    """Read the labelled examples of a file or of a table in Python."""
+    if isinstance(table, str | os.PathLike):
+        return read_labelled(table, inputs, label, allow_unlabelled)
+    return labelled_from_records(table, inputs, label, allow_unlabelled)
+
+
+def stream_table(table: Any, columns: Sequence[str], optional: Columns = ()) -> Iterator[TableRow]:
+    """Stream a file or a table in Python, where a bare text is a row with the first column only."""
+    if isinstance(table, str | os.PathLike):
+        return stream_rows(table, columns, optional)
+    has_columns = isinstance(table, Mapping) or is_frame(table) or hasattr(table, "features")
+    if isinstance(table, Iterable) and not has_columns:
+        table = (row if isinstance(row, Mapping) else {columns[0]: row} for row in table)
+    return rows_from_records(table, columns, optional)
 
 
 def _validate_columns(columns: Sequence[str]) -> Columns:

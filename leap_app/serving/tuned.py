@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from leap_app.defaults import DEFAULT_BUDGET
-from leap_app.files import rows_from_records, stream_rows
+from leap_app.files import Table, read_table, rows_from_records, stream_rows
 from leap_app.serving import calibration
 from leap_app.serving.output import line, numbered_hint
 from leap_app.serving.server import Server
 from leap_app.storage.folder import label_column
-from leap_app.tuning.plan import read_table
-from leap_app.tuning.pool import Table
 from leap_app.tuning.prompts import field_names
 from leap_app.tuning.report import summary
 from leap_core.cloud.function import CloudFunction, as_function_cloud

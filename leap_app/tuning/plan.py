@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from leap_app import defaults
-from leap_app.files import LabelledRow, label_key, labelled_from_records, read_labelled
+from leap_app.files import LabelledRow, Table, label_key, match_class_indices, read_table
 from leap_app.options import Options
 from leap_app.storage.fingerprints import row_fingerprint, text_fingerprint
 from leap_app.storage.migrate import PLAN_VERSION
 from leap_app.tuning import prompts
+from leap_app.tuning.data import read_tuning_data
 from leap_app.tuning.kinds import label_warnings
-from leap_app.tuning.pool import Labels, Pool, Table, read_labels, read_pool, with_labels
+from leap_app.tuning.label_file import Labels, read_labels
+from leap_app.tuning.pool import Pool
 from leap_app.tuning.splitting import split, split_off_test, unsplit
 from leap_app.tuning.tasks import build_task, choose_hints
 from leap_core.errors import InputError
@@ -210,10 +212,9 @@ def make_plan(
     if label is None and (test is not None or not named):
         way_on = "" if named else ", or the labels' names (--labels) if no row is labelled"
         raise InputError(f"Give the column of right answers (--label){way_on}.")
-    found = read_table(data, inputs, label, unsolved=True) if label else []
-    labelled = with_labels([row for row in found if row.label], named)
-    unsolved = [row for row in found if not row.label]
-    pool = read_pool([unlabelled, None if label else data], unsolved, inputs)
+    tuning_data = read_tuning_data(data, unlabelled, inputs, label, named)
+    labelled = tuning_data.labelled
+    pool = tuning_data.pool
 
     # With the labels' names and a pool, tuning can start from few labelled rows, or from none.
     needs_labelled_rows = not (named and pool)
@@ -222,12 +223,13 @@ def make_plan(
     hints = choose_hints(options, inputs, earlier)
     task = build_task(labelled, inputs, options, hints, named)
     if pool or named:
-        _check_pool(task, hints, pool, unsolved)
+        _check_pool(task, hints, pool, tuning_data.empty_labels)
 
     rows = prompts.as_rows(task, labelled, inputs)
     test_rows = None
     if test is not None and label:
-        test_rows = prompts.as_rows(task, read_table(test, inputs, label), inputs)
+        test_examples = match_class_indices(read_table(test, inputs, label), task.labels)
+        test_rows = prompts.as_rows(task, test_examples, inputs)
         if not test_rows:
             raise InputError("There are no test rows.")
     if len(rows) > defaults.MOST_ROWS:
@@ -262,14 +264,6 @@ def make_plan(
         plan = replace(plan, pool=())
     _check_budget(plan, reserved=plan.reserved if compare else 0)
     return plan
-
-
-def read_table(
-    table: Table, inputs: list[str], label: str, unsolved: bool = False
-) -> list[LabelledRow]:
-    if isinstance(table, str | os.PathLike):
-        return read_labelled(table, inputs, label, unsolved)
-    return labelled_from_records(table, inputs, label, unsolved)
 
 
 def _check_labelled_rows(labelled: list[LabelledRow], label: str | None, has_pool: bool) -> None:

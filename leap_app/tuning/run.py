@@ -10,6 +10,7 @@ import torch
 
 from leap_app.defaults import DEFAULT_BUDGET
 from leap_app.endpoint.connect import connect
+from leap_app.files import Table
 from leap_app.options import Options
 from leap_app.progress import say
 from leap_app.serving.tuned import Tuned, load
@@ -17,8 +18,8 @@ from leap_app.storage import folder as layout
 from leap_app.storage import migrate
 from leap_app.tuning import fit_selected, fit_written
 from leap_app.tuning.kinds import RENAME, some
+from leap_app.tuning.label_file import Labels
 from leap_app.tuning.plan import Plan, make_plan
-from leap_app.tuning.pool import Labels, Table
 from leap_app.tuning.update import updated
 from leap_core.cloud.function import CloudFunction
 from leap_core.cloud.ledger import Ledger

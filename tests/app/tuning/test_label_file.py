@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from leap_app.tuning.pool import read_labels
+from leap_app.tuning.label_file import read_labels
 
 DESCRIBED = {"tech": "", "billing": "Invoices, fees"}
 

@@ -1,0 +1,59 @@
+"""Sorting the tables that `tune` is given into labelled examples and an unlabelled pool."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from leap_app.files import LabelledRow, Table, label_key, match_class_indices, read_table
+from leap_app.tuning.pool import Pool, PoolBuilder
+from leap_core.errors import InputError
+
+
+@dataclass(frozen=True)
+class TuningData:
+    """The user's rows, before they are split into training and test rows."""
+
+    labelled: list[LabelledRow]
+    pool: Pool
+    empty_labels: list[LabelledRow]  # the rows of the labelled table that joined the pool
+
+
+def read_tuning_data(
+    data: Table,
+    unlabelled: Table | None,
+    inputs: list[str],
+    label: str | None,
+    named_labels: Mapping[str, str],
+) -> TuningData:
+    """Read the labelled table `data` and the pool's table `unlabelled`.
+
+    Without a `label` column, all of `data` joins the pool. `named_labels` has the names that
+    `--labels` gave, if any. Every label must then be among them, and takes their spelling.
+    """
+    examples = read_table(data, inputs, label, allow_unlabelled=True) if label else []
+    labelled = [example for example in examples if example.label]
+    empty_labels = [example for example in examples if not example.label]
+
+    pool = PoolBuilder(inputs)
+    if unlabelled is not None:
+        pool.add_table(unlabelled)
+    if not label:
+        pool.add_table(data)
+    pool.add_examples(empty_labels)
+
+    if named_labels:
+        labelled = _spell_as_named(labelled, list(named_labels))
+    return TuningData(labelled, pool.rows, empty_labels)
+
+
+def _spell_as_named(labelled: list[LabelledRow], names: Sequence[str]) -> list[LabelledRow]:
+    """Give each label the spelling that it has in `names`. Raise if it is not among them."""
+    spellings = {label_key(name): name for name in names}
+    respelt = []
+    for example in match_class_indices(labelled, names):
+        spelling = spellings.get(label_key(example.label))
+        if spelling is None:
+            raise InputError(
+                f"{example.place} has the label {example.label!r}, which `labels` lacks."
+            )
+        respelt.append(replace(example, label=spelling))
+    return respelt
