@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from leap_app.files import LabelledRow, Table, label_key, match_class_indices, read_table
 from leap_app.tuning.pool import Pool, PoolBuilder
 from leap_core.errors import InputError
+from leap_core.task import Row
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class TuningData:
     labelled: list[LabelledRow]
     pool: Pool
     empty_labels: list[LabelledRow]  # the rows of the labelled table that joined the pool
+    warnings: list[str]
 
 
 def read_tuning_data(
@@ -29,6 +31,7 @@ def read_tuning_data(
     Without a `label` column, all of `data` joins the pool. `named_labels` has the names that
     `--labels` gave, if any. Every label must then be among them, and takes their spelling.
     """
+    warnings: list[str] = []
     examples = read_table(data, inputs, label, allow_unlabelled=True) if label else []
     labelled = [example for example in examples if example.label]
     empty_labels = [example for example in examples if not example.label]
@@ -42,7 +45,8 @@ def read_tuning_data(
 
     if named_labels:
         labelled = _spell_as_named(labelled, list(named_labels))
-    return TuningData(labelled, pool.rows, empty_labels)
+    warnings += _conflict_warnings(labelled)
+    return TuningData(labelled, pool.rows, empty_labels, warnings)
 
 
 def _spell_as_named(labelled: list[LabelledRow], names: Sequence[str]) -> list[LabelledRow]:
@@ -57,3 +61,22 @@ def _spell_as_named(labelled: list[LabelledRow], names: Sequence[str]) -> list[L
             )
         respelt.append(replace(example, label=spelling))
     return respelt
+
+
+def _conflict_warnings(labelled: list[LabelledRow]) -> list[str]:
+    """Return a warning if some texts occur with different labels. Case and spacing are ignored."""
+    first_seen: dict[tuple[str, ...], LabelledRow] = {}
+    conflicts: dict[tuple[str, ...], tuple[LabelledRow, LabelledRow]] = {}
+    for example in labelled:
+        row = Row(example.cells)
+        earlier = first_seen.setdefault(row.identity, example)
+        if earlier.label != example.label and not row.is_blank:
+            conflicts.setdefault(row.identity, (earlier, example))
+    if not conflicts:
+        return []
+    first, second = next(iter(conflicts.values()))
+    return [
+        f"The labels conflict for {len(conflicts):,} of the texts. For example, {first.place} has "
+        f"{first.label[:40]!r}, and {second.place} has the same text with {second.label[:40]!r}. "
+        "All of these labels are used, so correct or remove the wrong ones."
+    ]

@@ -45,6 +45,7 @@ class Plan:
     has_own_test: bool = False  # whether the user gave the test set
     pool: Pool = ()  # the unlabelled rows, as they were given
     is_judged: bool = True  # whether there are enough labelled rows to validate anything on
+    data_warnings: Sequence[str] = ()  # about how the user's tables were read
 
     @property
     def cloud(self) -> str:
@@ -123,7 +124,9 @@ class Plan:
         """What the user should know about the labels before any call is paid for."""
         has_template = bool(self.options.template)
         kind_is_inferred = not self.options.kind
-        return label_warnings(self.task, list(self.label_counts), has_template, kind_is_inferred)
+        labels = list(self.label_counts)
+        about_labels = label_warnings(self.task, labels, has_template, kind_is_inferred)
+        return [*self.data_warnings, *about_labels]
 
     @property
     def marks(self) -> dict[str, str]:
@@ -257,6 +260,7 @@ def make_plan(
         has_own_test=test is not None,
         pool=pool,
         is_judged=is_judged,
+        data_warnings=tuning_data.warnings,
     )
     if pool and not plan.to_learn:
         if unlabelled is not None or not is_judged:
