@@ -4,9 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from leap_app.files import LabelledRow, Table, label_key, match_class_indices, read_table
+from leap_app.files.labels import minus_one_is_a_label
+from leap_app.options import Options
+from leap_app.tuning.kinds import infer_kind
 from leap_app.tuning.pool import Pool, PoolBuilder
 from leap_core.errors import InputError
 from leap_core.task import Row
+
+# Unlike scikit-learn's `y`, a file with -1, 0 and 1 more often holds this scale than a pool.
+_REST_OF_SENTIMENT_SCALE = {"0", "1"}
 
 
 @dataclass(frozen=True)
@@ -25,14 +31,15 @@ def read_tuning_data(
     inputs: list[str],
     label: str | None,
     named_labels: Mapping[str, str],
+    options: Options,
 ) -> TuningData:
     """Read the labelled table `data` and the pool's table `unlabelled`.
 
     Without a `label` column, all of `data` joins the pool. `named_labels` has the names that
     `--labels` gave, if any. Every label must then be among them, and takes their spelling.
     """
-    warnings: list[str] = []
     examples = read_table(data, inputs, label, allow_unlabelled=True) if label else []
+    examples, warnings = _read_minus_one(examples, inputs, named_labels, options)
     labelled = [example for example in examples if example.label]
     empty_labels = [example for example in examples if not example.label]
 
@@ -47,6 +54,46 @@ def read_tuning_data(
         labelled = _spell_as_named(labelled, list(named_labels))
     warnings += _conflict_warnings(labelled)
     return TuningData(labelled, pool.rows, empty_labels, warnings)
+
+
+def _read_minus_one(
+    examples: list[LabelledRow],
+    inputs: list[str],
+    named_labels: Mapping[str, str],
+    options: Options,
+) -> tuple[list[LabelledRow], list[str]]:
+    """Empty the label -1 where it marks unlabelled rows. Return the examples, and any warning.
+
+    `--labels` decides, if it is given. Otherwise -1 is such a mark in a classification, unless it
+    is part of a scale.
+    """
+    count = sum(map(_has_minus_one, examples))
+    if not count or "-1" in map(label_key, named_labels):
+        return examples, []
+    emptied = [replace(row, label="") if _has_minus_one(row) else row for row in examples]
+    if named_labels:
+        return emptied, []
+    others = [example for example in emptied if example.label]
+    other_labels = {example.label for example in others}
+    if not others or options.tool or minus_one_is_a_label(other_labels):
+        return examples, []
+    kind = infer_kind(others, inputs, options.kind)
+    if not kind.labels and not kind.options:
+        return examples, []  # in free text, -1 is an answer like any other
+    if other_labels == _REST_OF_SENTIMENT_SCALE and not kind.options:
+        return examples, [
+            f"The label -1, in {count:,} of the rows, is taken for a class beside 0 and 1. If it "
+            "marks unlabelled rows, empty those cells, or name the two classes with --labels."
+        ]
+    return emptied, [
+        f"The label -1, in {count:,} of the rows, is taken to mark them as unlabelled. If it is a "
+        "class, name it among the others with --labels."
+    ]
+
+
+def _has_minus_one(example: LabelledRow) -> bool:
+    """Whether the label is a bare -1, and not the name that a list of classes gave to it."""
+    return example.label == "-1" and not example.class_index
 
 
 def _spell_as_named(labelled: list[LabelledRow], names: Sequence[str]) -> list[LabelledRow]:

@@ -215,7 +215,7 @@ def make_plan(
     if label is None and (test is not None or not named):
         way_on = "" if named else ", or the labels' names (--labels) if no row is labelled"
         raise InputError(f"Give the column of right answers (--label){way_on}.")
-    tuning_data = read_tuning_data(data, unlabelled, inputs, label, named)
+    tuning_data = read_tuning_data(data, unlabelled, inputs, label, named, options)
     labelled = tuning_data.labelled
     pool = tuning_data.pool
 
