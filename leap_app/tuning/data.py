@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from leap_app.files import LabelledRow, Table, label_key, match_class_indices, read_table
 from leap_app.files.labels import minus_one_is_a_label
 from leap_app.options import Options
-from leap_app.tuning.kinds import infer_kind
+from leap_app.tuning.kinds import infer_kind, some
 from leap_app.tuning.pool import Pool, PoolBuilder
 from leap_core.errors import InputError
 from leap_core.task import Row
@@ -35,25 +35,67 @@ def read_tuning_data(
 ) -> TuningData:
     """Read the labelled table `data` and the pool's table `unlabelled`.
 
-    Without a `label` column, all of `data` joins the pool. `named_labels` has the names that
+    Rows of `data` without a label join the pool, and rows of the pool with one join the labelled
+    examples. If `label` is None, all of `data` joins the pool. `named_labels` has the names that
     `--labels` gave, if any. Every label must then be among them, and takes their spelling.
     """
-    examples = read_table(data, inputs, label, allow_unlabelled=True) if label else []
+    if label is None:
+        return _pool_only([data] if unlabelled is None else [unlabelled, data], inputs)
+    examples = read_table(data, inputs, label, allow_unlabelled=True)
     examples, warnings = _read_minus_one(examples, inputs, named_labels, options)
     labelled = [example for example in examples if example.label]
     empty_labels = [example for example in examples if not example.label]
 
     pool = PoolBuilder(inputs)
     if unlabelled is not None:
-        pool.add_table(unlabelled)
-    if not label:
-        pool.add_table(data)
+        known_labels = list(named_labels) or [example.label for example in labelled]
+        from_pool, pool_warnings = _align_pool_labels(
+            pool.add_table(unlabelled, label), known_labels
+        )
+        labelled += from_pool
+        warnings += pool_warnings
     pool.add_examples(empty_labels)
 
     if named_labels:
         labelled = _spell_as_named(labelled, list(named_labels))
     warnings += _conflict_warnings(labelled)
     return TuningData(labelled, pool.rows, empty_labels, warnings)
+
+
+def _pool_only(tables: list[Table], inputs: list[str]) -> TuningData:
+    """Join the tables into a pool. No label column was named, so warn if they seem to have one."""
+    likely_column = None if "label" in map(label_key, inputs) else "label"
+    pool = PoolBuilder(inputs)
+    ignored = sum(len(pool.add_table(table, likely_column)) for table in tables)
+    warnings = []
+    if ignored:
+        warnings.append(
+            f"The column 'label' is filled in {ignored:,} of the rows, but is not read. To use "
+            "those rows as labelled examples, give --label label."
+        )
+    return TuningData([], pool.rows, [], warnings)
+
+
+def _align_pool_labels(
+    examples: list[LabelledRow], known_labels: Sequence[str]
+) -> tuple[list[LabelledRow], list[str]]:
+    """Spell the labels found in the pool as they are known. Return those rows, and any warning."""
+    spellings = {label_key(label): label for label in set(known_labels)}
+    aligned = []
+    new_labels: dict[str, None] = {}  # an ordered set
+    for example in match_class_indices(examples, spellings.values()):
+        key = label_key(example.label)
+        if key in spellings:
+            aligned.append(replace(example, label=spellings[key]))
+        elif not _has_minus_one(example):
+            aligned.append(example)
+            new_labels[example.label] = None
+    if not aligned:
+        return [], []
+    warning = f"{len(aligned):,} of the pool's rows have a label, and count as labelled examples."
+    if new_labels:
+        warning += f" They add labels that no other row has, such as {some(new_labels)}."
+    return aligned, [warning]
 
 
 def _read_minus_one(

@@ -204,7 +204,7 @@ def make_plan(
         test: the test set. By default one is split off `data`, if that has enough rows.
         earlier: the manifest or checkpoint header that the output folder already holds.
         compare: if False, no rows and no calls are set aside for the final comparison.
-        unlabelled: the unlabelled pool.
+        unlabelled: the unlabelled pool. Any of its rows that have a label count as labelled.
         labels: the labels' names, and optionally their descriptions.
 
     Raises:
@@ -264,7 +264,10 @@ def make_plan(
     )
     if pool and not plan.to_learn:
         if unlabelled is not None or not is_judged:
-            raise InputError("Every row of the pool is blank, or has the text of a labelled row.")
+            raise InputError(
+                "Every row of the pool is blank, or has the text of a labelled row, or a label of "
+                "its own. To have rows answered, empty their labels."
+            )
         plan = replace(plan, pool=())
     _check_budget(plan, reserved=plan.reserved if compare else 0)
     return plan

@@ -1,9 +1,11 @@
 """How `tune` sorts its tables into labelled examples and a pool, and what it says about them."""
 
+import pandas as pd
 import pytest
 
 from leap_app.options import Options
 from leap_app.tuning.plan import make_plan
+from leap_core.errors import InputError
 
 
 def examples(labels, count=36):
@@ -51,3 +53,38 @@ def test_minus_one_marks_unlabelled_rows_unless_it_is_on_a_scale(labels, named, 
 def test_minus_one_is_an_ordinary_answer_to_a_question(options):
     plan = plan_of(examples(range(-1, 35)), options)
     assert plan.label_counts["-1"] == 1 and not plan.pool and not plan.data_warnings
+
+
+@pytest.mark.parametrize("write", [pd.DataFrame.to_csv, pd.DataFrame.to_excel])
+def test_labels_typed_into_the_pool_are_examples_and_are_not_asked_about(tmp_path, write):
+    typed = {"a": "TECH ", "b": None, "c": "sales", "d": "#N/A", "e": "-1", "f": "[]", "": "tech"}
+    path = tmp_path / "pool.xlsx"
+    write(pd.DataFrame({"text": list(typed), "Team": list(typed.values())}), path)
+    plan = plan_of(TICKETS, unlabelled=path)
+    assert plan.label_counts == {"tech": 19, "billing": 18, "sales": 1}
+    assert sorted(row.text for row in plan.to_learn) == ["b", "d", "e", "f"]
+    assert [number for number, _ in plan.pool] == list(range(1, 8))
+    (warning,) = plan.warnings
+    assert warning.startswith("2 of the pool's rows") and "such as 'sales'" in warning
+
+
+def test_a_label_in_the_pool_is_checked_like_any_other():
+    pool = [{"text": "ticket 0", "team": "tech"}, {"text": "new"}]
+    assert "record 1 of the pool has the same text" in plan_of(TICKETS, unlabelled=pool).warnings[1]
+    rejected = [pool[0] | {"answer": "reject"}, pool[1]]
+    assert plan_of(TICKETS, unlabelled=rejected).warnings == []
+    with pytest.raises(InputError, match="record 1 of the pool has the label 'sales'"):
+        plan_of(TICKETS, unlabelled=[{"text": "a", "team": "sales"}], labels=["billing", "tech"])
+    with pytest.raises(InputError, match="or a label of its own"):
+        plan_of(TICKETS, unlabelled=[{"text": "a", "team": "unknown"}])
+
+
+def test_labels_in_a_pool_without_a_label_column_are_pointed_out():
+    pool = [{"text": "a", "label": "tech"}, {"text": "b"}]
+    plan = make_plan(pool, "text", None, Options(), labels=["billing", "tech"])
+    assert len(plan.to_learn) == 2 and "give --label label" in plan.warnings[0]
+
+
+def test_a_huge_cell_does_not_have_the_pool_refused():
+    plan = plan_of(TICKETS, unlabelled=["short", "long " * 50_000])
+    assert [len(row.text) for _, row in plan.pool] == [5, 100_000]

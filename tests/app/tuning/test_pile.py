@@ -31,9 +31,9 @@ def share_right(answers, rows=PILE):
 @pytest.fixture(scope="module")
 def taught(tiny, tmp_path_factory):
     home, right = tmp_path_factory.mktemp("pile"), knowing(SOLVED + PILE)
-    # The pile's own labels are all wrong, so nothing may read them.
+    # This column is all wrong, so nothing may read it.
     extra = [{"text": text} for text in ("", TEXTS[0].upper(), SOLVED[1]["text"])]
-    pile = [row | {"label": "yellow"} for row in PILE] + extra
+    pile = [{"text": text, "guess": "yellow"} for text in TEXTS] + extra
     pd.DataFrame(pile).to_csv(home / "pile.csv", index=False)
     pd.DataFrame(SOLVED).to_csv(home / "solved.csv", index=False)
     with FakeEndpoint(right) as server:
@@ -131,6 +131,21 @@ def test_names_alone_claim_no_accuracy_and_a_cloud_that_guesses_is_dropped(tmp_p
     assert tuned.report["form"] == ("edge" if guesses else "sandwich")
     assert share_right([line["answer"] for line in lines_in(tmp_path / "out")], pile) > 0.95
     assert tuned.predict(["a lorry", "a peach"], edge_only=True) == ["vehicle", "fruit"]
+
+
+def test_a_label_typed_into_the_pool_is_that_rows_answer(tiny, tmp_path):
+    pool = [{"text": text} for text in TEXTS[:20]]
+    pool[3]["label"] = next(colour for colour in COLOURS if colour != PILE[3]["label"])
+    with FakeEndpoint(knowing(SOLVED + PILE)) as server:
+        options = on(server, tiny, tmp_path)
+        leap_core.tune(
+            SOLVED, "text", "label", tmp_path / "out", unlabelled=pool, budget=0, **options
+        )
+    lines = lines_in(tmp_path / "out")
+    assert len(lines) == 20 and (lines[3]["answer"], lines[3]["confidence"]) == (
+        pool[3]["label"],
+        1,
+    )
 
 
 def test_the_classifier_takes_minus_one_for_an_unsolved_row(taught, tiny):
