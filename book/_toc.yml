@@ -12,7 +12,7 @@ parts:
   - caption: The paper, rerun
     chapters:
       - file: understanding
-      - file: variants
+      - file: written
       - file: dialogue
       - file: tools
       - file: routing

@@ -14,7 +14,7 @@ def record(dataset, seed, variant="main", method="sandwich"):
 
 def test_the_map_counts_only_what_its_chapter_shows():
     shown = [record("sst2", 0), record("sst2", 1)]
-    others = [record("wic", 0, "other"), record("mrpc", 0, method="manual-calibrated")]
+    others = [record("wic", 0, "other"), replace(record("mrpc", 0), experiment="tools")]
     assert main_records(shown + others, "nlu") == shown
 
 

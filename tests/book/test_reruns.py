@@ -31,7 +31,7 @@ def rerun(offline, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def copa(rerun):
-    return rerun("understanding", dataset="copa", cloud="google/flan-t5-base")
+    return rerun("understanding", dataset="copa")
 
 
 def said(notebook):
@@ -41,7 +41,7 @@ def said(notebook):
 
 def test_it_speaks_only_of_the_set_that_it_ran(copa):
     text = said(copa)
-    assert "The runs are on COPA, with 3 seeds" in text and NO_COMMENTARY in text
+    assert "The cloud's reply matters on COPA," in text and NO_COMMENTARY in text
     assert not re.search("SST-2|SQuAD|FELM|MRPC|targets", text)
 
 
@@ -53,10 +53,10 @@ def test_a_parameter_that_changes_no_record_still_ends_the_commentary(rerun):
 
 def test_its_tables_and_figures_can_be_exported(copa, tmp_path):
     written = exports.extract(copa, tmp_path)
-    (table,) = tmp_path.glob("*-test-scores-in-percent-with.csv")
+    (table,) = tmp_path.glob("*-table-5-*.csv")
     (line,) = csv.DictReader(table.open())
-    main = [r for r in store.committed_records(["nlu"]) if r.settings["variant"] == "main"]
-    sandwich = by_method(by_dataset(main)["copa"])["sandwich"]
+    copa_records = by_dataset(store.committed_records(["understanding"]))["copa"]
+    sandwich = by_method(copa_records)["sandwich-written"]
     assert (line["set"], line["written"]) == ("COPA", f"{sandwich.score:.1f}")
     assert all(path.with_suffix(".tex") in written for path in tmp_path.glob("*.csv"))
     assert [path.read_bytes()[:5] for path in tmp_path.glob("*.pdf")] == [b"%PDF-"]

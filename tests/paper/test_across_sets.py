@@ -8,8 +8,7 @@ from sklearn.metrics import f1_score
 from leap_core.metrics import overall
 from leap_core.task import Row
 from leap_core.written.blend import fit_blend
-from leap_paper.chapters import claims
-from leap_paper.chapters.variants import edge_sizes, signals
+from leap_paper.chapters import claims, edge_sizes
 from leap_paper.datasets.yes_no import TWEETS_HATE
 from leap_paper.records.record import Record
 from leap_paper.report import across_sets, tables
@@ -105,18 +104,6 @@ def test_a_table_of_scores_has_a_dash_where_a_method_was_not_run():
         "seeds": ["1", "1"],
     }
     assert across_sets.ablation_table(records).empty and across_sets.verdict_table([copa]).empty
-
-
-@pytest.mark.parametrize("scale", ["", "paper+"])
-def test_a_variant_is_not_taken_for_the_sandwich_it_departs_from(scale):
-    plain = {"manual": 40, "manual-calibrated": 90, "edge-only": 61, "sandwich": 60}
-    records = [made(method, right, variant=scale[:-1] or "main") for method, right in plain.items()]
-    records += [made("sandwich", 80, variant=f"{scale}logprobs")]
-    records += [made("sandwich", 30, variant=f"{scale}sampled")]
-    gains = dict(signals.gains_table(records).to_numpy())
-    assert gains["sandwich (logprobs) − sandwich"].startswith("▲ +20.0")
-    assert gains["sandwich (sampled) − sandwich"].startswith("▼ -30.0")
-    assert signals.gains(records, "logprobs_over_calibration")["WiC"].reading == "worse"
 
 
 def test_runs_of_one_machine_share_a_line_that_still_owns_up_to_a_modified_tree():

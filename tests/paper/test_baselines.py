@@ -16,7 +16,6 @@ from leap_core.written.adapter import LanguageAdapter
 from leap_core.written.blend import Blend
 from leap_core.written.fit import without_its_cloud
 from leap_paper.baselines import prompting
-from leap_paper.baselines.gepa import gepa
 from leap_paper.baselines.opro import opro
 from leap_paper.baselines.trial import Outcome, Trial
 from leap_paper.datasets import invented
@@ -82,23 +81,21 @@ def test_calibration_undoes_a_cloud_that_leans_one_way(metered):
         prompting.calibrated(trial(metered(RuleCloud())))
 
 
-@pytest.mark.parametrize("find", [opro, gepa])
 @pytest.mark.parametrize(
     ("proposal", "kept"), [("Read {sentence} well", "Read {sentence} well"), ("Guess", "")]
 )
-def test_a_search_keeps_a_proposal_only_if_it_helps(metered, find, proposal, kept):
+def test_a_search_keeps_a_proposal_only_if_it_helps(metered, proposal, kept):
     cloud = RuleCloud(lambda p: truthful(p) if "Read {sentence} well" in p else "Terrible")
     meter, proposer = metered(cloud, 400), metered(RuleCloud(lambda _: proposal))
-    assert find(trial(meter, proposer)).sandwich.run(SPLITS.selection[:1])[0].hint.text == kept
+    assert opro(trial(meter, proposer)).sandwich.run(SPLITS.selection[:1])[0].hint.text == kept
     assert not any(row.fields["sentence"] in p for row in SPLITS.test for p in cloud.prompts)
 
 
-@pytest.mark.parametrize("find", [opro, gepa])
-def test_a_search_ends_within_a_small_budget(metered, find):
+def test_a_search_ends_within_a_small_budget(metered):
     meter = metered(RuleCloud(), 6 * 24)
     numbers = iter(range(1000))
     proposer = metered(RuleCloud(lambda _: f"Try {next(numbers)}"))
-    assert find(trial(meter, proposer)).notes["proposals"] and meter.paid_calls <= 6 * 24
+    assert opro(trial(meter, proposer)).notes["proposals"] and meter.paid_calls <= 6 * 24
 
 
 class Hinting(Hinter):
@@ -156,6 +153,6 @@ def test_each_set_gets_the_methods_that_suit_it():
     everywhere = {"majority", "manual", "cot", "icl", "edge-only", "sandwich"}
     assert methods("nlu", "wic") == everywhere | {"opro"}
     assert methods("tools", "ape210k") == everywhere | {"manual+tool"}
-    assert methods("nlu", "copa") > methods("nlu", "wic") | {"gepa", "alternating"}
+    assert methods("nlu", "copa") > methods("nlu", "wic") | {"alternating"}
     with pytest.raises(InputError, match="needs a tool"):
         plan("nlu", "wic", "manual+tool")

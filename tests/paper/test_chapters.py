@@ -22,7 +22,6 @@ from leap_paper.chapters.dialogue import experiment as dialogue
 from leap_paper.chapters.dialogue import judges
 from leap_paper.chapters.dialogue.parts import Examples, Library, ReplyChooser, Speech, as_row
 from leap_paper.chapters.dialogue.tables import companies_table, pooled_table
-from leap_paper.chapters.questions.experiment import longest_copy, words_reaching
 from leap_paper.chapters.routing.second_opinion import dissents, nearest_options
 from leap_paper.chapters.routing.sweep import Sweep
 from leap_paper.datasets.copa import DATASET as COPA
@@ -126,12 +125,6 @@ def test_the_second_opinion_is_the_nearest_option_and_a_task_without_options_has
     assert dissents(nearest, ["no", "it rained cause"]) == [True, False]
     free = replace(COPA.task, option_fields=[])
     assert dissents(nearest_options(embed, free, rows), ["no", None]) == [False, False]
-
-
-def test_leaked_words_leave_out_the_templates_own():
-    text, template = "The film is a slow burn", "Is the sentence good?"
-    assert words_reaching(template, text, "Is the sentence a slow one good?") == 0.5
-    assert longest_copy(text, "Is the sentence a slow one good?") == 2
 
 
 def test_dialogue_runs_against_an_endpoint_within_its_stated_cost():

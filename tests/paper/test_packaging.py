@@ -22,7 +22,7 @@ PACKAGES = {
     "leap_paper": ROOT / "book" / "src",
     "proofs": ROOT,
 }
-EXTRAS = {"IPython", "distributed", "gepa", "myst_nb", "papermill", "sacrebleu", "seaborn"}
+EXTRAS = {"IPython", "distributed", "myst_nb", "papermill", "sacrebleu", "seaborn"}
 
 
 def imported(nodes):

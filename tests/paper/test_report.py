@@ -83,7 +83,8 @@ def test_verdicts(gaps, most, every):
 @pytest.fixture
 def ours(tmp_path, monkeypatch):
     """One committed record, in a clone that has no other."""
-    (record,) = (r for r in store.committed_records(["nlu"]) if "wic-icl-main-seed0" in r.path.name)
+    committed = store.committed_records(["understanding"])
+    (record,) = (r for r in committed if "wic-icl-main-seed0" in r.path.name)
     monkeypatch.setattr(store, "committed_dir", lambda: tmp_path / "committed")
     monkeypatch.setenv("LEAP_RUNS_DIR", str(tmp_path / "runs"))
     return stored(record, store.committed_dir())
@@ -95,7 +96,7 @@ def stored(record, folder, right=None, **settings):
         scores = [right] * len(record.results["test_scores"])
         record = replace(record, results=record.results | {"test_scores": scores})
     name = "wic-icl-{variant}-seed{seed}".format(**record.settings)
-    write_record(record, path := folder / "nlu" / f"{name}-{record.key}.json")
+    write_record(record, path := folder / "understanding" / f"{name}-{record.key}.json")
     return replace(record, path=path)
 
 
@@ -103,7 +104,7 @@ def test_a_promoted_seed_joins_the_book_unless_the_seeds_are_named(ours):
     seventh = stored(ours, store.runs_dir(), seed=7)
     stored(ours, store.runs_dir(), seed=8, variant="budget=200", budget=200)
     assert store.with_further_seeds([ours]) == [ours]
-    store.promote("nlu")
+    store.promote("understanding")
     assert store.with_further_seeds([ours]) == [ours, seventh]
     assert store.with_further_seeds([ours], seeds=0) == [ours]
     assert store.with_further_seeds([ours], recompute="resume") == [ours]

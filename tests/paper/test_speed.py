@@ -11,11 +11,10 @@ from transformers import Qwen2ForCausalLM
 
 from leap_core.task import Row
 from leap_paper.baselines.mezo import cloud_scores, mezo_steps
-from leap_paper.chapters.speed import gpu, searches
+from leap_paper.chapters.speed import gpu
 from leap_paper.chapters.speed.call_savings import compared, savings
 from leap_paper.chapters.speed.gauges import median_ratio, peak_bytes
 from leap_paper.chapters.speed.suite import MEANINGS, headline, summary
-from leap_paper.records.record import Record
 
 
 def test_the_peak_counts_what_is_held_at_once_and_nothing_older():
@@ -94,23 +93,3 @@ def test_the_yardstick_learns(tiny, tmp_path):
     *_, x = islice(mezo_steps(sandwich, rows, 0.1, 0.3, 16, seed=0), 100)
     before, after = (sum(cloud_scores(sandwich, rows, point)) for point in (0 * x, x))
     assert after > before + len(rows) / 4
-
-
-def test_calls_are_counted_to_the_better_score_of_the_two_searches():
-    def record(method, *points):
-        curve = [{"paid_calls": calls, "selection": score} for calls, score in points]
-        settings = {"dataset": "sst2", "method": method, "seed": 0, "variant": "main"}
-        results = {"curve": curve, "best_round": -1, "paid_calls": points[-1][0]}
-        return Record("nlu", 1, settings, {}, results, {})
-
-    records = [
-        record("opro", (1200, 0.7)),
-        record("gepa", (500, 0.8)),
-        record("hint-only", (10, 0.75), (600, 0.8)),
-        record("sandwich", (10, 0.5), (40, 0.85), (90, 0.9)),
-        record("edge-only", (0, 0.6)),
-    ]
-    (line,) = searches.table(records).to_numpy().tolist()
-    assert line == ["SST-2", "80.0", "not in 1,200", "500", "600", "40", "not reached"]
-    assert "on 0 of 1 set, and the whole sandwich does so on 1." in searches.finding(records)
-    assert searches.finding(records[1:]) == ""

@@ -1,3 +1,4 @@
+import shlex
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,7 @@ from leap_paper.chapters import claims
 from leap_paper.chapters.understanding import experiment, shares, tables, written
 from leap_paper.chapters.understanding.as_a_user import LABEL_WORDS, UsersTable
 from leap_paper.datasets.catalogue import DATASETS
+from leap_paper.harness import grid
 from leap_paper.harness.run import Run
 from leap_paper.harness.setup import Setup
 from leap_paper.records.record import Record
@@ -61,14 +63,20 @@ def test_tuning_gets_the_rows_of_its_rivals_and_no_test_row(monkeypatch):
     [
         (lambda: experiment.jobs("sst2", "selected")[0], "-p methods selected"),
         (lambda: experiment.jobs("sst2", "written")[0], "-p methods written"),
-        (
-            lambda: experiment.smaller_runs("sst2", "written", "laptop", 0)[0].job(),
-            "-p methods written -p seeds 0 -p cloud google/flan-t5-base",
-        ),
     ],
 )
 def test_a_records_command_names_this_chapter_and_its_form(job, flags):
     assert f"book/understanding.ipynb out.ipynb -p dataset sst2 {flags}" in job().command
+
+
+def test_the_command_of_a_run_without_a_notebook_makes_its_record(monkeypatch):
+    job = Run.named("sst2", "sandwich", 1, edge="google/flan-t5-base").job()
+    planned = []
+    monkeypatch.setattr(grid, "run_all", lambda runs, recompute: planned.extend(runs))
+    python, flag, code = shlex.split(job.command)
+    exec(code, {})  # noqa: S102
+    assert (python, flag) == ("python", "-c")
+    assert [run.job().settings for run in planned] == [job.settings]
 
 
 def test_a_baseline_of_the_papers_counts_once_it_was_run():

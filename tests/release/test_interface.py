@@ -43,7 +43,7 @@ PARAMETERS = {  # besides scale and recompute
     **dict.fromkeys(["understanding", "tools"], TUNING),
     "quickstart": "methods seeds cloud base_url budget device",
     **dict.fromkeys(["index", "method"], ""),
-    "variants": "seeds device cloud base_url seed other_clouds",
+    "written": "seeds device",
     "dialogue": "seeds cloud base_url device methods budget",
     "decomposition": "seeds cloud base_url device methods dataset edge",
     "routing": "seeds cloud base_url edge device delay_ms",
@@ -56,7 +56,7 @@ DATA_SETS = {
     "tools": "ape210k float_arithmetic float_comparison character_counting",
 }
 METHODS = (
-    "majority manual manual-calibrated manual+tool cot icl opro gepa edge-only untuned hint-only "
+    "majority manual manual-calibrated manual+tool cot icl opro edge-only untuned hint-only "
     "adapter-only alternating sandwich"
 )
 WHERE = {"base_url": None, "ledger": None, "device": "auto"}

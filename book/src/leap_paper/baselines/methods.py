@@ -8,7 +8,6 @@ from typing import Any, Literal
 from leap_core.solver import Coupling
 from leap_core.task import Task
 from leap_paper.baselines import prompting
-from leap_paper.baselines.gepa import GEPA_PROMPT, gepa
 from leap_paper.baselines.opro import OPRO_PROMPT, opro
 from leap_paper.baselines.trial import Outcome, Trial, trained
 from leap_paper.datasets.catalogue import DATASETS, IN_DEPTH
@@ -31,8 +30,7 @@ class Method:
     task: Callable[[Dataset], Task] = lambda data: data.task
     settings: Callable[[Dataset], dict[str, Any]] = lambda data: {}  # its own, for a record's key
     needs: Literal["tool", "choice"] | None = None  # the kind of task
-    package: str | None = None  # one that it needs, from the extra of the same name
-    shown_on: Literal["all", "nlu", "tools", "in depth", "variants"] = "all"
+    shown_on: Literal["all", "nlu", "tools", "in depth", "no table"] = "all"
     seedless: bool = False  # a seed would change next to nothing
 
     @property
@@ -53,18 +51,17 @@ class Method:
         return self.shown_on in ("all", DATASETS[dataset].experiment)
 
 
-def _search_settings(meta_prompt: str, data: Dataset) -> dict[str, Any]:
-    return {"first_note": data.first_note, "meta_prompt": meta_prompt}
+def _opro_settings(data: Dataset) -> dict[str, Any]:
+    return {"first_note": data.first_note, "meta_prompt": OPRO_PROMPT}
 
 
 _prompt = partial(Method, writer=False, adapter=False, train_hints=False)
-_search = partial(_prompt, searches=True, proposes=True)
 _ablation = partial(Method, shown_on="in depth")
 
 _ALL = (
     _prompt("majority", prompting.majority, cloud=False, seedless=True),
     _prompt("manual", prompting.manual, seedless=True),
-    _prompt("manual-calibrated", prompting.calibrated, needs="choice", shown_on="variants"),
+    _prompt("manual-calibrated", prompting.calibrated, needs="choice", shown_on="no table"),
     _prompt(
         "manual+tool",
         prompting.untuned_caller,
@@ -77,14 +74,7 @@ _ALL = (
     ),
     _prompt("cot", prompting.step_by_step, seedless=True),
     _prompt("icl", prompting.few_shot, settings=lambda data: {"shots": data.shots}),
-    _search("opro", opro, settings=partial(_search_settings, OPRO_PROMPT), shown_on="nlu"),
-    _search(
-        "gepa",
-        gepa,
-        settings=partial(_search_settings, GEPA_PROMPT),
-        package="gepa",
-        shown_on="in depth",
-    ),
+    _prompt("opro", opro, searches=True, proposes=True, settings=_opro_settings, shown_on="nlu"),
     Method("edge-only", writer=False, cloud=False, train_hints=False),
     _ablation("untuned", adapter=False, train_hints=False),
     _ablation("hint-only", adapter=False),

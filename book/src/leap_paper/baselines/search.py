@@ -1,4 +1,4 @@
-"""What the rivals that search for one instruction have in common."""
+"""Scoring and proposing instructions, for OPRO's search."""
 
 import re
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ OPENINGS = (
 
 @dataclass
 class Search:
-    """What both searches need. `start` is the note that the hint writer also starts from."""
+    """A search's rows and models. `start` is the note that the hint writer also starts from."""
 
     task: Task
     splits: Splits

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 
-from leap_paper.chapters import cut_check, standalone, ticket_case
+from leap_paper.chapters import cut_check, edge_sizes, standalone, ticket_case
 from leap_paper.chapters.decomposition import experiment as decomposition
 from leap_paper.chapters.dialogue import experiment as dialogue
-from leap_paper.chapters.questions import experiment as questions
 from leap_paper.chapters.routing import experiment as routing
 from leap_paper.chapters.selected import clouds
 from leap_paper.chapters.selected import experiment as selected
@@ -13,7 +12,6 @@ from leap_paper.chapters.speed import suite
 from leap_paper.chapters.strong import experiment as strong
 from leap_paper.chapters.strong import steadiness, teaching
 from leap_paper.chapters.understanding import experiment as understanding
-from leap_paper.chapters.variants import experiment as variants
 from leap_paper.chapters.zocp import (
     comparison,
     convergence,
@@ -28,7 +26,6 @@ from leap_paper.harness.setup import Setup
 from leap_paper.records.job import Job
 
 CHAPTERS: dict[str, Callable[[Setup], list[Job]]] = {
-    "nlu": lambda setup: [run.job() for run in grid.plan("nlu", device=setup.device)],
     "tools": lambda setup: [run.job() for run in grid.plan("tools", device=setup.device)],
     "standalone": lambda setup: standalone.jobs(grid.plan("tools", device=setup.device)),
     "selected": selected.book_jobs,
@@ -36,12 +33,16 @@ CHAPTERS: dict[str, Callable[[Setup], list[Job]]] = {
     "strong": lambda setup: strong.jobs(setup) + steadiness.jobs(setup),
     "teaching": teaching.jobs,
     "understanding": lambda setup: understanding.jobs(device=setup.device),
-    "variants": variants.book_jobs,
+    "written": edge_sizes.jobs,
     "dialogue": dialogue.jobs,
     "decomposition": decomposition.jobs,
     "routing": lambda setup: [*routing.jobs(setup), routing.latency_job(setup)],
-    "questions": questions.book_jobs,
     "speed": suite.book_jobs,
+    # The runs that the pages on speed and on the method take apart.
+    "sst2": lambda setup: [
+        run.job()
+        for run in grid.plan("nlu", "sst2", "hint-only,sandwich", seeds=0, device=setup.device)
+    ],
     "method": lambda setup: cut_check.jobs(setup.scale),
     "tickets": lambda setup: ticket_case.jobs(setup.scale),
     "proofs/loop": lambda setup: [real_hints.job()],

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from leap_paper.baselines.methods import METHODS
 from leap_paper.chapters import claims, standalone
 from leap_paper.chapters.routing.experiment import DELAY_MS
 from leap_paper.chapters.routing.sweep import Sweep
 from leap_paper.chapters.understanding import written
-from leap_paper.chapters.understanding.experiment import WRITTEN
+from leap_paper.chapters.understanding.experiment import LOCAL, WRITTEN
 from leap_paper.records.record import Record
 from leap_paper.records.spending import core_minutes
 from leap_paper.report import wording
@@ -15,8 +14,7 @@ from leap_paper.report.scores import by_dataset, by_method
 
 HEAD = ("In the paper", "Its claim, at our scale", "Command", "Run time")
 _Judge = Callable[[Sequence[Record]], list[claims.Claim]]
-_CHAPTER_OF = {standalone.EXPERIMENT: "tools", "nlu": "understanding"}
-_ELSEWHERE = {name for name, method in METHODS.items() if method.shown_on == "variants"}
+_CHAPTER_OF = {standalone.EXPERIMENT: "tools"}
 
 
 def main_records(records: Sequence[Record], experiment: str) -> list[Record]:
@@ -25,7 +23,6 @@ def main_records(records: Sequence[Record], experiment: str) -> list[Record]:
         record
         for record in records
         if (record.experiment, record.settings.get("variant")) == (experiment, "main")
-        and record.settings.get("method") not in _ELSEWHERE
     ]
 
 
@@ -51,7 +48,7 @@ def experiment_lines(records: Sequence[Record]) -> list[tuple[str, ...]]:
         said = " ".join(f"That {each.gist}: **{each.verdict}**." for each in judge(own))
         verdict = f"{said} ({wording.seeds(_repeats(own, item))})"
         shared = {"Table 3": "with Table 2", "Table 6": "with Table 5"}
-        whole = [r for r in records if _CHAPTER_OF.get(r.experiment, r.experiment) == chapter]
+        whole = [r for r in records if _chapter_of(r) == chapter]
         time = shared.get(item) or core_time(whole)
         lines.append((link, verdict, f"`leap reproduce {chapter}`", time))
     return lines
@@ -69,6 +66,12 @@ def core_time(records: Sequence[Record]) -> str:
 
 def as_markdown(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in (head, ["---"] * len(head), *lines))
+
+
+def _chapter_of(record: Record) -> str:
+    if record.experiment == "nlu" and record.settings["method"] in LOCAL:
+        return "understanding"
+    return _CHAPTER_OF.get(record.experiment, record.experiment)
 
 
 def _understanding(records: Sequence[Record]) -> list[claims.Claim]:

@@ -34,7 +34,7 @@ from leap_paper.harness.smoke import tiny_model
 from leap_paper.records.record import Record
 from leap_paper.records.store import Job
 
-_COMMAND = "leap reproduce quickstart variants"
+_COMMAND = "leap reproduce quickstart written"
 EVALUATED_SHARE = 0.2
 _TRIAL_CALLS = 700
 

@@ -31,5 +31,5 @@ _ALL = (
 )
 DATASETS = {data.name: data for data in _ALL}
 
-# The sets that get every ablation, variant and peer. They were named before their test runs.
+# The sets that get every ablation. They were named before their test runs.
 IN_DEPTH = ("sst2", "copa", "mrpc", "tweets_hate")

@@ -43,7 +43,7 @@ class Dataset:
     recipe: Recipe = LEAN
     budget: int = 1500
     shots: int = 4  # examples in the prompt of `icl`
-    first_note: str = "Let's solve the problem."  # where `opro` and `gepa` start
+    first_note: str = "Let's solve the problem."  # where `opro` starts
     caller: str = ""  # the few-shot prompt of `manual+tool`
     cloud: str = DEFAULT_CLOUD
     edge: str = DEFAULT_EDGE

@@ -1,12 +1,11 @@
 """From a notebook's parameters to the runs of the main tables: data sets × methods × seeds."""
 
-import importlib.util
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from leap_core.cloud.function import as_function_cloud
-from leap_core.errors import InputError, LeapError, check_choice
+from leap_core.errors import InputError, check_choice
 from leap_paper.baselines.methods import METHODS, Method
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.datasets.dataset import Dataset
@@ -15,7 +14,7 @@ from leap_paper.harness.run import Run
 from leap_paper.harness.setup import Setup
 from leap_paper.records.job import Job
 from leap_paper.records.record import Record
-from leap_paper.records.store import find, obtain_available
+from leap_paper.records.store import obtain_available
 
 ESTIMATORS = ("two_point", "sampled")
 _OF_A_SETUP = ("cloud", "base_url", "device", "concurrency", "reply_tokens", "extra_body")
@@ -60,12 +59,6 @@ def plan(
 
 def run_all(runs: list[Run], recompute: object = False, also: Sequence[Job] = ()) -> list[Record]:
     """Say what the runs and `also` will cost, then load or make each record that can be had."""
-    for run in runs:
-        package = run.method.package
-        if package and not importlib.util.find_spec(package) and not find(run.job(), recompute):
-            raise LeapError(
-                f'The method {run.method.name} needs its package: pip install ".[{package}]"'
-            )
     return obtain_available([*(run.job() for run in runs), *also], recompute)
 
 

@@ -25,11 +25,8 @@ from leap_paper.harness.parameters import SCALES, integer, json_object, seed_lis
 from leap_paper.records.job import Calls, Job
 from leap_paper.records.spending import counted
 
-# Where an experiment's notebook has another name, or other names for its methods.
-_CHAPTERS: dict[str, tuple[str, dict[object, str]]] = {
-    "nlu": ("understanding", {"sandwich": "written"}),
-    "understanding": ("understanding", {"sandwich": "selected", "sandwich-written": "written"}),
-}
+# The understanding notebook's names for the two forms, by the names in their records.
+_FORM_NAMES: dict[object, str] = {"sandwich": "selected", "sandwich-written": "written"}
 
 
 @dataclass(frozen=True)
@@ -128,11 +125,7 @@ class Setup:
         settings = shared | self.reply_options | settings
         name = f"{settings['dataset']}-{settings['method']}-{variant}-seed{settings['seed']}"
         given = {**(selectors or {}), "seeds": settings["seed"], **changed}
-        chapter, forms = _CHAPTERS.get(experiment, (experiment, {}))
-        given |= {"methods": forms[method]} if (method := given.get("methods")) in forms else {}
-        given |= {"cloud": self.cloud or DEFAULT_CLOUD} if experiment == "nlu" else {}
-        flags = " ".join(_flag(parameter, value) for parameter, value in given.items())
-        command = f"papermill book/{chapter}.ipynb out.ipynb {flags}"
+        command = _command(experiment, given)
         name = name.replace(":", "_")
         return Job(experiment, name, version, settings, compute, command, inputs, calls)
 
@@ -155,6 +148,21 @@ def _label(name: str, value: object) -> str:
     if isinstance(value, Mapping):
         return f"{name}={digest(value, 6)}"
     return f"{name}={value}" if isinstance(value, int | float) else PurePath(str(value)).name
+
+
+def _command(experiment: str, parameters: dict[str, object]) -> str:
+    """The shell command that makes a job's record."""
+    if experiment == "nlu":  # it has no notebook of its own
+        keywords = dict(parameters)
+        dataset = keywords.pop("dataset")
+        arguments = ", ".join(f"{name}={value!r}" for name, value in keywords.items())
+        call = f"compare({dataset!r}, {arguments})"
+        return f'python -c "from leap_paper.extending import compare; {call}"'
+    if experiment == "understanding":
+        method = parameters["methods"]
+        parameters = parameters | {"methods": _FORM_NAMES.get(method, method)}
+    flags = " ".join(_flag(name, value) for name, value in parameters.items())
+    return f"papermill book/{experiment}.ipynb out.ipynb {flags}"
 
 
 def _flag(name: str, value: object) -> str:

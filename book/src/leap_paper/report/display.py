@@ -11,7 +11,6 @@ from IPython import get_ipython
 from IPython.display import Markdown, display
 from matplotlib.figure import Figure
 
-from leap_core.errors import InputError
 from leap_core.storage import digest
 from leap_paper.harness.parameters import reject_unknown_parameters
 from leap_paper.records.record import Record
@@ -22,12 +21,9 @@ from leap_paper.report.plots import use_style
 NO_COMMENTARY = "Our commentary is left out"
 
 
-def begin(elsewhere: str = "") -> None:
-    """A notebook's first call. `elsewhere` says where parameters that it lacks may belong."""
-    try:
-        reject_unknown_parameters()
-    except InputError as error:
-        raise InputError(f"{error} {elsewhere}".strip()) from None
+def begin() -> None:
+    """A notebook's first call: check its parameters, and set up its figures."""
+    reject_unknown_parameters()
     use_style()
     if shell := get_ipython():
         shell.display_formatter.ipython_display_formatter.for_type(Figure, _show_figure)

@@ -85,11 +85,6 @@ class Result:
         return 100 * low, 100 * high
 
     @property
-    def selection(self) -> float:
-        kept = (r.results["curve"][r.results["best_round"]] for r in self.records)
-        return 100 * fmean(point["selection"] for point in kept)
-
-    @property
     def paid_calls(self) -> int:
         return round(fmean(record.results["paid_calls"] for record in self.records))
 

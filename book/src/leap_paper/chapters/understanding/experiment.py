@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from leap_app.defaults import DEFAULT_CLOUD, DEFAULT_ENCODER, SELECTING_CLOUD
+from leap_app.defaults import DEFAULT_ENCODER, SELECTING_CLOUD
 from leap_paper.baselines import methods as baselines
 from leap_paper.chapters.understanding.rivals import with_a_fallback
 from leap_paper.chapters.understanding.sandwich import SelectedRun
@@ -46,7 +46,7 @@ def jobs(
     setup, shows_rows = replace(setup, usual_cloud=SELECTING_CLOUD), switch("examples", examples)
 
     def job(run: Run, name: str) -> Job:
-        if name in LOCAL:  # these have no cloud, so the records with the smaller cloud serve
+        if name in LOCAL:  # these have no cloud, so `compare` shares their records, in `nlu`
             return replace(run, method=RIVALS[name]).job()
         run = replace(run, data=replace(run.data, cloud=SELECTING_CLOUD, experiment=EXPERIMENT))
         if name == "sandwich":
@@ -61,18 +61,3 @@ def jobs(
         for seed in seed_list(seeds, scale, data.seeds if name in _REPEATED else 1)
     ]
     return [job(*each) for each in sorted(planned, key=lambda each: each[0].seed)]
-
-
-def is_smaller(cloud: object, base_url: object, methods: object) -> bool:
-    """Whether the parameters ask for the runs with flan-t5-base, which lack selected hints."""
-    return cloud == DEFAULT_CLOUD and not base_url and "selected" not in str(methods)
-
-
-def smaller_runs(
-    dataset: object, methods: object, scale: str, seeds: object, **shared: Any
-) -> list[Run]:
-    """Their records call the paper's form `sandwich`."""
-    if (methods or "all") != "all":
-        known = ["written" if name == "sandwich" else name for name in baselines.METHODS]
-        methods = ",".join(choices("method", methods, known)).replace("written", "sandwich")
-    return grid.plan("nlu", dataset, methods or "all", scale, seeds, **shared)

@@ -9,8 +9,7 @@ from leap_paper.baselines.methods import PROMPTS
 from leap_paper.chapters.understanding.experiment import ABLATIONS, WRITTEN
 from leap_paper.chapters.understanding.tables import NAMES, results
 from leap_paper.records.record import Record
-from leap_paper.report.across_sets import Gaps, leads, marked, sets, table_of
-from leap_paper.report.scores import Result
+from leap_paper.report.across_sets import Gaps, leads, marked, table_of
 
 LEGEND = (
     "Each column is written less a rival, in points, with its 95% interval. The two scores "
@@ -47,22 +46,11 @@ def table(records: Sequence[Record]) -> pd.DataFrame:
     )
 
 
-def smaller_scores(records: Sequence[Record]) -> pd.DataFrame:
-    """Of the runs with the smaller cloud, in which the paper's form is called `sandwich`."""
+def first_set_and_seed(records: Sequence[Record]) -> list[Record]:
+    """The records that have the first record's data set and seed, with the sandwich's last."""
 
-    def cell(result: Result) -> str:
-        is_prompt = result.method in (*PROMPTS, "gepa")
-        return f"{result.score:.1f}" + f" ({result.percent('unreadable')})" * is_prompt
+    def set_and_seed(record: Record) -> tuple[str, int]:
+        return record.settings["dataset"], record.settings["seed"]
 
-    names = {m: NAMES[m] for m in PROMPTS} | {"gepa": "GEPA", "sandwich": "written"}
-    found = sets(records).items()
-    return table_of(
-        {
-            name: {title: cell(own[method]) for title, own in found if method in own}
-            for method, name in (names | {"edge-only": "edge alone"}).items()
-        }
-    )
-
-
-def same_run(first: Record, second: Record) -> bool:
-    return all(first.settings[key] == second.settings[key] for key in ("dataset", "seed"))
+    chosen = [record for record in records if set_and_seed(record) == set_and_seed(records[0])]
+    return sorted(chosen, key=lambda record: record.settings["method"] == "sandwich")

@@ -1,1 +1,0 @@
-"""Three questions that the paper's reviewers asked."""

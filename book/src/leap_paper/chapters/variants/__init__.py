@@ -1,1 +1,0 @@
-"""Variants of the language-understanding runs."""
