@@ -12,11 +12,7 @@ README = (ROOT / "README.md").read_text()
 
 
 def test_its_scores_are_the_committed_ones():
-    found = headline(
-        record
-        for record in of_the_book(committed_records(["selected"]))
-        if record.settings["rows_a_label"] in (None, 3)
-    )
+    found = headline(of_the_book(committed_records(["selected"])))
     table = re.search(r"^\| Set \|.*?\n\n", README, re.MULTILINE | re.DOTALL)[0]
     header, _, *lines = (
         re.findall(r"\| ([^|]*?) (?=\|)", line) for line in table.splitlines()[:-1]

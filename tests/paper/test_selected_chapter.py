@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from leap_core import InputError
-from leap_paper.chapters.selected import clouds, experiment, tables
+from leap_paper.chapters.selected import experiment, tables
 from leap_paper.chapters.selected.standing import standings
 from leap_paper.datasets import feedback
 from leap_paper.harness.setup import Setup
@@ -58,27 +58,11 @@ def test_without_its_extra_only_setfit_is_left_out(monkeypatch, tmp_path, capsys
     assert made.settings["method"] == "regression" and ".[setfit]" in capsys.readouterr().out
 
 
-def test_smaller_clouds_are_tried_only_beside_the_books_own_runs():
-    def tried(setup, *others):
-        jobs = clouds.jobs(setup, experiment.jobs(setup, "banking77,svamp", *others))
-        return [(job.settings["dataset"], job.settings["cloud"]) for job in jobs]
-
-    assert tried(Setup()) == [("banking77", f"google/flan-t5-{size}") for size in ("small", "base")]
-    assert not tried(Setup(), "regression") and not tried(Setup(), "all", 10)
-    assert not tried(Setup(cloud="paid", base_url="http://127.0.0.1:9/v1"))
-
-
-def test_a_smaller_cloud_has_its_own_line_and_stays_out_of_the_headline():
+def test_a_run_with_another_cloud_stays_out_of_the_books_headline():
     small, large, rival = sandwich(120, 120), sandwich(150, 120), record("regression", 130)
     small.settings.update(cloud="small", variant="small+rows_a_label=3")
-    for each in (large, rival):
-        each.settings.update(cloud="large", variant="rows_a_label=3")
-    table = clouds.table([small], [large, rival])
-    assert table[["cloud", "sandwich"]].to_numpy().tolist() == [
-        ["small", "60.0"],
-        ["large", "75.0"],
-    ]
-    assert table["over the best local model"][0].startswith("▼ -5.0")
+    for usual in (large, rival):
+        usual.settings.update(cloud="large", variant="rows_a_label=3")
     assert tables.of_the_book([small, large, rival]) == [large, rival]
 
 

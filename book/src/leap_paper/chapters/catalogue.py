@@ -6,7 +6,6 @@ from leap_paper.chapters import cut_check, edge_sizes, standalone, ticket_case
 from leap_paper.chapters.decomposition import experiment as decomposition
 from leap_paper.chapters.dialogue import experiment as dialogue
 from leap_paper.chapters.routing import experiment as routing
-from leap_paper.chapters.selected import clouds
 from leap_paper.chapters.selected import experiment as selected
 from leap_paper.chapters.speed import suite
 from leap_paper.chapters.strong import experiment as strong
@@ -29,7 +28,6 @@ CHAPTERS: dict[str, Callable[[Setup], list[Job]]] = {
     "tools": lambda setup: [run.job() for run in grid.plan("tools", device=setup.device)],
     "standalone": lambda setup: standalone.jobs(grid.plan("tools", device=setup.device)),
     "selected": selected.book_jobs,
-    "selected/clouds": lambda setup: clouds.jobs(setup, selected.book_jobs(setup)),
     "strong": lambda setup: strong.jobs(setup) + steadiness.jobs(setup),
     "teaching": teaching.jobs,
     "understanding": lambda setup: understanding.jobs(device=setup.device),

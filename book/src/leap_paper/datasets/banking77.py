@@ -7,4 +7,4 @@ _SOURCE = Source(
     "banking77", "mteb/banking77", converted("default", test="test"), ("text", "label_text")
 )
 
-DATASET = LabelledSet("banking77", "Banking77", reader(_SOURCE), sizes=(3, 10, 1, 20))
+DATASET = LabelledSet("banking77", "Banking77", reader(_SOURCE), rows_a_label=3)

@@ -13,4 +13,4 @@ def _out_of_scope() -> list[str]:
     return [plain(row["text"]) for row in rows]
 
 
-DATASET = LabelledSet("clinc150", "CLINC150", reader(_SOURCE), (3, 10, 1, 20), strays=_out_of_scope)
+DATASET = LabelledSet("clinc150", "CLINC150", reader(_SOURCE), rows_a_label=3, strays=_out_of_scope)

@@ -19,7 +19,7 @@ class LabelledSet:
     name: str
     title: str
     read: Callable[[str], Table]  # of a split
-    sizes: tuple[int | None, ...] = (None,)  # training rows a label; None takes them all
+    rows_a_label: int | None = None  # training rows of the committed records; None takes them all
     tool: str | None = None
     strays: Callable[[], list[str]] | None = None  # test texts that fit no label
     is_generated: bool = False  # so that a record may hold its text

@@ -1,7 +1,7 @@
 """The chapter's jobs: a method on a data set, with so many rows a label, for one seed."""
 
 import importlib.util
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -49,7 +49,7 @@ def jobs(
     calls = _SMOKE_BUDGET if setup.scale == "smoke" else BUDGET
     calls = calls if budget is None else integer("budget", budget, least=24)
     for data in (SETS[name] for name in choices("dataset", dataset, SETS)):
-        own, sizes = replace(setup, usual_cloud=data.cloud), _sizes(data, rows_a_label, setup.scale)
+        own, sizes = replace(setup, usual_cloud=data.cloud), _sizes(data, rows_a_label)
         for method in choices("method", methods, METHODS):
             cases = [
                 Case(own, data, size, seed, encoder or DEFAULT_ENCODER, calls)
@@ -65,27 +65,27 @@ def book_jobs(setup: Setup) -> list[Job]:
     return jobs(setup, PUBLIC) + jobs(setup, "feedback", seeds=0)
 
 
-def _sizes(data: LabelledSet, given: object, scale: str) -> tuple[int | None, ...]:
+def _sizes(data: LabelledSet, given: object) -> Sequence[int | None]:
+    """The numbers of training rows a label to run. A set with a tool has no labels to count."""
     if given is None or data.tool:
-        return data.sizes[:1] if scale == "smoke" else data.sizes
-    return tuple(integers("rows_a_label", given, least=1))
+        return [data.rows_a_label]
+    return integers("rows_a_label", given, least=1)
 
 
 def _usual(method: str, cases: list[Case], any_method: bool, any_seed: bool) -> list[Case]:
     data, first = cases[0].data, cases[0].seed
-    if cases[0].setup.scale == "laptop" and data.sizes[0]:
+    if cases[0].setup.scale == "laptop" and data.rows_a_label:
         cases = [replace(case, test_rows=_FEWER_TEST_ROWS.get(method)) for case in cases]
     if method in _LOCAL and data.tool:
         return []
     if method == "manual":  # it reads no training row
-        return [replace(cases[0], seed=0, rows_a_label=data.sizes[0])]
+        return [replace(cases[0], seed=0, rows_a_label=data.rows_a_label)]
     if method == "setfit" and any_method:
-        is_usual = data.name in _WITH_SETFIT and cases[0].setup.scale != "smoke"
-        return [c for c in cases if c.rows_a_label in (1, 3) and c.seed == first and is_usual]
+        if data.name not in _WITH_SETFIT or cases[0].setup.scale == "smoke":
+            return []
+        return [c for c in cases if (c.rows_a_label, c.seed) == (data.rows_a_label, first)]
     if method in ("nearest", "setfit") and any_seed:
         return [case for case in cases if case.seed == first]
-    if any_seed and cases[0].setup.scale == "laptop":
-        return [case for case in cases if case.seed == first or case.rows_a_label not in (1, 20)]
     return cases
 
 

@@ -1,6 +1,5 @@
-"""The figures of the chapter on when the cloud pays."""
+"""The figure of the chapter on a weak cloud."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import matplotlib.pyplot as plt
@@ -9,30 +8,7 @@ from cycler import cycler
 
 from leap_paper.records.record import Record
 from leap_paper.report.halves import Standing
-from leap_paper.report.plots import MARKERS, PALETTE
-
-
-def gain_against_rows(found: Sequence[Standing]) -> None:
-    by_set = defaultdict[str, dict[int, Standing]](dict)
-    for each in found:
-        if rows := each.sandwich.records[0].settings["rows_a_label"]:
-            by_set[each.title.partition(",")[0]][rows] = each
-    if not (sizes := sorted({rows for own in by_set.values() for rows in own})):
-        return
-    figure, axes = plt.subplots(1, 2, sharey=True)
-    for number, (title, own) in enumerate(by_set.items()):
-        over_the_edge = [each.sandwich.minus(each.control("edge")) for each in own.values()]
-        places = [sizes.index(rows) + 0.06 * number for rows in own]  # so that the bars stand apart
-        for axis, gains in zip(axes, (over_the_edge, [e.gain for e in own.values()]), strict=True):
-            points, lows, highs = np.array([(g.points, g.low, g.high) for g in gains]).T
-            (line,) = axis.plot(places, points, marker=MARKERS[number], label=title)
-            axis.vlines(places, lows, highs, color=line.get_color())
-    for axis, rival in zip(axes, ("its own edge", "the better half"), strict=True):
-        axis.axhline(0, color="0.4", lw=1)
-        axis.set_xticks(range(len(sizes)), map(str, sizes))
-        axis.set(xlabel="Training rows a label", ylabel=f"Points over {rival}")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
-    plt.show()
+from leap_paper.report.plots import PALETTE
 
 
 def gain_against_share(found: Sequence[Standing]) -> None:
