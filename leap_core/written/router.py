@@ -22,35 +22,31 @@ class Router:
 
     weights: tuple[float, ...] = _PRIOR_WEIGHTS  # one for each column of `_features`
 
-    def needs(self, traces: Sequence[Trace], *flags: Sequence[bool]) -> np.ndarray:
-        """Predict each row's gain from a call. Pass the same `flags` as to `fit_router`."""
-        return _features(traces, flags) @ np.array(self.weights)
+    def needs(self, traces: Sequence[Trace]) -> np.ndarray:
+        """Predict each row's gain from a call."""
+        return _features(traces) @ np.array(self.weights)
 
 
-def fit_router(traces: Sequence[Trace], gains: Sequence[float], *flags: Sequence[bool]) -> Router:
+def fit_router(traces: Sequence[Trace], gains: Sequence[float]) -> Router:
     """Fit the router by bounded ridge regression towards the prior weights.
 
     Args:
         traces: the local model's predictions, on rows that it was not trained on.
         gains: for each row, the score with the cloud minus the local model's score.
-        flags: further yes-or-no features, each with one value a row, that can only favour a call.
     """
-    prior = _PRIOR_WEIGHTS + (0.0,) * len(flags)
-    ridge = _RIDGE + (1.0,) * len(flags)
-    lower_bounds = _LOWER_BOUNDS + (0.0,) * len(flags)
     # The penalty enters the least-squares problem as one more equation for each weight.
-    penalty_rows = np.diag(np.sqrt(ridge))
-    features = np.vstack([_features(traces, flags), penalty_rows])
-    targets = [*gains, *penalty_rows @ prior]
-    fitted = lsq_linear(features, targets, (lower_bounds, np.inf), "bvls")
+    penalty_rows = np.diag(np.sqrt(_RIDGE))
+    features = np.vstack([_features(traces), penalty_rows])
+    targets = [*gains, *penalty_rows @ _PRIOR_WEIGHTS]
+    fitted = lsq_linear(features, targets, (_LOWER_BOUNDS, np.inf), "bvls")
     return Router(tuple(fitted.x.tolist()))
 
 
-def _features(traces: Sequence[Trace], flags: Sequence[Sequence[bool]]) -> np.ndarray:
-    """A row for each trace: 1, the model's uncertainty, the text's log length, and the flags."""
+def _features(traces: Sequence[Trace]) -> np.ndarray:
+    """A row for each trace: 1, the model's uncertainty, and the text's log length."""
     uncertainties = [1 - trace.weighed.confidence if trace.weighed else 1.0 for trace in traces]
     log_lengths = [math.log(1 + sum(map(len, trace.row.fields.values()))) for trace in traces]
-    return np.column_stack([np.ones(len(traces)), uncertainties, log_lengths, *flags])
+    return np.column_stack([np.ones(len(traces)), uncertainties, log_lengths])
 
 
 @dataclass(frozen=True)

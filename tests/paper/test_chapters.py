@@ -1,7 +1,6 @@
 """The parts of the four further studies that decide what they report."""
 
 from dataclasses import replace
-from itertools import permutations
 from pathlib import Path
 
 import pytest
@@ -22,7 +21,6 @@ from leap_paper.chapters.dialogue import experiment as dialogue
 from leap_paper.chapters.dialogue import judges
 from leap_paper.chapters.dialogue.parts import Examples, Library, ReplyChooser, Speech, as_row
 from leap_paper.chapters.dialogue.tables import companies_table, pooled_table
-from leap_paper.chapters.routing.second_opinion import dissents, nearest_options
 from leap_paper.chapters.routing.sweep import Sweep
 from leap_paper.datasets.copa import DATASET as COPA
 from leap_paper.datasets.dialogue import invented_dialogues
@@ -106,25 +104,11 @@ def test_a_company_with_few_threads_gets_counts_alone():
 
 def test_the_sweep_runs_from_edge_to_cloud_and_prices_the_edge_pass():
     rows = {"edge": [1, 1, 0, 0], "cloud": [0, 1, 1, 1], "set": [0] * 4, "learned": [0, 2, 3, 1]}
-    latency = record({"seconds": {"edge": [1], "embedder": [0.25], "cloud": [10]}})
-    sweep = Sweep([record(rows | {"advised": [0, 1, 2, 3]})], latency, delay=2)
+    latency = record({"seconds": {"edge": [1], "cloud": [10]}})
+    sweep = Sweep([record(rows)], latency, delay=2)
     assert [sweep.scores("learned", s).mean() for s in (0, 0.5, 1)] == [0.5, 0.75, 0.75]
     assert [sweep.advantage(router, 0.5) for router in ("random", "oracle")] == [0.5, 2]
     assert [sweep.latency(router, 0.5) for router in ("learned", "random")] == [7, 6.5]
-    assert (sweep.advantage("advised", 0.5), sweep.latency("advised", 0.5)) == (2, 7.25)
-
-
-def test_the_second_opinion_is_the_nearest_option_and_a_task_without_options_has_none(tiny):
-    embed, fields = Embedder(Path(tiny()), CPU), {"premise": "it rained", "question": "cause"}
-    rows = [
-        Row(fields | {"choice1": first, "choice2": second})
-        for first, second in permutations(["it rained cause", "no"])
-    ]
-    nearest = nearest_options(embed, COPA.task, rows)
-    assert nearest == ["it rained cause"] * 2
-    assert dissents(nearest, ["no", "it rained cause"]) == [True, False]
-    free = replace(COPA.task, option_fields=[])
-    assert dissents(nearest_options(embed, free, rows), ["no", None]) == [False, False]
 
 
 def test_dialogue_runs_against_an_endpoint_within_its_stated_cost():

@@ -75,7 +75,7 @@ def test_a_decomposition_run():
 
 def test_a_routing_run():
     results = routing.jobs(RuleSetup("smoke"), None, 0)[0].compute()
-    guesses = results["learned"][:12:6] + results["advised"][:12:6]
+    guesses = results["learned"][:12:6]
     check("routing", routing.METHOD_VERSION, [*guesses, results["paid_calls"]])
 
 

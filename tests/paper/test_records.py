@@ -128,16 +128,13 @@ def test_a_runs_record_holds_no_row_and_exports_its_scores(job):
     assert (line["dataset"], line["estimator"], line["rows"]) == ("sst2", "two_point", "12")
 
 
-def test_the_results_score_the_shipped_router_and_name_the_other():
+def test_the_results_score_the_shipped_router():
     records = store.committed_records(["routing"])
     write_csv(records, table := io.StringIO())
     lines = list(csv.DictReader(table.getvalue().splitlines()))
-    routers = {"accuracy": "learned", "second_opinion_accuracy": "advised"}
-    values = {m: [float(x["value"]) for x in lines if x["metric"] == m] for m in routers}
-    for metric, router in routers.items():
-        in_the_chapter = sweep_of(records).scores(router, 0.6).mean(axis=1)
-        assert values[metric] == pytest.approx(in_the_chapter, abs=1e-6)
-    assert values["accuracy"] != values["second_opinion_accuracy"]
+    values = [float(line["value"]) for line in lines if line["metric"] == "accuracy"]
+    in_the_chapter = sweep_of(records).scores("learned", 0.6).mean(axis=1)
+    assert values == pytest.approx(in_the_chapter, abs=1e-6)
     assert {line["headline"] for line in lines} == {"accuracy"}
 
 

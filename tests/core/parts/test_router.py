@@ -28,12 +28,6 @@ def test_it_learns_that_the_cloud_helps_long_rows():
     assert sorted(neediest(Router().needs(traces[40:]), 20)) != long
 
 
-def test_it_learns_from_a_further_sign():
-    traces, dissent = [sure(0.8)] * 30, [i % 3 == 2 for i in range(30)]
-    router = fit_router(traces, dissent, dissent)
-    assert neediest(router.needs(traces, dissent[::-1]), 10) == list(range(0, 30, 3))
-
-
 def test_chance_never_makes_it_send_the_surest_rows_first():
     traces = [sure(each) for each in np.linspace(0.1, 1, 8)]
     for seed in range(40):

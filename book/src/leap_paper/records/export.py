@@ -28,7 +28,7 @@ def write_csv(records: Iterable[Record], file: TextIO) -> None:
 
 
 def as_shipped(record: Record) -> Record:
-    """A routing record scores the book's second-opinion router. This scores the shipped one."""
+    """Score a routing record by the shipped router. Before version 4, it scored another one."""
     if (record.experiment, record.settings.get("method")) != ("routing", "router"):
         return record
     # Only here, since they import torch.
@@ -38,8 +38,7 @@ def as_shipped(record: Record) -> Record:
     results = record.results
     sent = sent_at(TARGET_SHARE, results[SHIPPED])
     scores = np.where(sent, results["cloud"], results["edge"]).tolist()
-    advised = results["metrics"]["accuracy"]
-    metrics = results["metrics"] | {"accuracy": fmean(scores), "second_opinion_accuracy": advised}
+    metrics = results["metrics"] | {"accuracy": fmean(scores)}
     return replace(record, results=results | {"metrics": metrics, "test_scores": scores})
 
 

@@ -82,9 +82,8 @@ def _compared(name: str, old: Record, new: Record) -> tuple[str, bool, bool]:
     same = not changed and then.paid_calls == now.paid_calls
     verdict = "identical" if same else "close" if agrees else "DIFFERENT"
     others = [part for part, value in old.inputs.items() if new.inputs.get(part) != value]
-    metric = "second_opinion_accuracy" if old.experiment == "routing" else then.metric
     line = (
-        f"{name}: {verdict}. {metric} {then.score:.1f} recorded ({low:.1f} to {high:.1f}), "
+        f"{name}: {verdict}. {then.metric} {then.score:.1f} recorded ({low:.1f} to {high:.1f}), "
         f"{now.score:.1f} now; {changed} of {len(pairs)} test rows differ; "
         f"{then.paid_calls} paid calls recorded, {now.paid_calls} now."
     )

@@ -11,7 +11,6 @@ import numpy as np
 from leap_app.defaults import DEFAULT_EDGE, SELECTING_CLOUD
 from leap_core.cloud.meter import Meter
 from leap_core.metrics import exact_match
-from leap_core.models.embeddings import DEFAULT_EMBEDDER
 from leap_core.models.loading import model_folder
 from leap_core.problem import Recipe
 from leap_core.sandwich import Sandwich, Trace
@@ -19,15 +18,14 @@ from leap_core.storage import digest
 from leap_core.task import Row, Splits
 from leap_core.written.fit import assemble
 from leap_core.written.router import Router, fit_router
-from leap_paper.chapters.routing.second_opinion import dissents, nearest_options
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.harness.setup import Setup
 from leap_paper.records.job import Calls, Job
 from leap_paper.records.spending import Spent, count
 from leap_paper.report.scores import sent_at
 
-METHOD_VERSION = 3
-_LATENCY_VERSION = 2
+METHOD_VERSION = 4
+_LATENCY_VERSION = 3
 # The cloud must lead by 10 points on the selection rows. On those of SST-2 the edge is better.
 MIX = ("copa", "swag", "squad")
 TARGET_SHARE = 0.6
@@ -67,7 +65,7 @@ def _job(setup: Setup, edge: str | None, method: str, seed: int, compute: Any) -
     def rows() -> str:
         return digest([_splits(setup, name, seed).fingerprint for name in MIX])
 
-    inputs = setup.inputs(rows, edge=edge or DEFAULT_EDGE, embedder=DEFAULT_EMBEDDER)
+    inputs = setup.inputs(rows, edge=edge or DEFAULT_EDGE)
     training, selection, test = (len(MIX) * size for size in _SIZES[setup.scale])
     timed = len(MIX) * (_TIMED[setup.scale] + 1)
     calls = Calls(0, timed) if method == "latency" else Calls(training + selection, test)
@@ -96,30 +94,20 @@ def _route(setup: Setup, edge: str | None, seed: int) -> dict[str, Any]:
     """Each set gets weights of its own. Their guesses, all gains in accuracy, compete as one."""
     print(f"routing, seed {seed}", flush=True)
     meter, leads = setup.meter(), []
-    embed, columns = setup.embedder(), dict[str, list[Any]]()
+    columns = dict[str, list[Any]]()
     for number, name in enumerate(MIX):
         local, splits = _edge(setup, edge, name), _splits(setup, name, seed)
         kept, (ours, theirs) = _answered(local, meter, splits.training)
         gains = (theirs - ours).tolist()
-        dissent = dissents(
-            nearest_options(embed, local.task, splits.training), [t.answer for t in kept]
-        )
-        router, advised = fit_router(kept, gains), fit_router(kept, gains, dissent)
+        router = fit_router(kept, gains)
         _, (ours, theirs) = _answered(local, meter, splits.selection)
         leads.append(float((theirs - ours).mean()))
         kept, (ours, theirs) = _answered(local, meter, splits.test)
-        nearest = nearest_options(embed, local.task, splits.test)
-        dissent = dissents(nearest, [trace.answer for trace in kept])
         found = {
             "test_hashes": [row.hash for row in splits.test],
             "set": [number] * len(kept),
             "edge": ours.tolist(),
             "cloud": theirs.tolist(),
-            "embedder": [
-                None if option is None else int(exact_match(row, option))
-                for row, option in zip(splits.test, nearest, strict=True)
-            ],
-            "advised": advised.needs(kept, dissent).round(5).tolist(),
             "learned": router.needs(kept).round(5).tolist(),
             "doubt": Router().needs(kept).round(5).tolist(),
             "by_set": [fmean(gains)] * len(kept),
@@ -127,7 +115,7 @@ def _route(setup: Setup, edge: str | None, seed: int) -> dict[str, Any]:
         for key, values in found.items():
             columns.setdefault(key, []).extend(values)
     tested = len(columns["set"])
-    goes = sent_at(TARGET_SHARE, columns["advised"])
+    goes = sent_at(TARGET_SHARE, columns["learned"])
     scores = np.where(goes, columns["cloud"], columns["edge"]).tolist()
     means = {
         "accuracy": scores,
@@ -144,8 +132,8 @@ def _route(setup: Setup, edge: str | None, seed: int) -> dict[str, Any]:
 
 def _time(setup: Setup, edge: str | None) -> dict[str, Any]:
     """One question at a time, past the ledger. The first of each set only warms the models up."""
-    cloud, embed = setup.connect(), setup.embedder()
-    found = {part: list[float]() for part in ("edge", "embedder", "cloud")}
+    cloud = setup.connect()
+    found = {part: list[float]() for part in ("edge", "cloud")}
     for name in MIX:
         local, seconds = _edge(setup, edge, name), dict[str, float]()
         rows = _splits(setup, name, 0).test[: _TIMED[setup.scale] + 1]
@@ -153,8 +141,6 @@ def _time(setup: Setup, edge: str | None) -> dict[str, Any]:
             request = local.hint(local.look([row]))[0].hint.request
             clock = [time.perf_counter()]
             local.run([row])
-            clock.append(time.perf_counter())
-            nearest_options(embed, local.task, [row])
             clock.append(time.perf_counter())
             (arrived,) = cloud.complete([request])
             spent = dict(zip(found, np.diff([*clock, time.perf_counter()]).tolist(), strict=True))

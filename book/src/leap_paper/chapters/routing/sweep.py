@@ -16,7 +16,6 @@ from leap_paper.report.scores import Difference, sent_at
 
 ROUTERS = {
     "learned": "by doubt and length (shipped)",
-    "advised": "with a second opinion",
     "by_set": "by data set alone",
     "doubt": "by doubt alone",
     "random": "random",
@@ -46,8 +45,8 @@ class Sweep:
         """Mean seconds. A router that reads the edge model's doubt pays for it on every row."""
         sent = self.sent(router, share)
         spent = {part: np.array(seconds)[self.sets] for part, seconds in self.seconds.items()}
-        asked = 1 if router in ("advised", "learned", "doubt") else 1 - sent
-        local = asked * spent["edge"] + (spent["embedder"] if router == "advised" else 0)
+        asked = 1 if router in ("learned", "doubt") else 1 - sent
+        local = asked * spent["edge"]
         return float((local + sent * (spent["cloud"] + self.delay)).mean())
 
     def advantage(self, router: str, share: float) -> float:
@@ -73,18 +72,14 @@ class Sweep:
 
     def sets_table(self) -> pd.DataFrame:
         leads = np.mean([record.results["selection_leads"] for record in self.records], axis=0)
-        sent, embedder = self.sent(SHIPPED, TARGET_SHARE), self._column("embedder")
+        sent = self.sent(SHIPPED, TARGET_SHARE)
         return pd.DataFrame(
             {
                 "set": DATASETS[name].title,
                 "cloud's lead on selection rows": f"{100 * leads[number]:+.1f}",
                 "edge, %": f"{100 * self.edge[own].mean():.1f}",
-                "second opinion, %": "–"
-                if None in embedder[own]
-                else f"{100 * embedder[own].mean():.1f}",
                 "cloud, %": f"{100 * self.cloud[own].mean():.1f}",
                 "edge, ms": round(1000 * self.seconds["edge"][number]),
-                "second opinion, ms": round(1000 * self.seconds["embedder"][number]),
                 "cloud, ms": round(1000 * self.seconds["cloud"][number]),
                 f"sent at a share of {TARGET_SHARE:.0%}": f"{sent[own].mean():.0%}",
             }

@@ -22,7 +22,6 @@ TITLES = {
     "banking77-local": "Banking77, flan-t5-large",
     "clinc150-local": "CLINC150, flan-t5-large",
 }
-DEVELOPMENT = {"banking77-dev": "Banking77's development rows", "isear-dev": "ISEAR's first half"}
 _SHARES_KEPT = (0.03, 0.06, 0.12, 0.25, 0.5, 1.0)
 _LONG_ROWS, _ISEAR_PILE = 60, 2750
 
@@ -56,11 +55,6 @@ def drawn(name: str, seed: int, scale: str = "laptop") -> Draw:
         data = (banking77 if name.startswith("banking77") else clinc150).DATASET
         solved = data.training(3, seed)
         return Draw(solved, _without(data.read("train"), solved), data.read("test"))
-    if name in DEVELOPMENT:
-        is_isear = name == "isear-dev"
-        rows = recorded("isear", "all")[:_ISEAR_PILE] if is_isear else recorded("banking77", "dev")
-        solved = _few(rows, 5 if is_isear else 3, seed, name)
-        return Draw(solved, _without(rows, solved), [])
     if name in ("isear", "rare", "guess"):
         return _isear(name, seed, generator)
     dev = recorded("banking77", "dev")

@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from leap_core.storage import digest
-from leap_paper.chapters.strong.piles import DEVELOPMENT, TITLES
+from leap_paper.chapters.strong.piles import TITLES
 from leap_paper.records.record import Record
 from leap_paper.report.plots import MARKERS, PALETTE, use_style
 from leap_paper.report.scores import Result, grouped
@@ -28,7 +28,7 @@ PEERS = {
 def by_pile(records: Iterable[Record], measure: str = "taught") -> dict[str, Found]:
     own = (r for r in records if r.experiment == "teaching" and r.settings["measure"] == measure)
     found = grouped(own, lambda record: record.settings["dataset"])
-    return {n: [r.results for r in found[n]] for n in (*TITLES, *DEVELOPMENT) if n in found}
+    return {n: [r.results for r in found[n]] for n in TITLES if n in found}
 
 
 def run_at(found: Found, budget: int | None = None) -> dict[str, Any]:
@@ -145,14 +145,6 @@ def local_against_setfit(records: Sequence[Record], selected: Sequence[Record]) 
                 f"{percent(run_at(found)['later'])}, and SetFit {Result([record]).score:.1f}."
             )
     return " ".join(said)
-
-
-def mixes(records: Sequence[Record]) -> pd.DataFrame:
-    return pd.DataFrame(
-        {"rows": DEVELOPMENT[name]}
-        | {way: percent(each[way] for each in found) for way in found[0]}
-        for name, found in by_pile(records, "mixes").items()
-    )
 
 
 def figure(records: Sequence[Record]) -> None:

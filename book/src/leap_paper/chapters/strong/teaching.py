@@ -17,18 +17,17 @@ from leap_app.options import Options
 from leap_app.serving.server import Server
 from leap_app.serving.tuned import Tuned
 from leap_app.storage import folder
-from leap_app.tuning import fit_pool, fit_selected
+from leap_app.tuning import fit_selected
 from leap_app.tuning.plan import Plan, make_plan
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.errors import Unavailable
 from leap_core.models.embeddings import Embedder
 from leap_core.models.loading import model_folder, model_revision
-from leap_core.selected.spreading import USUAL
 from leap_core.selected.teach import METHOD_VERSION
 from leap_core.storage import digest
-from leap_paper.chapters.strong import mix_search, peers, setfit_peer
-from leap_paper.chapters.strong.piles import DEVELOPMENT, TITLES, Draw, accuracy, drawn
+from leap_paper.chapters.strong import peers, setfit_peer
+from leap_paper.chapters.strong.piles import TITLES, Draw, accuracy, drawn
 from leap_paper.harness.parameters import choices, integers
 from leap_paper.harness.setup import Setup
 from leap_paper.records.job import Calls, Job
@@ -46,7 +45,6 @@ def jobs(setup: Setup, piles: object = None, seeds: object = None) -> list[Job]:
     found = [_job(setup, "taught", name, seed, taught) for name in names for seed in own]
     if is_short or piles or seeds is not None:
         return found
-    found += [_job(setup, "mixes", name, seed, mixes) for name in DEVELOPMENT for seed in range(5)]
     return [*found, _job(setup, "setfit", "banking77", 0, setfit)]
 
 
@@ -64,21 +62,6 @@ def taught(setup: Setup, name: str, seed: int) -> dict[str, Any]:
         run["cascade"], run["cascade_of_rows"] = map(untaught.cascade, (run["calls"], run["asked"]))
     if name in ("banking77", "isear"):
         found["peers"] = untaught.peers(seed) | {"no_pile": _without_pile(setup, name, draw, seed)}
-    return found
-
-
-def mixes(setup: Setup, name: str, seed: int) -> dict[str, Any]:
-    """The pile's accuracy from the same replies, for each way to choose the mix."""
-    draw, found = drawn(name, seed), {}
-    plan = plan_of(setup, draw, seed, DEFAULT_BUDGET)
-    with TemporaryDirectory() as home:
-        meter = meter_of(setup, name, draw, DEFAULT_BUDGET, Path(home))
-        teacher = fit_selected.train(plan, meter, setup.place, _encoder(setup)).teacher
-    assert teacher
-    for title, search in mix_search.SEARCHES.items():
-        teacher.mix = USUAL
-        teacher.choose(seed, search(teacher.held_out(seed), seed))
-        found[title] = accuracy([t.answer for t in fit_pool.answers(plan, teacher)], draw.pile)
     return found
 
 
