@@ -1,7 +1,6 @@
 """A SQLite file of every reply, so that no request is sent twice.
 
-It holds a hash of each request, with the reply. It holds no prompt, address or key. Checksums and
-the names of served models have tables of their own, which the first release leaves alone.
+It holds a hash of each request, with the reply. It holds no prompt, address or key.
 """
 
 import json
@@ -25,9 +24,10 @@ from leap_core.errors import InputError, LeapError
 from leap_core.reading import without_reasoning
 from leap_core.storage import cache_dir, digest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"LEAP")
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+_CREATE_SERVED = "CREATE TABLE served (cloud, was, model, UNIQUE (cloud, was, model))"
 _OUTAGE_REPLIES = 5  # so many in a row without text came from a broken server
 _WAY_ON = "Move it away, or name another with `ledger` (--ledger)."
 _KEEP_IT = (
@@ -106,19 +106,34 @@ class Ledger:
         database.execute("BEGIN IMMEDIATE")
         if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
             database.execute("CREATE TABLE replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL)")
+            database.execute(_CREATE_SERVED)
             database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
             database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
             raise InputError(f"{self.path} is a database, but not a LEAP ledger. {_WAY_ON}")
-        if (version := database.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
+        version = database.execute("PRAGMA user_version").fetchone()[0]
+        if version not in (1, FORMAT_VERSION):
             cause = f"has ledger format {version}: it needs a newer LEAP, or is damaged"
             raise InputError(f"{self.path} {cause}. {_WAY_ON}")
-        if not _has(database, "served") and os.access(self.path, os.W_OK):
+        if version == 1 and os.access(self.path, os.W_OK):
             self._upgrade(database)
 
     def _upgrade(self, database: sqlite3.Connection) -> None:
+        """From format 1, which kept any checksums in a table of their own."""
+        if not _has(database, "served"):
+            database.execute(_CREATE_SERVED)
+            self._set_aside_outages(database)
+        if _has(database, "checks"):
+            database.execute(
+                "UPDATE replies SET reply = reply || char(10) || "
+                "(SELECT sha FROM checks WHERE checks.key = replies.key) "
+                "WHERE key IN (SELECT key FROM checks)"
+            )
+            database.execute("DROP TABLE checks")
+        database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def _set_aside_outages(self, database: sqlite3.Connection) -> None:
         """Earlier releases stored a broken server's silence. It lies in streaks, in paid order."""
-        database.execute("CREATE TABLE served (cloud, was, model, UNIQUE (cloud, was, model))")
         rows = database.execute("SELECT key, reply FROM replies ORDER BY rowid")
         streaks = (
             [key for key, _ in streak]
@@ -131,9 +146,7 @@ class Ledger:
             _log.warning(message, self.path, len(keys))
 
     def _read(self, database: sqlite3.Connection, keys: list[str]) -> dict[str, Reply]:
-        query = "SELECT reply, NULL FROM replies WHERE key = ?"
-        if _has(database, "checks"):
-            query = "SELECT reply, sha FROM replies LEFT JOIN checks USING (key) WHERE key = ?"
+        query = "SELECT reply FROM replies WHERE key = ?"
         found = {key: _parsed(key, *row) for key in keys for row in database.execute(query, (key,))}
         if damaged := [key for key, reply in found.items() if reply is None]:
             _set_aside(database, damaged)
@@ -189,12 +202,10 @@ class MemoryLedger:
 
 
 def _write(database: sqlite3.Connection, replies: dict[str, Reply]) -> None:
-    database.execute("CREATE TABLE IF NOT EXISTS checks (key TEXT PRIMARY KEY, sha TEXT NOT NULL)")
     for key, reply in replies.items():
-        # The first release knows no `model`.
         stored = json.dumps({name: each for name, each in asdict(reply).items() if name != "model"})
-        if database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (key, stored)).rowcount:
-            database.execute("REPLACE INTO checks VALUES (?, ?)", (key, _check(key, stored)))
+        row = (key, f"{stored}\n{_check(key, stored)}")
+        database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", row)
 
 
 def _has(database: sqlite3.Connection, table: str) -> bool:
@@ -209,7 +220,7 @@ def _set_aside(database: sqlite3.Connection, keys: list[str]) -> None:
 
 def _is_silence(key: str, stored: str) -> bool:
     """A local model that ends at once has the outcome "complete": that is its answer."""
-    reply = _parsed(key, stored, None)
+    reply = _parsed(key, stored)
     if reply is None or reply.outcome not in ("empty", "truncated"):
         return False
     return not without_reasoning(reply.text)
@@ -219,11 +230,12 @@ def _check(key: str, stored: str) -> str:
     return f"sha:{digest([key, stored])}"
 
 
-def _parsed(key: str, stored: str, check: str | None) -> Reply | None:
+def _parsed(key: str, stored: str) -> Reply | None:
     """None if the row is damaged."""
     if not (isinstance(stored, str) and stored.isascii()):
         return None
-    if check not in (None, _check(key, stored)):
+    stored, _, check = stored.partition("\n")
+    if check not in ("", _check(key, stored)):
         return None
     try:
         found = json.loads(stored)

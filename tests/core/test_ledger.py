@@ -16,6 +16,7 @@ from leap_core.cloud.interface import CloudError, Reply, Request
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.local import LocalCloud
 from leap_core.cloud.meter import BudgetExhausted, Meter
+from leap_core.storage import digest
 
 
 def requests(letters):
@@ -114,7 +115,7 @@ def test_the_first_reply_stands(ledger):
 
 @pytest.mark.parametrize(
     ("statement", "message"),
-    [("PRAGMA user_version = 2", "newer LEAP"), ("PRAGMA application_id = 0", "not a LEAP ledger")],
+    [("PRAGMA user_version = 3", "newer LEAP"), ("PRAGMA application_id = 0", "not a LEAP ledger")],
 )
 def test_a_foreign_database_is_refused(ledger, statement, message):
     with closing(sqlite3.connect(ledger.path)) as database:
@@ -163,22 +164,27 @@ def test_reasoning_is_taken_out_of_any_reply_and_calls_are_told(ledger):
     assert told == sorted(told) and told[-1] == 2
 
 
-def test_the_first_release_can_read_and_write_beside_the_checksums(ledger):
-    ledger.store({"new": Reply("é", (-1.0,))})
-    with closing(sqlite3.connect(ledger.path)) as database, database:
-        (stored,) = database.execute("SELECT reply FROM replies").fetchone()
-        database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", ("old", stored))
-        assert database.execute("PRAGMA user_version").fetchone() == (1,)
-    assert json.loads(stored) == {
-        "text": "é",
-        "logprobs": [-1.0],
-        "outcome": "complete",
-        "prompt_tokens": 0,
-        "reply_tokens": 0,
-        "unknown_tokens": 0,
-        "shortened": False,
-    }
-    assert ledger.look_up(["old"]) == {"old": Reply("é", (-1.0,))}
+@pytest.mark.parametrize("is_writable", [True, False])
+@pytest.mark.parametrize("has_checksums", [True, False])
+def test_a_ledger_of_format_1_opens_whole(tmp_path, monkeypatch, has_checksums, is_writable):
+    path, keys = tmp_path / "ledger", ["checked", "unchecked", "damaged"]
+    stored = json.dumps({"text": "é", "logprobs": [-1.0], "outcome": "complete"})
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute(f"PRAGMA application_id = {int.from_bytes(b'LEAP')}")
+        database.execute("PRAGMA user_version = 1")
+        database.execute("CREATE TABLE replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL)")
+        database.executemany("INSERT INTO replies VALUES (?, ?)", [(key, stored) for key in keys])
+        if has_checksums:
+            checksums = {"checked": f"sha:{digest(['checked', stored])}", "damaged": "sha:0"}
+            database.execute("CREATE TABLE checks (key TEXT PRIMARY KEY, sha TEXT NOT NULL)")
+            database.executemany("INSERT INTO checks VALUES (?, ?)", checksums.items())
+    before = path.read_bytes()
+    monkeypatch.setattr("leap_core.cloud.ledger.os.access", lambda *_: is_writable)
+    Ledger(path)
+    assert (path.read_bytes() == before) is not is_writable
+    intact = keys[:2] if has_checksums and is_writable else keys
+    assert Ledger(path).look_up(keys) == dict.fromkeys(intact, Reply("é", (-1.0,)))
+    assert Ledger(path).served("cloud") == []
 
 
 def filled(ledger, count=200):

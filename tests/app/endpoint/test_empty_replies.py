@@ -73,6 +73,7 @@ def test_an_outage_that_an_earlier_release_stored_is_asked_again(server, ask, tm
     Ledger(tmp_path / "ledger").store(dict(zip(keys, genuine + [silence] * 30, strict=True)))
     with closing(sqlite3.connect(tmp_path / "ledger")) as database:
         database.execute("DROP TABLE served")  # as an earlier release left it
+        database.execute("PRAGMA user_version = 1")
         assert ask() == ask() == ["billing", "", ""] * 10 + ["shipping"] * 30
         assert database.execute("SELECT count(*) FROM replies").fetchone() == (90,)
     assert sorted(server.prompts) == [f"q{i}" for i in range(30, 60)]
