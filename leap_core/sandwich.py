@@ -19,7 +19,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from leap_core.cloud.interface import Reply, Request
 from leap_core.cloud.meter import Meter
-from leap_core.reading import read_reply
+from leap_core.reading import read_choice, read_reply
 from leap_core.task import Filler, Row, Task, fill
 
 ALWAYS = 2.0  # a threshold above every routing score, so that every row is sent
@@ -283,17 +283,41 @@ class Sandwich:
         """Stage 3: send each hinted request and any follow-up, and parse the replies."""
         if self.meter is None:
             return self.hear(traces, [Reply("")] * len(traces))
-        requests = [trace.hint.request for trace in traces if not trace.row.is_blank]
+        requests = [
+            self._with_reader(trace.hint.request, trace.row)
+            for trace in traces
+            if not trace.row.is_blank
+        ]
         replies = iter(self.meter.ask(requests))
         asked = [
             trace if trace.row.is_blank else replace(trace, reply=next(replies), is_sent=True)
             for trace in traces
         ]
         follow_ups = {trace: request for trace in asked if (request := self.hinter.again(trace))}
-        second_replies = self.meter.ask(list(follow_ups.values()))
+        second_replies = self.meter.ask(
+            [self._with_reader(request, trace.row) for trace, request in follow_ups.items()]
+        )
         second_by_trace = dict(zip(follow_ups, second_replies, strict=True))
         answered = [replace(trace, second=second_by_trace.get(trace)) for trace in asked]
         return self.adapter.hear(answered)
+
+    def _with_reader(self, request: Request, row: Row) -> Request:
+        """Let the meter tell whether a reply gives an answer, so that it counts those that do not.
+
+        The paper's way of reading replies guesses at an answer, and so cannot tell.
+        """
+        if self.task.reading != "conclusion":
+            return request
+        choices = {choice: choice for choice in request.choices}
+
+        def is_readable(text: str) -> bool:
+            if choices and read_choice(text, choices) is not None:
+                return True
+            if "none of these" in text.casefold():  # a way out that a shortlist offers
+                return True
+            return read_reply(self.task, row, text) is not None
+
+        return replace(request, is_readable=is_readable)
 
     def hear(self, traces: Sequence[Trace], replies: Sequence[Reply]) -> list[Trace]:
         """Stage 3 with no call: attach replies that are already at hand, and parse them."""

@@ -130,6 +130,15 @@ def _pile(pool: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def _reply_counts(usage: Mapping[str, int]) -> str:
+    """One line on the replies that were faulty. Not every report has counted unreadable ones."""
+    kinds = ["truncated", "filtered", "empty"]
+    if "unreadable" in usage:
+        kinds.append("unreadable")
+    counts = ", ".join(f"{usage.get(kind, 0)} {kind}" for kind in kinds)
+    return f"Replies: {counts}."
+
+
 def summary(report: Mapping[str, Any], calibration: object = None) -> str:
     tested = report["splits"]["test"]
     rows = f"{tested} held-out" if tested else f"{report['compared']} cross-validated"
@@ -155,8 +164,7 @@ def summary(report: Mapping[str, Any], calibration: object = None) -> str:
         *report["verdicts"],
         f"Calls: {report['calls']} of a budget of {report['budget']}; {report['sent']} sent by the "
         f"last command, with {report['retries']} retries.",
-        f"Replies: {usage.get('truncated', 0)} truncated, {usage.get('filtered', 0)} filtered, "
-        f"{usage.get('empty', 0)} empty.",
+        _reply_counts(usage),
         f"Rows shortened to fit a model: {report['shortened_rows']}. Rows with characters that "
         f"the edge model cannot read: {report['rows_with_unknown_tokens']}.",
     ]

@@ -1,6 +1,6 @@
 """All that crosses the boundary to the cloud: text, and log-probabilities where offered."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -17,6 +17,8 @@ class Request:
     max_tokens: int
     options: tuple[str, ...] = ()  # openings of a reply whose log-probabilities are wanted
     choices: tuple[str, ...] = ()  # the only replies allowed, where a server can enforce that
+    # Whether the task finds an answer in a reply's text. It is not sent, and is in no ledger key.
+    is_readable: Callable[[str], bool] | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

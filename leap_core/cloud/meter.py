@@ -120,7 +120,7 @@ class Meter:
                 replies |= self._send(missing)
             replies |= self.ledger.look_up(missing)  # another run's reply may have come first
         for key in new:
-            self._count(key, replies[key])
+            self._count(key, distinct[key], replies[key])
         self.on_calls(self.paid_calls)
         return [replace(replies[key], text=without_reasoning(replies[key].text)) for key in keys]
 
@@ -161,8 +161,12 @@ class Meter:
             )
         self._checked = model
 
-    def _count(self, key: str, reply: Reply) -> None:
+    def _count(self, key: str, request: Request, reply: Reply) -> None:
         self.asked.add(key)
+        if request.is_readable:
+            text = without_reasoning(reply.text)
+            is_unreadable = bool(text) and not request.is_readable(text)
+            self.usage["unreadable"] += int(is_unreadable)
         self.usage.update(
             {
                 "prompt_tokens": reply.prompt_tokens,
