@@ -13,11 +13,15 @@ if os.environ.get("LEAP_TEST_GPU") != "1":
 for name in (
     "LEAP_DATA_DIR",
     "LEAP_API_KEY",
+    "LEAP_HEADERS",
     "OPENAI_API_KEY",
     "LEAP_BOOK_RUNS",
     "LEAP_CLOUD_PRECISION",
 ):
     os.environ.pop(name, None)
+# Many tests give a fake server one fixed reply, as a broken server has. test_broken_server.py
+# turns the stop for that back on.
+os.environ["LEAP_ALLOW_STREAKS"] = "1"
 TESTS = Path(__file__).parent
 os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, [str(TESTS / "startup"), os.environ.get("PYTHONPATH")])

@@ -59,6 +59,7 @@ class Endpoint:
         self._places = threading.Semaphore(self.concurrency)
         self._has_cut = False
         self._spoken = self._speechless = 0  # replies; the latter hold no answer
+        self._speechless_streak = 0
 
     @property
     def retries(self) -> int:
@@ -72,14 +73,14 @@ class Endpoint:
         stop = threading.Event()
         held: dict[int, Reply] = {}  # speechless replies, until a later call gets an answer
         next_call: dict[int, int] = {}  # the first to start after each of them came
-        streak = 0
         try:
             for replies, started in self._arrivals(requests, stop):
                 spoken = {i: r for i, r in replies.items() if r.text or r.outcome == "filtered"}
                 speechless = {i: reply for i, reply in replies.items() if i not in spoken}
                 held |= speechless
                 next_call |= dict.fromkeys(speechless, started)
-                streak = 0 if spoken else streak + len(speechless)
+                streak = 0 if spoken else self._speechless_streak + len(speechless)
+                self._speechless_streak = streak
                 self._spoken += len(spoken)
                 self._speechless += len(speechless)
                 most = max(SPEECHLESS_REPLIES, self._spoken // 2 + 1)
@@ -89,11 +90,20 @@ class Endpoint:
                     last = -1 if stop.is_set() else max(spoken)
                     yield spoken | {i: held.pop(i) for i in list(held) if next_call[i] <= last}
             if stop.is_set() or (held and not self._spoken):
+                self._speechless_streak = 0
                 raise self._no_answer(held)
         finally:
             stop.set()
         if held:
             yield held
+
+    def recheck(self, request: Request) -> str | None:
+        """Send one request, with no retry, to test a streak. It counts among the `retries`."""
+        try:
+            reply = self._ask(request, threading.Event(), is_recheck=True)
+        except CloudError:
+            return None
+        return reply.text if reply else None
 
     def _arrivals(
         self, requests: Sequence[Request], stop: threading.Event
@@ -130,12 +140,14 @@ class Endpoint:
         if failures:
             raise failures[0]
 
-    def _ask(self, request: Request, stop: threading.Event) -> Reply | None:
+    def _ask(
+        self, request: Request, stop: threading.Event, is_recheck: bool = False
+    ) -> Reply | None:
         """Each turn of the loop sends another body: fewer fields, or a shorter prompt."""
         prompt = whole = encodable(request.prompt)
         while True:
             body, shortened = self._fields.body(request, prompt), prompt != whole
-            if (response := self._connection.post(body, prompt, stop)) is None:
+            if (response := self._connection.post(body, prompt, stop, is_recheck)) is None:
                 return None
             if response.status < 300 and (reply := read_reply(response.body, request)):
                 if self._fields.blames_schema(body, reply):

@@ -114,13 +114,15 @@ class Connection:
         self._last_reply = time.monotonic()
         self._has_responded = self._has_warned = False
 
-    def post(self, body: dict[str, object], prompt: str, stop: threading.Event) -> Response | None:
+    def post(
+        self, body: dict[str, object], prompt: str, stop: threading.Event, is_recheck: bool = False
+    ) -> Response | None:
         """The first response that trying again would not change, or None once `stop` is set."""
         began, lost, attempts = time.monotonic(), 0, count(1)
         while not stop.is_set():
             attempt = next(attempts)
             with self._lock:
-                self.retries += attempt > 1
+                self.retries += attempt > 1 or is_recheck
             try:
                 raw = self._http.post(self._target, content=json.dumps(body))
             except Exception as error:
@@ -139,7 +141,8 @@ class Connection:
             lost += not is_free
             waited = time.monotonic() - max(began, self._last_reply)
             if (
-                (waited > PATIENCE_SECONDS if is_free else lost > RETRIES_PER_CALL)
+                is_recheck
+                or (waited > PATIENCE_SECONDS if is_free else lost > RETRIES_PER_CALL)
                 or (told and told > LONGEST_RETRY_AFTER)
                 or (not self._has_responded and attempt > RETRIES_BEFORE_FIRST_CONTACT)
             ):

@@ -9,7 +9,7 @@ import os
 import sqlite3
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import asdict
@@ -62,6 +62,11 @@ class Ledger:
     def store(self, replies: dict[str, Reply]) -> None:
         """The first reply to a request stands, so that every run sees the same one."""
         self._run(lambda database: _write(database, replies))
+
+    def forget(self, keys: Sequence[str]) -> None:
+        """Delete replies, so that their requests are sent again."""
+        query = "DELETE FROM replies WHERE key = ?"
+        self._run(lambda database: database.executemany(query, zip(keys)))
 
     def served(self, cloud: str) -> list[tuple[str, str]]:
         """Each model that the cloud's server has named, after the one it stood for; latest last."""
@@ -190,6 +195,10 @@ class MemoryLedger:
     def store(self, replies: dict[str, Reply]) -> None:
         for key, reply in replies.items():
             self._replies.setdefault(key, reply)
+
+    def forget(self, keys: Sequence[str]) -> None:
+        for key in keys:
+            self._replies.pop(key, None)
 
     def served(self, cloud: str) -> list[tuple[str, str]]:
         return list(self._served.get(cloud, []))

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 
-from leap_core.cloud.interface import Cloud, Reply, Request
+from leap_core.cloud.interface import Cloud, CloudError, Reply, Request
 from leap_core.cloud.ledger import Ledger, MemoryLedger, request_key
+from leap_core.cloud.streaks import BrokenServer, Exchange, Recheckable, StreakWatch
 from leap_core.errors import LeapError
 from leap_core.reading import without_reasoning
 from leap_core.storage import digest
@@ -53,6 +54,7 @@ class Meter:
         self.ledger = MemoryLedger() if ledger is None else ledger
         self._budget = budget
         self._tuned_on = tuned_on
+        self._watch = StreakWatch(cloud) if isinstance(cloud, Recheckable) else None
         self._checked: str | None = None  # the served model that last passed `_check_model`
         self.asked: set[str] = set()
         self.usage: Counter[str] = Counter()  # tokens and outcomes of the distinct requests
@@ -99,6 +101,7 @@ class Meter:
         """The same cloud and ledger on a new account, as for another thread."""
         meter = Meter(self.cloud, self.ledger, None, self._tuned_on)
         meter.most_sent = most_sent
+        meter._watch = self._watch
         return meter
 
     def ask(self, requests: Sequence[Request]) -> list[Reply]:
@@ -115,8 +118,11 @@ class Meter:
         replies = self.ledger.look_up(distinct)
         if replies and self._tuned_on and (model := self.served_model) != self._tuned_on:
             self._check_model(model)  # another folder may have bought these from a later model
+        if self._watch:
+            for key, reply in replies.items():
+                self._watch.remember(Exchange(key, distinct[key], reply))
         if missing := {key: request for key, request in distinct.items() if key not in replies}:
-            with self.stopwatch.timing("cloud"):
+            with self.stopwatch.timing("cloud"), self._discarding_faulty_replies():
                 replies |= self._send(missing)
             replies |= self.ledger.look_up(missing)  # another run's reply may have come first
         for key in new:
@@ -139,9 +145,32 @@ class Meter:
                     self._check_model(reply.model)  # before storing: a stop mixes no replies
                 batch = {keys[position]: reply for position, reply in arrived.items()}
                 self.ledger.store(batch)
+                self._watch_for_streaks(requests, batch)
                 replies |= batch
                 self.on_calls(self.paid_calls + len(replies))
         return replies
+
+    def _watch_for_streaks(self, requests: dict[str, Request], batch: dict[str, Reply]) -> None:
+        if self._watch is None:
+            return
+        keys = list(batch)
+        for position, key in enumerate(keys):
+            try:
+                self._watch.observe(Exchange(key, requests[key], batch[key]))
+            except BrokenServer:
+                self.ledger.forget(keys[position:])  # the rest came from the same server
+                raise
+
+    @contextmanager
+    def _discarding_faulty_replies(self) -> Iterator[None]:
+        """When the cloud fails, delete the streak that showed it, or unreadable ones before it."""
+        try:
+            yield
+        except CloudError as error:
+            if self._watch:
+                only_unreadable = not isinstance(error, BrokenServer)
+                self.ledger.forget(self._watch.take_suspects(only_unreadable))
+            raise
 
     def _check_model(self, model: str | None) -> None:
         if model is None or model == self._checked:
