@@ -61,19 +61,27 @@ class Outcomes(NamedTuple):
     routing_score: np.ndarray  # (n,)
     correct: np.ndarray  # (2, n), boolean
     confidence: np.ndarray  # (2, n)
+    # (n,), boolean. Such a row is counted only if its answer is wrong. Leaving out correct answers
+    # can only raise a p-value, so the guarantee holds however these rows are chosen.
+    may_be_copy: np.ndarray
+
+    def answers(self, point: OperatingPoint) -> tuple[np.ndarray, np.ndarray]:
+        """Return which rows are answered at `point`, and which of all answers are correct."""
+        is_sent = self.routing_score < point.threshold
+        confidence = np.where(is_sent, self.confidence[1], self.confidence[0])
+        is_correct = np.where(is_sent, self.correct[1], self.correct[0])
+        return confidence >= point.min_confidence, is_correct
 
     def tallies(self, point: OperatingPoint, batch_ends: Sequence[int]) -> list[Tally]:
         """Count the correct answers and all answers at `point`, in each batch of rows.
 
         The batches are consecutive, and batch i ends before row `batch_ends[i]`.
         """
-        is_sent = self.routing_score < point.threshold
-        is_correct = np.where(is_sent, self.correct[1], self.correct[0])
-        confidence = np.where(is_sent, self.confidence[1], self.confidence[0])
-        is_answered = confidence >= point.min_confidence
+        is_answered, is_correct = self.answers(point)
+        is_counted = is_answered & ~(self.may_be_copy & is_correct)
         batch_starts = [0, *batch_ends[:-1]]
-        correct = np.add.reduceat(is_answered & is_correct, batch_starts, dtype=int)
-        answered = np.add.reduceat(is_answered, batch_starts, dtype=int)
+        correct = np.add.reduceat(is_counted & is_correct, batch_starts, dtype=int)
+        answered = np.add.reduceat(is_counted, batch_starts, dtype=int)
         return list(map(Tally, correct.tolist(), answered.tolist()))
 
     def tally(self, point: OperatingPoint) -> Tally:

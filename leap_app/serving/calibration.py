@@ -1,7 +1,7 @@
 """`leap calibrate`: choose which rows are sent and which are answered, and store that choice."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from leap_app.serving.evaluation import MOST_ROWS, Evaluation
 from leap_app.serving.server import Server
 from leap_app.serving.shares import Calibration
 from leap_app.storage import folder as layout
+from leap_app.storage.fingerprints import text_fingerprint
 from leap_core import guarantee
 from leap_core.errors import InputError, LeapError
 from leap_core.metrics import score
@@ -23,9 +24,11 @@ _FEWEST_ROWS_FOR_A_SHARE = 20  # with fewer, one row moves the share by more tha
 
 def for_share(server: Server, given_rows: Iterable[Row], share: float) -> Calibration:
     """Store the threshold that sends `share` of these rows. It needs no label and no call."""
-    new_rows = (row for row in given_rows if not (row.is_blank or server.has_learnt(row)))
-    rows = list(islice(new_rows, MOST_ROWS + 1))
-    if not _FEWEST_ROWS_FOR_A_SHARE <= len(rows) <= MOST_ROWS:
+    filled_rows = list(islice((row for row in given_rows if not row.is_blank), MOST_ROWS + 1))
+    # The edge is too confident on the tuning's own rows, but texts that recur belong in the share.
+    is_copy = server.tuning_texts.copied_from_tuning(list(map(text_fingerprint, filled_rows)))
+    rows = list(compress(filled_rows, ~is_copy))
+    if len(rows) < _FEWEST_ROWS_FOR_A_SHARE or len(filled_rows) > MOST_ROWS:
         raise InputError(
             f"A share takes {_FEWEST_ROWS_FOR_A_SHARE} to {MOST_ROWS:,} rows that tuning never saw."
         )
@@ -47,8 +50,6 @@ def for_accuracy(
         raise InputError(f"`accuracy` must be between 0 and 1, such as 0.95, not {accuracy!r}.")
     accuracy = float(accuracy)
     evaluation = Evaluation(server, labelled, None, for_promise=True)
-    if left_out := len(labelled) - len(evaluation.rows):
-        say(f"{left_out:,} of the rows are left out, because tuning learnt from them.")
     row_hashes = [row.hash for row in evaluation.rows]
     sequences = guarantee.fixed_sequences(
         accuracy, server.fullest, server.tuned_threshold, server.routing_score or [0, 1]
@@ -59,8 +60,10 @@ def for_accuracy(
         model = shares.model_digest(server.manifest)
         attempt = attempts.next_attempt(history, model, accuracy, row_hashes)
         design = guarantee.Design(accuracy, attempt.risk, sequences, attempt.batch_ends)
-        _refuse_too_few_rows(design, attempt, history)
-        outcomes = _outcomes(evaluation, budget)
+        may_be_copy = _possible_copies(server, evaluation.rows, guarantee.fewest_rows(design))
+        _refuse_too_few_rows(design, int((~may_be_copy).sum()))
+        _refuse_too_small_a_retry(design, attempt, history)
+        outcomes = _outcomes(evaluation, may_be_copy, budget)
         if history[-1:] != [attempt]:
             attempts.write_history(server.folder, [*history, attempt])
         if attempt.series > 0:
@@ -72,20 +75,52 @@ def for_accuracy(
         point = guarantee.cheapest_certified(outcomes, design)
         if point is None:
             raise LeapError(_explain_failure(outcomes, design))
-        share_answered = outcomes.tally(point).answered / len(row_hashes)
-        return _store(server, point, evaluation.kept, accuracy, share_answered)
+        is_answered, _ = outcomes.answers(point)
+        return _store(server, point, evaluation.kept, accuracy, float(is_answered.mean()))
 
 
-def _refuse_too_few_rows(
+def _possible_copies(server: Server, rows: Sequence[Row], fewest_texts: int) -> np.ndarray:
+    """Flag the rows that may not be new draws from the traffic, and tell the user about them."""
+    texts = [text_fingerprint(row) for row in rows]
+    from_tuning = server.tuning_texts.copied_from_tuning(texts)
+    if from_tuning.all():
+        raise InputError("Tuning learnt from all of these rows. Give some that it never saw.")
+    if from_tuning.any():
+        say(
+            f"Warning: tuning learnt from the texts of {from_tuning.sum():,} rows, so those count "
+            "only where the answer is wrong."
+        )
+
+    within_file = server.tuning_texts.copied_within_file(texts, fewest_texts)
+    distinct = f"the {len(texts):,} rows have only {len(set(texts)):,} distinct texts"
+    if within_file.any():
+        say(
+            f"Warning: {distinct}. {within_file.sum():,} rows look like copies, so those count "
+            "only where the answer is wrong."
+        )
+    elif len(set(texts)) < len(texts):
+        say(
+            f"Warning: {distinct}. Each repeat counts as a row, which is right if your traffic "
+            "repeats them so. If they are copies, remove them."
+        )
+    return from_tuning | within_file
+
+
+def _refuse_too_few_rows(design: guarantee.Design, counted_rows: int) -> None:
+    """Stop an attempt that cannot pass, before it is paid for or recorded."""
+    missing_rows = guarantee.fewest_rows(design) - counted_rows
+    if missing_rows > 0:
+        raise LeapError(
+            f"{counted_rows:,} rows cannot guarantee an accuracy of {design.accuracy:g}. Even "
+            f"flawless answers need {missing_rows:,} more. No call was made."
+        )
+
+
+def _refuse_too_small_a_retry(
     design: guarantee.Design, attempt: attempts.Attempt, history: Sequence[attempts.Attempt]
 ) -> None:
-    """Stop an attempt that would waste calls and risk, before it is paid for or recorded."""
+    """Stop a retry that would use up most of the remaining risk on a handful of rows."""
     fewest = guarantee.fewest_rows(design)
-    if attempt.row_count < fewest:
-        raise LeapError(
-            f"{attempt.row_count:,} rows cannot guarantee an accuracy of {design.accuracy:g}. "
-            f"Even flawless answers need {fewest - attempt.row_count:,} more. No call was made."
-        )
     series = [
         past for past in history if (past.model, past.series) == (attempt.model, attempt.series)
     ]
@@ -97,7 +132,9 @@ def _refuse_too_few_rows(
         )
 
 
-def _outcomes(evaluation: Evaluation, budget: int | None) -> guarantee.Outcomes:
+def _outcomes(
+    evaluation: Evaluation, may_be_copy: np.ndarray, budget: int | None
+) -> guarantee.Outcomes:
     """Send every row that some operating point would send, and score both of its answers."""
     edge_traces = evaluation.kept
     cloud_traces = evaluation.sending(evaluation.sent(budget))
@@ -109,7 +146,9 @@ def _outcomes(evaluation: Evaluation, budget: int | None) -> guarantee.Outcomes:
         # Rounded as `leap predict` rounds it before it applies the limit.
         confidence.append([round(trace.confidence, 4) for trace in traces])
     routing_score = [trace.opinion.routing_score for trace in edge_traces]
-    return guarantee.Outcomes(np.array(routing_score), np.array(correct), np.array(confidence))
+    return guarantee.Outcomes(
+        np.array(routing_score), np.array(correct), np.array(confidence), may_be_copy
+    )
 
 
 def _explain_failure(outcomes: guarantee.Outcomes, design: guarantee.Design) -> str:
@@ -122,9 +161,9 @@ def _explain_failure(outcomes: guarantee.Outcomes, design: guarantee.Design) -> 
     if more_rows is None:
         tally = outcomes.tally(design.sequences[0].points[0])
         return (
-            f"{opening} {tally.correct / tally.answered:.1%} of the answers are right, and the "
-            "confident ones are not right often enough either. Choose a lower accuracy, or tune "
-            "on more rows."
+            f"{opening} {tally.correct / tally.answered:.1%} of the answers that count are right, "
+            "and the confident ones are not right often enough either. Choose a lower accuracy, or "
+            "tune on more rows."
         )
     more_rows = max(more_rows, guarantee.fewest_rows(design))
     if design.batch_ends[-1] + more_rows > MOST_ROWS:

@@ -35,15 +35,12 @@ class Evaluation:
         share: float | None,
         for_promise: bool = False,
     ) -> None:
-        """A promise takes only rows that tuning never saw, and sends all that a call may help."""
+        """For a guarantee, every row that a call may help is sent."""
         if not 0 < len(found) <= MOST_ROWS:
             raise InputError(f"There are {len(found):,} rows; scoring takes 1 to {MOST_ROWS:,}.")
         self.server, self.unknown = server, _unknown_labels(server.task, found)
         self.task = replace(server.task, labels=server.task.labels + self.unknown)
-        rows = as_rows(self.task, found, server.manifest["inputs"])
-        self.rows = [row for row in rows if not (for_promise and server.has_learnt(row))]
-        if not self.rows:
-            raise InputError("Tuning learnt from all of these rows. Give some that it never saw.")
+        self.rows = as_rows(self.task, found, server.manifest["inputs"])
         self._usual, self.kept = server.manifest["report"], server.looked_at(self.rows)
         threshold = server.fullest if for_promise else server.threshold(share, self.kept)
         going = filter(replace(server.sandwich(), threshold=threshold).sends, self.kept)

@@ -15,6 +15,7 @@ import torch
 from leap_app.endpoint.connect import connect
 from leap_app.options import CloudOptions
 from leap_app.serving import shares
+from leap_app.serving.repeats import TuningTexts
 from leap_app.storage import folder as layout
 from leap_app.storage import migrate
 from leap_app.storage.fingerprints import row_fingerprint, text_fingerprint, without_answers
@@ -140,7 +141,16 @@ class Server:
         return make_edge(self.task, embed, examples, writer)
 
     def has_learnt(self, row: Row) -> bool:
-        return text_fingerprint(row) in self._learnt
+        return text_fingerprint(row) in self.tuning_texts
+
+    @cached_property
+    def tuning_texts(self) -> TuningTexts:
+        """The fingerprints of the texts that tuning and later updates learnt from."""
+        if marks := self.manifest.get("marks"):
+            labelled = marks["training"].split() + marks.get("later", "").split()
+        else:
+            labelled = [row_fingerprint(row) for row in self.solved]
+        return TuningTexts(without_answers(labelled), self.manifest.get("pile", "").split())
 
     @cached_property
     def routing_score(self) -> list[float]:
@@ -182,14 +192,6 @@ class Server:
             yield
         finally:
             self._local_work.acquire()
-
-    @cached_property
-    def _learnt(self) -> set[str]:
-        marks = self.manifest.get("marks") or {
-            "training": " ".join(map(row_fingerprint, self.solved))
-        }
-        learnt = marks["training"], marks.get("later", ""), self.manifest.get("pile", "")
-        return without_answers(" ".join(learnt).split())
 
     @cached_property
     def _learnt_edge(self) -> LearningEdge:

@@ -65,7 +65,9 @@ def _draw_rows(generator: np.random.Generator, count: int) -> guarantee.Outcomes
     draws = generator.random(count)
     true_accuracy = _TARGET - _SHORTFALL
     correct = np.stack([draws < true_accuracy, 1 - draws < true_accuracy])
-    return guarantee.Outcomes(generator.random(count), correct, generator.random((2, count)))
+    routing_score = generator.random(count)
+    confidence = generator.random((2, count))
+    return guarantee.Outcomes(routing_score, correct, confidence, np.zeros(count, dtype=bool))
 
 
 def _first_rows(outcomes: guarantee.Outcomes, count: int) -> guarantee.Outcomes:
@@ -198,7 +200,9 @@ def _certifies(folder: _Folder, is_correct: np.ndarray, accuracy: float) -> bool
     """Attempt on rows with no confidence and one answer, so only the first sequence can pass."""
     count = len(is_correct)
     correct = np.stack([is_correct, is_correct])
-    outcomes = guarantee.Outcomes(np.zeros(count), correct, np.zeros((2, count)))
+    outcomes = guarantee.Outcomes(
+        np.zeros(count), correct, np.zeros((2, count)), np.zeros(count, dtype=bool)
+    )
     return folder.is_guaranteed(outcomes, _hashes(count), accuracy)
 
 

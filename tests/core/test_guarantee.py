@@ -35,13 +35,18 @@ def test_a_lucky_batch_does_not_outvote_the_rest():
     assert not guarantee.is_certified([Tally(100, 100), Tally(300, 400)], 0.9, 0.02)
 
 
-def outcomes(correct, rows):
+def outcomes(correct, rows, copies=0):
     is_correct = np.arange(rows) < correct
-    return Outcomes(np.zeros(rows), np.stack([is_correct] * 2), np.zeros((2, rows)))
+    may_be_copy = np.arange(rows) >= rows - copies
+    return Outcomes(np.zeros(rows), np.stack([is_correct] * 2), np.zeros((2, rows)), may_be_copy)
 
 
 def design(*batch_ends):
     return Design(0.9, 0.04, guarantee.fixed_sequences(0.9, 2.0, 0.5, [0, 1]), list(batch_ends))
+
+
+def test_a_possible_copy_counts_only_if_it_is_wrong():
+    assert outcomes(7, 10, copies=5).tally(OperatingPoint(0)) == Tally(correct=5, answered=8)
 
 
 def test_the_sequences_share_the_whole_risk():

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from fake_endpoint import FakeEndpoint
 from scipy.stats import binom
-from shipping import knowing, leap, things
+from shipping import knowing, leap, on, things
 
 import leap_core
 from leap_core import InputError, LeapError
@@ -109,6 +109,36 @@ def test_training_rows_promise_nothing(mixed, folder, cloud):
     rows = [{"text": row["fields"]["input1"].upper(), "label": row["answer"]} for row in solved]
     with pytest.raises(InputError, match="learnt from all"):
         leap_core.load(folder, base_url=cloud.url).calibrate(rows, accuracy=0.5)
+
+
+def test_copies_of_a_few_texts_are_not_evidence(folder, cloud, capsys):
+    with pytest.raises(LeapError, match="12 rows cannot guarantee"):
+        leap_core.load(folder, base_url=cloud.url).calibrate(CHECKED[:12] * 25, accuracy=0.9)
+    assert "300 rows have only 12 distinct texts" in capsys.readouterr().err
+    assert not cloud.requests
+
+
+@pytest.mark.parametrize("is_right", [True, False])
+def test_the_commonest_texts_count_although_they_were_in_the_pool(tiny, cloud, tmp_path, is_right):
+    common = CHECKED[:2]
+    pool = things(60, plain=0.5, seed=2) + common * 10
+    options = on(cloud, tiny, tmp_path) | {"unlabelled": pool, "budget": 0}
+    tuned = leap_core.tune(things(32, plain=1), "text", "label", tmp_path / "out", **options)
+
+    def labelled(rows, is_right):
+        answers = tuned.predict(rows)
+        others = ["yellow" if answer != "yellow" else "deep red" for answer in answers]
+        labels = answers if is_right else others
+        return [row | {"label": label} for row, label in zip(rows, labels, strict=True)]
+
+    if is_right:  # the 30 other rows are too few on their own
+        traffic = labelled(FRESH[:30], True) + labelled(common, True) * 20
+        assert "Calibrated on 70 rows" in tuned.calibrate(traffic, accuracy=0.9)
+        assert "Calibrated on 70 rows" in tuned.calibrate(traffic, share=0.5)
+    else:  # the 150 other rows would pass on their own
+        traffic = labelled(FRESH[:150], True) + labelled(common, False) * 25
+        with pytest.raises(LeapError, match=r"75\.0% of the answers"):
+            tuned.calibrate(traffic, accuracy=0.9)
 
 
 def test_a_share_needs_no_label_or_cloud_and_holds_row_by_row(folder, cloud, tmp_path):
