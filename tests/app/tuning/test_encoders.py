@@ -56,9 +56,9 @@ def test_the_english_encoder_stays_if_it_scores_better(tune, tiny, tmp_path, mon
 def test_the_second_encoder_is_fetched_only_with_reason(tune, tmp_path, monkeypatch, capsys):
     asked = []
 
-    def unavailable(name, *more):
-        if more:  # the first encoder
-            return model_folder(name, *more)
+    def unavailable(name):
+        if name == DEFAULT_EMBEDDER:
+            return model_folder(name)
         asked.append(name)
         raise leap_core.errors.Unavailable("No network.")
 
