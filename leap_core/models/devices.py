@@ -13,17 +13,47 @@ from leap_core.errors import InputError, LeapError
 
 T = TypeVar("T")
 _GPU_FACTOR = 8  # a GPU is idle at the batch sizes that suit a CPU's caches
+_CUDA_TARGET = re.compile(r"(?P<form>sm|compute)_(?P<major>\d+)(?P<minor>\d)(?P<scope>[af]?)")
 
 
 def resolve_device(name: str = "auto") -> torch.device:
+    """Turn a name into a device. "auto" is the GPU if torch can run on it, and else the CPU."""
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        gpu = torch.device("cuda")
+        return gpu if torch.cuda.is_available() and _has_kernels(gpu) else torch.device("cpu")
     kind, _, index = str(name).partition(":")
     if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]*))?", str(name)):
         raise InputError(f"Unknown device {name!r}. Valid choices: auto, cpu, cuda, cuda:N.")
     if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
         raise InputError(f"Device {name!r} was asked for, but torch sees no such GPU.")
-    return torch.device(name)
+    device = torch.device(name)
+    if kind == "cuda" and not _has_kernels(device):
+        major, minor = torch.cuda.get_device_capability(device)
+        raise InputError(
+            f"Device {name!r} is sm_{major}{minor}, but this build of torch has kernels only for "
+            f"{', '.join(torch.cuda.get_arch_list())}. Install one that has, or use --device cpu."
+        )
+    return device
+
+
+def _has_kernels(gpu: torch.device) -> bool:
+    """Whether this build of torch holds code that `gpu` can run, by CUDA's compatibility rules."""
+    targets = [_CUDA_TARGET.fullmatch(name) for name in torch.cuda.get_arch_list()]
+    cuda_targets = [target for target in targets if target]
+    if not cuda_targets:
+        return True  # a ROCm build, whose targets have other names and rules
+    capability = torch.cuda.get_device_capability(gpu)
+    return any(_runs_on(target, capability) for target in cuda_targets)
+
+
+def _runs_on(target: re.Match[str], capability: tuple[int, int]) -> bool:
+    """Whether code compiled for `target` runs on a GPU of this (major, minor) capability."""
+    compiled_for = int(target["major"]), int(target["minor"])
+    if target["scope"] == "a":  # specific to one architecture
+        return capability == compiled_for
+    if target["form"] == "sm" or target["scope"] == "f":  # a binary, or specific to one family
+        return capability[0] == compiled_for[0] and capability >= compiled_for
+    return capability >= compiled_for  # PTX, which the driver compiles for any later GPU
 
 
 def frozen_precision(device: torch.device) -> torch.dtype:
