@@ -19,6 +19,7 @@ from leap_app.storage.fingerprints import without_answers
 from leap_app.tuning.plan import Plan
 from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError, LeapError
+from leap_core.models.folders import is_model_folder
 from leap_core.storage import (
     digest,
     file_checksum,
@@ -217,7 +218,7 @@ def find_model(folder: Path, name: str) -> str:
     if not name.startswith("." + os.sep):
         return name
     for home in (Path.cwd(), *folder.resolve().parents):
-        if (home / name / "config.json").is_file():
+        if is_model_folder(home / name):
             return str(home / name)
     raise InputError(f"{folder} needs the model in {name}. Run this where it was tuned.")
 

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from leap_app import defaults
@@ -21,6 +20,7 @@ from leap_app.tuning.pool import Pool
 from leap_app.tuning.splitting import split, split_off_test, unsplit
 from leap_app.tuning.tasks import build_task, choose_hints
 from leap_core.errors import InputError
+from leap_core.models.folders import is_model_folder
 from leap_core.storage import digest
 from leap_core.task import Row, Splits, Task
 
@@ -331,6 +331,6 @@ def _count_labels(labelled: list[LabelledRow], named: Mapping[str, str]) -> dict
 
 def _model_name(model: str) -> str:
     """Give a relative folder a leading dot, which tells it from a name on the Hub."""
-    if (Path(model) / "config.json").is_file():
+    if is_model_folder(model):
         return os.path.join(".", os.path.normpath(model))
     return str(model)

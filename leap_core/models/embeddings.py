@@ -6,7 +6,9 @@ from pathlib import Path
 import torch
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
+from tokenizers import Tokenizer
 from torch import Tensor
+from transformers import PreTrainedTokenizerFast
 from transformers.utils import logging
 
 from leap_core.models.devices import Batcher
@@ -32,13 +34,16 @@ class Embedder:
                 model = SentenceTransformer(
                     str(folder), device="cpu", local_files_only=True, model_kwargs=weights
                 )
-            # The library does not say what it found missing, so transformers is asked.
-            kind, config = type(model.transformers_model), model.transformers_model.config
-            require_weights(kind.from_pretrained(folder, output_loading_info=True, **weights)[1])
-            self.model, self.tokenizer = model.to(device), model.tokenizer
-        limits = [model.max_seq_length, getattr(config, "max_position_embeddings", 0)]
-        stated = [limit for limit in limits if limit and 0 < limit < _UNSTATED]
-        self.longest = model.max_seq_length = min(stated, default=_USUAL_TOKENS)
+            if model.transformers_model is None:
+                self.tokenizer, self.longest = _static_tokenizer(model.tokenizer)
+            else:
+                # Only transformers says which weights it found missing.
+                model_class = type(model.transformers_model)
+                _, loaded = model_class.from_pretrained(folder, output_loading_info=True, **weights)
+                require_weights(loaded)
+                model.max_seq_length = _max_tokens(model)
+                self.tokenizer, self.longest = model.tokenizer, model.max_seq_length
+            self.model = model.to(device, torch.float32)
         self.device, self.batcher = device, Batcher(4096, device)
         self._prompt = model.prompts.get(model.default_prompt_name) or ""
         self._known: dict[str, Tensor] = {}
@@ -69,3 +74,22 @@ class Embedder:
     def similarities(self, ours: Sequence[str], theirs: Sequence[str]) -> list[float]:
         """The cosine of each pair."""
         return (self(ours) * self(theirs)).sum(dim=1).tolist() if ours else []
+
+
+def _max_tokens(model: SentenceTransformer) -> int:
+    """The number of tokens that a transformer reads: the lowest limit that its files state."""
+    positions = getattr(model.transformers_model.config, "max_position_embeddings", 0)
+    limits = [model.max_seq_length, positions]
+    stated = [limit for limit in limits if limit and 0 < limit < _UNSTATED]
+    return min(stated, default=_USUAL_TOKENS)
+
+
+def _static_tokenizer(tokenizer: Tokenizer) -> tuple[PreTrainedTokenizerFast, int]:
+    """Give a static encoder's tokeniser the interface of transformers, and find its limit.
+
+    Such an encoder (Model2Vec, for one) averages word vectors. It reads a text of any length,
+    unless its tokeniser truncates.
+    """
+    max_tokens = tokenizer.truncation["max_length"] if tokenizer.truncation else _UNSTATED
+    unknown_token = getattr(tokenizer.model, "unk_token", None)
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, unk_token=unknown_token), max_tokens

@@ -12,12 +12,18 @@ import torch
 from huggingface_hub import snapshot_download
 
 from leap_core.errors import InputError, LeapError, Unavailable
+from leap_core.models.folders import is_model_folder
 from leap_core.storage import file_checksum, first_unreadable
 
 # Safetensors only: a pickle can run code as it loads.
 _FILES = ["*.json", "model*.safetensors", "*.model", "*.txt", "*.jinja"]
 # A sentence encoder keeps its pooling and any dense layer in folders such as 1_Pooling.
 _MODULE_FILES = ["[0-9]_*/*.json", "[0-9]_*/model.safetensors"]
+_FILES_OF_MODULE = {
+    "Pooling": ["config.json"],
+    "Dense": ["config.json", "model.safetensors"],
+    "StaticEmbedding": ["tokenizer.json", "model.safetensors"],
+}
 
 
 @cache
@@ -26,7 +32,7 @@ def model_folder(name: str, revision: str | None = None, modules: bool = True) -
 
     Without `modules`, a sentence encoder's own pooling is not needed.
     """
-    if (Path(name) / "config.json").is_file():
+    if is_model_folder(name):
         return Path(name)
     reason = "it has no safetensors weights"
     for offline in (True, False):
@@ -78,7 +84,7 @@ def require_weights(loading_info: dict[str, Any]) -> None:
 
 def pinned_folder(name: str, revision: str, modules: bool = True) -> Path:
     """The very model that something was tuned on."""
-    if not (Path(name) / "config.json").is_file():
+    if not is_model_folder(name):
         return model_folder(name, revision, modules)
     if model_revision(name, modules) != revision:
         raise InputError(f"The model in {name} has changed since it was tuned on.")
@@ -93,6 +99,8 @@ def _files_hash(folder: Path, modules: bool) -> str:
 
 def _is_whole(folder: Path) -> bool:
     """An interrupted download leaves a snapshot with only some of its files."""
+    if "StaticEmbedding" in _module_kinds(folder).values():
+        return _has_modules(folder)  # it has no transformer
     weights, index = {"model.safetensors"}, folder / "model.safetensors.index.json"
     if index.exists() and not (folder / "model.safetensors").exists():
         with loading_from(folder):
@@ -102,13 +110,19 @@ def _is_whole(folder: Path) -> bool:
 
 
 def _has_modules(folder: Path) -> bool:
-    if not (index := folder / "modules.json").exists():
-        return True
-    with loading_from(folder):
-        kinds = {each["path"]: each["type"] for each in json.loads(index.read_bytes())}
-    needed = {"Pooling": ["config.json"], "Dense": ["config.json", "model.safetensors"]}
+    """Whether each module of a sentence encoder has its files."""
     return all(
         (folder / path / name).exists()
-        for path, kind in kinds.items()
-        for name in needed.get(kind.rpartition(".")[2], [])
+        for path, kind in _module_kinds(folder).items()
+        for name in _FILES_OF_MODULE.get(kind, [])
     )
+
+
+def _module_kinds(folder: Path) -> dict[str, str]:
+    """Map the subfolder of each module of a sentence encoder to the name of the module's class."""
+    index = folder / "modules.json"
+    if not index.exists():
+        return {}
+    with loading_from(folder):
+        modules = json.loads(index.read_bytes())
+        return {module["path"]: module["type"].rpartition(".")[2] for module in modules}
