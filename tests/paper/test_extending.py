@@ -39,10 +39,11 @@ def test_the_page_gives_records_and_intervals_for_all_of_them(page):
         "manual (smoke, budget=300)",
         "nearest_example (smoke, budget=300)",
         "bayes_first (smoke, budget=300)",
+        "tuned_instruction (smoke, budget=300)",
         "sandwich (smoke, budget=300)",
         "sandwich (smoke, budget=300, random_signs)",
     ]
-    assert list(table["seeds"]) == [2] * 5 and table["95% interval"].str.contains(" to ").all()
+    assert list(table["seeds"]) == [2] * 6 and table["95% interval"].str.contains(" to ").all()
     assert all(r.path.parent.name == "own" for r in page.records)
     assert all(spent(r).calls for r in page.records if r.settings["method"] != "bayes_first")
     assert not any(
@@ -50,6 +51,17 @@ def test_the_page_gives_records_and_intervals_for_all_of_them(page):
         for row in page.rows
         for record in page.records
     )
+
+
+def test_a_hinter_with_weights_is_tuned_through_a_function_as_the_cloud(page):
+    def cloud(prompt):
+        is_positive = any(word in prompt for word in page.words["positive"])
+        return "positive" if is_positive or "one word" not in prompt else "negative"
+
+    (record,) = compare(page.reviews, [page.tuned_instruction], scale="smoke", cloud=cloud)
+    start, *_, last = record.results["curve"]
+    assert last["steps"] > 0 and start["selection"] < 1
+    assert record.results["metrics"]["accuracy"] == 1
 
 
 def test_a_second_run_computes_nothing(page, capsys):

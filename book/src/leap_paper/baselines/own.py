@@ -5,15 +5,20 @@ from dataclasses import replace
 from functools import partial
 
 from leap_core.cloud.interface import Reply
+from leap_core.custom import train
 from leap_core.errors import InputError
 from leap_core.sandwich import Adapter, Sandwich, Trace
 from leap_core.task import Row, Task
+from leap_core.training import Trainer
 from leap_paper.baselines.methods import METHODS, Method
-from leap_paper.baselines.trial import Outcome, Trial, untrained
+from leap_paper.baselines.trial import Outcome, Trial, print_round, untrained
 from leap_paper.records.source import code_digest
 
 Answerer = Callable[[list[Row]], Sequence[str]]
 Baseline = Callable[[Trial], Answerer | Sandwich]
+
+# Part of these records' keys. Raise it with any change to how a baseline is run.
+_VERSION = 2
 
 
 def own_method(baseline: Baseline) -> Method:
@@ -27,7 +32,7 @@ def own_method(baseline: Baseline) -> Method:
         adapter=False,
         train_hints=False,
         searches=True,
-        settings=lambda data: {"code": code},
+        settings=lambda data: {"code": code, "own_version": _VERSION},
     )
 
 
@@ -35,7 +40,7 @@ def _tune(baseline: Baseline, trial: Trial) -> Outcome:
     with trial.meter.reserving(len(trial.selection)):
         answer = baseline(trial)
     if isinstance(answer, Sandwich):
-        return untrained(trial, answer)
+        return _trained(trial, answer) if _is_untuned(answer) else untrained(trial, answer)
     if not callable(answer):
         raise InputError(
             f"{baseline.__name__} must return a function from rows to replies, or a Sandwich."
@@ -43,6 +48,27 @@ def _tune(baseline: Baseline, trial: Trial) -> Outcome:
     return untrained(
         trial, replace(trial.sandwich, meter=None, adapter=_Answering(trial.task, answer))
     )
+
+
+def _is_untuned(sandwich: Sandwich) -> bool:
+    """Whether its parts declare weights that the baseline has not tuned by itself."""
+    has_weights = sandwich.hinter.start is not None or sandwich.adapter.start is not None
+    return has_weights and sandwich.x is None and sandwich.y is None
+
+
+def _trained(trial: Trial, sandwich: Sandwich) -> Outcome:
+    """Tune it with ZoCP's default settings, within the run's budget."""
+    trainers: list[Trainer] = []
+
+    def after_round(trainer: Trainer) -> None:
+        trainers.append(trainer)
+        print_round(trainer)
+
+    best = train(
+        sandwich, trial.training, trial.selection, seed=trial.seed, after_round=after_round
+    )
+    trainer = trainers[-1]
+    return Outcome(best, trial.meter, trainer.curve, trainer.best_round, trainer.out_of_budget)
 
 
 class _Answering(Adapter):
