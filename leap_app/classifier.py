@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from leap_app.defaults import DEFAULT_BUDGET
-from leap_app.endpoint.connect import connect
+from leap_app.endpoint.connect import connect_for_tuning
 from leap_app.files import label_key
 from leap_app.files.class_labels import ClassIndex
 from leap_app.files.records import eager_frame, is_frame
@@ -88,7 +88,7 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         numbers = {label_key(name): number for number, name in enumerate(targets.names)}
         device = resolve_device(self.device)
         warn(plan, "Give their names with `label_names`.")
-        cloud = connect(options.cloud_function or plan.cloud, options.base_url, device, options)
+        cloud = connect_for_tuning(plan, device)
         meter = Meter(cloud, Ledger(self.ledger), options.budget)
         trained = fit_selected.train(plan, meter, device)
 

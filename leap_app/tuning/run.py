@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from leap_app.defaults import DEFAULT_BUDGET
-from leap_app.endpoint.connect import connect
+from leap_app.endpoint.connect import connect_for_tuning
 from leap_app.files import Table
 from leap_app.options import Options
 from leap_app.progress import say
@@ -119,8 +119,7 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
             f"An earlier release began {out}, so it is tuned from the start with today's method. "
             "Replies to prompts that recur come from the ledger."
         )
-    model = options.cloud_function or plan.cloud
-    cloud = connect(model, options.base_url, device, options, earlier.get("cloud_precision"))
+    cloud = connect_for_tuning(plan, device, earlier.get("cloud_precision"))
     meter = Meter(cloud, ledger, options.budget, earlier.get("served_model"))
     form = fit_selected if plan.hints == "selected" else fit_written
     layout.write(out, manifest := form.tune(plan, meter, device, out))
@@ -132,7 +131,9 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
 def warn(plan: Plan, for_codes: str = RENAME) -> None:
     """Before any call. `for_codes` is the way on where labels are no words."""
     found = [each.replace(RENAME, for_codes) for each in plan.warnings]
-    writers = {plan.settings.get("edge"), plan.cloud if plan.options.has_local_cloud else None}
+    writers = {plan.settings.get("edge")}
+    if plan.options.has_local_cloud and plan.makes_calls:
+        writers.add(plan.cloud)
     for name in sorted(filter(None, writers)):
         tokens = Tokens(model_folder(name))
         if unspelt := [each for each in plan.label_counts if tokens.unknown(tokens.target(each))]:
