@@ -6,12 +6,14 @@ import os
 import shutil
 import subprocess
 import sysconfig
+import tomllib
 import venv
 from itertools import combinations
 from pathlib import Path
 
 import pandas as pd
 from fake_endpoint import FakeEndpoint
+from packaging.requirements import Requirement
 
 from leap_paper.datasets.tickets import tickets
 
@@ -48,6 +50,13 @@ def test_imports_run_one_way():
 
 def test_the_core_parses_no_argument_or_table_and_speaks_no_http():
     assert not [n for n in ("typer", "openai", "pandas", "csv") if importers("leap_core", of=n)]
+
+
+def test_typer_is_new_enough_for_current_click():
+    """With click 8.5, typer 0.15 crashes in --help, and 0.16 and 0.17 skip required options."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared = {each.name: each.specifier for each in map(Requirement, project["dependencies"])}
+    assert "0.17.5" not in declared["typer"] and "0.18.0" in declared["typer"]
 
 
 def committed_copy(folder):
