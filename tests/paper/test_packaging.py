@@ -3,8 +3,10 @@
 import ast
 import json
 import os
+import runpy
 import shutil
 import subprocess
+import sys
 import sysconfig
 import tomllib
 import venv
@@ -57,6 +59,21 @@ def test_typer_is_new_enough_for_current_click():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     declared = {each.name: each.specifier for each in map(Requirement, project["dependencies"])}
     assert "0.17.5" not in declared["typer"] and "0.18.0" in declared["typer"]
+
+
+def test_the_speed_chapter_imports_without_the_resource_module(monkeypatch):
+    """Windows lacks it, and `leap verify` and `leap bench` import this chapter."""
+    import leap_paper.chapters.speed.suite  # noqa: F401  (so that only our own code runs again)
+
+    monkeypatch.setitem(sys.modules, "resource", None)
+    for path in (PACKAGES["leap_paper"] / "leap_paper/chapters/speed").glob("*.py"):
+        assert runpy.run_path(path)
+
+
+def test_no_module_opens_with_an_import_that_windows_lacks():
+    posix_only = {"resource", "fcntl", "pwd", "grp", "termios"}
+    paths = [path for name, parent in PACKAGES.items() for path in (parent / name).rglob("*.py")]
+    assert not [path for path in paths if posix_only & imported(ast.parse(path.read_text()).body)]
 
 
 def committed_copy(folder):

@@ -1,6 +1,7 @@
 """Measuring time and memory, on the CPU or a GPU."""
 
 import gc
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
@@ -49,6 +50,18 @@ def peak_bytes(work: Work, device: torch.device) -> int:
     events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
     events.sort(key=lambda event: event.start_ns())
     return max(accumulate((event.nbytes() for event in events), initial=0))
+
+
+def peak_resident_bytes() -> int:
+    """The most memory that this process has held since it started."""
+    if sys.platform == "win32":  # which has no `resource` module
+        import psutil
+
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
 def _wait_for(device: torch.device) -> None:

@@ -1,8 +1,6 @@
 """What a whole run of `leap tune` costs on this side of the cloud, with either kind of hint."""
 
 import multiprocessing
-import resource
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -19,7 +17,7 @@ from leap_app.tuning.run import tune_and_save
 from leap_core.cloud.ledger import Ledger
 from leap_core.models.embeddings import Embedder
 from leap_core.models.loading import model_folder
-from leap_paper.chapters.speed.gauges import median_ratio, side_by_side
+from leap_paper.chapters.speed.gauges import median_ratio, peak_resident_bytes, side_by_side
 from leap_paper.datasets.tickets import tickets
 from leap_paper.harness.smoke import tiny_model
 
@@ -83,11 +81,11 @@ def _tuned(hints: str, scale: str, device: torch.device, scratch: Path) -> dict[
     started = time.perf_counter()
     meter = tune_and_save(plan, out, Ledger(scratch / f"{hints}.sqlite"), device)
     seconds = time.perf_counter() - started - meter.stopwatch.seconds["cloud"]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    peak = peak_resident_bytes()
     files = [path for path in out.rglob("*") if path.is_file()]
     return {
         "seconds": round(seconds, 1),
-        "peak_megabytes": round(peak * (1 if sys.platform == "darwin" else 1024) / 1e6),
+        "peak_megabytes": round(peak / 1e6),
         "folder_megabytes": round(sum(path.stat().st_size for path in files) / 1e6, 2),
         "calls": meter.paid_calls,
         "accuracy": load(out).report["methods"]["sandwich"]["score"],
