@@ -6,6 +6,8 @@ from difflib import get_close_matches
 from numbers import Integral
 from typing import Any
 
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")  # all but tab and newline
+
 
 class LeapError(Exception):
     """A run cannot go on, for the reason in the message."""
@@ -20,7 +22,7 @@ class Unavailable(LeapError):
 
 
 def whole_number(name: str, value: Any, least: int | None = None) -> int:
-    """As Python's own type, so that a NumPy integer can be stored."""
+    """Check that the argument `name` is an integer, at least `least`, and return it as an int."""
     is_whole = isinstance(value, Integral) and not isinstance(value, bool)
     if not is_whole or (least is not None and int(value) < least):
         bound = "" if least is None else f" from {least} up"
@@ -29,8 +31,8 @@ def whole_number(name: str, value: Any, least: int | None = None) -> int:
 
 
 def printable(text: str) -> str:
-    """With what a terminal would obey, and the halves of characters, spelt out."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], text)
+    """Escape control characters and lone surrogates, so that the text is safe in a terminal."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def check_choice(name: str, value: object, choices: Iterable[str]) -> str:
