@@ -18,7 +18,7 @@ from leap_app.endpoint.connect import connect_for_tuning
 from leap_app.files import label_key
 from leap_app.files.class_labels import ClassIndex
 from leap_app.files.records import eager_frame, is_frame
-from leap_app.options import Options
+from leap_app.options import CloudOptions, Options
 from leap_app.serving.server import Server
 from leap_app.serving.tuned import unsolved
 from leap_app.targets import Targets, encode_targets
@@ -180,6 +180,7 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         stored = plain, {name: torch.tensor(each) for name, each in arrays.items()}
         ways = self.base_url, self.ledger, resolve_device(self.device), self.concurrency
         server = Server(self._home / "classifier", self._manifest, *ways, stored)
+        server.use_transport(CloudOptions(extra_body=self.extra_body).transport_fields)
         if callable(self.cloud):
             server.cloud_function = as_function_cloud(self.cloud)
         return server

@@ -34,6 +34,9 @@ LedgerFile = Annotated[
 ]
 Device = Annotated[str, flag("NAME", "auto, cpu, cuda or cuda:N.")]
 Concurrency = Annotated[int | None, flag("N", "Calls in flight to an endpoint. [default: 4]")]
+TransportFields = Annotated[
+    str | None, flag("JSON", "Fields of each request that change no reply, such as service_tier.")
+]
 Prices = Annotated[
     str | None,
     flag("IN,OUT", "Of a million prompt tokens and a million reply tokens, such as 0.15,0.6."),
@@ -155,6 +158,7 @@ def predict(
     cloud_share: CloudShare = None,
     base_url: BaseUrl = None,
     concurrency: Concurrency = None,
+    extra_body: TransportFields = None,
     budget: Annotated[
         int | None, flag("CALLS", "The most cloud calls. [default: no limit]")
     ] = None,
@@ -170,7 +174,14 @@ def predict(
     rows, again = tee(row.cells for row in stream_rows(file, output.columns))
     from leap_app.serving.tuned import load
 
-    tuned = load(folder, base_url=base_url, ledger=ledger, device=device, concurrency=concurrency)
+    tuned = load(
+        folder,
+        base_url=base_url,
+        ledger=ledger,
+        device=device,
+        concurrency=concurrency,
+        extra_body=_json_object(extra_body),
+    )
     lines = tuned.stream(
         rows,
         budget=budget,
@@ -195,6 +206,7 @@ def evaluate(
     cloud_share: CloudShare = None,
     base_url: BaseUrl = None,
     concurrency: Concurrency = None,
+    extra_body: TransportFields = None,
     budget: WholeBudget = DEFAULT_BUDGET,
     price: Prices = None,
     ledger: LedgerFile = None,
@@ -219,6 +231,7 @@ def evaluate(
 
     share = share_to_send(edge_only, cloud_share)
     server = Server.opened(folder, base_url, ledger, device, concurrency)
+    server.use_transport(_json_object(extra_body))
     evaluation = Evaluation(server, rows, share)
     forecast = evaluation.forecast(prices)
     if dry_run:
@@ -246,6 +259,7 @@ def calibrate(
     label: Label = None,
     base_url: BaseUrl = None,
     concurrency: Concurrency = None,
+    extra_body: TransportFields = None,
     budget: WholeBudget = DEFAULT_BUDGET,
     ledger: LedgerFile = None,
     device: Device = "auto",
@@ -253,7 +267,14 @@ def calibrate(
     """Store which rows `leap predict` sends and answers, for an accuracy or for a share."""
     from leap_app.serving.tuned import load
 
-    tuned = load(folder, base_url=base_url, ledger=ledger, device=device, concurrency=concurrency)
+    tuned = load(
+        folder,
+        base_url=base_url,
+        ledger=ledger,
+        device=device,
+        concurrency=concurrency,
+        extra_body=_json_object(extra_body),
+    )
     print(tuned.calibrate(file, accuracy=accuracy, share=share, label=label, budget=budget))
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 from leap_app.defaults import DEFAULT_BUDGET
@@ -10,6 +10,16 @@ from leap_core.cloud.function import CloudFunction, FunctionCloud, as_function_c
 from leap_core.errors import InputError, check_choice, whole_number
 
 _OWN_FIELDS = ("model", "messages", "stream", "n", "max_tokens", "max_completion_tokens")
+# Fields of a request that affect its price, speed or logging, but not its reply.
+TRANSPORT_FIELDS = (
+    "service_tier",
+    "store",
+    "metadata",
+    "user",
+    "safety_identifier",
+    "prompt_cache_key",
+    "prompt_cache_retention",
+)
 _CHOICES = {
     "hints": ("selected", "written"),
     "kind": ("classification", "multiple-choice", "text"),
@@ -40,6 +50,33 @@ class CloudOptions:
         if own := next((name for name in _OWN_FIELDS if name in self.extra_body), None):
             advice = " Use `reply_tokens` (--reply-tokens)." * own.startswith("max_")
             raise InputError(f"extra_body may not set {own!r}.{advice}")
+
+    @property
+    def reply_fields(self) -> dict[str, Any]:
+        """The fields of `extra_body` that may change a reply, as ledger keys and folders hold."""
+        body = self.extra_body or {}
+        return {name: value for name, value in body.items() if name not in TRANSPORT_FIELDS}
+
+    @property
+    def transport_fields(self) -> dict[str, Any]:
+        """The other fields of `extra_body`. They are stored nowhere."""
+        body = self.extra_body or {}
+        return {name: value for name, value in body.items() if name in TRANSPORT_FIELDS}
+
+    def with_transport(self, extra_body: Mapping[str, Any] | None) -> Self:
+        """Add the transport fields of `extra_body` to the options that a folder was tuned with.
+
+        Its other fields must be those of the tuning, since the head was fitted on their replies.
+        """
+        given = CloudOptions(extra_body=extra_body)
+        if given.reply_fields and given.reply_fields != self.reply_fields:
+            raise InputError(
+                "The fields that change replies stay as they were tuned. Here `extra_body` "
+                f"(--extra-body) can only set {', '.join(TRANSPORT_FIELDS)}."
+            )
+        if not given.transport_fields:
+            return self
+        return replace(self, extra_body={**(self.extra_body or {}), **given.transport_fields})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -51,9 +51,15 @@ class Endpoint:
         }
         if options.reply_tokens:
             self.identity["reply_tokens"] = str(options.reply_tokens)
-        if options.extra_body:
-            self.identity["extra_body"] = json.dumps({**options.extra_body}, sort_keys=True)
-        self._connection = Connection(self.base_url, self.model, self.concurrency)
+        if options.reply_fields:
+            self.identity["extra_body"] = json.dumps(options.reply_fields, sort_keys=True)
+        # Ledgers of earlier releases hold replies under keys that include the transport fields.
+        self.former_identity: dict[str, str] | None = None
+        if options.transport_fields:
+            whole_body = json.dumps(options.reply_fields | options.transport_fields, sort_keys=True)
+            self.former_identity = self.identity | {"extra_body": whole_body}
+        is_flex = options.transport_fields.get("service_tier") == "flex"
+        self._connection = Connection(self.base_url, self.model, self.concurrency, is_flex)
         self._fields = Fields(self.model, options, self._connection.key.is_for_openai)
         # Calls that an earlier `complete` abandoned hold their place until they end.
         self._places = threading.Semaphore(self.concurrency)

@@ -28,6 +28,8 @@ SHORTEST_SECRET = 8  # a shorter key is a stand-in such as "EMPTY", which a repl
 TIMEOUT_SECONDS = 120.0  # of silence
 CONNECT_SECONDS = 10.0
 PATIENCE_SECONDS = 300  # without any reply, for failures that cost nothing
+FLEX_TIMEOUT_SECONDS = 900.0  # OpenAI's advice for its half-price "flex" tier, which queues calls
+FLEX_PATIENCE_SECONDS = 1800  # so that a call that timed out in that queue is tried again
 BACK_OFF_SECONDS = (0.25, 8.0)  # the least and the most
 LONGEST_RETRY_AFTER = 120  # seconds
 RETRIES_PER_CALL = 6  # of attempts that may be billed; they span more than a minute
@@ -103,11 +105,13 @@ class Key:
 class Connection:
     """Shared by the calls in flight, whose retries come out of one allowance."""
 
-    def __init__(self, url: str, model: str, concurrency: int) -> None:
+    def __init__(self, url: str, model: str, concurrency: int, is_flex: bool) -> None:
         self.key, self._url, self._model, self._concurrency = Key(url), url, model, concurrency
         address, mark, query = url.partition("?")
         self._target = f"{address}/chat/completions{mark}{query}"
-        self._http = _http_client(url, self.key)
+        self._timeout = FLEX_TIMEOUT_SECONDS if is_flex else TIMEOUT_SECONDS
+        self._patience = FLEX_PATIENCE_SECONDS if is_flex else PATIENCE_SECONDS
+        self._http = _http_client(url, self.key, self._timeout)
         self._lock = threading.Lock()
         self._replies = self._lost = 0  # the latter failed, and may be billed
         self.retries = 0  # attempts that repeated a failed one
@@ -142,7 +146,7 @@ class Connection:
             waited = time.monotonic() - max(began, self._last_reply)
             if (
                 is_recheck
-                or (waited > PATIENCE_SECONDS if is_free else lost > RETRIES_PER_CALL)
+                or (waited > self._patience if is_free else lost > RETRIES_PER_CALL)
                 or (told and told > LONGEST_RETRY_AFTER)
                 or (not self._has_responded and attempt > RETRIES_BEFORE_FIRST_CONTACT)
             ):
@@ -179,7 +183,7 @@ class Connection:
         if kind.startswith(("Connect", "Proxy")):
             return f"Cannot connect to {url} ({detail}). Check the URL and the server.", True
         if "Timeout" in kind:
-            return f"{url} timed out: it sent nothing for {TIMEOUT_SECONDS:g} s.", False
+            return f"{url} timed out: it sent nothing for {self._timeout:g} s.", False
         return f"The connection to {url} was cut before the reply ended ({detail}).", False
 
     def _spend_retry(self, failure: str) -> None:
@@ -190,13 +194,13 @@ class Connection:
             self._lost += 1
 
 
-def _http_client(url: str, key: Key) -> openai.DefaultHttpxClient:
+def _http_client(url: str, key: Key, timeout: float) -> openai.DefaultHttpxClient:
     """The client reads the environment's proxies as it is made, and may refuse them."""
     variables = "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY"
     try:
         return openai.DefaultHttpxClient(
             headers=_headers(key, is_azure="?" in url),
-            timeout=openai.Timeout(TIMEOUT_SECONDS, connect=CONNECT_SECONDS),
+            timeout=openai.Timeout(timeout, connect=CONNECT_SECONDS),
             follow_redirects=False,
             # A proxy from the environment only tunnels https, but would read all of plain http.
             trust_env=url.startswith("https:"),

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -84,6 +84,10 @@ class Server:
             self.fullest = self.tuned_threshold = ALWAYS * is_sent
         self.calibration = None if self.stored else shares.stored(self.folder, self.manifest)
         self._local_work = threading.Lock()  # the models and their tokenisers are for one thread
+
+    def use_transport(self, extra_body: Mapping[str, Any] | None) -> None:
+        """Add fields such as `service_tier` to each request. Call it before any prediction."""
+        self._options = self._options.with_transport(extra_body)
 
     def threshold(self, share: float | None, looked_at: Sequence[Trace]) -> float:
         """For about that share of the rows. With none, as calibrated or else as tuned.

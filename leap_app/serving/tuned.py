@@ -147,17 +147,19 @@ def load(
     ledger: str | os.PathLike[str] | None = None,
     device: str = "auto",
     concurrency: int | None = None,
+    extra_body: Mapping[str, Any] | None = None,
 ) -> Tuned:
     """Open what `tune` saved.
 
     A folder holds no code and no address, so give a cloud function again as `cloud`, and an
-    endpoint as `base_url`.
+    endpoint as `base_url`. `extra_body` takes transport fields, such as `service_tier`.
     """
     function = None if cloud is None else as_function_cloud(cloud)
     if function and base_url:
         raise InputError("Give `cloud` or `base_url`, not both.")
     server = Server.opened(Path(folder), base_url, ledger, device, concurrency)
     server.cloud_function = function
+    server.use_transport(extra_body)
     return Tuned(server)
 
 

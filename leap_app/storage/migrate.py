@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from leap_app.endpoint.connect import asked_precision
+from leap_app.options import CloudOptions
 from leap_core.storage import first_unreadable
 
 if TYPE_CHECKING:
@@ -41,13 +42,16 @@ def comparable_settings(
     What LEAP itself chose under an earlier plan is replaced by today's choice, so that only a
     change by the user shows as a difference.
     """
+    # Earlier releases also stored the fields of a request that only affect its transport.
+    reply_fields = CloudOptions(extra_body=saved["settings"].get("extra_body")).reply_fields
+    stored = saved["settings"] | {"extra_body": reply_fields or None}
     if not has_earlier_plan(saved):
-        return saved["settings"]
+        return stored
     chosen_by_leap = ["plan", "recipe", "chooses_encoder"]
     # An earlier checkpoint holds no task to compare. Its run starts again in any case.
     if "task" not in saved or _user_choices(saved["task"]) == _user_choices(task):
         chosen_by_leap.append("template")
-    return saved["settings"] | {key: settings[key] for key in chosen_by_leap if key in settings}
+    return stored | {key: settings[key] for key in chosen_by_leap if key in settings}
 
 
 def _user_choices(task: Mapping[str, Any]) -> list[Any]:

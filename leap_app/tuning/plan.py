@@ -177,7 +177,7 @@ class Plan:
             "function": options.cloud_function is not None,
             "no_examples": not options.examples,
             "reply_tokens": options.reply_tokens,
-            "extra_body": dict(options.extra_body or {}),
+            "extra_body": options.reply_fields,
         }
         return settings | {name: value for name, value in optional.items() if value}
 

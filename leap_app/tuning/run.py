@@ -96,6 +96,7 @@ def carry_out(plan: Plan, out: Path, ledger: str | os.PathLike[str] | None, devi
         ledger=ledger,
         device=device,
         concurrency=plan.options.concurrency,
+        extra_body=plan.options.transport_fields,
     )
 
 

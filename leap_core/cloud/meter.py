@@ -115,7 +115,7 @@ class Meter:
                 f"{len(new)} more calls would pass the budget of {self.budget}, "
                 f"of which {self.paid_calls} are used."
             )
-        replies = self.ledger.look_up(distinct)
+        replies = self.ledger.look_up(distinct) | self._under_former_keys(distinct)
         if replies and self._tuned_on and (model := self.served_model) != self._tuned_on:
             self._check_model(model)  # another folder may have bought these from a later model
         if self._watch:
@@ -129,6 +129,15 @@ class Meter:
             self._count(key, distinct[key], replies[key])
         self.on_calls(self.paid_calls)
         return [replace(replies[key], text=without_reasoning(replies[key].text)) for key in keys]
+
+    def _under_former_keys(self, requests: dict[str, Request]) -> dict[str, Reply]:
+        """Replies that an earlier release stored under the cloud's `former_identity`, if any."""
+        identity = getattr(self.cloud, "former_identity", None)
+        if identity is None:
+            return {}
+        current_keys = {request_key(identity, request): key for key, request in requests.items()}
+        stored = self.ledger.look_up(current_keys)
+        return {current_keys[former_key]: reply for former_key, reply in stored.items()}
 
     def _send(self, requests: dict[str, Request]) -> dict[str, Reply]:
         with ExitStack() as stack:

@@ -133,7 +133,7 @@ class Setup:
     def reply_options(self) -> dict[str, object]:
         """Those that change what the cloud replies."""
         options = self.options
-        given = {"reply_tokens": options.reply_tokens, "extra_body": options.extra_body}
+        given = {"reply_tokens": options.reply_tokens, "extra_body": options.reply_fields}
         return {name: value for name, value in given.items() if value}
 
     @property
