@@ -13,7 +13,7 @@ starts), and each cut's term G(x), which tells x how φ depends on it.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, Protocol, cast
 
@@ -34,7 +34,7 @@ _MOST_GROWTH = 4
 
 @dataclass(frozen=True)
 class Recipe:
-    """The hyperparameters of a tuning run. The defaults are those of the book's written hints."""
+    """The hyperparameters of a tuning run. The defaults suit written hints."""
 
     rounds: int = 6
     steps: int = 6  # the paper's k: steps in each round
@@ -47,7 +47,7 @@ class Recipe:
     rank: int = 4  # of the LoRA
     pairs: int = 32  # upper rows in a step; each is asked at x + νz and x − νz, with its own z
     samples: int = 4  # hints for each row, if the estimator samples them
-    gaussian: bool = False  # draw z from a normal distribution, and not from the sphere
+    gaussian: bool = True  # draw z from a normal distribution, and not from the sphere
     radius: float = 0.3  # the perturbation radius ν at the start
     differing: float = 0.7  # steer ν so that this share of pairs has unequal hints; 0 fixes ν
     hint_rate: float = 0.05  # AdamW's learning rate for x
@@ -61,13 +61,9 @@ class Recipe:
     # with a whole step. The shift of φ is then not linear in the tilt, and G means nothing.
     damping: float = 1e-3
     y_rate: float = 3e-4  # the learning rate of y's plain gradient steps on F and the cuts
-    max_cuts: int = 1  # the paper's p; reaching the exact solution takes at least 2
+    max_cuts: int = 2  # the paper's p; reaching the exact solution takes at least 2
     cut_rows: int = 8  # lower rows on which a step measures G
     pull: float = 0.5  # the share of the gap y − φ that the cuts close in one step
-
-    def stored(self) -> dict[str, Any]:
-        """As records' keys hold it. A later setting is left out at its default."""
-        return {k: v for k, v in asdict(self).items() if k != "gaussian" or v}
 
     def solver_settings(self, has_x: bool = True, has_y: bool = True) -> Settings:
         """Translate the recipe for `Solver`. A part that has no weights is not trained."""

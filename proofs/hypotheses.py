@@ -10,6 +10,7 @@ from leap_core.problem import Recipe
 from leap_core.selected.hints import KNOBS
 from leap_core.selected.search import RECIPE as SELECTED
 from leap_core.solver import variance_factor
+from leap_paper.recipes import RERUN_RECIPE
 from proofs import derived
 from proofs.parameters import LORA_SIZE
 
@@ -25,7 +26,7 @@ def table() -> pd.DataFrame:
     shipped = {
         "selected hints": (SELECTED, len(KNOBS)),
         "written, by leap tune": (Recipe(**WRITTEN), LORA_SIZE),
-        "written, in the book": (Recipe(), LORA_SIZE),
+        "written, in the book": (RERUN_RECIPE, LORA_SIZE),
     }
     found = pd.DataFrame({name: _met(*each) for name, each in shipped.items()})
     return found.reset_index(names="hypothesis")

@@ -1,5 +1,6 @@
 """Sandwiches of tiny models around a cloud whose rule is known."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -7,14 +8,16 @@ import torch
 from leap_core.cloud.interface import Reply
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
-from leap_core.problem import Recipe
 from leap_core.sandwich import LabelledTrace, Opinion, Trace
 from leap_core.written.fit import assemble
 from leap_paper.datasets import invented, sst2
+from leap_paper.recipes import RERUN_RECIPE
 
 CPU = torch.device("cpu")
 SPLITS = invented.reviews(0, 64, 24, 24)
-SMALL = Recipe(rounds=3, steps=2, pairs=8, lower_steps=2, batch=4, y_batch=4, cut_rows=4)
+SMALL = replace(
+    RERUN_RECIPE, rounds=3, steps=2, pairs=8, lower_steps=2, batch=4, y_batch=4, cut_rows=4
+)
 
 
 def by_parity(prompt):

@@ -12,7 +12,7 @@ from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.models.embeddings import DEFAULT_EMBEDDER, Embedder
 from leap_core.models.loading import model_folder
-from leap_core.problem import Recipe, SandwichProblem
+from leap_core.problem import SandwichProblem
 from leap_core.sandwich import LabelledTrace, Sandwich, Trace
 from leap_core.task import Row
 from leap_paper.chapters.decomposition import experiment as decomposition
@@ -25,6 +25,7 @@ from leap_paper.chapters.routing.sweep import Sweep
 from leap_paper.datasets.copa import DATASET as COPA
 from leap_paper.datasets.dialogue import invented_dialogues
 from leap_paper.harness.setup import Setup
+from leap_paper.recipes import RERUN_RECIPE
 from leap_paper.records.announcement import most_calls
 from leap_paper.records.record import Record
 from leap_paper.records.spending import spent
@@ -57,7 +58,7 @@ def test_the_selector_learns_what_the_judge_rewards(library):
 
     plain = Sandwich.plain(COPA.task, None)
     sandwich = replace(plain, hinter=Examples(plain.hinter, library.chosen), adapter=Speech(None))
-    recipe = Recipe(pairs=12, steps=20, hint_rate=0.15, radius=0.5, differing=0)
+    recipe = replace(RERUN_RECIPE, pairs=12, steps=20, hint_rate=0.15, radius=0.5, differing=0)
     solved = [LabelledTrace(Trace(row), row) for row in library.rows]
     solver = SandwichProblem(sandwich, solved, [], recipe, errors).solver(seed=0)
     solver.run_round()

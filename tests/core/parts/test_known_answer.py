@@ -12,7 +12,7 @@ from leap_core.solver import Solver
 from leap_core.written.adapter import LanguageAdapter
 from leap_paper.chapters.zocp.families import family
 
-NEW_RUNS = Recipe(**RECIPE | {"max_cuts": 2, "gaussian": True})
+NEW_RUNS = Recipe(**RECIPE)
 Q = family("Q", 4)
 UNIT = math.sqrt(NEW_RUNS.y_rate / 0.15)  # of y: the problem is scaled to the recipe's rate
 STIFFNESS = 0.25  # of g

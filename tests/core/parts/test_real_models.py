@@ -12,10 +12,10 @@ from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.local import LocalCloud
 from leap_core.cloud.meter import Meter
 from leap_core.models.loading import model_folder
-from leap_core.problem import Recipe
 from leap_core.training import Trainer
 from leap_core.written.fit import assemble
 from leap_paper.datasets import float_comparison, sst2
+from leap_paper.recipes import RERUN_RECIPE
 
 pytestmark = pytest.mark.real_model
 
@@ -45,7 +45,9 @@ def test_flan_t5_learns_hints_that_the_cloud_understands(tmp_path):
         name: [replace(row, answer=other[row.answer]) for row in rows]
         for name, rows in vars(SPLITS).items()
     }
-    trainer = Trainer(sandwich, replace(SPLITS, **swapped), Recipe(rounds=2, steps=8), seed=0)
+    trainer = Trainer(
+        sandwich, replace(SPLITS, **swapped), replace(RERUN_RECIPE, rounds=2, steps=8), seed=0
+    )
     trainer.train()
     assert trainer.curve[trainer.best_round].selection >= trainer.curve[0].selection + 0.25
 
@@ -54,7 +56,7 @@ def test_flan_t5_learns_hints_that_the_cloud_understands(tmp_path):
 def test_the_adapter_learns_to_call_the_tool():
     task = float_comparison.TASK
     sandwich = assemble(task, None, CPU, SMALL, None, model_folder(DEFAULT_EDGE))
-    recipe = Recipe(rounds=2, steps=1, lower_steps=6, batch=8, adapter_rate=5e-4)
+    recipe = replace(RERUN_RECIPE, rounds=2, steps=1, lower_steps=6, batch=8, adapter_rate=5e-4)
     trainer = Trainer(sandwich, float_comparison.splits(0, 200, 16, 0), recipe, seed=0)
     trainer.train()
     assert trainer.curve[0].selection == 0 and trainer.curve[trainer.best_round].selection > 0.7

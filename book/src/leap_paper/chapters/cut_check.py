@@ -25,6 +25,7 @@ from leap_paper.datasets import invented, sst2
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.harness.parameters import SCALES
 from leap_paper.harness.smoke import tiny_model
+from leap_paper.recipes import recipe_settings
 from leap_paper.records.job import Job
 
 _FLIPPED = 3  # replies in each trial
@@ -40,7 +41,7 @@ def jobs(scale: str) -> list[Job]:
 def _job(damping: float, scale: str) -> Job:
     recipe = replace(DATASETS["sst2"].recipe, batch=6, damping=damping)
     trials = 4 if scale == "smoke" else 12
-    settings = {"recipe": recipe.stored(), "trials": trials, "scale": scale}
+    settings = {"recipe": recipe_settings(recipe), "trials": trials, "scale": scale}
 
     def edge() -> str:
         return tiny_model() if scale == "smoke" else DEFAULT_EDGE

@@ -31,6 +31,7 @@ from leap_paper.baselines.trial import print_round
 from leap_paper.datasets.tickets import tickets
 from leap_paper.harness.parameters import SCALES
 from leap_paper.harness.smoke import tiny_model
+from leap_paper.recipes import recipe_settings
 from leap_paper.records.record import Record
 from leap_paper.records.store import Job
 
@@ -133,7 +134,7 @@ def _job(
         "scale": scale,
         "rows": plan.splits.fingerprint,
         "task": digest(plan.task.stored()),
-        "recipe": recipe.stored(),
+        "recipe": recipe_settings(recipe),
         "budget": budget,
     }
 

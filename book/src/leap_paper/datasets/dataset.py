@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -13,14 +13,22 @@ from leap_paper.datasets import invented
 from leap_paper.datasets.public import PublicSet, RowReader
 from leap_paper.datasets.row_lists import listed
 from leap_paper.datasets.sources import Source
+from leap_paper.recipes import RERUN_RECIPE
 
 Splitter = Callable[[int, int, int, int], Splits]  # seed, then training, selection and test rows
 Sizes = tuple[int, int, int]
 
 # The least training that counts as a run of the sandwich: 5 rounds and 30 steps.
-LEAN = Recipe(rounds=5, pairs=12, batch=8, y_batch=4, cut_rows=2, adapter_rate=2e-4)
-CALLING = Recipe(
-    rounds=6, pairs=16, cut_rows=4, lower_steps=6, batch=12, adapter_rate=6e-4, damping=2e-2
+LEAN = replace(RERUN_RECIPE, rounds=5, pairs=12, batch=8, y_batch=4, cut_rows=2, adapter_rate=2e-4)
+CALLING = replace(
+    RERUN_RECIPE,
+    rounds=6,
+    pairs=16,
+    cut_rows=4,
+    lower_steps=6,
+    batch=12,
+    adapter_rate=6e-4,
+    damping=2e-2,
 )
 
 

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from leap_core.problem import Recipe
 from leap_core.task import Row, Task
 from leap_paper.datasets import invented
 from leap_paper.datasets.dataset import Dataset
 from leap_paper.datasets.public import PublicSet, Record, labelled, plain
 from leap_paper.datasets.sources import Source
+from leap_paper.recipes import RERUN_RECIPE
 
 _ASK = 'First respond ONLY with "Great" or "Terrible", then give some explanation.'
 
@@ -79,7 +79,7 @@ DATASET = Dataset(
     paper=(500, 200, 50),
     public=SST2,
     smoke=invented.reviews,
-    recipe=Recipe(steps=8, adapter_rate=2e-4),
+    recipe=replace(RERUN_RECIPE, steps=8, adapter_rate=2e-4),
     edge_prompts=OTHER_EDGE_PROMPTS,
     examples=[
         Row({"sentence": sentence}, label)

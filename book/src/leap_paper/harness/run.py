@@ -20,6 +20,7 @@ from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.datasets.dataset import Dataset
 from leap_paper.harness import measures
 from leap_paper.harness.setup import Setup
+from leap_paper.recipes import recipe_settings
 from leap_paper.records.job import Calls, Job
 from leap_paper.records.source import code_digest
 
@@ -167,7 +168,7 @@ class Run:
             "rows": dict(zip(("training", "selection", "test"), self.sizes, strict=True)),
             "template": data.template_of(self.task) if method.writer else plain,
             "task": self.task.stored(),
-            "recipe": self.recipe.stored() if self._has_edge else None,
+            "recipe": recipe_settings(self.recipe) if self._has_edge else None,
         }
         if method.proposes:
             settings["proposer"] = PROPOSER if self._proposes_locally else settings["cloud"]

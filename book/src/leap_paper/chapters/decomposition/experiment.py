@@ -20,6 +20,7 @@ from leap_paper.datasets.decomposition import EVERYDAY, SETS, rows_in
 from leap_paper.datasets.row_lists import listed
 from leap_paper.harness.parameters import as_list, choices
 from leap_paper.harness.setup import Setup
+from leap_paper.recipes import RERUN_RECIPE, recipe_settings
 from leap_paper.records.job import Calls, Job
 
 METHOD_VERSION = 1
@@ -33,9 +34,9 @@ _EDGES = {
     "paper": "openai-community/gpt2,Qwen/Qwen2-7B-Instruct,meta-llama/Meta-Llama-3-8B-Instruct",
 }
 _SIZES = {"smoke": (16, 4, 6), "laptop": (128, 12, 48), "paper": (1000, 100, 200)}
-_LAPTOP = Recipe(
-    rounds=4, steps=4, pairs=4, cut_rows=1, batch=4, y_batch=2, adapter_rate=3e-4, damping=2e-2,
-    y_rate=1e-4,
+_LAPTOP = replace(
+    RERUN_RECIPE, rounds=4, steps=4, pairs=4, cut_rows=1, batch=4, y_batch=2, adapter_rate=3e-4,
+    damping=2e-2, y_rate=1e-4,
 )  # fmt: skip
 _RECIPES = {
     "smoke": replace(_LAPTOP, rounds=1, steps=2, lower_steps=2),
@@ -102,7 +103,7 @@ class Study:
             ),
             "template": "note" if self.method in _HINTED else "none",
             "task": self.task.stored() | {"metric": "step_f1"},
-            "recipe": self.recipe and self.recipe.stored(),
+            "recipe": self.recipe and recipe_settings(self.recipe),
         }
         models = {"embedder": DEFAULT_EMBEDDER} | ({"edge": self.edge} if self.edge else {})
         inputs = self.setup.inputs(lambda: self.splits.fingerprint, **models)

@@ -13,7 +13,7 @@ from leap_app.defaults import SELECTING_CLOUD
 from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
 from leap_core.models.embeddings import DEFAULT_EMBEDDER, Embedder
-from leap_core.problem import Recipe, SandwichProblem
+from leap_core.problem import SandwichProblem
 from leap_core.sandwich import LabelledTrace, Sandwich, Trace
 from leap_core.seeds import derive_seed
 from leap_core.storage import digest
@@ -37,6 +37,7 @@ from leap_paper.datasets.dialogue import (
 )
 from leap_paper.harness.parameters import choices, integer, seed_list
 from leap_paper.harness.setup import Setup
+from leap_paper.recipes import RERUN_RECIPE
 from leap_paper.records.job import Calls, Job
 
 METHOD_VERSION = 2
@@ -186,7 +187,9 @@ def _tuned(
         return similarity, solver.x.clone(), traces
 
     sizes = {name: getattr(protocol, name) for name in ("rounds", "steps", "pairs")}
-    recipe = Recipe(**sizes, hint_rate=protocol.rate, radius=0.5, differing=0, y_batch=0)
+    recipe = replace(
+        RERUN_RECIPE, **sizes, hint_rate=protocol.rate, radius=0.5, differing=0, y_batch=0
+    )
     solved = [LabelledTrace(Trace(row), row) for row in upper]
     problem = SandwichProblem(sandwich, solved, [], recipe, lambda own: [1 - s for s in near(own)])
     solver = problem.solver(seed)

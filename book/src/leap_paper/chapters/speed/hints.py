@@ -12,7 +12,7 @@ from leap_core.cloud.interface import Reply, Request
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.models.language_model import Ids
-from leap_core.problem import Batch, Recipe
+from leap_core.problem import Batch
 from leap_core.sandwich import Hinter, LabelledTrace, Sandwich, Trace
 from leap_core.solver import sphere
 from leap_core.task import Row
@@ -22,8 +22,9 @@ from leap_core.written.blend import Blend
 from leap_core.written.hints import HintWriter
 from leap_paper.chapters.speed.gauges import Work, median_ratio, peak_bytes, side_by_side
 from leap_paper.datasets import sst2
+from leap_paper.recipes import RERUN_RECIPE
 
-RECIPE = Recipe()
+RECIPE = RERUN_RECIPE
 
 
 def fixed_length_writer(folder: Path, rows: list[Row], device: torch.device) -> HintWriter:
