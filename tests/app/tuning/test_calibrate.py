@@ -121,7 +121,7 @@ def test_copies_of_a_few_texts_are_not_evidence(folder, cloud, capsys):
 @pytest.mark.parametrize("is_right", [True, False])
 def test_the_commonest_texts_count_although_they_were_in_the_pool(tiny, cloud, tmp_path, is_right):
     common = CHECKED[:2]
-    pool = things(60, plain=0.5, seed=2) + common * 10
+    pool = [row["text"] for row in things(60, plain=0.5, seed=2) + common * 10]
     options = on(cloud, tiny, tmp_path) | {"unlabelled": pool, "budget": 0}
     tuned = leap_core.tune(things(32, plain=1), "text", "label", tmp_path / "out", **options)
 
