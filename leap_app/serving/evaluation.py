@@ -8,7 +8,7 @@ from typing import Any
 
 from leap_app.defaults import MOST_LABELS
 from leap_app.endpoint.costs import Price
-from leap_app.files import LabelledRow, label_key
+from leap_app.files import LabelledRow, label_key, match_class_indices
 from leap_app.progress import progress
 from leap_app.serving.server import Server
 from leap_app.tuning import report
@@ -38,6 +38,7 @@ class Evaluation:
         """For a guarantee, every row that a call may help is sent."""
         if not 0 < len(found) <= MOST_ROWS:
             raise InputError(f"There are {len(found):,} rows; scoring takes 1 to {MOST_ROWS:,}.")
+        found = match_class_indices(found, server.task.labels)
         self.server, self.unknown = server, _unknown_labels(server.task, found)
         self.task = replace(server.task, labels=server.task.labels + self.unknown)
         self.rows = as_rows(self.task, found, server.manifest["inputs"])
