@@ -1,29 +1,44 @@
-"""The fixed choices of `leap tune`. This module stays free of heavy imports."""
+"""The default models and the fixed limits of `leap tune`. This module has no heavy imports."""
 
 from typing import Any
 
-DEFAULT_CLOUD = "google/flan-t5-base"
-# Selected hints need a cloud that can use them, and the smaller one gains nothing from most.
+# Models
+DEFAULT_CLOUD = "google/flan-t5-base"  # the local stand-in for the cloud, with written hints
+# The stand-in with selected hints. The smaller model gains nothing from most of them.
 SELECTING_CLOUD = "google/flan-t5-large"
 DEFAULT_ENCODER = "sentence-transformers/all-mpnet-base-v2"
+# Tried as well when many rows do not look English.
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-DEFAULT_EDGE = "google/flan-t5-small"
+DEFAULT_EDGE = "google/flan-t5-small"  # the local language model, where text must be written
 
-DEFAULT_BUDGET = 2500
-FEWEST_ROWS = 30  # distinct ones
-FEW_LABELS = 50
+# Cloud calls
+DEFAULT_BUDGET = 2500  # for a whole run, the comparison with the baselines included
+FEWEST_CALLS = 24  # that a budget must leave for tuning selected hints
+
+# Labelled examples
+FEWEST_ROWS = 30  # distinct labelled examples; fewer cannot be cross-validated usefully
+MOST_ROWS = 100_000  # in the labelled file, and in the unlabelled pool; limits memory
+# With fewer examples for each label, none is spared for a test set, and scores are cross-validated.
+FEWEST_TO_HOLD_OUT = 10
+MOST_TEST_ROWS = (
+    200  # split off for the test set, where each costs calls; a test file is used whole
+)
+MOST_SELECTION_ROWS = 80  # in the validation set of written hints, which is sent in every round
+
+# Labels and answers
+FEW_LABELS = 50  # up to this many recurring answers are classes, even if they look like free text
 MOST_LABELS = 1000  # more distinct answers than this are treated as free text
-FEWEST_TO_HOLD_OUT = 10  # rows a label; with fewer, selected hints are cross-validated
-FEWEST_CALLS = 24  # for tuning with selected hints
-MOST_ROWS = 100_000
-MOST_BELIEFS = 20_000_000  # a pile's rows times the labels
-MOST_DESCRIPTION = 300  # characters
-MOST_COMPARED_WITH_POOL = 100  # cross-validated rows
-MOST_ANSWER_TOKENS = 512
-MOST_SELECTION_ROWS = 80
-MOST_TEST_ROWS = 200  # when they are split off; a test file is scored whole
+MOST_DESCRIPTION = 300  # characters in a label's description, which prompts have to hold
+MOST_ANSWER_TOKENS = 512  # in a free-text answer
 
-# Of written hints, where it differs from the book's. The tickets case has the trials behind it.
+# The unlabelled pool
+# Rows times labels, since label propagation keeps a probability for each pair in memory.
+MOST_BELIEFS = 20_000_000
+# Cross-validated examples in the comparison. It is small, to leave the calls to the pool.
+MOST_COMPARED_WITH_POOL = 100
+
+# The hyperparameters of written hints, where they differ from the defaults of `Recipe`, which
+# describes each. They were chosen in trials on the book's support tickets.
 RECIPE: dict[str, Any] = {
     "estimator": "sampled",
     "rounds": 8,

@@ -9,6 +9,7 @@ from leap_app.files import LabelledRow
 from leap_app.progress import say
 from leap_app.serving import attempts, shares
 from leap_app.serving.evaluation import MOST_ROWS, Evaluation
+from leap_app.serving.output import printed_confidence
 from leap_app.serving.server import Server
 from leap_app.serving.shares import Calibration
 from leap_app.storage import folder as layout
@@ -49,7 +50,7 @@ def for_accuracy(
     if not 0 < accuracy < 1:
         raise InputError(f"`accuracy` must be between 0 and 1, such as 0.95, not {accuracy!r}.")
     accuracy = float(accuracy)
-    evaluation = Evaluation(server, labelled, None, for_promise=True)
+    evaluation = Evaluation(server, labelled, None, sends_all_useful=True)
     row_hashes = [row.hash for row in evaluation.rows]
     sequences = guarantee.fixed_sequences(
         accuracy, server.fullest, server.tuned_threshold, server.routing_score or [0, 1]
@@ -76,7 +77,7 @@ def for_accuracy(
         if point is None:
             raise LeapError(_explain_failure(outcomes, design))
         is_answered, _ = outcomes.answers(point)
-        return _store(server, point, evaluation.kept, accuracy, float(is_answered.mean()))
+        return _store(server, point, evaluation.edge_traces, accuracy, float(is_answered.mean()))
 
 
 def _possible_copies(server: Server, rows: Sequence[Row], fewest_texts: int) -> np.ndarray:
@@ -136,15 +137,14 @@ def _outcomes(
     evaluation: Evaluation, may_be_copy: np.ndarray, budget: int | None
 ) -> guarantee.Outcomes:
     """Send every row that some operating point would send, and score both of its answers."""
-    edge_traces = evaluation.kept
-    cloud_traces = evaluation.sending(evaluation.sent(budget))
+    edge_traces = evaluation.edge_traces
+    cloud_traces = evaluation.final_traces(evaluation.send(budget))
     correct = []
     confidence = []
     for traces in (edge_traces, cloud_traces):
         pairs = zip(evaluation.rows, traces, strict=True)
         correct.append([score(evaluation.task, row, trace.answer) == 1 for row, trace in pairs])
-        # Rounded as `leap predict` rounds it before it applies the limit.
-        confidence.append([round(trace.confidence, 4) for trace in traces])
+        confidence.append([printed_confidence(trace) for trace in traces])
     routing_score = [trace.opinion.routing_score for trace in edge_traces]
     return guarantee.Outcomes(
         np.array(routing_score), np.array(correct), np.array(confidence), may_be_copy

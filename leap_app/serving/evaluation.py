@@ -1,4 +1,4 @@
-"""`leap evaluate`: a tuned folder on labelled rows, with no more calls than predicting makes."""
+"""`leap evaluate`: score a tuned folder on labelled rows, with no more calls than predicting."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from leap_app.defaults import MOST_LABELS
 from leap_app.endpoint.costs import Price
 from leap_app.files import LabelledRow, label_key, match_class_indices
 from leap_app.progress import progress
+from leap_app.serving.output import printed_confidence
 from leap_app.serving.server import Server
 from leap_app.tuning import report
 from leap_app.tuning.prompts import as_rows
@@ -19,109 +20,148 @@ from leap_core.metrics import overall, score
 from leap_core.sandwich import ALWAYS, Trace
 from leap_core.task import Row, Task
 
-MOST_ROWS = 20_000  # the bootstrap holds 4,000 numbers for each
-_CURVE_POINTS = 20
-_CONFUSIONS = 10
-_CONFIDENCES = (0.5, 0.7, 0.8, 0.9, 0.95)
+MOST_ROWS = 20_000  # limits memory: the bootstrap holds 4,000 numbers for each row
+_CURVE_STEPS = 20  # the curve has a point at every 5% of the rows that are sent
+_CONFUSIONS_LISTED = 10
+_CONFIDENCE_LIMITS = (0.5, 0.7, 0.8, 0.9, 0.95)  # the values of --min-confidence that are tabled
+
+Answers = Sequence[str | None]
 
 
 class Evaluation:
-    """Making one runs the edge, and sends nothing."""
+    """Labelled rows with the edge's answers, and the choice of rows to send to the cloud.
+
+    Constructing one runs the edge and makes no call. `run` and `send` make the calls.
+
+    Args:
+        server: the tuned folder.
+        labelled: the rows to score.
+        share: about the share of rows to send, or None for the folder's own threshold.
+        sends_all_useful: ignore `share`, and send every row that a call may help.
+    """
 
     def __init__(
         self,
         server: Server,
-        found: Sequence[LabelledRow],
+        labelled: Sequence[LabelledRow],
         share: float | None,
-        for_promise: bool = False,
+        sends_all_useful: bool = False,
     ) -> None:
-        """For a guarantee, every row that a call may help is sent."""
-        if not 0 < len(found) <= MOST_ROWS:
-            raise InputError(f"There are {len(found):,} rows; scoring takes 1 to {MOST_ROWS:,}.")
-        found = match_class_indices(found, server.task.labels)
-        self.server, self.unknown = server, _unknown_labels(server.task, found)
-        self.task = replace(server.task, labels=server.task.labels + self.unknown)
-        self.rows = as_rows(self.task, found, server.manifest["inputs"])
-        self._usual, self.kept = server.manifest["report"], server.looked_at(self.rows)
-        threshold = server.fullest if for_promise else server.threshold(share, self.kept)
-        going = filter(replace(server.sandwich(), threshold=threshold).sends, self.kept)
-        self._going = sorted(going, key=lambda trace: trace.opinion.routing_score)
+        if not 0 < len(labelled) <= MOST_ROWS:
+            raise InputError(f"There are {len(labelled):,} rows; scoring takes 1 to {MOST_ROWS:,}.")
+        labelled = match_class_indices(labelled, server.task.labels)
+        self.server = server
+        self.unknown_labels = _unknown_labels(server.task, labelled)
+        self.task = replace(server.task, labels=server.task.labels + self.unknown_labels)
+        self.rows = as_rows(self.task, labelled, server.manifest["inputs"])
+        self.edge_traces = server.looked_at(self.rows)
+
+        if sends_all_useful:
+            threshold = server.fullest
+        else:
+            threshold = server.threshold(share, self.edge_traces)
+        sandwich = replace(server.sandwich(), threshold=threshold)
+        to_send = [trace for trace in self.edge_traces if sandwich.sends(trace)]
+        self._to_send = sorted(to_send, key=lambda trace: trace.opinion.routing_score)
 
     def forecast(self, price: Price | None) -> dict[str, Any]:
-        """A row is taken to cost one call, as long as the mean one while tuning."""
-        calls, usage = len(self._going), self._usual["usage"]
-        tokens = [
-            calls * usage.get(name, 0) / max(1, self._usual["calls"])
-            for name in ("prompt_tokens", "reply_tokens")
-        ]
-        cost = {"estimated_cost": price.of(*tokens)} if price else {}
-        found = {
+        """Estimate the calls, tokens and cost, taking each row for one average call of tuning."""
+        rows_sent = len(self._to_send)
+        tuning_report = self.server.manifest["report"]
+        tuning_calls = max(1, tuning_report["calls"])
+        prompt_tokens = rows_sent * tuning_report["usage"].get("prompt_tokens", 0) / tuning_calls
+        reply_tokens = rows_sent * tuning_report["usage"].get("reply_tokens", 0) / tuning_calls
+        forecast: dict[str, Any] = {
             "rows": len(self.rows),
-            "rows_sent": calls,
-            "most_calls": calls * self.server.sandwich().hinter.most_calls,
-            "estimated_tokens": round(sum(tokens)),
+            "rows_sent": rows_sent,
+            "most_calls": rows_sent * self.server.sandwich().hinter.most_calls,
+            "estimated_tokens": round(prompt_tokens + reply_tokens),
         }
-        return found | cost
+        if price:
+            forecast["estimated_cost"] = price.of(prompt_tokens, reply_tokens)
+        return forecast
 
     def run(self, budget: int | None) -> dict[str, Any]:
-        task, rows, edge = self.task, self.rows, self.kept
-        answered, calibration = self.sent(budget), self.server.calibration
-        confidences = sorted(
-            {*_CONFIDENCES, calibration.min_confidence if calibration else 0} - {0}
-        )
-        traces = self.sending(answered)
-        compared = {report.SANDWICH: _answers(traces), report.EDGE: _answers(edge)}
-        counts = {len(answered) * step // _CURVE_POINTS for step in range(_CURVE_POINTS + 1)}
+        """Send the rows, and return the object that `leap evaluate --json` prints."""
+        cloud_traces = self.send(budget)
+        final_traces = self.final_traces(cloud_traces)
+        answers = _answers(final_traces)
+        methods = {report.SANDWICH: answers, report.EDGE: _answers(self.edge_traces)}
         return {
-            "metric": task.metric,
-            "rows": len(rows),
-            "rows_sent": len(answered),
-            "training_rows": sum(map(self.server.has_learnt, rows)),
-            "unknown_labels": self.unknown,
-            "methods": report.compare(task, rows, compared),
-            "labels": _by_label(task, rows, _answers(traces)),
-            "confusions": _confusions(task, rows, _answers(traces)),
-            "confidence": [_from_confidence(task, rows, traces, least) for least in confidences],
-            "curve": [
-                {
-                    "share_sent": n / len(rows),
-                    "score": overall(task, rows, _answers(self.sending(answered[:n]))),
-                }
-                for n in sorted(counts)
+            "metric": self.task.metric,
+            "rows": len(self.rows),
+            "rows_sent": len(cloud_traces),
+            "training_rows": sum(map(self.server.has_learnt, self.rows)),
+            "unknown_labels": self.unknown_labels,
+            "methods": report.compare(self.task, self.rows, methods),
+            "labels": _precision_and_recall(self.task, self.rows, answers),
+            "confusions": _commonest_confusions(self.task, self.rows, answers),
+            "confidence": [
+                _coverage_and_accuracy(self.task, self.rows, final_traces, limit)
+                for limit in self._confidence_limits()
             ],
+            "curve": self._score_by_share_sent(cloud_traces),
         }
 
-    def sent(self, budget: int | None) -> list[Trace]:
-        """The least sure first. They go in one batch, so too small a budget refuses it whole."""
-        if not (count := len(self._going)):
+    def send(self, budget: int | None) -> list[Trace]:
+        """Send the chosen rows, and return their traces from the lowest routing score up.
+
+        They go as one batch, so a budget that is too small for them is refused before any call.
+        """
+        if not self._to_send:
             return []
         sandwich = self.server.sandwich(ALWAYS, budget)
         assert sandwich.meter
+        most_calls = len(self._to_send) * sandwich.hinter.most_calls
         try:
-            with progress(sandwich.meter, count * sandwich.hinter.most_calls, "Sending"):
-                return sandwich.send(self._going)
+            with progress(sandwich.meter, most_calls, "Sending"):
+                return sandwich.send(self._to_send)
         except BudgetExhausted:
-            made = (
-                "the replies so far are in the ledger" if sandwich.meter.sent else "none was made"
-            )
+            calls_made = "none was made"
+            if sandwich.meter.sent:  # the first calls fitted, but second calls did not
+                calls_made = "the replies so far are in the ledger"
             raise BudgetExhausted(
-                f"Sending these {count:,} rows needs more than the budget of {budget:,} calls; "
-                f"{made}. Give a larger --budget, or send fewer rows."
+                f"Sending these {len(self._to_send):,} rows needs more than the budget of "
+                f"{budget:,} calls; {calls_made}. Give a larger --budget, or send fewer rows."
             ) from None
 
-    def sending(self, answered: Sequence[Trace]) -> list[Trace]:
-        """Every row's trace, if only these first ones of `sent` go."""
-        sent = dict(zip(self._going, answered, strict=False))
-        return [sent.get(trace, trace) for trace in self.kept]
+    def final_traces(self, cloud_traces: Sequence[Trace]) -> list[Trace]:
+        """Return a trace for each row, in order: from `cloud_traces`, or else the edge's.
+
+        `cloud_traces` is the result of `send`, or the start of it.
+        """
+        replacements = dict(zip(self._to_send, cloud_traces, strict=False))
+        return [replacements.get(trace, trace) for trace in self.edge_traces]
+
+    def _confidence_limits(self) -> list[float]:
+        limits = set(_CONFIDENCE_LIMITS)
+        calibration = self.server.calibration
+        if calibration and calibration.min_confidence > 0:
+            limits.add(calibration.min_confidence)
+        return sorted(limits)
+
+    def _score_by_share_sent(self, cloud_traces: Sequence[Trace]) -> list[dict[str, float]]:
+        """Score each lower threshold too, by using only the first of the replies."""
+        counts = {len(cloud_traces) * step // _CURVE_STEPS for step in range(_CURVE_STEPS + 1)}
+        curve = []
+        for count in sorted(counts):
+            answers = _answers(self.final_traces(cloud_traces[:count]))
+            share_sent = count / len(self.rows)
+            curve.append(
+                {"share_sent": share_sent, "score": overall(self.task, self.rows, answers)}
+            )
+        return curve
 
 
 def _unknown_labels(task: Task, rows: Sequence[LabelledRow]) -> list[str]:
-    """Those that tuning never saw, and that no answer can be."""
+    """Return the rows' labels that are not among the task's classes. No answer can match them."""
     if task.option_fields or not task.labels:
         return []
-    known, labels = set(map(label_key, task.labels)), {row.label for row in rows}
-    unknown = sorted(label for label in labels if label_key(label) not in known)
-    if len(unknown) == len(labels) > 1 or len(unknown) > MOST_LABELS:
+    known_keys = {label_key(label) for label in task.labels}
+    labels = {row.label for row in rows}
+    unknown = sorted(label for label in labels if label_key(label) not in known_keys)
+    are_all_unknown = len(labels) > 1 and len(unknown) == len(labels)
+    if are_all_unknown or len(unknown) > MOST_LABELS:
         raise InputError(
             f"These labels are not those of the tuning, such as {task.labels[0]!r}. "
             "Is --label the right column?"
@@ -133,39 +173,48 @@ def _answers(traces: Sequence[Trace]) -> list[str | None]:
     return [trace.answer for trace in traces]
 
 
-def _by_label(task: Task, rows: Sequence[Row], answers: Sequence[str | None]) -> dict[str, Any]:
-    """A precision is None if the label was never given, and a recall if it was never right."""
-    true, given = Counter(row.answer for row in rows), Counter(answers)
-    hits = Counter(a for row, a in zip(rows, answers, strict=True) if a == row.answer)
+def _precision_and_recall(task: Task, rows: Sequence[Row], answers: Answers) -> dict[str, Any]:
+    """Return each label's support, precision and recall. A ratio of 0 to 0 is None."""
+    support = Counter(row.answer for row in rows)
+    predicted = Counter(answers)
+    true_positives = Counter(
+        answer for row, answer in zip(rows, answers, strict=True) if answer == row.answer
+    )
     return {
         label: {
-            "rows": true[label],
-            "precision": hits[label] / given[label] if given[label] else None,
-            "recall": hits[label] / true[label] if true[label] else None,
+            "rows": support[label],
+            "precision": true_positives[label] / predicted[label] if predicted[label] else None,
+            "recall": true_positives[label] / support[label] if support[label] else None,
         }
         for label in task.labels
-        if true[label] or given[label]
+        if support[label] or predicted[label]
     }
 
 
-def _confusions(task: Task, rows: Sequence[Row], answers: Sequence[str | None]) -> list[Any]:
-    pairs = zip(rows, answers, strict=True)
-    wrong = Counter((row.answer, a) for row, a in pairs if score(task, row, a) < 1)
-    commonest = wrong.most_common(_CONFUSIONS)
-    return [{"label": label, "answer": answer, "rows": n} for (label, answer), n in commonest]
+def _commonest_confusions(task: Task, rows: Sequence[Row], answers: Answers) -> list[Any]:
+    """Return the commonest pairs of a label and a wrong answer, with their counts."""
+    confusions = Counter(
+        (row.answer, answer)
+        for row, answer in zip(rows, answers, strict=True)
+        if score(task, row, answer) < 1
+    )
+    return [
+        {"label": label, "answer": answer, "rows": count}
+        for (label, answer), count in confusions.most_common(_CONFUSIONS_LISTED)
+    ]
 
 
-def _from_confidence(
-    task: Task, rows: Sequence[Row], traces: Sequence[Trace], least: float
+def _coverage_and_accuracy(
+    task: Task, rows: Sequence[Row], traces: Sequence[Trace], min_confidence: float
 ) -> dict[str, Any]:
-    """What `--min-confidence` would leave."""
+    """Return the share of rows that `--min-confidence` would answer, and their mean score."""
     scores = [
         score(task, row, trace.answer)
         for row, trace in zip(rows, traces, strict=True)
-        if round(trace.confidence, 4) >= least
+        if printed_confidence(trace) >= min_confidence
     ]
     return {
-        "min_confidence": least,
+        "min_confidence": min_confidence,
         "share_answered": len(scores) / len(rows),
         "right": fmean(scores) if scores else None,
     }

@@ -1,6 +1,6 @@
-"""An evaluation as text, and as a plot."""
+"""Present the results of `Evaluation`, as text and as a plot. This module needs no torch."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,99 +11,147 @@ from leap_core.errors import InputError, check_choice
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_LABEL_WIDTH = 40
-_CURVE_LINES = 5
+_LABEL_WIDTH = 40  # characters, so that a line of the table fits in 80
+_CURVE_STEPS = 5  # the text shows the curve at every fifth of the rows that are sent
+
+Results = Mapping[str, Any]  # from `Evaluation.run`
 
 
 def forecast_line(forecast: Mapping[str, Any]) -> str:
-    calls, rows = forecast["rows_sent"], forecast["rows"]
-    if not calls:
-        return f"The edge answers all {rows:,} rows, so there are no calls."
-    line = f"Sending {calls:,} of {rows:,} rows, at one call each"
-    if tokens := forecast["estimated_tokens"]:
-        line += f": about {tokens:,} tokens"
+    """Put `Evaluation.forecast` into words."""
+    rows_sent = forecast["rows_sent"]
+    if not rows_sent:
+        return f"The edge answers all {forecast['rows']:,} rows, so there are no calls."
+    text = f"Sending {rows_sent:,} of {forecast['rows']:,} rows, at one call each"
+    if forecast["estimated_tokens"]:
+        text += f": about {forecast['estimated_tokens']:,} tokens"
         if "estimated_cost" in forecast:
-            line += f", which cost {forecast['estimated_cost']:.4f}"
-    line += ". A row takes one more if the cloud declines its shortlist" * (
-        forecast["most_calls"] > calls
-    )
-    return f"{line}. Replies that the ledger holds are free."
+            text += f", which cost {forecast['estimated_cost']:.4f}"
+    if forecast["most_calls"] > rows_sent:
+        text += ". A row takes one more if the cloud declines its shortlist"
+    return f"{text}. Replies that the ledger holds are free."
 
 
-def as_text(found: Mapping[str, Any]) -> str:
-    rows, sent, edge = found["rows"], found["rows_sent"], found["methods"][EDGE]
-    table = score_table(found["methods"], "sandwich" if sent else "edge")
-    lines = [f"{found['metric']} on {rows:,} rows, in percent:", *table, ""]
-    if sent:
-        low, high = (100 * end for end in edge["lead_interval"])
-        lines.append(
-            f"Sending {sent:,} rows ({sent / rows:.0%}) changes the score by "
-            f"{100 * edge['sandwich_lead']:+.1f} points ({low:+.1f} to {high:+.1f})."
-        )
-    else:
-        lines.append("No row was sent. --cloud-share 0.3 measures what sending 30% would give.")
-    if known := found["training_rows"]:
-        lines.append(
-            f"Warning: {known:,} of these rows were trained on, so the scores are too high."
-        )
-    if unknown := found["unknown_labels"]:
-        lines.append(
-            f"Tuning never saw {len(unknown)} of the labels, such as {some(unknown)}. "
-            "Their rows count as wrong."
-        )
-    if found["labels"]:
-        lines += ["", f"{'label':{_LABEL_WIDTH}}{'rows':>7}{'precision':>11}{'recall':>8}"]
-    for label, own in found["labels"].items():
-        shares = f"{_percent(own['precision']):>11}{_percent(own['recall']):>8}"
-        lines.append(f"{_short(label):{_LABEL_WIDTH}}{own['rows']:7}{shares}")
-    if found["confusions"]:
-        lines += ["", "The commonest confusions, as rows, right answer -> given answer:"]
-    for each in found["confusions"]:
-        lines.append(f"{each['rows']:7}  {_short(each['label'])} -> {_short(each['answer'])}")
-    lines += ["", f"{'--min-confidence':>16}{'answered':>10}{'right':>8}"]
-    for each in found["confidence"]:
-        shares = f"{_percent(each['share_answered']):>10}{_percent(each['right']):>8}"
-        lines.append(f"{each['min_confidence']:16}{shares}")
-    if sent:
-        curve = found["curve"]
-        shown = {(len(curve) - 1) * step // _CURVE_LINES for step in range(_CURVE_LINES + 1)}
-        lines += ["", f"{'share sent':>16}{'score':>10}"]
-        for point in (curve[position] for position in sorted(shown)):
-            lines.append(f"{_percent(point['share_sent']):>16}{_percent(point['score']):>10}")
-    return "\n".join(lines)
+def as_text(results: Results) -> str:
+    """Return what `leap evaluate` prints: the scores, and then each table that has content."""
+    served = "sandwich" if results["rows_sent"] else "edge"
+    title = f"{results['metric']} on {results['rows']:,} rows, in percent:"
+    sections = [
+        [title, *score_table(results["methods"], served)],
+        [_effect_of_sending(results), *_warnings(results)],
+    ]
+    if results["labels"]:
+        sections.append(_label_table(results["labels"]))
+    if results["confusions"]:
+        sections.append(_confusion_table(results["confusions"]))
+    sections.append(_confidence_table(results["confidence"]))
+    if results["rows_sent"]:
+        sections.append(_curve_table(results["curve"]))
+    return "\n\n".join("\n".join(lines) for lines in sections)
 
 
 def check_plot(path: Path) -> None:
-    """Before any call."""
+    """Refuse a path that `plot` could not write, so that it fails before any call is paid for."""
     check_choice("ending of a plot's name", path.suffix.lower(), (".png", ".svg", ".pdf"))
     if not path.parent.is_dir():
         raise InputError(f"There is no folder {path.parent} for the plot.")
 
 
-def plot(found: Mapping[str, Any], path: Path) -> None:
+def plot(results: Results, path: Path) -> None:
+    """Save the figure of `draw_curve`."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(6, 4), layout="constrained")
-    draw_curve(found, figure.subplots())
+    draw_curve(results, figure.subplots())
     figure.savefig(path, dpi=150)
 
 
-def draw_curve(found: Mapping[str, Any], axes: "Axes") -> None:
-    shares, scores = ([100 * p[key] for p in found["curve"]] for key in ("share_sent", "score"))
+def draw_curve(results: Results, axes: "Axes") -> None:
+    """Draw the score against the share of rows sent, with the edge-only score as a baseline."""
+    shares = [100 * point["share_sent"] for point in results["curve"]]
+    scores = [100 * point["score"] for point in results["curve"]]
     axes.plot(shares, scores, marker="o", markersize=4, label="sandwich", clip_on=False)
     axes.axhline(scores[0], color="grey", linestyle="--", label=EDGE)
     axes.set_xlim(0, shares[-1] or 100)
     axes.set_xlabel("rows sent to the cloud, the hardest first (%)")
-    axes.set_ylabel(f"{found['metric']} on {found['rows']:,} rows (%)")
+    axes.set_ylabel(f"{results['metric']} on {results['rows']:,} rows (%)")
     axes.legend()
+
+
+def _effect_of_sending(results: Results) -> str:
+    """State the sandwich's score minus the edge's, with its paired 95% interval."""
+    rows_sent = results["rows_sent"]
+    if not rows_sent:
+        return "No row was sent. --cloud-share 0.3 measures what sending 30% would give."
+    edge = results["methods"][EDGE]
+    low, high = edge["lead_interval"]
+    return (
+        f"Sending {rows_sent:,} rows ({rows_sent / results['rows']:.0%}) changes the score by "
+        f"{100 * edge['sandwich_lead']:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f})."
+    )
+
+
+def _warnings(results: Results) -> list[str]:
+    lines = []
+    if results["training_rows"]:
+        lines.append(
+            f"Warning: {results['training_rows']:,} of these rows were trained on, so the scores "
+            "are too high."
+        )
+    unknown_labels = results["unknown_labels"]
+    if unknown_labels:
+        lines.append(
+            f"Tuning never saw {len(unknown_labels)} of the labels, such as "
+            f"{some(unknown_labels)}. Their rows count as wrong."
+        )
+    return lines
+
+
+def _label_table(labels: Mapping[str, Any]) -> list[str]:
+    lines = [f"{'label':{_LABEL_WIDTH}}{'rows':>7}{'precision':>11}{'recall':>8}"]
+    for label, scores in labels.items():
+        precision = _percent(scores["precision"])
+        recall = _percent(scores["recall"])
+        lines.append(
+            f"{_one_line(label):{_LABEL_WIDTH}}{scores['rows']:7}{precision:>11}{recall:>8}"
+        )
+    return lines
+
+
+def _confusion_table(confusions: Sequence[Mapping[str, Any]]) -> list[str]:
+    lines = ["The commonest confusions, as rows, right answer -> given answer:"]
+    for confusion in confusions:
+        label = _one_line(confusion["label"])
+        answer = _one_line(confusion["answer"])
+        lines.append(f"{confusion['rows']:7}  {label} -> {answer}")
+    return lines
+
+
+def _confidence_table(limits: Sequence[Mapping[str, Any]]) -> list[str]:
+    lines = [f"{'--min-confidence':>16}{'answered':>10}{'right':>8}"]
+    for limit in limits:
+        answered = _percent(limit["share_answered"])
+        right = _percent(limit["right"])
+        lines.append(f"{limit['min_confidence']:16}{answered:>10}{right:>8}")
+    return lines
+
+
+def _curve_table(curve: Sequence[Mapping[str, float]]) -> list[str]:
+    positions = {(len(curve) - 1) * step // _CURVE_STEPS for step in range(_CURVE_STEPS + 1)}
+    lines = [f"{'share sent':>16}{'score':>10}"]
+    for position in sorted(positions):
+        point = curve[position]
+        lines.append(f"{_percent(point['share_sent']):>16}{_percent(point['score']):>10}")
+    return lines
 
 
 def _percent(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:.1f}"
 
 
-def _short(text: str | None) -> str:
-    """On one line, and with nothing that a terminal would obey."""
+def _one_line(text: str | None) -> str:
+    """Cut a label or an answer to the column's width, and blank out its control characters."""
     if text is None:
         return "(no answer)"
-    return "".join(each if each.isprintable() else " " for each in text)[: _LABEL_WIDTH - 1]
+    characters = (character if character.isprintable() else " " for character in text)
+    return "".join(characters)[: _LABEL_WIDTH - 1]

@@ -1,4 +1,4 @@
-"""The lines of `leap predict`, as JSON Lines or as a table."""
+"""The output of `leap predict`: one line for each row, as JSON Lines or as CSV."""
 
 import csv
 import json
@@ -13,54 +13,94 @@ from leap_core.errors import check_choice, printable
 from leap_core.sandwich import Hint, Trace
 
 KEYS = ("row", "answer", "confidence", "route", "hint", "reply", "outcome", "shortened")
+_CONFIDENCE_DIGITS = 4
+_FORMULA_OPENINGS = ("=", "+", "-", "@")  # a spreadsheet runs a cell that starts with one of these
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
 
-def line(number: int, trace: Trace, hint: str, reply: str, least: float = 0.0) -> dict[str, Any]:
-    """It has no answer if that is less sure than `least`."""
-    confidence, last = round(trace.confidence, 4), trace.second or trace.reply
-    answer = trace.answer if confidence >= least else None
-    route, outcome = ("cloud", last.outcome) if trace.is_sent else ("edge", "not_sent")
-    shortened = trace.shortened or any(map(is_shortened, trace.row.fields.values()))
-    values = number, answer, confidence, route, hint, reply, outcome, shortened
-    return dict(zip(KEYS, values, strict=True))
+def printed_confidence(trace: Trace) -> float:
+    """The confidence as users see it. Limits apply to this, so that they agree with the output."""
+    return round(trace.confidence, _CONFIDENCE_DIGITS)
+
+
+def line(
+    number: int, trace: Trace, hint: str, reply: str, min_confidence: float = 0.0
+) -> dict[str, Any]:
+    """Build one row's output, with `KEYS`. Below `min_confidence` its answer is None.
+
+    `hint` and `reply` are given apart from the trace, because callers redact them.
+    """
+    confidence = printed_confidence(trace)
+    last_reply = trace.second or trace.reply
+    return {
+        "row": number,
+        "answer": trace.answer if confidence >= min_confidence else None,
+        "confidence": confidence,
+        "route": "cloud" if trace.is_sent else "edge",
+        "hint": hint,
+        "reply": reply,
+        "outcome": last_reply.outcome if trace.is_sent else "not_sent",
+        "shortened": trace.shortened or any(map(is_shortened, trace.row.fields.values())),
+    }
 
 
 def numbered_hint(hint: Hint, numbers: Mapping[str, int]) -> str:
-    """With the number of each solved row, which `numbers` gives by its hash, and not its text."""
-    listed = ", ".join(str(numbers[row.hash]) for row in hint.solved)
-    return f"Solved rows: {listed}\n{hint.advice}".strip() if listed else hint.text
+    """Return the hint with each labelled example replaced by its number.
+
+    `numbers` maps an example's hash to its number.
+    """
+    if not hint.solved:
+        return hint.text
+    listed = ", ".join(str(numbers[example.hash]) for example in hint.solved)
+    return f"Solved rows: {listed}\n{hint.advice}".strip()
 
 
 class Output:
-    def __init__(self, form: str, inputs: Sequence[str], keep: Sequence[str]) -> None:
-        self.form = check_choice("format", form, ("jsonl", "csv"))
-        spelt = {label_key(column): column for column in [*keep, *inputs]}
-        self.columns = list(spelt.values())  # to read
-        # From the name in the output to the column. None may take the place of one of our keys.
-        self._kept = {f"input_{c}" if c in KEYS else c: spelt[label_key(c)] for c in keep}
+    """Writes the lines, with the input columns that the user asked to `keep`."""
+
+    def __init__(self, file_format: str, inputs: Sequence[str], keep: Sequence[str]) -> None:
+        self.file_format = check_choice("format", file_format, ("jsonl", "csv"))
+        # A column that is named twice, in any spelling, is read once.
+        spellings = {label_key(column): column for column in [*keep, *inputs]}
+        self.columns = list(spellings.values())  # those to read from the input file
+        self._kept_columns = {}  # by their name in the output
+        for column in keep:
+            name = f"input_{column}" if column in KEYS else column
+            self._kept_columns[name] = spellings[label_key(column)]
 
     def write(
         self, answered: Iterator[tuple[dict[str, Any], Mapping[str, str]]], file: TextIO
     ) -> None:
-        """Each line with its row's cells. It is flushed at once, so that a stop loses none."""
-        names, table = [KEYS[0], *self._kept, *KEYS[1:]], csv.writer(file, lineterminator="\n")
-        first = list(islice(answered, 1))  # so that a refusal leaves no header behind
-        if self.form == "csv":
-            table.writerow(map(_cell, names))
-        for line, cells in chain(first, answered):
-            line = line | {name: written_text(cells, column) for name, column in self._kept.items()}
-            if self.form == "csv":
-                table.writerow(_cell(line.get(name)) for name in names)
+        """Write each pair of an output line and its row's cells.
+
+        Every line is flushed at once, so that a stop loses no answer that was paid for.
+        """
+        names = [KEYS[0], *self._kept_columns, *KEYS[1:]]
+        csv_writer = csv.writer(file, lineterminator="\n")
+        # The first row is answered before the header is written, so that an error leaves no output.
+        first = list(islice(answered, 1))
+        if self.file_format == "csv":
+            csv_writer.writerow(map(_csv_cell, names))
+        for answer_line, cells in chain(first, answered):
+            values = dict(answer_line)
+            for name, column in self._kept_columns.items():
+                values[name] = written_text(cells, column)
+            if self.file_format == "csv":
+                csv_writer.writerow(_csv_cell(values.get(name)) for name in names)
             else:
-                print(json.dumps({name: line.get(name) for name in names}), file=file)
+                print(json.dumps({name: values.get(name) for name in names}), file=file)
             file.flush()
 
 
-def _cell(value: object) -> str:
-    """A spreadsheet takes text behind an apostrophe for text, and never for a formula."""
+def _csv_cell(value: object) -> str:
+    """Format a value for CSV, with an apostrophe before text that a spreadsheet would run."""
+    if value is None:
+        return ""
     if not isinstance(value, str):
-        return "" if value is None else json.dumps(value)
-    value = printable(value.replace("\r\n", "\n").replace("\r", "\n"))
-    opening = unicodedata.normalize("NFKC", value).lstrip()[:1]
-    return f"'{value}" if opening in {*"=+-@"} and not _NUMBER.fullmatch(value) else value
+        return json.dumps(value)
+    text = printable(value.replace("\r\n", "\n").replace("\r", "\n"))
+    # NFKC, because spreadsheets also take full-width signs for the start of a formula.
+    is_formula = unicodedata.normalize("NFKC", text).lstrip().startswith(_FORMULA_OPENINGS)
+    if is_formula and not _NUMBER.fullmatch(text):
+        return f"'{text}"
+    return text

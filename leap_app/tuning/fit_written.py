@@ -1,4 +1,7 @@
-"""Tuning with written hints, the paper's form. A checkpoint holds each whole round."""
+"""`leap tune --hints written`: the paper's form, with a LoRA hinter and a language-model adapter.
+
+A checkpoint is written after each whole round, so a stopped run resumes from there.
+"""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -20,7 +23,7 @@ from leap_core.models.loading import model_folder
 from leap_core.problem import Recipe
 from leap_core.sandwich import Fits, Sandwich, Trace
 from leap_core.selected.edge import label_weights
-from leap_core.task import fill
+from leap_core.task import Row, Task, fill
 from leap_core.training import Trainer
 from leap_core.written.adapter import LanguageAdapter
 from leap_core.written.fit import METHOD_VERSION, assemble, without_its_cloud
@@ -29,62 +32,81 @@ from leap_core.written.router import ModelEdge, fit_router
 
 
 def tune(plan: Plan, meter: Meter, device: torch.device, out: Path) -> dict[str, Any]:
-    """The manifest. The parts are left in the folder's scratch."""
+    """Train the sandwich and the edge-only model, compare them, and return the manifest.
+
+    The weights are left in the scratch folder of `out`, for the caller to move into place.
+    """
     header = layout.describe(plan, meter, METHOD_VERSION, {"edge": plan.edge})
-    trainer, test = _trained(plan, untuned(plan, meter, device), out, header), plan.splits.test
-    best, (x, y) = trainer.best, trainer.best.weights
+    trainer = _train_sandwich(plan, untuned(plan, meter, device), out, header)
+    best = trainer.best
     assert isinstance(best.hinter, HintWriter) and isinstance(best.adapter, LanguageAdapter)
-    # Before the edge model's turn, so that no failure of the cloud can make it train twice.
-    say(f"Comparing on {len(test)} held-out rows.")
-    left_out = baselines.left_out(plan, meter.cloud.fits, test)
+
+    # All calls come before the edge-only model is trained, so that a failure of the cloud cannot
+    # make it train twice.
+    test_rows = plan.splits.test
+    say(f"Comparing on {len(test_rows)} held-out rows.")
+    skipped_baselines = baselines.left_out(plan, meter.cloud.fits, test_rows)
     with progress(meter, meter.paid_calls + plan.reserved, "Comparing"):
-        answers = {report.SANDWICH: [trace.answer for trace in best.run(test)]}
-        answers |= baselines.answers(plan, meter, [(plan.splits.training, test)], left_out)
-    alone = _edge_alone(plan, trainer.sandwich, device, out)
-    assert isinstance(alone.adapter, LanguageAdapter)
-    answers[report.EDGE] = [trace.answer for trace in alone.run(test)]
-    choices, said = _routing(plan, trainer, alone)
+        answers = {report.SANDWICH: [trace.answer for trace in best.run(test_rows)]}
+        train_test_splits = [(plan.splits.training, test_rows)]
+        answers |= baselines.answers(plan, meter, train_test_splits, skipped_baselines)
+
+    edge_only = _train_edge_only(plan, trainer.sandwich, device, out)
+    assert isinstance(edge_only.adapter, LanguageAdapter)
+    answers[report.EDGE] = [trace.answer for trace in edge_only.run(test_rows)]
+    routing, routing_report = _choose_routing(plan, trainer, edge_only)
+
+    x, y = best.weights
     save_lora(layout.scratch(out, layout.HINT_WRITER), best.hinter, x, plan.edge)
     save_adapter(layout.scratch(out, layout.ADAPTER), best.adapter, y)
-    found = report.of_run(plan, meter, test, answers, left_out) | said
-    found |= _flaws(plan, meter, best.adapter) | {
+    run_report = {
+        **report.of_run(plan, meter, test_rows, answers, skipped_baselines),
+        **routing_report,
+        **_count_poorly_read_rows(plan, meter, best.adapter),
         "out_of_budget": trainer.out_of_budget,
         "best_round": trainer.best_round,
-        "curve": list(map(asdict, trainer.curve)),
+        "curve": [asdict(point) for point in trainer.curve],
     }
-    blends = {"blend": best.adapter.blend, "edge_blend": alone.adapter.blend}
-    return header | choices | blends | {"served_model": meter.served_model, "report": found}
+    return {
+        **header,
+        **routing,
+        "blend": best.adapter.blend,
+        "edge_blend": edge_only.adapter.blend,
+        "served_model": meter.served_model,
+        "report": run_report,
+    }
 
 
 def untuned(plan: Plan, meter: Meter, device: torch.device) -> Sandwich:
-    edge = model_folder(plan.edge)
-    sandwich = assemble(plan.task, meter, device, Recipe(**plan.recipe), edge, edge)
+    """Assemble the sandwich that training starts from. The edge model is hinter and adapter."""
+    edge_folder = model_folder(plan.edge)
+    sandwich = assemble(plan.task, meter, device, Recipe(**plan.recipe), edge_folder, edge_folder)
     assert isinstance(sandwich.hinter, HintWriter)
     sandwich.hinter.withholds_copies = plan.is_rewrite
     return sandwich
 
 
-def _trained(plan: Plan, sandwich: Sandwich, out: Path, header: dict[str, Any]) -> Trainer:
+def _train_sandwich(plan: Plan, sandwich: Sandwich, out: Path, header: dict[str, Any]) -> Trainer:
+    """Run ZoCP within the budget, resuming from the checkpoint in `out` if there is one."""
     trainer = Trainer(sandwich, plan.splits, Recipe(**plan.recipe), plan.options.seed)
-    writer, meter, most_calls = sandwich.hinter, sandwich.meter, plan.options.budget - plan.reserved
+    writer = sandwich.hinter
+    meter = sandwich.meter
     assert isinstance(writer, HintWriter) and meter
-    say(f"Tuning with at most {most_calls} calls; {plan.reserved} are kept back.")
+    most_calls = plan.options.budget - plan.reserved
+    say(f"Tuning with at most {most_calls} calls; {plan.reserved} are reserved for the comparison.")
+
     if layout.has_resumable_checkpoint(out):
-        saved = layout.read_checkpoint_header(out)
-        if any(saved.get(key) != header[key] for key in ("revisions", "method_version")):
-            raise InputError(
-                f"The edge model or the method has changed since {out} was begun. "
-                "Choose another folder; the ledger still saves every call that recurs."
-            )
+        _check_same_model_and_method(out, header)
         restore_checkpoint(out, trainer)
         writer.model.forget()
         say(f"  resuming after {trainer.curve[-1]}")
 
     def after_round(trainer: Trainer) -> None:
-        # A round that the budget cut short is redone whole when the budget grows.
+        # A round that the budget cut short is not saved: it is redone whole when the budget grows.
         if not trainer.out_of_budget:
             save_checkpoint(out, trainer, header)
-        writer.model.forget()  # so that a resumed run and an unbroken one start the round alike
+        # Clear the model's cache, so that a resumed run and an unbroken one start a round alike.
+        writer.model.forget()
         say(f"  {trainer.curve[-1]}")
 
     with meter.reserving(plan.reserved), progress(meter, most_calls, "Tuning"):
@@ -92,59 +114,106 @@ def _trained(plan: Plan, sandwich: Sandwich, out: Path, header: dict[str, Any]) 
     return trainer
 
 
-def _edge_alone(plan: Plan, start: Sandwich, device: torch.device, out: Path) -> Sandwich:
-    """As `predict` will load it. An earlier command's stays, since no call can change it."""
-    recipe, home = Recipe(**plan.recipe), out / layout.EDGE_ONLY
+def _check_same_model_and_method(out: Path, header: dict[str, Any]) -> None:
+    checkpoint = layout.read_checkpoint_header(out)
+    if any(checkpoint.get(key) != header[key] for key in ("revisions", "method_version")):
+        raise InputError(
+            f"The edge model or the method has changed since {out} was begun. "
+            "Choose another folder; the ledger still saves every call that recurs."
+        )
+
+
+def _train_edge_only(plan: Plan, start: Sandwich, device: torch.device, out: Path) -> Sandwich:
+    """Fine-tune the edge model with no cloud, and return it as `leap predict` will load it.
+
+    One that an earlier run left in `out` is reused, since no call can change it.
+    """
+    recipe = Recipe(**plan.recipe)
+    weights_folder = out / layout.EDGE_ONLY
     if not layout.has_reusable_part(out, layout.EDGE_ONLY):
         say("Tuning the edge model alone, with no calls.")
         trainer = Trainer(without_its_cloud(start), plan.splits, recipe, plan.options.seed)
         best = trainer.train(lambda trainer: say(f"  {trainer.curve[-1]}"))
         assert isinstance(best.adapter, LanguageAdapter)
-        save_adapter(home := layout.scratch(out, layout.EDGE_ONLY), best.adapter, best.weights[1])
-    alone = assemble(plan.task, None, device, recipe, None, home)
-    # Under macro-F1 the sandwich has an offset for each label, so the edge alone must too.
-    has_offsets = plan.task.metric == "macro_f1"
-    return alone.adapter.validate(alone, plan.splits.selection)[0] if has_offsets else alone
+        _, y = best.weights
+        weights_folder = layout.scratch(out, layout.EDGE_ONLY)
+        save_adapter(weights_folder, best.adapter, y)
+
+    edge_only = assemble(plan.task, None, device, recipe, None, weights_folder)
+    if plan.task.metric == "macro_f1":
+        # The sandwich fits an offset for each label on the validation set, so its baseline does.
+        return edge_only.adapter.validate(edge_only, plan.splits.selection)[0]
+    return edge_only
 
 
-def _routing(
-    plan: Plan, trainer: Trainer, alone: Sandwich
+def _choose_routing(
+    plan: Plan, trainer: Trainer, edge_only: Sandwich
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Which rows are worth a call, by the selection rows: for the manifest, and for the report."""
-    task, rows = plan.task, plan.splits.selection
-    kept, weights = alone.run(rows), label_weights(task, rows)
-    sent = trainer.best_scores or [  # their replies are bought already
-        score(task, row, t.answer) for row, t in zip(rows, trainer.best.run(rows), strict=True)
+    """Decide on the validation set whether rows are sent, and fit the router that ranks them.
+
+    By default every row is sent if the sandwich is significantly better than the edge-only model,
+    and none otherwise. Returns the entries for the manifest, and those for its report.
+    """
+    task = plan.task
+    rows = plan.splits.selection
+    edge_traces = edge_only.run(rows)
+    # These replies were bought in training, so running the sandwich again costs nothing.
+    sandwich_scores = trainer.best_scores or _row_scores(task, rows, trainer.best.run(rows))
+    edge_scores = _row_scores(task, rows, edge_traces)
+    gains = [sent - kept for sent, kept in zip(sandwich_scores, edge_scores, strict=True)]
+
+    class_weights = label_weights(task, rows)
+    weighted_gains = [
+        class_weights.get(row.answer, 1.0) * gain for row, gain in zip(rows, gains, strict=True)
     ]
-    gains = [s - score(task, row, t.answer) for s, row, t in zip(sent, rows, kept, strict=True)]
-    ours = trainer.curve[trainer.best_round].selection
-    theirs = overall(task, rows, [trace.answer for trace in kept])
-    weighed = (weights.get(row.answer, 1.0) * gain for row, gain in zip(rows, gains, strict=True))
-    winner = "sandwich" if ours > theirs and is_clear(weighed) else "edge"
-    reason = f"On the selection rows the sandwich scored {ours:.1%}, the edge {theirs:.1%}."
-    reason += " That is no clear lead." * (ours > theirs and winner == "edge")
-    selection = {report.SANDWICH: ours, report.EDGE: theirs}
-    edge = ModelEdge(alone, fit_router(kept, gains))
-    routing_score = percentiles(map(Trace.of, rows, edge.opinions(kept)))
-    choices = {
-        "router": edge.router,
-        "selection": selection,
+    sandwich_score = trainer.curve[trainer.best_round].selection
+    edge_score = overall(task, rows, [trace.answer for trace in edge_traces])
+    reason = (
+        f"On the validation set the sandwich scored {sandwich_score:.1%}, "
+        f"the edge {edge_score:.1%}."
+    )
+    winner = "edge"
+    if sandwich_score > edge_score:
+        if is_clear(weighted_gains):
+            winner = "sandwich"
+        else:
+            reason += " That difference is within the noise."
+
+    routed_edge = ModelEdge(edge_only, fit_router(edge_traces, gains))
+    routed_traces = map(Trace.of, rows, routed_edge.opinions(edge_traces))
+    manifest_entries = {
+        "router": routed_edge.router,
+        "selection": {report.SANDWICH: sandwich_score, report.EDGE: edge_score},
         "winner": winner,
-        "sureness": routing_score,
+        "sureness": percentiles(routed_traces),
     }
-    return choices, {"form": winner, "share_sent": float(winner == "sandwich"), "reason": reason}
+    share_sent = 1.0 if winner == "sandwich" else 0.0
+    return manifest_entries, {"form": winner, "share_sent": share_sent, "reason": reason}
 
 
-def _flaws(plan: Plan, meter: Meter, adapter: LanguageAdapter) -> dict[str, int]:
-    task, tokens = plan.task, adapter.model.tokens
-    rows = [row for part in plan.splits.parts.values() for row in part]
-    readers: dict[str, Fits] = {task.cloud_template: meter.cloud.fits}
-    readers |= dict.fromkeys((task.hint_template, task.adapter_template), adapter.fill.fits)
-    blank = {"hint": "", "reply": ""}
+def _row_scores(task: Task, rows: list[Row], traces: list[Trace]) -> list[float]:
+    return [score(task, row, trace.answer) for row, trace in zip(rows, traces, strict=True)]
+
+
+def _count_poorly_read_rows(plan: Plan, meter: Meter, adapter: LanguageAdapter) -> dict[str, int]:
+    """Count the rows that are too long for some model, and those with unknown tokens."""
+    task = plan.task
+    tokens = adapter.model.tokens
+    length_checks: dict[str, Fits] = {
+        task.cloud_template: meter.cloud.fits,
+        task.hint_template: adapter.fill.fits,
+        task.adapter_template: adapter.fill.fits,
+    }
+
+    def is_too_long(row: Row) -> bool:
+        values = row.fields | {"hint": "", "reply": ""}
+        return not all(fits(fill(template, values)) for template, fits in length_checks.items())
+
+    def has_unknown_tokens(row: Row) -> bool:
+        return tokens.unknown(tokens.prompt(row.text)) > 0
+
+    rows = [row for split in plan.splits.parts.values() for row in split]
     return {
-        "shortened_rows": sum(
-            not all(fits(fill(text, row.fields | blank)) for text, fits in readers.items())
-            for row in rows
-        ),
-        "rows_with_unknown_tokens": sum(tokens.unknown(tokens.prompt(r.text)) > 0 for r in rows),
+        "shortened_rows": sum(map(is_too_long, rows)),
+        "rows_with_unknown_tokens": sum(map(has_unknown_tokens, rows)),
     }
