@@ -27,7 +27,7 @@ from leap_core.storage import (
     write_atomically,
 )
 
-FORMAT_VERSION = 3  # of the manifest and of the checkpoint
+FORMAT_VERSION = 4  # of the manifest and of the checkpoint
 MANIFEST = "leap.json"  # written last: a folder with it is whole
 CHECKPOINT = "checkpoint.safetensors"
 WRITTEN_PARTS = HINT_WRITER, ADAPTER, EDGE_ONLY = "hint_writer", "adapter", "edge_only"
@@ -113,7 +113,9 @@ def write(folder: Path, manifest: dict[str, Any]) -> None:
     }
     for _, path in _files(folder, SCRATCH):
         flush_to_disk(path)
-    content = json.dumps(sealed(manifest | {"files": files}), indent=1)
+    content = json.dumps(
+        sealed(manifest | {"format_version": FORMAT_VERSION, "files": files}), indent=1
+    )
     write_atomically(folder / SCRATCH / MANIFEST, content.encode())
     (folder / SCRATCH).rename(folder / _NEXT)
     _move_into_place(folder)

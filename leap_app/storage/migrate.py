@@ -61,7 +61,7 @@ def _user_choices(task: Mapping[str, Any]) -> list[Any]:
 
 
 def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
-    """A manifest or a checkpoint's header of format 1 or 2, with all that format 3 holds."""
+    """A manifest or a checkpoint's header of an earlier format, with all that today's holds."""
     missing = {
         "hints": "written",
         "chat_version": 1,
@@ -98,6 +98,7 @@ def keep_chats(sandwich: "Sandwich", chat_version: int) -> "Sandwich":
 def mend(edge: "LearningEdge", y: list[float]) -> None:
     """Weights were stored without floors. Those that invert the edge or the head `y` get them."""
     from leap_core.selected.choice_edges import LabelEdge
+    from leap_core.selected.ngrams import DualNgramModel
     from leap_core.selected.softmax import FAINT
 
     y[0] = y[0] if y[0] >= 0 else FAINT
@@ -107,8 +108,12 @@ def mend(edge: "LearningEdge", y: list[float]) -> None:
     if isinstance(edge, LabelEdge) and not floored.equal(edge.weights):
         # From the vectors and n-grams of its own rows, whose text it may not have kept.
         ngrams, labels = edge.scorer.ngrams, edge.scorer.labels
+        if not isinstance(ngrams, DualNgramModel):
+            return
         some = slice(0, len(labels), 1 + len(labels) // _CHECKED_ROWS)
-        by_ngrams = (ngrams.known[:, some].T @ ngrams.known).toarray() @ ngrams.dual
+        by_ngrams = (
+            ngrams.training_features[:, some].T @ ngrams.training_features
+        ).toarray() @ ngrams.dual
         scores = edge.scorer.with_ngrams(by_ngrams, edge.library.vectors[some]).double()
         before, after = ((scores @ w).argmax(1) == labels[some] for w in (edge.weights, floored))
         if after.sum() - before.sum() > _INVERTED * len(scores):

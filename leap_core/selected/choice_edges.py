@@ -1,6 +1,5 @@
 """The edges of a choice: among labels, or among each row's own options."""
 
-import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,9 +8,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from scipy import linalg, sparse
-from sklearn import preprocessing
-from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
@@ -32,75 +28,10 @@ from leap_core.selected.edge import (
     truth_of,
 )
 from leap_core.selected.hints import described
+from leap_core.selected.ngrams import DualNgramModel, NgramModel, restore_ngrams
 from leap_core.selected.reach import Reach
 from leap_core.selected.sizes import FOLDS, MOST_OUT_OF_FOLD
 from leap_core.task import Row, Task
-
-_BUCKETS = 1 << 17
-_LONGEST_TEXT = 2000
-_RIDGE = 0.3
-_BLOCK = 6000  # rows
-_HASHERS = [
-    HashingVectorizer(n_features=_BUCKETS, alternate_sign=False, norm=None, **kind)
-    for kind in (
-        {"analyzer": "char_wb", "ngram_range": (2, 5)},
-        {"token_pattern": r"\w+", "ngram_range": (1, 2)},
-    )
-]
-
-
-@dataclass(frozen=True)
-class NgramModel:
-    """Ridge regression on word and character n-grams, which know the words that an encoder lacks.
-
-    It is in its dual form, whose size follows the rows and not the vocabulary.
-    """
-
-    idf: np.ndarray  # of each n-gram
-    known: sparse.csr_matrix  # (n-grams, training texts)
-    dual: np.ndarray  # (training texts, labels)
-
-    @classmethod
-    def fitted(cls, texts: Sequence[str], targets: np.ndarray) -> "NgramModel":
-        counts = _counts(texts)
-        idf = (np.log((1 + len(texts)) / (1 + counts.getnnz(axis=0))) + 1).astype(np.float32)
-        known = _weighted(counts, idf)
-        # A solve costs the cube of its rows, so many rows get the mean of several smaller ones.
-        blocks, dual = math.ceil(len(texts) / _BLOCK), np.zeros(targets.shape, np.float32)
-        for own in (slice(block, None, blocks) for block in range(blocks)):
-            kernel = (known[own] @ known[own].T).toarray() + _RIDGE * np.eye(len(dual[own]))
-            dual[own] = linalg.solve(kernel, targets[own], assume_a="pos") / blocks
-        return cls(idf, known.T.tocsr(), dual)
-
-    def scores(self, texts: Sequence[str]) -> np.ndarray:
-        return (_weighted(_counts(texts), self.idf) @ self.known).toarray() @ self.dual
-
-    def stored(self) -> dict[str, np.ndarray]:
-        return {
-            "ngram_rarity": self.idf,
-            "ngram_values": self.known.data,
-            "ngram_texts": self.known.indices,
-            "ngram_starts": self.known.indptr,
-            "ngram_dual": self.dual,
-        }
-
-    @classmethod
-    def restored(cls, stored: dict[str, np.ndarray]) -> "NgramModel":
-        idf, dual = stored["ngram_rarity"], stored["ngram_dual"]
-        parts = stored["ngram_values"], stored["ngram_texts"], stored["ngram_starts"]
-        return cls(idf, sparse.csr_matrix(parts, shape=(len(idf), len(dual))), dual)
-
-
-def _counts(texts: Sequence[str]) -> sparse.csr_matrix:
-    openings = [text[:_LONGEST_TEXT] for text in texts]
-    return sparse.hstack([hasher.transform(openings) for hasher in _HASHERS], "csr", np.float32)
-
-
-def _weighted(counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
-    weighted = counts.copy()
-    weighted.data = (1 + np.log(counts.data)) * idf[counts.indices]
-    return preprocessing.normalize(weighted)
-
 
 SCORES = ("logistic regression", "n-grams", "the label's mean", "its nearest row", "its name")
 # With few rows the regression alone is hard to beat, so the weights are held near it.
@@ -121,7 +52,7 @@ class Scorer:
     names: Tensor  # each label's vector
     means: Tensor
     regression: Tensor  # (vector + 1, labels)
-    ngrams: NgramModel
+    ngrams: NgramModel | DualNgramModel
 
     @cached_property
     def reach(self) -> Reach:
@@ -194,6 +125,7 @@ class LabelEdge(LearningEdge):
         return opinions
 
     def stored(self) -> Stored:
+        assert isinstance(self.scorer.ngrams, NgramModel)
         plain, tensors = super().stored()
         tensors |= {name: getattr(self.scorer, name) for name in _SCORER_TENSORS}
         return plain | {"longest": self.longest}, tensors | {
@@ -203,7 +135,8 @@ class LabelEdge(LearningEdge):
     def restore(self, plain: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         super().restore(plain, tensors)
         self.longest = plain.get("longest")
-        ngrams = NgramModel.restored({name: each.cpu().numpy() for name, each in tensors.items()})
+        arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+        ngrams = restore_ngrams(arrays, len(self.task.labels))
         own = {name: tensors[name].to(self.embed.device) for name in _SCORER_TENSORS}
         self.scorer = Scorer(self.library, ngrams=ngrams, **own)
 
@@ -252,8 +185,18 @@ class LabelEdge(LearningEdge):
             names=vectors[len(rows) :],
             means=normalize(targets.T @ vectors),
             regression=torch.from_numpy(regression).to(vectors),
-            ngrams=NgramModel.fitted(texts, targets.cpu().numpy()),
+            ngrams=self.fit_ngrams(texts, targets, len(rows)),
         )
+
+    def fit_ngrams(self, texts: Sequence[str], targets: Tensor, labelled: int) -> NgramModel:
+        """Fit the n-gram model on `targets`, of shape (texts, labels).
+
+        The texts are `labelled` examples, then the labels' names, then any rows of the pool.
+        A folder never holds the pool's text, and without `examples` not the examples' either.
+        """
+        pool = len(texts) - labelled - len(self.names)
+        is_private = [not self.examples] * labelled + [False] * len(self.names) + [True] * pool
+        return NgramModel.fit(texts, targets.cpu().numpy(), is_private)
 
     def _vectors(self, texts: list[str]) -> Tensor:
         return self.embed(texts).to(self.embed.device)

@@ -16,7 +16,7 @@ from torch.nn.functional import cross_entropy, normalize, one_hot
 from leap_core.metrics import is_clear
 from leap_core.sandwich import LabelledTrace, Opinion, Sandwich, Trace
 from leap_core.selected import sizes
-from leap_core.selected.choice_edges import REGRESSION_C, LabelEdge, NgramModel, Scorer, chunks
+from leap_core.selected.choice_edges import REGRESSION_C, LabelEdge, Scorer, chunks
 from leap_core.selected.edge import conclusions, folds
 from leap_core.selected.head import evidence_of, fitting
 from leap_core.selected.held_out import HeldOut
@@ -190,7 +190,7 @@ class Teacher:
             scorer,
             means=normalize(targets.T @ vectors),
             regression=_soft_regression(vectors, targets, scorer.regression),
-            ngrams=NgramModel.fitted(texts, targets.cpu().numpy()),
+            ngrams=self.edge.fit_ngrams(texts, targets, len(rows)),
         )
 
 

@@ -4,9 +4,11 @@ import json
 
 import pytest
 from released import LATER_RUNS, PREDICTIONS, URL, later_cloud, mark, tune_later
+from safetensors.torch import load_file, save_file
 
 import leap_core
 from leap_app.storage.migrate import PLAN_VERSION
+from leap_core.storage import file_checksum
 
 FINISHED = [name for name in LATER_RUNS if name != "stopped"]
 
@@ -56,3 +58,24 @@ def test_an_unfinished_run_goes_on_with_todays_method(samples, server, name, cha
     assert any('ext: "' in prompt for prompt in server.prompts)
     assert read(samples, name, "leap.json")["settings"]["plan"] == PLAN_VERSION
     assert tuned.predict(LATER_RUNS[name][0][-4:])
+
+
+@pytest.mark.parametrize("name", ["labels", "no_examples"])
+@pytest.mark.parametrize(
+    ("weights", "is_inverted"), [([-0.3, -0.1, 0, 0, 0], True), ([0.9, 0.2, -0.05, -0.1, 0], False)]
+)
+def test_a_stored_edge_is_repaired_only_if_it_is_inverted(
+    samples, server, name, weights, is_inverted
+):
+    folder = samples / "709b345" / name
+    path = folder / "edge" / "weights.safetensors"
+    tensors = {key: tensor.clone() for key, tensor in load_file(path).items()}
+    save_file(tensors | {"weights": tensors["weights"].new_tensor(weights)}, path)
+    manifest = read(samples, name, "leap.json")
+    manifest["files"]["edge/weights.safetensors"] = file_checksum(path)
+    del manifest["checksum"]
+    (folder / "leap.json").write_text(json.dumps(manifest))
+    tuned = leap_core.load(folder)
+    rows = [row for row in LATER_RUNS[name][0] if row["text"].startswith(row["label"])]
+    assert tuned.predict(rows, edge_only=True) == [row["label"] for row in rows]
+    assert (tuned._server.sandwich().edge.weights.tolist() != weights) == is_inverted

@@ -265,11 +265,9 @@ def test_a_row_cannot_pass_for_the_prompts_own_lines(mixed):
 
 
 def test_an_edge_learns_from_more_rows_than_it_rehearses(tune, monkeypatch, tmp_path):
-    monkeypatch.setattr(choice_edges, "MOST_REHEARSED", 20)
-    monkeypatch.setattr(choice_edges, "_BLOCK", 30)
+    monkeypatch.setattr(choice_edges, "MOST_OUT_OF_FOLD", 20)
     assert score(tune(things(100, plain=1), test=things(20, plain=1, seed=3), budget=90)) > 0.9
-    learnt = load_file(tmp_path / "out" / "edge" / "weights.safetensors")["ngram_dual"]
-    assert len(learnt) == 100 + len(COLOURS) and learnt.any(dim=1).all()
+    assert len(load_file(tmp_path / "out" / "edge" / "weights.safetensors")["vectors"]) == 100
 
 
 def test_a_folder_knows_the_model_that_it_was_tuned_on(tune, server, tmp_path):

@@ -1,0 +1,191 @@
+"""Ridge regression on TF-IDF of hashed n-grams, which knows the words that an encoder lacks.
+
+The fitted model is saved in a tuned folder, so it must not give its training texts away. It holds
+one weight for each hash bucket and label, and nothing for each text. It also has no weight for an
+n-gram that occurs in only one private text, such as a name or a card number.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import linalg, sparse
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.preprocessing import normalize
+
+# An n-gram is first hashed so finely that it hardly ever shares its value with another, which
+# lets us count the texts that hold it. Its bucket, the model's feature, is that hash's remainder.
+_HASH_VALUES = 1 << 29
+_BUCKETS = 1 << 17  # for each vectoriser
+_VECTORISERS = [
+    HashingVectorizer(n_features=_HASH_VALUES, alternate_sign=False, norm=None, **ngrams)
+    for ngrams in (
+        {"analyzer": "char_wb", "ngram_range": (2, 5)},
+        {"token_pattern": r"\w+", "ngram_range": (1, 2)},
+    )
+]
+_FEATURES = _BUCKETS * len(_VECTORISERS)
+_MAX_CHARACTERS = 2000  # of a text; about what an encoder reads
+_RIDGE = 0.3  # the L2 penalty, for features of unit length
+_BLOCK_ROWS = 6000  # texts in one solve, whose kernel matrix then takes 0.3 GB
+_MAX_WEIGHTS = 1 << 24  # 134 MB. Up to 64 labels, that is every weight.
+_LABELS_AT_ONCE = 64  # while the weights are dense
+
+
+@dataclass(frozen=True)
+class NgramModel:
+    """A linear map from a text's word and character n-grams to a score for each label."""
+
+    idf: np.ndarray  # (features,)
+    weights: sparse.csr_matrix  # (features, labels)
+
+    @classmethod
+    def fit(cls, texts: Sequence[str], targets: np.ndarray, is_private: Sequence[bool]) -> Self:
+        """Regress `targets`, of shape (texts, labels), on the n-grams of `texts`.
+
+        `is_private` marks the texts that the folder does not otherwise hold.
+        """
+        ngram_counts = _count_ngrams(texts)
+        counts = _into_buckets(ngram_counts)
+        storable_counts = _into_buckets(_without_private_ngrams(ngram_counts, texts, is_private))
+        # Smoothed IDF. An n-gram that was left out gets the value of one that was never seen.
+        document_frequency = storable_counts.getnnz(axis=0)
+        idf = (np.log((1 + len(texts)) / (1 + document_frequency)) + 1).astype(np.float32)
+
+        # The fit sees all n-grams, as prediction will. Only the weights leave the private ones out.
+        tfidf = _tfidf(counts, idf)
+        dual = _solve_dual(normalize(tfidf), targets)
+        lengths = sparse.linalg.norm(tfidf, axis=1)
+        scaled_dual = (
+            dual / np.maximum(lengths, 1)[:, None]
+        )  # only a text with no n-gram is below 1
+        return cls(idf, _primal_weights(_tfidf(storable_counts, idf), scaled_dual))
+
+    def scores(self, texts: Sequence[str]) -> np.ndarray:
+        """Shape (texts, labels)."""
+        return (_features(texts, self.idf) @ self.weights).toarray()
+
+    def stored(self) -> dict[str, np.ndarray]:
+        """The arrays from which `restore_ngrams` makes this model again."""
+        return {
+            "ngram_rarity": self.idf,
+            "ngram_weights": self.weights.data,
+            "ngram_labels": self.weights.indices,
+            "ngram_starts": self.weights.indptr,
+        }
+
+
+@dataclass(frozen=True)
+class DualNgramModel:
+    """The same regression as folders before format 4 hold it: with each training text's n-grams.
+
+    It is only ever read, and never fitted or saved.
+    """
+
+    idf: np.ndarray  # (features,)
+    training_features: sparse.csr_matrix  # (features, training texts)
+    dual: np.ndarray  # (training texts, labels)
+
+    def scores(self, texts: Sequence[str]) -> np.ndarray:
+        """Shape (texts, labels)."""
+        return (_features(texts, self.idf) @ self.training_features).toarray() @ self.dual
+
+
+def restore_ngrams(arrays: Mapping[str, np.ndarray], labels: int) -> NgramModel | DualNgramModel:
+    """Make the model that a folder's arrays hold, for that number of labels."""
+    idf = arrays["ngram_rarity"]
+    if "ngram_dual" in arrays:
+        dual = arrays["ngram_dual"]
+        parts = arrays["ngram_values"], arrays["ngram_texts"], arrays["ngram_starts"]
+        return DualNgramModel(idf, sparse.csr_matrix(parts, shape=(len(idf), len(dual))), dual)
+    parts = arrays["ngram_weights"], arrays["ngram_labels"], arrays["ngram_starts"]
+    return NgramModel(idf, sparse.csr_matrix(parts, shape=(len(idf), labels)))
+
+
+def _features(texts: Sequence[str], idf: np.ndarray) -> sparse.csr_matrix:
+    """TF-IDF vectors of unit length, with shape (texts, features)."""
+    return normalize(_tfidf(_into_buckets(_count_ngrams(texts)), idf))
+
+
+def _count_ngrams(texts: Sequence[str]) -> sparse.csr_matrix:
+    """Count each text's n-grams by their fine hash. Each vectoriser has a block of columns."""
+    openings = [text[:_MAX_CHARACTERS] for text in texts]
+    blocks = [vectoriser.transform(openings) for vectoriser in _VECTORISERS]
+    return sparse.hstack(blocks, format="csr", dtype=np.float32)
+
+
+def _into_buckets(ngram_counts: sparse.csr_matrix) -> sparse.csr_matrix:
+    """Add up the counts of the n-grams that share a bucket. The shape is (texts, features)."""
+    vectoriser, hash_value = np.divmod(ngram_counts.indices, _HASH_VALUES)
+    buckets = vectoriser * _BUCKETS + hash_value % _BUCKETS
+    shape = ngram_counts.shape[0], _FEATURES
+    counts = sparse.csr_matrix((ngram_counts.data, buckets, ngram_counts.indptr), shape, copy=True)
+    counts.sum_duplicates()
+    return counts
+
+
+def _without_private_ngrams(
+    ngram_counts: sparse.csr_matrix, texts: Sequence[str], is_private: Sequence[bool]
+) -> sparse.csr_matrix:
+    """Drop each n-gram that only one text holds, if that text is private.
+
+    Copies of a text count as one, such as those that were given different labels.
+    """
+    if not any(is_private):
+        return ngram_counts
+    position_of_text = {" ".join(text.casefold().split()): i for i, text in enumerate(texts)}
+    distinct_texts = list(position_of_text.values())
+    ngrams, holders = np.unique(ngram_counts[distinct_texts].indices, return_counts=True)
+    is_shared = np.isin(ngram_counts.indices, ngrams[holders > 1])
+    is_in_private_text = np.repeat(is_private, np.diff(ngram_counts.indptr))
+    kept = ngram_counts.copy()
+    kept.data[is_in_private_text & ~is_shared] = 0
+    kept.eliminate_zeros()
+    return kept
+
+
+def _tfidf(counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
+    """Sublinear term frequency times IDF."""
+    tfidf = counts.copy()
+    tfidf.data = (1 + np.log(counts.data)) * idf[counts.indices]
+    return tfidf
+
+
+def _solve_dual(features: sparse.csr_matrix, targets: np.ndarray) -> np.ndarray:
+    """The dual coefficients of ridge regression, with shape (texts, labels).
+
+    A solve costs the cube of its rows, so many rows get the mean of the models of several
+    interleaved blocks (divide-and-conquer kernel ridge regression, Zhang et al. 2013).
+    """
+    blocks = math.ceil(len(targets) / _BLOCK_ROWS)
+    dual = np.zeros(targets.shape, np.float32)
+    for block in range(blocks):
+        rows = slice(block, None, blocks)
+        kernel = (features[rows] @ features[rows].T).toarray()
+        regularised = kernel + _RIDGE * np.eye(len(kernel))
+        dual[rows] = linalg.solve(regularised, targets[rows], assume_a="pos") / blocks
+    return dual
+
+
+def _primal_weights(features: sparse.csr_matrix, dual: np.ndarray) -> sparse.csr_matrix:
+    """Compute featuresᵀ · dual, of shape (features, labels), keeping each label's largest weights.
+
+    With a thousand labels the whole product would take a gigabyte, most of it near zero.
+    """
+    labels = dual.shape[1]
+    kept_per_label = _MAX_WEIGHTS // labels
+    used = np.unique(features.indices)
+    used_features = features[:, used].T.tocsr()
+    blocks = []
+    for start in range(0, labels, _LABELS_AT_ONCE):
+        weights = used_features @ dual[:, start : start + _LABELS_AT_ONCE]
+        if len(used) > kept_per_label:
+            magnitudes = np.abs(weights)
+            smallest_kept = np.partition(magnitudes, -kept_per_label, axis=0)[-kept_per_label]
+            weights[magnitudes < smallest_kept] = 0
+        rows, columns = weights.nonzero()
+        entries = weights[rows, columns], (used[rows], columns)
+        blocks.append(sparse.csr_matrix(entries, shape=(_FEATURES, weights.shape[1])))
+    return sparse.hstack(blocks, format="csr", dtype=np.float32)
