@@ -31,19 +31,18 @@ def review_columns(inputs: Sequence[str], label: str) -> Columns:
 def rejections(column: str, label: str, cells: Sequence[str]) -> list[list[bool]] | None:
     """For each cell of a review column, return whether each of its verdicts is a rejection.
 
-    A cell has one verdict, or a list with one for each annotator. The result is None if some cell
-    holds anything else, because the column is then the user's own and only shares the name.
+    A cell has one verdict, or a list with one for each annotator. The result is None unless most
+    filled cells hold verdicts, because the column is then the user's own and only shares the name.
     """
     by_name = {name.format(label=label): values for name, values in _REVIEW_COLUMNS.items()}
     accepting, rejecting = by_name[column]
-    flags = []
-    for cell in cells:
-        text = normalise_label(cell).casefold()
-        verdicts = list_items(text) or [text]
-        if not set(verdicts) <= accepting | rejecting | {""}:
-            return None
-        flags.append([verdict in rejecting for verdict in verdicts])
-    return flags
+    texts = [normalise_label(cell).casefold() for cell in cells]
+    verdicts_by_cell = [list_items(text) or [text] for text in texts]
+    filled_cells = sum(map(bool, texts))
+    verdict_cells = sum(set(verdicts) <= accepting | rejecting for verdicts in verdicts_by_cell)
+    if verdict_cells <= filled_cells / 2:
+        return None
+    return [[verdict in rejecting for verdict in verdicts] for verdicts in verdicts_by_cell]
 
 
 def without_rejected_votes(label: str, is_rejected: Sequence[bool]) -> str:

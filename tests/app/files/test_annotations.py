@@ -54,8 +54,15 @@ def test_a_column_of_the_users_own_rejects_nothing():
     as_label = labelled_from_records(records, ["text"], "Answer")
     assert [row.label for row in as_label] == ["accept", "reject"]
     assert len(labelled_from_records(records, ["text", "answer"], "label")) == 2
-    records.append({"text": "t", "label": "a", "answer": "ask the manager"})
-    assert len(labelled_from_records(records, ["text"], "label")) == 3
+    records += [{"text": "t", "label": "a", "answer": "ask the manager"}] * 2
+    assert len(labelled_from_records(records, ["text"], "label")) == 4
+
+
+def test_one_odd_verdict_does_not_bring_the_rejected_rows_back():
+    verdicts = ["accept", "accept.", "reject"]
+    records = [{"text": verdict, "label": "a", "answer": verdict} for verdict in verdicts]
+    rows = labelled_from_records(records, ["text"], "label")
+    assert [row.cells["text"] for row in rows] == verdicts[:2]
 
 
 def test_a_cancelled_annotation_needs_no_label():
