@@ -1,5 +1,6 @@
 """Sorting the tables that `tune` is given into labelled examples and an unlabelled pool."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -59,6 +60,8 @@ def read_tuning_data(
     if named_labels:
         labelled = _spell_as_named(labelled, list(named_labels))
     warnings += _conflict_warnings(labelled)
+    warnings += _lookalike_warnings(labelled)
+    warnings += _no_text_warnings(labelled)
     return TuningData(labelled, pool.rows, empty_labels, warnings)
 
 
@@ -169,3 +172,26 @@ def _conflict_warnings(labelled: list[LabelledRow]) -> list[str]:
         f"{first.label[:40]!r}, and {second.place} has the same text with {second.label[:40]!r}. "
         "All of these labels are used, so correct or remove the wrong ones."
     ]
+
+
+def _lookalike_warnings(labelled: list[LabelledRow]) -> list[str]:
+    """Return a warning if two labels differ only by a final full stop or by full-width letters."""
+    example_of_label = {example.label: example for example in reversed(labelled)}  # the first wins
+    by_look: dict[str, LabelledRow] = {}
+    for label, example in example_of_label.items():
+        look = unicodedata.normalize("NFKC", label).replace("−", "-").rstrip(".").casefold()
+        other = by_look.setdefault(look, example)
+        if other is not example:
+            return [
+                f"The labels {other.label[:40]!r} ({other.place}) and {label[:40]!r} "
+                f"({example.place}) count as two. If they are one, spell them alike."
+            ]
+    return []
+
+
+def _no_text_warnings(labelled: list[LabelledRow]) -> list[str]:
+    """Return a warning if some rows have a label and no input, as a row of units or totals has."""
+    places = [example.place for example in labelled if Row(example.cells).is_blank]
+    if not places:
+        return []
+    return [f"There is a label but no text in {len(places):,} of the rows, such as {places[0]}."]

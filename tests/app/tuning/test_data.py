@@ -23,10 +23,17 @@ def test_conflicting_labels_are_counted_and_located():
     repeats = [("TICKET  0", "tech"), ("ticket 0", "sales"), ("ticket 1", "billing")]
     harmless = [("ticket 2", "Billing"), ("", "tech"), ("", "billing")]
     added = [{"text": text, "team": team} for text, team in repeats + harmless]
-    (warning,) = plan_of(TICKETS + added).warnings
+    warning, no_text = plan_of(TICKETS + added).warnings
     assert "conflict for 2 of the texts" in warning
     assert "record 1 has 'billing', and record 37 has the same text with 'tech'" in warning
-    assert plan_of(TICKETS + added[3:]).warnings == []
+    assert no_text == "There is a label but no text in 2 of the rows, such as record 41."
+    assert plan_of(TICKETS + added[3:4]).warnings == []
+
+
+@pytest.mark.parametrize("label", ["tech.", "Ｔｅｃｈ"])
+def test_a_label_that_looks_like_another_is_pointed_out(label):
+    (warning,) = plan_of([*TICKETS, {"text": "new", "team": label}]).warnings
+    assert f"{label!r} (record 37) and 'tech' (record 2) count as two" in warning
 
 
 @pytest.mark.parametrize(
