@@ -15,6 +15,7 @@ from leap_core.sandwich import ALWAYS, Trace
 from leap_core.storage import digest, write_atomically
 
 FORMAT_VERSION = 1
+OUTDATED_FILE_NAME = "calibration-outdated.json"
 _SHARES = np.linspace(0, 1, 101)
 
 
@@ -78,6 +79,21 @@ def stored(folder: Path, manifest: dict[str, Any]) -> Calibration | None:
         "promises nothing until you run `leap calibrate` again."
     )
     return replace(found, accuracy=None, sureness=[])
+
+
+def set_aside_outdated_calibration(folder: Path) -> None:
+    """After a whole new tuning, stop a calibration of the old model from overriding its routing."""
+    path = folder / layout.CALIBRATION
+    if not path.exists():
+        return
+    content = layout.unsealed(path, path.read_bytes(), FORMAT_VERSION, ("of", "point"))
+    if content["of"] == model_digest(layout.read_manifest(folder)):
+        return  # the tuning only restored the same model
+    path.replace(folder / OUTDATED_FILE_NAME)
+    say(
+        f"Warning: the calibration of {folder} was for the earlier tuning, and is now "
+        f"{OUTDATED_FILE_NAME}. The new tuning's routing applies until you run `leap calibrate`."
+    )
 
 
 def model_digest(manifest: dict[str, Any]) -> str:

@@ -13,6 +13,7 @@ from leap_app.endpoint.connect import connect_for_tuning
 from leap_app.files import Table
 from leap_app.options import Options
 from leap_app.progress import say
+from leap_app.serving.shares import set_aside_outdated_calibration
 from leap_app.serving.tuned import Tuned, load
 from leap_app.storage import folder as layout
 from leap_app.storage import migrate
@@ -124,6 +125,7 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
     meter = Meter(cloud, ledger, options.budget, earlier.get("served_model"))
     form = fit_selected if plan.hints == "selected" else fit_written
     layout.write(out, manifest := form.tune(plan, meter, device, out))
+    set_aside_outdated_calibration(out)
     if not manifest["report"]["out_of_budget"]:
         (out / layout.CHECKPOINT).unlink(missing_ok=True)
     return meter

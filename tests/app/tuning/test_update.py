@@ -86,3 +86,16 @@ def test_an_update_keeps_a_calibrated_threshold_but_not_its_promise(mixed, folde
     said = tune(mixed.rows + things(1, seed=5)).summary()
     assert "Calibrated on 200 rows" in said and "at least 50%" not in said
     assert "promises nothing" in capsys.readouterr().err
+
+
+def test_a_whole_new_tuning_is_not_overridden_by_an_old_calibration(mixed, folder, tune, capsys):
+    leap_core.load(folder).calibrate(NEW, share=0)
+    calibration = (folder / "calibration.json").read_bytes()
+    (folder / "edge" / "rows.json").unlink()
+    assert "Calibrated on" in tune(mixed.rows).summary()  # which restores the same model
+
+    tuned = tune(mixed.rows + things(30, plain=1, seed=5))
+    assert "updated_rows" not in tuned.report and "Calibrated on" not in tuned.summary()
+    assert "cloud" in [line["route"] for line in tuned.stream(NEW[:20])]
+    assert (folder / "calibration-outdated.json").read_bytes() == calibration
+    assert "calibration-outdated.json" in capsys.readouterr().err
