@@ -20,7 +20,7 @@ from leap_app.files.class_labels import ClassIndex
 from leap_app.files.records import eager_frame, is_frame
 from leap_app.options import CloudOptions, Options
 from leap_app.serving.server import Server
-from leap_app.serving.tuned import unsolved
+from leap_app.serving.tuned import unlabelled_rows
 from leap_app.targets import Targets, encode_targets
 from leap_app.tuning import fit_pool, fit_selected
 from leap_app.tuning.plan import Plan, make_plan
@@ -172,7 +172,7 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
             if table.shape[1] != len(inputs):
                 raise InputError(f"X has {table.shape[1]} columns, and `fit` had {len(inputs)}.")
             table = table.set_axis(inputs, axis=1)
-        return list(self._server.traces(unsolved(table, inputs)))
+        return list(self._server.traces(unlabelled_rows(table, inputs)))
 
     @cached_property
     def _server(self) -> Server:

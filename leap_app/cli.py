@@ -1,4 +1,8 @@
-"""The `leap` command. Each subcommand imports its own code, so that `--help` is quick."""
+"""The `leap` command.
+
+Each subcommand imports its own code, and checks its input before it imports torch, so that `--help`
+and errors come quickly. The docstrings of the subcommands are their help texts.
+"""
 
 import json
 import os
@@ -16,21 +20,25 @@ from leap_core.errors import InputError, LeapError, printable
 
 
 def flag(metavar: str, help: str) -> Any:
+    """Declare an option that takes a value, which `--help` shows as `metavar`."""
     return typer.Option(metavar=metavar, help=help)
 
 
-def _json_object(text: str | None) -> Any:
+def _parse_extra_body(text: str | None) -> Any:
+    if text is None:
+        return None
     try:
-        return None if text is None else json.loads(text)
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"--extra-body is not JSON: {error}.") from None
 
 
+# Options that several commands share.
 BaseUrl = Annotated[
     str | None, flag("URL", "An OpenAI-compatible server. The key is LEAP_API_KEY.")
 ]
 LedgerFile = Annotated[
-    Path | None, flag("FILE", "Where replies are kept. [default: in the user's cache]")
+    Path | None, flag("FILE", "The cache of the cloud's replies. [default: in the user's cache]")
 ]
 Device = Annotated[str, flag("NAME", "auto, cpu, cuda or cuda:N.")]
 Concurrency = Annotated[int | None, flag("N", "Calls in flight to an endpoint. [default: 4]")]
@@ -39,53 +47,62 @@ TransportFields = Annotated[
 ]
 Prices = Annotated[
     str | None,
-    flag("IN,OUT", "Of a million prompt tokens and a million reply tokens, such as 0.15,0.6."),
+    flag("IN,OUT", "Prices for a million prompt and a million reply tokens, such as 0.15,0.6."),
 ]
-EdgeOnly = Annotated[bool, typer.Option("--edge-only", help="Send no row.")]
+EdgeOnly = Annotated[bool, typer.Option("--edge-only", help="Send no row to the cloud.")]
 CloudShare = Annotated[
-    float | None, flag("SHARE", "Send about this share, such as 0.3. [default: as stored]")
+    float | None,
+    flag("SHARE", "Send about this share of the rows, such as 0.3. [default: as stored]"),
 ]
-Label = Annotated[
-    str | None, flag("COLUMN", "The column of right answers. [default: as in tuning]")
+Label = Annotated[str | None, flag("COLUMN", "The column of labels. [default: as in tuning]")]
+BatchBudget = Annotated[
+    int,
+    typer.Option(
+        metavar="CALLS", min=0, help="The most cloud calls. If more rows are due, none is sent."
+    ),
 ]
-WholeBudget = Annotated[
-    int, typer.Option(metavar="CALLS", min=0, help="Make no call if more rows would be sent.")
-]
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="What `leap tune` wrote.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `leap tune` wrote.")]
 
 
 def tune(
-    file: Annotated[Path, typer.Argument(help="CSV, TSV, JSON Lines, JSON, Parquet or xlsx.")],
+    file: Annotated[
+        Path, typer.Argument(help="Labelled examples: CSV, TSV, JSON Lines, JSON, Parquet or xlsx.")
+    ],
     inputs: Annotated[
         list[str], typer.Option("--input", metavar="COLUMN", help="A text column; repeat for more.")
     ],
-    out: Annotated[Path, flag("DIR", "Where the tuned sandwich goes.")],
+    out: Annotated[Path, flag("DIR", "The folder to save the tuned sandwich in.")],
     label: Annotated[
-        str | None, flag("COLUMN", "The column of right answers. Only --labels can replace it.")
+        str | None, flag("COLUMN", "The column of labels. It may be omitted with --labels.")
     ] = None,
     unlabelled: Annotated[
-        Path | None, flag("FILE", "A pile of unsolved rows, to answer and to learn from.")
+        Path | None, flag("FILE", "An unlabelled pool, to answer and to learn from.")
     ] = None,
     labels: Annotated[
-        Path | None, flag("FILE", "A table with the column label, and if wanted description.")
+        Path | None,
+        flag("FILE", "The classes: a table with a column label, and optionally description."),
     ] = None,
     kind: Annotated[
         str | None,
         flag("NAME", "classification, multiple-choice or text. [default: from the rows]"),
     ] = None,
     metric: Annotated[
-        str | None, flag("NAME", "accuracy, macro-f1 or token-f1. [default: by the kind]")
+        str | None, flag("NAME", "accuracy, macro-f1 or token-f1. [default: by --kind]")
     ] = None,
     tool: Annotated[
         str | None, flag("NAME", "calculator, where labels are numbers or formulas.")
     ] = None,
-    test: Annotated[Path | None, flag("FILE", "Held-out rows. [default: a fifth of FILE]")] = None,
+    test: Annotated[Path | None, flag("FILE", "A test set. [default: a fifth of FILE]")] = None,
     hints: Annotated[
         str | None,
-        flag("FORM", "selected or written. [default: selected]"),
+        flag("FORM", "selected, or written as in the paper. [default: selected]"),
     ] = None,
     no_examples: Annotated[
-        bool, typer.Option("--no-examples", help="Show the cloud no solved row, and store none.")
+        bool,
+        typer.Option(
+            "--no-examples",
+            help="Keep examples out of hints and the folder. Tuning still sends labelled texts.",
+        ),
     ] = False,
     template: Annotated[
         str | None, flag("TEXT", "The cloud's prompt: {COLUMN}s and {hint}.")
@@ -97,7 +114,8 @@ def tune(
         str | None, flag("MODEL", "The local language model. [default: google/flan-t5-small]")
     ] = None,
     cloud: Annotated[
-        str | None, flag("MODEL", "[default: a local flan-t5-large; -base for written hints]")
+        str | None,
+        flag("MODEL", "The cloud LLM. [default: a local flan-t5-large; -base for written hints]"),
     ] = None,
     base_url: BaseUrl = None,
     concurrency: Concurrency = None,
@@ -106,32 +124,44 @@ def tune(
     ] = None,
     extra_body: Annotated[str | None, flag("JSON", "More fields for each request.")] = None,
     budget: Annotated[
-        int, flag("CALLS", "The most cloud calls, the comparison included.")
+        int, flag("CALLS", "The most cloud calls, the baselines' included.")
     ] = DEFAULT_BUDGET,
     price: Prices = None,
     ledger: LedgerFile = None,
-    seed: Annotated[int, flag("N", "Fixes the splits and the tuning.")] = 0,
+    seed: Annotated[int, flag("N", "The random seed of the splits and the tuning.")] = 0,
     device: Device = "auto",
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the plan as JSON and load no model.")
     ] = False,
 ) -> None:
-    """Tune a sandwich on labelled rows. The same command resumes a stopped run."""
-    options = Options.among(
-        locals() | {"examples": not no_examples, "extra_body": _json_object(extra_body)}
-    )
+    """Tune a sandwich on labelled examples. The same command resumes a stopped run."""
+    arguments = dict(locals())  # most flags are named like the fields of `Options`
+    arguments["examples"] = not no_examples
+    arguments["extra_body"] = _parse_extra_body(extra_body)
+    options = Options.among(arguments)
+
     from leap_app.endpoint.costs import Price
     from leap_app.storage.folder import check_folder, earlier_run
     from leap_app.tuning.plan import make_plan
 
     prices = Price.parsed(price)
-    plan = make_plan(file, inputs, label, options, test, earlier_run(out), True, unlabelled, labels)
+    plan = make_plan(
+        file,
+        inputs,
+        label,
+        options,
+        test,
+        earlier=earlier_run(out),
+        unlabelled=unlabelled,
+        labels=labels,
+    )
     if dry_run:
         from leap_app.tuning.dry_run import estimate
 
         print(json.dumps(estimate(plan, prices), indent=2))
         return
     check_folder(out, plan)
+
     from leap_app.tuning.run import carry_out
 
     tuned = carry_out(plan, out, ledger, device)
@@ -146,13 +176,17 @@ def predict(
     keep: Annotated[
         list[str] | None, flag("COLUMN", "Copy this column to the output; repeat for more.")
     ] = None,
-    form: Annotated[str, typer.Option("--format", metavar="NAME", help="jsonl or csv.")] = "jsonl",
+    file_format: Annotated[
+        str, typer.Option("--format", metavar="NAME", help="jsonl or csv.")
+    ] = "jsonl",
     min_confidence: Annotated[
-        float | None, flag("P", "Give no answer that is less sure. [default: as calibrated]")
+        float | None, flag("P", "Give no answer with a lower confidence. [default: as calibrated]")
     ] = None,
     show_hints: Annotated[
         bool,
-        typer.Option("--show-hints", help="Print the solved rows in a hint, not their numbers."),
+        typer.Option(
+            "--show-hints", help="Print the text of a hint's examples, not their numbers."
+        ),
     ] = False,
     edge_only: EdgeOnly = False,
     cloud_share: CloudShare = None,
@@ -170,8 +204,10 @@ def predict(
     from leap_app.serving.output import Output
     from leap_app.storage.folder import read_manifest
 
-    output = Output(form, read_manifest(folder)["inputs"], keep or [])
-    rows, again = tee(row.cells for row in stream_rows(file, output.columns))
+    output = Output(file_format, read_manifest(folder)["inputs"], keep or [])
+    # The file is read once: one copy of each row is answered, and the other supplies --keep.
+    rows, rows_for_output = tee(row.cells for row in stream_rows(file, output.columns))
+
     from leap_app.serving.tuned import load
 
     tuned = load(
@@ -180,7 +216,7 @@ def predict(
         ledger=ledger,
         device=device,
         concurrency=concurrency,
-        extra_body=_json_object(extra_body),
+        extra_body=_parse_extra_body(extra_body),
     )
     lines = tuned.stream(
         rows,
@@ -191,12 +227,12 @@ def predict(
         show_hints=show_hints,
     )
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    output.write(zip(lines, again, strict=True), sys.stdout)
+    output.write(zip(lines, rows_for_output, strict=True), sys.stdout)
 
 
 def evaluate(
     folder: Folder,
-    file: Annotated[Path, typer.Argument(help="Labelled rows that tuning never saw.")],
+    file: Annotated[Path, typer.Argument(help="A labelled test set that tuning never saw.")],
     label: Label = None,
     plot: Annotated[
         Path | None, flag("FILE", "Draw the score against the share sent: .png, .svg or .pdf.")
@@ -207,7 +243,7 @@ def evaluate(
     base_url: BaseUrl = None,
     concurrency: Concurrency = None,
     extra_body: TransportFields = None,
-    budget: WholeBudget = DEFAULT_BUDGET,
+    budget: BatchBudget = DEFAULT_BUDGET,
     price: Prices = None,
     ledger: LedgerFile = None,
     device: Device = "auto",
@@ -218,37 +254,40 @@ def evaluate(
     """Score a tuned sandwich. It sends the rows that `leap predict` would send, and no others."""
     from leap_app.endpoint.costs import Price
     from leap_app.files import read_labelled
-    from leap_app.serving import evaluation_report as shown
+    from leap_app.serving import evaluation_report
     from leap_app.storage.folder import label_column, read_manifest
 
-    prices, manifest = Price.parsed(price), read_manifest(folder)
+    prices = Price.parsed(price)
+    manifest = read_manifest(folder)
     if plot:
-        shown.check_plot(plot)
+        evaluation_report.check_plot(plot)
     rows = read_labelled(file, manifest["inputs"], label_column(manifest, label))
+
     from leap_app.serving.evaluation import Evaluation
     from leap_app.serving.server import Server
     from leap_app.serving.tuned import share_to_send
 
     share = share_to_send(edge_only, cloud_share)
     server = Server.opened(folder, base_url, ledger, device, concurrency)
-    server.use_transport(_json_object(extra_body))
+    server.use_transport(_parse_extra_body(extra_body))
     evaluation = Evaluation(server, rows, share)
     forecast = evaluation.forecast(prices)
     if dry_run:
         print(json.dumps(forecast, indent=2))
         return
-    print(shown.forecast_line(forecast), file=sys.stderr, flush=True)
-    found = evaluation.run(budget)
-    print(json.dumps(found, indent=2) if as_json else shown.as_text(found), flush=True)
+    print(evaluation_report.forecast_line(forecast), file=sys.stderr, flush=True)
+    results = evaluation.run(budget)
+    text = json.dumps(results, indent=2) if as_json else evaluation_report.as_text(results)
+    print(text, flush=True)
     if plot:
-        shown.plot(found, plot)
+        evaluation_report.plot(results, plot)
 
 
 def calibrate(
     folder: Folder,
-    file: Annotated[Path, typer.Argument(help="Rows that tuning never saw.")],
+    file: Annotated[Path, typer.Argument(help="A random sample of the rows to come.")],
     accuracy: Annotated[
-        float | None, flag("P", "Send the fewest rows that keep this accuracy, such as 0.95.")
+        float | None, flag("P", "Guarantee this accuracy with the fewest calls, such as 0.95.")
     ] = None,
     share: Annotated[
         float | None,
@@ -260,11 +299,11 @@ def calibrate(
     base_url: BaseUrl = None,
     concurrency: Concurrency = None,
     extra_body: TransportFields = None,
-    budget: WholeBudget = DEFAULT_BUDGET,
+    budget: BatchBudget = DEFAULT_BUDGET,
     ledger: LedgerFile = None,
     device: Device = "auto",
 ) -> None:
-    """Store which rows `leap predict` sends and answers, for an accuracy or for a share."""
+    """Set the thresholds of `leap predict`, for an accuracy guarantee or a share of rows sent."""
     from leap_app.serving.tuned import load
 
     tuned = load(
@@ -273,7 +312,7 @@ def calibrate(
         ledger=ledger,
         device=device,
         concurrency=concurrency,
-        extra_body=_json_object(extra_body),
+        extra_body=_parse_extra_body(extra_body),
     )
     print(tuned.calibrate(file, accuracy=accuracy, share=share, label=label, budget=budget))
 
@@ -284,38 +323,43 @@ def _print_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-def _options(
+def _global_options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    pass
+    """Declare the options that come before a subcommand. Their callbacks do the work."""
 
 
-def application(asked: str | None = None) -> typer.Typer:
-    """Other packages add commands as entry points, which stay unloaded if ours is `asked`."""
+def application(subcommand: str | None = None) -> typer.Typer:
+    """Build the command line, with the commands that other packages register as entry points.
+
+    Those are not imported if the `subcommand` to be run is one of this module's.
+    """
     app = typer.Typer(
         help="Sandwiched Tuning: train a small local model on both sides of a black-box LLM.",
-        callback=_options,
+        callback=_global_options,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
     commands: list[Any] = [tune, predict, evaluate, calibrate]
-    if asked not in [each.__name__ for each in commands]:
-        commands += [each for point in entry_points(group="leap.commands") for each in point.load()]
-    for each in commands:
-        app.command()(each)
+    if subcommand not in [command.__name__ for command in commands]:
+        for entry_point in entry_points(group="leap.commands"):
+            commands += entry_point.load()
+    for command in commands:
+        app.command()(command)
     return app
 
 
 def main() -> None:
-    """Exit status: 2 for bad input, 1 for any other stop, 130 after Ctrl-C."""
+    """Run `leap`. The exit status is 2 for bad input, 1 for any other stop, 130 after Ctrl-C."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    subcommand = sys.argv[1] if len(sys.argv) > 1 else None
     try:
-        application(next(iter(sys.argv[1:]), None))()
+        application(subcommand)()
     except (LeapError, OSError) as error:
         print(printable(f"leap: {error}"), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

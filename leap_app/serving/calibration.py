@@ -195,6 +195,6 @@ def _store(
         share_answered=share_answered,
         sureness=shares.percentiles(edge_traces),
     )
-    shares.store(server.folder, server.manifest, calibration)
+    shares.write_calibration(server.folder, server.manifest, calibration)
     server.calibration = calibration
     return calibration

@@ -82,7 +82,9 @@ class Server:
         else:
             is_sent = self._parsed(str, "winner") == "sandwich"
             self.fullest = self.tuned_threshold = ALWAYS * is_sent
-        self.calibration = None if self.stored else shares.stored(self.folder, self.manifest)
+        self.calibration = (
+            None if self.stored else shares.read_calibration(self.folder, self.manifest)
+        )
         self._local_work = threading.Lock()  # the models and their tokenisers are for one thread
 
     def use_transport(self, extra_body: Mapping[str, Any] | None) -> None:

@@ -1,4 +1,8 @@
-"""Which rows a folder sends and answers. It is always a threshold, so no row waits on another."""
+"""Routing thresholds for a share of rows, and the calibration that a folder stores.
+
+A share is always turned into a threshold on the routing score, so a row takes the same route alone
+and in any batch.
+"""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -16,47 +20,56 @@ from leap_core.storage import digest, write_atomically
 
 FORMAT_VERSION = 1
 OUTDATED_FILE_NAME = "calibration-outdated.json"
-_SHARES = np.linspace(0, 1, 101)
+_PERCENTILE_LEVELS = np.linspace(0, 1, 101)
 
 
 def percentiles(traces: Iterable[Trace]) -> list[float]:
-    """Of the edge's sureness, on rows that it had not seen."""
-    return np.quantile([trace.opinion.routing_score for trace in traces], _SHARES).tolist()
+    """Return the 0th to the 100th percentile of the traces' routing scores."""
+    routing_scores = [trace.opinion.routing_score for trace in traces]
+    return np.quantile(routing_scores, _PERCENTILE_LEVELS).tolist()
 
 
-def threshold_for(share: float, routing_score: Sequence[float]) -> float:
-    """`sureness` is what `percentiles` gave."""
-    return (
-        ALWAYS * float(share)
-        if share in (0, 1)
-        else float(np.interp(share, _SHARES, routing_score))
-    )
+def threshold_for(share: float, score_percentiles: Sequence[float]) -> float:
+    """Return the threshold that sends `share` of rows whose scores have these `percentiles`.
+
+    A share of 0 sends no row and 1 sends every row, whatever the percentiles are.
+    """
+    if share == 0:
+        return 0.0
+    if share == 1:
+        return ALWAYS
+    return float(np.interp(share, _PERCENTILE_LEVELS, score_percentiles))
 
 
 @dataclass(frozen=True)
 class Calibration:
-    threshold: float
-    min_confidence: float
-    accuracy: float | None  # that is promised
-    rows: int  # that it was found on, and to which the shares refer
+    """The result of `leap calibrate`. The field names are the keys of `calibration.json`."""
+
+    threshold: float  # a row is sent if its routing score is below this
+    min_confidence: float  # and is left unanswered if its confidence is below this
+    accuracy: float | None  # the guaranteed accuracy; None if there is no guarantee
+    rows: int  # the number of calibration rows, on which the next three were measured
     share_sent: float
     share_answered: float
-    sureness: list[float]  # percentiles of those rows' routing scores, under their stored key
+    sureness: list[float]  # percentiles of the routing score
 
     def __str__(self) -> str:
-        said = f"Calibrated on {self.rows:,} rows, it sends about {self.share_sent:.0%} of the rows"
+        text = f"Calibrated on {self.rows:,} rows, it sends about {self.share_sent:.0%} of the rows"
         if self.min_confidence:
-            said += f", and answers the {self.share_answered:.0%} whose confidence is at least "
-            said += f"{self.min_confidence:g}"
+            text += (
+                f", and answers the {self.share_answered:.0%} whose confidence is at least "
+                f"{self.min_confidence:g}"
+            )
         if self.accuracy is None:
-            return f"{said}."
+            return f"{text}."
         return (
-            f"{said}. With a probability of {1 - RISK:.0%}, at least {100 * self.accuracy:g}% of "
+            f"{text}. With a probability of {1 - RISK:.0%}, at least {100 * self.accuracy:g}% of "
             "its answers to new rows of the same kind are right."
         )
 
 
-def store(folder: Path, manifest: dict[str, Any], calibration: Calibration) -> None:
+def write_calibration(folder: Path, manifest: dict[str, Any], calibration: Calibration) -> None:
+    """Store the calibration, with the digest of the model that it was measured on."""
     content = {
         "format_version": FORMAT_VERSION,
         "of": model_digest(manifest),
@@ -66,19 +79,24 @@ def store(folder: Path, manifest: dict[str, Any], calibration: Calibration) -> N
     write_atomically(folder / layout.CALIBRATION, text.encode())
 
 
-def stored(folder: Path, manifest: dict[str, Any]) -> Calibration | None:
-    """A promise is about the very weights that were tested. Other weights keep only the point."""
-    if not (path := folder / layout.CALIBRATION).exists():
+def read_calibration(folder: Path, manifest: dict[str, Any]) -> Calibration | None:
+    """Return the folder's calibration, if it has one.
+
+    A guarantee holds only for the weights that were tested. After an update the thresholds are
+    returned without it, and without the percentiles.
+    """
+    path = folder / layout.CALIBRATION
+    if not path.exists():
         return None
     content = layout.unsealed(path, path.read_bytes(), FORMAT_VERSION, ("of", "point"))
-    found = layout.parsed(Calibration, content, "point", path)
+    calibration = layout.parsed(Calibration, content, "point", path)
     if content["of"] == model_digest(manifest):
-        return found
+        return calibration
     say(
-        f"Warning: {folder} was tuned again after it was calibrated. Its threshold is kept, but "
-        "promises nothing until you run `leap calibrate` again."
+        f"Warning: {folder} has changed since it was calibrated. Its threshold is kept, but "
+        "guarantees nothing until you run `leap calibrate` again."
     )
-    return replace(found, accuracy=None, sureness=[])
+    return replace(calibration, accuracy=None, sureness=[])
 
 
 def set_aside_outdated_calibration(folder: Path) -> None:
@@ -97,4 +115,5 @@ def set_aside_outdated_calibration(folder: Path) -> None:
 
 
 def model_digest(manifest: dict[str, Any]) -> str:
+    """Hash all that decides a folder's answers: its settings, its files and its policy."""
     return digest([manifest.get(key) for key in ("settings", "files", "policy")])

@@ -1,4 +1,4 @@
-"""A tuned sandwich, opened from its folder."""
+"""The Python interface to a tuned folder: `load`, and the `Tuned` object that it returns."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -22,22 +22,23 @@ from leap_core.selected.hints import EXAMPLE_CHARACTERS
 from leap_core.task import Row
 
 Rows = Iterable[str | Mapping[str, Any]]
-_TELLING_CHARACTERS = 16  # a shorter cell may stand in a reply by chance
+_SHORTEST_REDACTED_CELL = 16  # characters; a shorter cell may appear in a reply by chance
 
 
 class Tuned:
-    """Made by `tune` or `load`. Its models load on the first prediction."""
+    """A tuned sandwich, as `tune` and `load` return it. Its models load on the first prediction."""
 
     def __init__(self, server: Server) -> None:
-        self._server, self._manifest = server, server.manifest
+        self._server = server
+        self._manifest = server.manifest
 
     @property
     def report(self) -> dict[str, Any]:
-        """The held-out comparison, the calls and the learning curve."""
+        """The held-out comparison with the baselines, the calls, and the learning curve."""
         return self._manifest["report"]
 
     def summary(self) -> str:
-        """`report` as the text that `leap tune` prints."""
+        """Return `report` as the text that `leap tune` prints."""
         return summary(self.report, self._server.calibration)
 
     def predict(
@@ -49,15 +50,18 @@ class Tuned:
         cloud_share: float | None = None,
         min_confidence: float | None = None,
     ) -> list[str | None]:
-        """An answer for each row; None where there is none, or none that is sure enough."""
-        found = self.stream(
+        """Return an answer for each row, or None where there is none or it is not confident enough.
+
+        The arguments are those of `stream`.
+        """
+        lines = self.stream(
             rows,
             budget=budget,
             edge_only=edge_only,
             cloud_share=cloud_share,
             min_confidence=min_confidence,
         )
-        return [line["answer"] for line in found]
+        return [output_line["answer"] for output_line in lines]
 
     def stream(
         self,
@@ -69,28 +73,28 @@ class Tuned:
         min_confidence: float | None = None,
         show_hints: bool = False,
     ) -> Iterator[dict[str, Any]]:
-        """The lines of `leap predict`, in order and in constant memory.
+        """Return an iterator over the lines of `leap predict`, in order and in constant memory.
 
         Args:
             rows: mappings with the input columns, a DataFrame, or texts if there is one column.
             budget: the most calls to send. Replies that the ledger holds are free.
             edge_only: send no row.
             cloud_share: send about this share of the rows, the hardest, and answer the rest here.
-            min_confidence: give no answer that is less sure than this; by default, as calibrated.
-            show_hints: give the text of the solved rows in a hint, and not their numbers.
+            min_confidence: give no answer with a lower confidence; by default, as calibrated.
+            show_hints: give the text of the labelled examples in a hint, and not their numbers.
         """
-        budget = None if budget is None else whole_number("budget", budget, 0)
-        calibrated = self._server.calibration.min_confidence if self._server.calibration else 0.0
-        least = calibrated if min_confidence is None else min_confidence
-        _check_share("min_confidence", least)
+        budget = _checked_budget(budget)
+        if min_confidence is None:
+            calibrated = self._server.calibration
+            min_confidence = calibrated.min_confidence if calibrated else 0.0
+        _check_fraction("min_confidence", min_confidence)
         share = share_to_send(edge_only, cloud_share)
-        traces = self._server.traces(unsolved(rows, self._manifest["inputs"]), budget, share)
-
-        def said(trace: Trace) -> tuple[str, str]:
-            shown = trace.hint.text, (trace.second or trace.reply).text
-            return shown if show_hints else self._discreet(trace)
-
-        return (line(n, trace, *said(trace), least) for n, trace in enumerate(traces, start=1))
+        traces = self._server.traces(unlabelled_rows(rows, self._manifest["inputs"]), budget, share)
+        # Not a generator function, so that a bad argument raises here and not at the first line.
+        return (
+            self._output_line(number, trace, min_confidence, show_hints)
+            for number, trace in enumerate(traces, start=1)
+        )
 
     def calibrate(
         self,
@@ -101,41 +105,56 @@ class Tuned:
         label: str | None = None,
         budget: int | None = DEFAULT_BUDGET,
     ) -> str:
-        """Choose the rows to send and to answer, store that in the folder, and say what it does.
+        """Choose which rows to send and to answer, store that in the folder, and describe it.
 
         Args:
-            data: rows that tuning never saw. For a `share` they need no labels.
-            accuracy: the least share of the answers that must be right.
+            data: a random sample of the rows to come. For a `share` it needs no labels.
+            accuracy: the accuracy to guarantee. Give this or `share`.
             share: the share of the rows to send.
-            label: the column of right answers, if it is not that of the tuning.
+            label: the column of labels, if it is not the one used in tuning.
             budget: the most calls to send.
         """
-        server, inputs = self._server, self._manifest["inputs"]
-        if (accuracy is None) == (share is None):
-            raise InputError("Give either `accuracy` (--accuracy) or `share` (--share).")
-        _check_share(*(("accuracy", accuracy) if share is None else ("share", share)))
-        if accuracy is not None:
-            budget = None if budget is None else whole_number("budget", budget, 0)
-            rows = read_table(data, inputs, label_column(self._manifest, label))
-            return str(calibration.for_accuracy(server, rows, accuracy, budget))
-        if isinstance(data, str | os.PathLike):
-            data = (row.cells for row in stream_rows(data, inputs))
-        return str(calibration.for_share(server, unsolved(data, inputs), share or 0))
+        inputs = self._manifest["inputs"]
+        if accuracy is not None and share is None:
+            _check_fraction("accuracy", accuracy)
+            budget = _checked_budget(budget)
+            labelled = read_table(data, inputs, label_column(self._manifest, label))
+            return str(calibration.for_accuracy(self._server, labelled, accuracy, budget))
+        if share is not None and accuracy is None:
+            _check_fraction("share", share)
+            if isinstance(data, str | os.PathLike):
+                data = (row.cells for row in stream_rows(data, inputs))
+            return str(calibration.for_share(self._server, unlabelled_rows(data, inputs), share))
+        raise InputError("Give either `accuracy` (--accuracy) or `share` (--share).")
 
-    def _discreet(self, trace: Trace) -> tuple[str, str]:
-        """The hint and the reply. Whoever gets the answers must not get other people's rows too."""
-        hint, reply = trace.hint, (trace.second or trace.reply).text
-        if not hint.solved:
-            return hint.text, reply
-        numbers = [str(self._numbers[row.hash]) for row in hint.solved]
-        for number, row in zip(numbers, hint.solved, strict=True):
-            for cell in (text[:EXAMPLE_CHARACTERS] for text in row.fields.values()):
-                if len(cell) >= _TELLING_CHARACTERS and cell not in trace.row.text:
-                    reply = reply.replace(cell, f"[solved row {number}]")
-        return numbered_hint(hint, self._numbers), reply
+    def _output_line(
+        self, number: int, trace: Trace, min_confidence: float, show_hints: bool
+    ) -> dict[str, Any]:
+        """Build a row's line. By default it holds no text of any labelled example.
+
+        Whoever receives the answers must not receive other people's rows with them.
+        """
+        hint = trace.hint.text
+        reply = (trace.second or trace.reply).text
+        if trace.hint.solved and not show_hints:
+            hint = numbered_hint(trace.hint, self._example_numbers)
+            reply = self._redact_examples(reply, trace)
+        return line(number, trace, hint, reply, min_confidence)
+
+    def _redact_examples(self, reply: str, trace: Trace) -> str:
+        """Replace each example's cell that the reply quotes by that example's number."""
+        for example in trace.hint.solved:
+            placeholder = f"[solved row {self._example_numbers[example.hash]}]"
+            for cell in example.fields.values():
+                shown = cell[:EXAMPLE_CHARACTERS]  # the cloud saw no more of it
+                is_in_the_row = shown in trace.row.text  # then it gives nothing away
+                if len(shown) >= _SHORTEST_REDACTED_CELL and not is_in_the_row:
+                    reply = reply.replace(shown, placeholder)
+        return reply
 
     @cached_property
-    def _numbers(self) -> dict[str, int]:
+    def _example_numbers(self) -> dict[str, int]:
+        """Map each stored example's hash to its position in `edge/rows.json`, counted from 1."""
         return {row.hash: number for number, row in enumerate(self._server.solved, start=1)}
 
 
@@ -164,26 +183,33 @@ def load(
 
 
 def share_to_send(edge_only: bool, cloud_share: float | None) -> float | None:
-    """None leaves the choice of rows as it was tuned."""
-    if cloud_share is not None:
-        _check_share("cloud_share", cloud_share)
-        if edge_only:
-            raise InputError("Give `edge_only` or `cloud_share`, not both.")
-    return 0 if edge_only else cloud_share
+    """Turn the two options into one share of rows. None means the folder's own threshold."""
+    if cloud_share is None:
+        return 0 if edge_only else None
+    _check_fraction("cloud_share", cloud_share)
+    if edge_only:
+        raise InputError("Give `edge_only` or `cloud_share`, not both.")
+    return cloud_share
 
 
-def unsolved(rows: Any, inputs: list[str]) -> Iterator[Row]:
+def unlabelled_rows(rows: Any, inputs: list[str]) -> Iterator[Row]:
+    """Lazily convert a DataFrame, mappings or bare texts to rows with only the `inputs` columns."""
     if isinstance(rows, str | Mapping | os.PathLike):
         raise InputError("Give a list of rows, also for a single one.")
-    if not hasattr(rows, "columns") and len(inputs) == 1:
+    is_frame = hasattr(rows, "columns")
+    if not is_frame and len(inputs) == 1:
         rows = (row if isinstance(row, Mapping) else {inputs[0]: row} for row in rows)
-    names = field_names(inputs)
+    field_of_column = field_names(inputs)
     return (
-        Row({name: row.cells[column] for column, name in names.items()})
+        Row({field: row.cells[column] for column, field in field_of_column.items()})
         for row in rows_from_records(rows, inputs)
     )
 
 
-def _check_share(name: str, value: object) -> None:
+def _checked_budget(budget: int | None) -> int | None:
+    return None if budget is None else whole_number("budget", budget, 0)
+
+
+def _check_fraction(name: str, value: object) -> None:
     if not isinstance(value, Real) or not 0 <= float(value) <= 1:
         raise InputError(f"`{name}` must be from 0 to 1, not {value!r}.")

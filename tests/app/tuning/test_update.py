@@ -79,13 +79,13 @@ def test_another_file_does_not_replace_a_folder(tune):
         tune(NEW)
 
 
-def test_an_update_keeps_a_calibrated_threshold_but_not_its_promise(mixed, folder, tune, capsys):
+def test_an_update_keeps_a_calibrated_threshold_but_not_its_guarantee(mixed, folder, tune, capsys):
     assert "at least 50%" in leap_core.load(folder, base_url=mixed.server.url).calibrate(
         NEW, accuracy=0.5
     )
     said = tune(mixed.rows + things(1, seed=5)).summary()
     assert "Calibrated on 200 rows" in said and "at least 50%" not in said
-    assert "promises nothing" in capsys.readouterr().err
+    assert "guarantees nothing" in capsys.readouterr().err
 
 
 def test_a_whole_new_tuning_is_not_overridden_by_an_old_calibration(mixed, folder, tune, capsys):
