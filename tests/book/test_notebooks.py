@@ -13,7 +13,7 @@ from leap_paper.records.store import committed_dir, records_in
 
 NOTEBOOKS = notebooks.book_notebooks()
 # The strict build still runs these, from the committed records.
-LONG = ["understanding", "variants", "speed", "tools", "zocp", "index", "method"]
+LONG = ["understanding", "written", "speed", "tools", "zocp", "index", "method"]
 LONG += [name for name in NOTEBOOKS if name.startswith("proofs/")]
 LONG += ["calibrate"]
 LONG += ["quickstart"]  # `test_reproduce_resumes` runs it at smoke scale too
@@ -97,7 +97,7 @@ def test_plain_papermill_shows_the_cost(tmp_path):
         tmp_path / "out.ipynb",
     ]
     command += ["-p", "scale", "smoke", "-p", "methods", "manual", "-p", "seeds", "0,1"]
-    command += ["-p", "dataset", "sst2", "-p", "cloud", "google/flan-t5-base"]
+    command += ["-p", "dataset", "sst2"]
     environment = os.environ | {"LEAP_RUNS_DIR": str(tmp_path)}
     del environment["PYTEST_CURRENT_TEST"]  # a kernel that sees it handles its output differently
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
