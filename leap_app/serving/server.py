@@ -142,7 +142,9 @@ class Server:
 
     def new_edge(self, examples: bool) -> LearningEdge:
         """On the folder's own models, and with nothing learnt."""
-        embed = self.embed or Embedder(self._model("encoder"), self.device, self._mean_of)
+        embed = self.embed or Embedder(
+            self._model("encoder"), self.device, self._mean_of, migrate.strips_markup(self.manifest)
+        )
         writer = self._model("edge") if self.task.kind != "choice" else None
         return make_edge(self.task, embed, examples, writer)
 

@@ -82,6 +82,7 @@ def describe(plan: Plan, meter: Meter, version: int, models: dict[str, str]) -> 
         "hints": plan.hints,
         "method_version": version,
         "chat_version": migrate.CHAT_VERSION,
+        "strips_markup": True,
         "settings": plan.settings,
         "budget": plan.options.budget,
         "models": models,

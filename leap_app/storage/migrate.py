@@ -34,6 +34,11 @@ def mean_of(manifest: Mapping[str, Any]) -> int | None:
     return None if "plan" in manifest["settings"] else 256
 
 
+def strips_markup(manifest: Mapping[str, Any]) -> bool:
+    """Before format 4 the encoder read long HTML as it was."""
+    return manifest.get("strips_markup", False)
+
+
 def comparable_settings(
     saved: Mapping[str, Any], settings: Mapping[str, Any], task: Mapping[str, Any]
 ) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from transformers.utils import logging
 
 from leap_core.models.devices import Batcher
 from leap_core.models.loading import loading_from, require_weights
+from leap_core.models.markup import visible_text
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 _UNSTATED = 1_000_000  # a limit above this is a tokeniser's way to say that it knows none
@@ -20,8 +21,19 @@ _USUAL_TOKENS = 512
 
 
 class Embedder:
-    def __init__(self, folder: Path, device: torch.device, mean_of: int | None = None) -> None:
-        """With `mean_of`, a vector is the mean over so many tokens, whatever the model asks for."""
+    def __init__(
+        self,
+        folder: Path,
+        device: torch.device,
+        mean_of: int | None = None,
+        strips_markup: bool = True,
+    ) -> None:
+        """The last two arguments let a stored folder keep the vectors that it was tuned with.
+
+        With `mean_of`, a vector is the mean over so many tokens, whatever the model asks for.
+        Without `strips_markup`, long HTML or XML is read as it is.
+        """
+        self._strips_markup = strips_markup
         logging.set_verbosity_error()
         logging.disable_progress_bar()
         weights = {"dtype": torch.float32, "use_safetensors": True}
@@ -56,6 +68,7 @@ class Embedder:
 
     def encode(self, texts: Sequence[str]) -> Tensor:
         """On the encoder's device, and with nothing remembered."""
+        texts = [self.readable(text) for text in texts]
 
         def embed(batch: list[int]) -> list[Tensor]:
             own = [texts[i] for i in batch]
@@ -65,11 +78,19 @@ class Embedder:
         ids = self.tokenizer(list(texts), truncation=True, max_length=self.longest).input_ids
         return torch.stack(self.batcher.map(ids, embed))
 
+    def readable(self, text: str) -> str:
+        """The part of `text` that the encoder is given."""
+        return visible_text(text) if self._strips_markup else text
+
     def fits(self, text: str) -> bool:
+        text = self.readable(text)
         return len(self.tokenizer(self._prompt + text, verbose=False).input_ids) <= self.longest
 
     def cannot_spell(self, text: str) -> bool:
-        return self.tokenizer.unk_token_id in self.tokenizer(text, verbose=False).input_ids
+        return (
+            self.tokenizer.unk_token_id
+            in self.tokenizer(self.readable(text), verbose=False).input_ids
+        )
 
     def similarities(self, ours: Sequence[str], theirs: Sequence[str]) -> list[float]:
         """The cosine of each pair."""

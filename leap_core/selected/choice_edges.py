@@ -92,7 +92,7 @@ class LabelEdge(LearningEdge):
 
     def predict_out_of_fold(self, rows: Sequence[Row], seed: int) -> list[LabelledTrace]:
         self.label_weights = label_weights(self.task, rows)
-        self.longest = round(_LONG * np.quantile([len(row.text) for row in rows], 0.95))
+        self.longest = round(_LONG * np.quantile([self._length(row) for row in rows], 0.95))
         parts, room = [], MOST_OUT_OF_FOLD
         for fold in folds(self.task, rows, FOLDS, seed):
             if not (held := [rows[i] for i in fold[:room]]):
@@ -161,9 +161,12 @@ class LabelEdge(LearningEdge):
         """How familiar each row is, and whether the edge is lost on it."""
         nearest = (vectors @ torch.cat([scorer.library.vectors, scorer.names]).T).amax(dim=1)
         return [
-            (near, self.longest is not None and (near < 0.5 or len(row.text) > self.longest))
+            (near, self.longest is not None and (near < 0.5 or self._length(row) > self.longest))
             for near, row in zip(scorer.reach.familiar(nearest).tolist(), rows, strict=True)
         ]
+
+    def _length(self, row: Row) -> int:
+        return len(self.embed.readable(row.text))
 
     def _fitted(self, rows: Sequence[Row]) -> Scorer:
         scorer = self.scorer_of(rows)

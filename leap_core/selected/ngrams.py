@@ -15,6 +15,8 @@ from scipy import linalg, sparse
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.preprocessing import normalize
 
+from leap_core.models.markup import visible_text
+
 # An n-gram is first hashed so finely that it hardly ever shares its value with another, which
 # lets us count the texts that hold it. Its bucket, the model's feature, is that hash's remainder.
 _HASH_VALUES = 1 << 29
@@ -47,6 +49,7 @@ class NgramModel:
 
         `is_private` marks the texts that the folder does not otherwise hold.
         """
+        texts = _message_first(texts)
         ngram_counts = _count_ngrams(texts)
         counts = _into_buckets(ngram_counts)
         storable_counts = _into_buckets(_without_private_ngrams(ngram_counts, texts, is_private))
@@ -65,7 +68,7 @@ class NgramModel:
 
     def scores(self, texts: Sequence[str]) -> np.ndarray:
         """Shape (texts, labels)."""
-        return (_features(texts, self.idf) @ self.weights).toarray()
+        return (_features(_message_first(texts), self.idf) @ self.weights).toarray()
 
     def stored(self) -> dict[str, np.ndarray]:
         """The arrays from which `restore_ngrams` makes this model again."""
@@ -102,6 +105,15 @@ def restore_ngrams(arrays: Mapping[str, np.ndarray], labels: int) -> NgramModel 
         return DualNgramModel(idf, sparse.csr_matrix(parts, shape=(len(idf), len(dual))), dual)
     parts = arrays["ngram_weights"], arrays["ngram_labels"], arrays["ngram_starts"]
     return NgramModel(idf, sparse.csr_matrix(parts, shape=(len(idf), labels)))
+
+
+def _message_first(texts: Sequence[str]) -> list[str]:
+    """Put the visible text before any long markup, so that it is not cut off.
+
+    The markup stays, because the encoder never sees it and the label may depend on it.
+    """
+    pairs = ((visible_text(text), text) for text in texts)
+    return [text if message == text else f"{message} {text}" for message, text in pairs]
 
 
 def _features(texts: Sequence[str], idf: np.ndarray) -> sparse.csr_matrix:
