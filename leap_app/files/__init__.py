@@ -1,20 +1,23 @@
-"""The one place that reads users' tables: CSV, TSV, JSON Lines, JSON, Parquet and xlsx."""
+"""The one place that reads users' tables: CSV, TSV, JSON Lines, JSON, Parquet, xlsx and frames.
 
+`table.py` has the entry points. It picks the reader of a format, which yields a `Record` of raw
+values for each row. `rows.py` cleans the requested cells of a record into a `TableRow`, and
+`labelled.py` makes `LabelledRow`s of those.
+"""
+
+from leap_app.files.cells import cell_text, is_shortened, written_text
+from leap_app.files.header import MissingColumn
 from leap_app.files.labelled import LabelledRow, match_class_indices
 from leap_app.files.labels import label_key, label_parts
-from leap_app.files.rows import (
+from leap_app.files.limits import (
     MAX_CELL_CHARACTERS,
     MAX_FILE_BYTES,
     MAX_LABELLED_ROWS,
     MAX_ROW_CHARACTERS,
     MAX_TITLE_ROWS,
     MAX_UNPACKED_BYTES,
-    MissingColumn,
-    TableRow,
-    cell_text,
-    is_shortened,
-    written_text,
 )
+from leap_app.files.rows import TableRow
 from leap_app.files.table import (
     Table,
     labelled_from_records,

@@ -4,8 +4,8 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
+from leap_app.files.header import Columns, name_key, name_keys
 from leap_app.files.labels import label_key, list_items, normalise_label
-from leap_app.files.rows import Columns, name_key, name_keys
 
 # Sets of labels never repeat an item, and even a hard task has this share of unanimous rows.
 _MIN_UNANIMOUS_SHARE = 0.25

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
-from leap_app.files.rows import Record
+from leap_app.files.header import Record
 
 
 class ClassIndex(int):
@@ -28,9 +28,10 @@ def attach_class_names(records: Iterable[Record], features: Any) -> Iterator[Rec
     if not any(class_names.values()):
         yield from records
         return
-    for place, columns, values in records:
-        pairs = zip(columns, values, strict=False)
-        yield place, columns, [_as_index(value, class_names.get(column)) for column, value in pairs]
+    for record in records:
+        pairs = zip(record.names, record.values, strict=False)
+        values = [_as_index(value, class_names.get(column)) for column, value in pairs]
+        yield record._replace(values=values)
 
 
 def has_class_names(value: object) -> bool:
@@ -59,6 +60,7 @@ def _class_names(feature: Any) -> list[str] | None:
 
 
 def _as_index(value: Any, names: list[str] | None) -> Any:
+    """Wrap a valid index into `names`, or each one in a list. Other values stay as they are."""
     if not names:
         return value
     if isinstance(value, list):

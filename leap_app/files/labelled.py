@@ -12,16 +12,11 @@ from leap_app.files.annotations import (
     review_columns,
     without_rejected_votes,
 )
+from leap_app.files.cells import cell_text, is_shortened, spreadsheet_error
 from leap_app.files.class_labels import has_class_names, with_class_names
 from leap_app.files.labels import is_spreadsheet_error, label_key, normalise_label
-from leap_app.files.rows import (
-    TableRow,
-    cell_text,
-    check_rows,
-    check_size,
-    is_shortened,
-    spreadsheet_error,
-)
+from leap_app.files.limits import check_row_count, check_size
+from leap_app.files.rows import TableRow
 from leap_core.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -58,7 +53,7 @@ def collect_labelled(
         if row.blank:
             continue
         examples.append(_example(row, number, inputs, label))
-        check_rows(len(examples))
+        check_row_count(len(examples))
         for column, cells in reviews.items():
             cells.append(row.cells.get(column, ""))
     examples = _without_rejected(examples, label, reviews)

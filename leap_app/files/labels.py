@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from leap_app.files.rows import tidy
+from leap_app.files.cells import tidy
 
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 # Whole numbers only: "1.10" and "1.1" may be two versions, and "1,000" a thousand.

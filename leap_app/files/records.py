@@ -6,12 +6,13 @@ from itertools import chain
 from typing import Any
 
 from leap_app.files.class_labels import attach_class_names
-from leap_app.files.rows import (
+from leap_app.files.header import (
     Columns,
+    Header,
     MissingColumn,
     Record,
-    is_blank,
     locate,
+    locate_in_header,
     name_key,
     name_keys,
 )
@@ -23,7 +24,10 @@ _MISSPELLING_SIMILARITY = 0.8  # difflib's ratio; it matches "labels" and "lable
 
 
 def read_python_table(table: Any, columns: Columns, lookahead: int) -> Iterator[Record]:
-    """Yield the records of a data frame or of an iterable of mappings."""
+    """Return the records of a data frame, a `datasets.Dataset` or an iterable of mappings.
+
+    `lookahead` is for mappings, as in `fill_omitted_keys`.
+    """
     if hasattr(table, "itertuples"):  # pandas, whose column names may repeat or be numbers
         frame_rows = table.itertuples(index=False, name=None)
         return _frame_records(tuple(table.columns), frame_rows, columns)
@@ -60,8 +64,8 @@ def fill_omitted_keys(
     """
     head = _read_until_all_occur(records, columns, lookahead)
     known_keys = set(name_keys(columns))
-    for _, names, _ in head:
-        known_keys.update(name_keys(names))
+    for record in head:
+        known_keys.update(name_keys(record.names))
     for place, names, values in chain(head, records):
         keys = name_keys(names)
         omitted = [column for column in columns if name_key(column) not in keys]
@@ -69,7 +73,8 @@ def fill_omitted_keys(
             _refuse_misspelt_key(place, omitted, set(keys) - known_keys)
         else:
             known_keys.update(keys)
-        yield place, (*names, *omitted), [*values, *[None] * len(omitted)]
+        empty_cells = [None] * len(omitted)
+        yield Record(place, (*names, *omitted), [*values, *empty_cells])
 
 
 def _read_until_all_occur(
@@ -80,12 +85,12 @@ def _read_until_all_occur(
     unseen = columns
     for record in records:
         head.append(record)
-        keys = name_keys(record[1])
+        keys = name_keys(record.names)
         unseen = tuple(column for column in unseen if name_key(column) not in keys)
         if not unseen or len(head) >= lookahead:
             break
     for record in head:
-        if not all(map(is_blank, record[2])):
+        if not record.is_blank:
             locate(record, unseen)  # raises for an unseen column, and lists this record's keys
     return head
 
@@ -102,11 +107,11 @@ def _refuse_misspelt_key(place: str, omitted: list[str], new_keys: set[str]) -> 
 
 
 def _frame_records(
-    names: tuple[Any, ...], frame_rows: Iterable[tuple[Any, ...]], columns: Columns
+    names: Header, frame_rows: Iterable[tuple[Any, ...]], columns: Columns
 ) -> Iterator[Record]:
-    locate(("the table", names, ()), columns)  # an empty frame must have the columns too
+    locate_in_header("the table", names, columns)
     for number, values in enumerate(frame_rows, start=1):
-        yield f"record {number}", names, values
+        yield Record(f"record {number}", names, values)
 
 
 def _mapping_records(table: Any) -> Iterator[Record]:
@@ -116,4 +121,4 @@ def _mapping_records(table: Any) -> Iterator[Record]:
         place = f"record {number}"
         if not isinstance(mapping, Mapping):
             raise InputError(f"{place}: expected a mapping, not a {type(mapping).__name__}.")
-        yield place, tuple(mapping), list(mapping.values())
+        yield Record(place, tuple(mapping), list(mapping.values()))

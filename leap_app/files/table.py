@@ -1,26 +1,24 @@
 """The entry points: rows and labelled examples from a file, a pipe or a table in Python."""
 
 import os
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from leap_app.files.annotations import review_columns
+from leap_app.files.delimited import read_delimited
+from leap_app.files.header import Columns, Record, name_keys
+from leap_app.files.json_formats import looks_like_json, read_json
 from leap_app.files.labelled import LabelledRow, collect_labelled
-from leap_app.files.records import STREAM_LOOKAHEAD, is_frame, read_python_table
-from leap_app.files.rows import (
-    MAX_LABELLED_ROWS,
-    Columns,
-    Record,
-    TableRow,
-    check_size,
-    make_row,
-    name_keys,
-)
-from leap_app.files.text import blocks, read_text
-from leap_app.files.typed import read_typed
+from leap_app.files.limits import MAX_LABELLED_ROWS, check_size
+from leap_app.files.parquet import read_parquet
+from leap_app.files.records import STREAM_LOOKAHEAD, fill_omitted_keys, is_frame, read_python_table
+from leap_app.files.rows import TableRow, make_row
+from leap_app.files.text import decode, read_blocks, split_lines
+from leap_app.files.xlsx import read_xlsx
 from leap_core.errors import InputError
 
 # What a user may give as a table: a file's name, a data frame, or mappings.
@@ -145,17 +143,55 @@ def _errors_name_the_file(path: str | os.PathLike[str]) -> Iterator[Path]:
 def _read_file(
     path: Path, columns: Columns, optional: Columns = (), labelled: bool = False
 ) -> Iterator[Record]:
-    """Yield a file's records, with the reader that its first bytes call for."""
+    """Yield a file's records, with the reader that its first bytes call for.
+
+    `labelled` says that all rows will be held in memory, and are not streamed.
+    """
     with path.open("rb") as file:
-        first_block = next(blocks(file), b"")
+        first_block = next(read_blocks(file), b"")
         for signatures, description in _UNSUPPORTED_SIGNATURES.items():
             if first_block.startswith(signatures):
                 raise InputError(f"this file is {description}.")
-        content = chain([first_block], blocks(file))  # a pipe cannot be rewound
+        blocks = chain([first_block], read_blocks(file))  # a pipe cannot be rewound
         if first_block.startswith(_PARQUET_SIGNATURE):
-            yield from read_typed("Parquet", file, content, columns, optional, labelled)
+            with _binary_format("Parquet", file, blocks) as seekable:
+                yield from read_parquet(seekable, columns, optional, labelled)
         elif first_block.startswith(_ZIP_SIGNATURE):
-            yield from read_typed("xlsx", file, content, columns, optional, labelled)
+            with _binary_format("xlsx", file, blocks) as seekable:
+                yield from read_xlsx(seekable, columns)
         else:
             lookahead = MAX_LABELLED_ROWS if labelled else STREAM_LOOKAHEAD
-            yield from read_text(content, columns, path, lookahead)
+            yield from _read_text(path, blocks, columns, lookahead)
+
+
+def _read_text(
+    path: Path, blocks: Iterator[bytes], columns: Columns, lookahead: int
+) -> Iterator[Record]:
+    """Return the records of CSV, TSV, JSON or JSON Lines. `lookahead` is `fill_omitted_keys`'s."""
+    chunks = decode(blocks, path.name)
+    opening = next(chunks, "")
+    suffix = path.suffix.lower()
+    is_json = looks_like_json(opening, suffix)
+    lines = split_lines(chain([opening], chunks), is_json)
+    if is_json:
+        return fill_omitted_keys(read_json(lines, columns, suffix), columns, lookahead)
+    return read_delimited(lines, columns)
+
+
+@contextmanager
+def _binary_format(name: str, file: IO[bytes], blocks: Iterator[bytes]) -> Iterator[IO[bytes]]:
+    """Yield a seekable file, and turn the errors of the library that reads it into `InputError`.
+
+    Parquet and xlsx keep their index at the end, so the `blocks` of a pipe are first saved to disk.
+    """
+    with file if file.seekable() else tempfile.TemporaryFile() as seekable:
+        if seekable is not file:
+            for block in blocks:
+                seekable.write(block)
+                check_size(seekable.tell(), f"{name} through a pipe", "Name the file itself.")
+        try:
+            yield seekable
+        except InputError:
+            raise
+        except Exception as error:  # the libraries pass on whatever their own parsers raise
+            raise InputError(f"not a readable {name} file: {str(error)[:160]!r}.") from None

@@ -6,7 +6,7 @@ from typing import Any
 
 from leap_app import defaults
 from leap_app.files import Table, TableRow, label_key, stream_table
-from leap_app.files.rows import name_key
+from leap_app.files.header import name_key
 from leap_app.tuning.kinds import some
 from leap_core.errors import InputError
 

@@ -105,7 +105,7 @@ def test_ten_times_the_rows_need_no_more_memory(tmp_path, form):
 
 
 def test_a_json_document_has_a_size_limit_and_json_lines_none(tmp_path, monkeypatch):
-    monkeypatch.setattr("leap_app.files.rows.MAX_FILE_BYTES", 100)
+    monkeypatch.setattr("leap_app.files.limits.MAX_FILE_BYTES", 100)
     records = [{"text": "word"}] * 50
     assert len(list(stream_rows(write(tmp_path, "jsonl", records), ["text"]))) == 50
     with pytest.raises(InputError, match="Save it as JSON Lines"):

@@ -92,7 +92,7 @@ def test_too_large_a_file_is_refused_unread(tmp_path):
         read_labelled(tmp_path / "data.csv", ["text"], "label")
 
 
-@pytest.mark.parametrize("limit", ["rows.MAX_FILE_BYTES", "rows.MAX_LABELLED_ROWS"])
+@pytest.mark.parametrize("limit", ["limits.MAX_FILE_BYTES", "limits.MAX_LABELLED_ROWS"])
 def test_an_endless_source_is_refused(monkeypatch, limit):
     monkeypatch.setattr(f"leap_app.files.{limit}", 100)
     with pytest.raises(InputError, match="Tune on a sample"):

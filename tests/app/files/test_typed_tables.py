@@ -86,7 +86,7 @@ def test_xlsx_that_would_blow_up_is_refused(tmp_path, monkeypatch):
     edit_sheet(path, b"<worksheet", b'<!DOCTYPE w [<!ENTITY a "b">]><worksheet')
     with pytest.raises(InputError, match="XML entities"):
         texts(path)
-    monkeypatch.setattr("leap_app.files.rows.MAX_UNPACKED_BYTES", 1_000_000)
+    monkeypatch.setattr("leap_app.files.limits.MAX_UNPACKED_BYTES", 1_000_000)
     edit_sheet(path, b"<sheetData>", b"<sheetData>" + b" " * 1_000_000)
     assert path.stat().st_size < 20_000
     with pytest.raises(InputError, match="unpacks to more than 1 MB"):
