@@ -141,8 +141,8 @@ def tune(
     options = Options.among(arguments)
 
     from leap_app.endpoint.costs import Price
-    from leap_app.storage.folder import check_folder, earlier_run
     from leap_app.tuning.plan import make_plan
+    from leap_app.tuning.resume import check_folder, earlier_run
 
     prices = Price.parsed(price)
     plan = make_plan(

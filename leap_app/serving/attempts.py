@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from leap_app.storage import folder as layout
+from leap_app.storage.documents import parse_document, parse_entry, with_checksum
 from leap_core import guarantee
 from leap_core.storage import digest, write_atomically
 
@@ -82,11 +82,11 @@ def read_history(folder: Path) -> list[Attempt]:
     path = folder / FILE_NAME
     if not path.exists():
         return []
-    content = layout.unsealed(path, path.read_bytes(), FORMAT_VERSION, ("attempts",))
-    return layout.parsed(list[Attempt], content, "attempts", path)
+    content = parse_document(path, path.read_bytes(), FORMAT_VERSION, ("attempts",))
+    return parse_entry(list[Attempt], content, "attempts", path)
 
 
 def write_history(folder: Path, history: Sequence[Attempt]) -> None:
     content = {"format_version": FORMAT_VERSION, "attempts": list(map(asdict, history))}
-    text = json.dumps(layout.sealed(content), indent=1)
+    text = json.dumps(with_checksum(content), indent=1)
     write_atomically(folder / FILE_NAME, text.encode())

@@ -12,8 +12,8 @@ from leap_app.serving.evaluation import MOST_ROWS, Evaluation
 from leap_app.serving.output import printed_confidence
 from leap_app.serving.server import Server
 from leap_app.serving.shares import Calibration
-from leap_app.storage import folder as layout
 from leap_app.storage.fingerprints import text_fingerprint
+from leap_app.storage.folder import writing_to
 from leap_core import guarantee
 from leap_core.errors import InputError, LeapError
 from leap_core.metrics import score
@@ -35,7 +35,7 @@ def for_share(server: Server, given_rows: Iterable[Row], share: float) -> Calibr
         )
     edge_traces = server.looked_at(rows)
     threshold = shares.threshold_for(share, shares.percentiles(edge_traces))
-    with layout.writing_to(server.folder):
+    with writing_to(server.folder):
         return _store(server, guarantee.OperatingPoint(threshold), edge_traces, None, 1.0)
 
 
@@ -56,7 +56,7 @@ def for_accuracy(
         accuracy, server.fullest, server.tuned_threshold, server.routing_score or [0, 1]
     )
 
-    with layout.writing_to(server.folder):
+    with writing_to(server.folder):
         history = attempts.read_history(server.folder)
         model = shares.model_digest(server.manifest)
         attempt = attempts.next_attempt(history, model, accuracy, row_hashes)

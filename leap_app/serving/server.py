@@ -16,9 +16,10 @@ from leap_app.endpoint.connect import connect
 from leap_app.options import CloudOptions
 from leap_app.serving import shares
 from leap_app.serving.repeats import TuningTexts
-from leap_app.storage import folder as layout
-from leap_app.storage import migrate
+from leap_app.storage import layout, migrate
+from leap_app.storage.documents import parse_entry
 from leap_app.storage.fingerprints import row_fingerprint, text_fingerprint, without_answers
+from leap_app.storage.folder import check_files, find_model, read_manifest
 from leap_app.storage.weights import load_edge, load_lora
 from leap_app.tuning import report
 from leap_app.tuning.fit_selected import make_edge
@@ -65,7 +66,7 @@ class Server:
         device: str = "auto",
         concurrency: int | None = None,
     ) -> Self:
-        manifest, place = layout.read_manifest(folder), resolve_device(device)
+        manifest, place = read_manifest(folder), resolve_device(device)
         return cls(folder.resolve(), manifest, base_url, ledger, place, concurrency)
 
     def __post_init__(self) -> None:
@@ -187,7 +188,7 @@ class Server:
                 "endpoint with `base_url` (--base-url), or use `edge_only` (--edge-only)."
             )
         name, precision = (
-            layout.find_model(self.folder, settings["cloud"]),
+            find_model(self.folder, settings["cloud"]),
             self.manifest["cloud_precision"],
         )
         cloud = connect(name, self.base_url, self.device, self._options, precision)
@@ -207,7 +208,7 @@ class Server:
         plain, tensors = self.stored or load_edge(self._checked(layout.EDGE))
         edge = self.new_edge(bool(plain["rows"]))
         edge.restore(plain, tensors)
-        migrate.mend(edge, self._policy.y)
+        migrate.repair_inverted_weights(edge, self._policy.y)
         return edge
 
     @cached_property
@@ -228,19 +229,21 @@ class Server:
             self._checked(part), self.task, self.device, self._parsed(Blend, blend)
         )
         adapter.usual_confidence = self.manifest["report"]["methods"][report.SANDWICH]["score"]
-        return migrate.keep_chats(replace(sandwich, adapter=adapter), self.manifest["chat_version"])
+        return migrate.keep_chat_format(
+            replace(sandwich, adapter=adapter), self.manifest["chat_version"]
+        )
 
     def _model(self, role: str) -> Path:
         """The very model that it was tuned on."""
-        name = layout.find_model(self.folder, self.manifest["models"][role])
+        name = find_model(self.folder, self.manifest["models"][role])
         return pinned_folder(name, self.manifest["revisions"][role], not self._mean_of)
 
     def _checked(self, part: str) -> Path:
-        layout.check_files(self.folder, self.manifest, part)
+        check_files(self.folder, self.manifest, part)
         return self.folder / part
 
     def _parsed(self, kind: type[T], key: str) -> T:
-        return layout.parsed(kind, self.manifest, key, self.folder / layout.MANIFEST)
+        return parse_entry(kind, self.manifest, key, self.folder / layout.MANIFEST)
 
 
 def _at_once(meter: Meter) -> int:

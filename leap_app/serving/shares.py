@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from leap_app.progress import say
-from leap_app.storage import folder as layout
+from leap_app.storage import layout
+from leap_app.storage.documents import parse_document, parse_entry, with_checksum
+from leap_app.storage.folder import read_manifest
 from leap_core.guarantee import RISK
 from leap_core.sandwich import ALWAYS, Trace
 from leap_core.storage import digest, write_atomically
@@ -75,7 +77,7 @@ def write_calibration(folder: Path, manifest: dict[str, Any], calibration: Calib
         "of": model_digest(manifest),
         "point": asdict(calibration),
     }
-    text = json.dumps(layout.sealed(content), indent=1)
+    text = json.dumps(with_checksum(content), indent=1)
     write_atomically(folder / layout.CALIBRATION, text.encode())
 
 
@@ -88,8 +90,8 @@ def read_calibration(folder: Path, manifest: dict[str, Any]) -> Calibration | No
     path = folder / layout.CALIBRATION
     if not path.exists():
         return None
-    content = layout.unsealed(path, path.read_bytes(), FORMAT_VERSION, ("of", "point"))
-    calibration = layout.parsed(Calibration, content, "point", path)
+    content = parse_document(path, path.read_bytes(), FORMAT_VERSION, ("of", "point"))
+    calibration = parse_entry(Calibration, content, "point", path)
     if content["of"] == model_digest(manifest):
         return calibration
     say(
@@ -104,8 +106,8 @@ def set_aside_outdated_calibration(folder: Path) -> None:
     path = folder / layout.CALIBRATION
     if not path.exists():
         return
-    content = layout.unsealed(path, path.read_bytes(), FORMAT_VERSION, ("of", "point"))
-    if content["of"] == model_digest(layout.read_manifest(folder)):
+    content = parse_document(path, path.read_bytes(), FORMAT_VERSION, ("of", "point"))
+    if content["of"] == model_digest(read_manifest(folder)):
         return  # the tuning only restored the same model
     path.replace(folder / OUTDATED_FILE_NAME)
     say(

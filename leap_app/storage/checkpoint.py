@@ -1,6 +1,9 @@
-"""A trainer's state between two rounds, in one safetensors file.
+"""Saving and restoring a `Trainer` of written hints between two rounds, in one safetensors file.
 
-Every round draws from streams of its own, so this state is all that the later rounds depend on.
+Each round seeds its own random generators, so the later rounds depend on this state alone, and a
+resumed run ends exactly as an unbroken one. The tensors are the solver's: x (the hint writer's
+LoRA), y (the adapter's weights), phi (the lower problem's solution) and each cut's normal. All
+else is JSON in the file's metadata, which `read_checkpoint_header` reads.
 """
 
 import hashlib
@@ -10,18 +13,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor
 
-from leap_app.storage.folder import (
-    CHECKPOINT,
-    SCRATCH,
-    damaged,
-    parsed,
-    read_checkpoint_header,
-    sealed,
-)
-from leap_core.solver import Cut
+from leap_app.storage import layout
+from leap_app.storage.documents import damage_error, parse_entry, with_checksum
+from leap_app.storage.folder import read_checkpoint_header, scratch_folder
+from leap_app.storage.weights import load_tensors
+from leap_core.solver import Cut, Solver
 from leap_core.storage import flush_to_disk
 from leap_core.training import Point, Trainer
 from leap_core.written.adapter import LanguageAdapter
@@ -29,22 +28,15 @@ from leap_core.written.blend import Blend
 from leap_core.written.fit import blended
 from leap_core.written.hints import HintWriter
 
-_MOMENT = "moment."
+_OPTIMIZER_PREFIX = "moment."  # of the names of the tensors in the state of x's optimiser
 
 
 def save_checkpoint(folder: Path, trainer: Trainer, header: dict[str, Any]) -> None:
-    solver, writer, meter = trainer.solver, trainer.sandwich.hinter, trainer.sandwich.meter
-    assert isinstance(writer, HintWriter) and meter
-    assert isinstance(trainer.best.adapter, LanguageAdapter)
-    best_x, best_y = trainer.best.weights
-    tensors = {"x": solver.x, "best_x": best_x, "lora_a": writer.lora.a}
-    tensors |= {f"normal{i}": cut.normal for i, cut in enumerate(solver.cuts)}
-    tensors |= {_MOMENT + k: v for k, v in solver.x_optimizer.state.get(solver.x, {}).items()}
-    # These three are often one and the same tensor, and each is as large as the adapter.
-    stored_as: dict[str, str] = {}
-    for name, tensor in {"phi": solver.phi, "y": solver.y, "best_y": best_y}.items():
-        stored_as[name] = next((key for key, kept in tensors.items() if kept is tensor), name)
-        tensors.setdefault(stored_as[name], tensor)
+    """Replace the folder's checkpoint atomically. `header` comes from `describe_run`."""
+    solver = trainer.solver
+    meter = trainer.sandwich.meter
+    assert meter and isinstance(trainer.best.adapter, LanguageAdapter)
+    tensors, stored_as = _tensors_to_save(trainer)
     header = header | {
         "served_model": meter.served_model,
         "stored_as": stored_as,
@@ -62,55 +54,100 @@ def save_checkpoint(folder: Path, trainer: Trainer, header: dict[str, Any]) -> N
         },
         "meter": {"asked": sorted(meter.asked), "usage": meter.usage},
     }
-    partial = folder / SCRATCH / CHECKPOINT
-    partial.parent.mkdir(exist_ok=True)
-    save_file(tensors, partial, {"leap": json.dumps(sealed(header))})
+    partial = scratch_folder(folder) / layout.CHECKPOINT
+    save_file(tensors, partial, {"leap": json.dumps(with_checksum(header))})
     flush_to_disk(partial)
-    partial.replace(folder / CHECKPOINT)
+    partial.replace(folder / layout.CHECKPOINT)
 
 
 def restore_checkpoint(folder: Path, trainer: Trainer) -> None:
-    header, path = read_checkpoint_header(folder), folder / CHECKPOINT
-    # Copied, because rounding depends on how a tensor is aligned in memory.
-    tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
+    """Put a new `trainer` into the state of the folder's checkpoint, after verifying that."""
+    path = folder / layout.CHECKPOINT
+    header = read_checkpoint_header(folder)
+    tensors = load_tensors(path)
     if header.get("tensors") != _checksums(tensors):
-        raise damaged(path, "its weights differ from their checksums")
+        raise damage_error(path, "its weights differ from their checksums")
     try:
-        _restore(header, tensors, trainer, path)
+        _restore_optimizer(trainer.solver, tensors)
+        tensors = {name: tensor.to(trainer.solver.x.device) for name, tensor in tensors.items()}
+        tensors |= {name: tensors[saved_name] for name, saved_name in header["stored_as"].items()}
+        _restore_solver(trainer.solver, header["solver"], tensors)
+        _restore_trainer(trainer, header, tensors, path)
     except (LookupError, TypeError) as error:
-        raise damaged(path, f"it lacks a part ({error})") from error
+        raise damage_error(path, f"it lacks a part ({error})") from error
 
 
-def _restore(
-    header: dict[str, Any], tensors: dict[str, Tensor], trainer: Trainer, path: Path
-) -> None:
-    solver, writer, meter = trainer.solver, trainer.sandwich.hinter, trainer.sandwich.meter
-    assert isinstance(writer, HintWriter) and meter
-    moments = {k.removeprefix(_MOMENT): v for k, v in tensors.items() if k.startswith(_MOMENT)}
-    tensors = {name: tensor.to(solver.x.device) for name, tensor in tensors.items()}
-    tensors |= {name: tensors[key] for name, key in header["stored_as"].items()}
+def _tensors_to_save(trainer: Trainer) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """Return the tensors by name, and the name under which each of phi, y and best_y is among them.
 
-    writer.lora.a = tensors["lora_a"]
-    solver.x.copy_(tensors["x"])
-    solver.y, solver.phi = tensors["y"], tensors["phi"]
-    solver.rounds, solver.steps = header["solver"]["rounds"], header["solver"]["steps"]
+    Those three are as large as the adapter and often the same tensor, which is then saved once.
+    """
+    solver = trainer.solver
+    writer = trainer.sandwich.hinter
+    assert isinstance(writer, HintWriter)
+    best_x, best_y = trainer.best.weights
+    tensors = {"x": solver.x, "best_x": best_x, "lora_a": writer.lora.a}
+    for number, cut in enumerate(solver.cuts):
+        tensors[f"normal{number}"] = cut.normal
+    for name, tensor in solver.x_optimizer.state.get(solver.x, {}).items():
+        tensors[_OPTIMIZER_PREFIX + name] = tensor
+
+    stored_as = {}
+    for name, tensor in {"phi": solver.phi, "y": solver.y, "best_y": best_y}.items():
+        aliases = [saved_name for saved_name, saved in tensors.items() if saved is tensor]
+        stored_as[name] = aliases[0] if aliases else name
+        tensors[stored_as[name]] = tensor
+    return tensors, stored_as
+
+
+def _restore_optimizer(solver: Solver, tensors: dict[str, Tensor]) -> None:
+    """Restore the state of x's optimiser, which has none before its first step."""
+    state = {
+        name.removeprefix(_OPTIMIZER_PREFIX): tensor
+        for name, tensor in tensors.items()
+        if name.startswith(_OPTIMIZER_PREFIX)
+    }
+    if state:
+        # x is the optimiser's only parameter, so its index is 0.
+        solver.x_optimizer.load_state_dict(solver.x_optimizer.state_dict() | {"state": {0: state}})
+
+
+def _restore_solver(solver: Solver, saved: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    """Restore the iterates, the counters and the cuts."""
+    solver.x.copy_(tensors["x"])  # in place, because the optimiser holds this tensor
+    solver.y = tensors["y"]
+    solver.phi = tensors["phi"]
+    solver.rounds = saved["rounds"]
+    solver.steps = saved["steps"]
     solver.cuts = [
-        Cut(tensors[f"normal{i}"], *cut) for i, cut in enumerate(header["solver"]["cuts"])
+        Cut(tensors[f"normal{number}"], multiplier, idle_rounds)
+        for number, (multiplier, idle_rounds) in enumerate(saved["cuts"])
     ]
-    if moments:
-        solver.x_optimizer.load_state_dict(
-            solver.x_optimizer.state_dict() | {"state": {0: moments}}
-        )
-    trainer.curve = parsed(list[Point], header["trainer"], "curve", path)
-    trainer.best_round = header["trainer"]["best_round"]
-    trainer.best_scores = header["trainer"]["best_scores"]
+
+
+def _restore_trainer(
+    trainer: Trainer, header: dict[str, Any], tensors: dict[str, Tensor], path: Path
+) -> None:
+    """Restore the LoRA's fixed A, the learning curve, the best round, and the calls so far."""
+    writer = trainer.sandwich.hinter
+    meter = trainer.sandwich.meter
+    assert isinstance(writer, HintWriter) and meter
+    writer.lora.a = tensors["lora_a"]
+
+    saved = header["trainer"]
+    trainer.curve = parse_entry(list[Point], saved, "curve", path)
+    trainer.best_round = saved["best_round"]
+    trainer.best_scores = saved["best_scores"]
     best = replace(trainer.sandwich, x=tensors["best_x"], y=tensors["best_y"])
-    trainer.best = blended(best, parsed(Blend, header["trainer"], "blend", path))
+    trainer.best = blended(best, parse_entry(Blend, saved, "blend", path))
     trainer.problem.radius = trainer.curve[-1].radius
-    meter.asked, meter.usage = set(header["meter"]["asked"]), Counter(header["meter"]["usage"])
+
+    meter.asked = set(header["meter"]["asked"])
+    meter.usage = Counter(header["meter"]["usage"])
 
 
 def _checksums(tensors: dict[str, Tensor]) -> dict[str, str]:
+    """The SHA-256 of each tensor's bytes."""
     return {
         name: hashlib.sha256(tensor.cpu().contiguous().numpy().data).hexdigest()
         for name, tensor in tensors.items()

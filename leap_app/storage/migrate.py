@@ -1,6 +1,7 @@
-"""All that is needed only because an earlier release stored it. A new run uses none of it.
+"""All that is needed to open the folders of earlier releases, and to give their answers.
 
-The ledger sets aside an earlier release's empty replies by itself, when it opens.
+The releases are named by their commits: 767aefb wrote format 1, 709b345 format 2 and f800dec
+format 3. tests/release holds samples of each. The ledger upgrades itself when it opens.
 """
 
 from collections.abc import Mapping
@@ -9,10 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from leap_app.endpoint.connect import asked_precision
 from leap_app.options import CloudOptions
+from leap_app.storage import layout
 from leap_core.storage import first_unreadable
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from leap_core.sandwich import Sandwich
+    from leap_core.selected.choice_edges import LabelEdge
     from leap_core.selected.edge import LearningEdge
 
 # Raise it when the same rows and flags would give other prompts or splits. A finished folder keeps
@@ -20,8 +25,9 @@ if TYPE_CHECKING:
 PLAN_VERSION = 2
 CHAT_VERSION = 2  # version 1 knew no option of a chat template, and no end of a turn
 EARLIER_LOCK = ".lock"  # all that a stopped run of 709b345 left, if its hints were selected
-_INVERTED = 0.05  # the share of its own rows that negative weights may cost a stored edge
-_CHECKED_ROWS = 256
+_EARLIER_MEAN_TOKENS = 256
+_INVERTED_LOSS = 0.05  # an edge is inverted if floors raise its training accuracy by more than this
+_CHECKED_ROWS = 256  # of the training rows, for that accuracy
 
 
 def has_earlier_plan(saved: Mapping[str, Any]) -> bool:
@@ -30,12 +36,16 @@ def has_earlier_plan(saved: Mapping[str, Any]) -> bool:
 
 
 def mean_of(manifest: Mapping[str, Any]) -> int | None:
-    """Before version 2 a vector was the mean over 256 tokens, whatever the encoder asked for."""
-    return None if "plan" in manifest["settings"] else 256
+    """The `mean_of` for the folder's `Embedder`.
+
+    Before format 3, a vector was the mean over a fixed number of tokens, whatever pooling the
+    encoder asked for.
+    """
+    return None if "plan" in manifest["settings"] else _EARLIER_MEAN_TOKENS
 
 
 def strips_markup(manifest: Mapping[str, Any]) -> bool:
-    """Before format 4 the encoder read long HTML as it was."""
+    """Whether the folder's `Embedder` strips long HTML, which none did before format 4."""
     return manifest.get("strips_markup", False)
 
 
@@ -66,8 +76,8 @@ def _user_choices(task: Mapping[str, Any]) -> list[Any]:
 
 
 def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
-    """A manifest or a checkpoint's header of an earlier format, with all that today's holds."""
-    missing = {
+    """Fill in the entries that a manifest or a checkpoint's header of an earlier format lacks."""
+    defaults = {
         "hints": "written",
         "chat_version": 1,
         "models": {role: saved["settings"].get(role) for role in saved["revisions"]},
@@ -75,51 +85,81 @@ def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
         "cloud_precision": asked_precision() or "int8",
         "served_model": None,
     }
-    if "hints" not in saved:
-        missing |= {
+    if "hints" not in saved:  # written hints were then the only form, and every row was sent
+        defaults |= {
             "winner": "sandwich",
             "router": {},
             "edge_blend": {"adapter": 1.0, "cloud": 0.0},
         }
-    return missing | saved
+    return defaults | saved
 
 
-def unreadable(folder: Path, part: str) -> Path | None:
-    """767aefb wrote no checksums, so its files can only be opened."""
-    model = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
-    needed = {"hint_writer": ["adapter_model.safetensors"], "adapter": model, "edge_only": model}
-    found = (first_unreadable(folder / each, needed[each]) for each in ([part] if part else needed))
-    return next(filter(None, found), None)
+def first_unreadable_file(folder: Path, part: str) -> Path | None:
+    """Find a missing or unreadable file of `part`, or with "" of any part, in a folder of format 1.
+
+    That format has no checksums, so all that can be checked is that each file opens.
+    """
+    model_files = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
+    needed = {
+        layout.HINT_WRITER: ["adapter_model.safetensors"],
+        layout.ADAPTER: model_files,
+        layout.EDGE_ONLY: model_files,
+    }
+    for name in [part] if part else needed:
+        if path := first_unreadable(folder / name, needed[name]):
+            return path
+    return None
 
 
-def keep_chats(sandwich: "Sandwich", chat_version: int) -> "Sandwich":
-    """Weights that were tuned under version 1 keep the prompts that they know."""
-    for part in (sandwich.hinter, sandwich.adapter):
-        if chat_version == 1 and (model := getattr(part, "model", None)):
-            model.tokens.chat_as_released()
+def keep_chat_format(sandwich: "Sandwich", chat_version: int) -> "Sandwich":
+    """Make the sandwich's language models use the chat format that they were tuned with."""
+    if chat_version == 1:
+        for part in (sandwich.hinter, sandwich.adapter):
+            if model := getattr(part, "model", None):
+                model.tokens.chat_as_released()
     return sandwich
 
 
-def mend(edge: "LearningEdge", y: list[float]) -> None:
-    """Weights were stored without floors. Those that invert the edge or the head `y` get them."""
+def repair_inverted_weights(edge: "LearningEdge", head_weights: list[float]) -> None:
+    """Apply today's lower bounds, in place, to stored weights that prefer the wrong answers.
+
+    709b345 fitted the weights of the edge and of the adapter's head without bounds. On few rows
+    one could turn negative by chance, so that evidence for an answer counted against it. Weights
+    that do no such harm stay, so that the folder answers as before.
+    """
+    # Imported here, because the command reads manifests before it loads torch.
     from leap_core.selected.choice_edges import LabelEdge
-    from leap_core.selected.ngrams import DualNgramModel
     from leap_core.selected.softmax import FAINT
 
-    y[0] = y[0] if y[0] >= 0 else FAINT
-    floored = edge.weights.maximum(edge.weights.new_tensor(edge.prior.floor))
-    if edge.task.kind != "choice" and edge.weights[1] < 0:  # it would prefer its worst draft
-        edge.weights = floored
-    if isinstance(edge, LabelEdge) and not floored.equal(edge.weights):
-        # From the vectors and n-grams of its own rows, whose text it may not have kept.
-        ngrams, labels = edge.scorer.ngrams, edge.scorer.labels
-        if not isinstance(ngrams, DualNgramModel):
-            return
-        some = slice(0, len(labels), 1 + len(labels) // _CHECKED_ROWS)
-        by_ngrams = (
-            ngrams.training_features[:, some].T @ ngrams.training_features
-        ).toarray() @ ngrams.dual
-        scores = edge.scorer.with_ngrams(by_ngrams, edge.library.vectors[some]).double()
-        before, after = ((scores @ w).argmax(1) == labels[some] for w in (edge.weights, floored))
-        if after.sum() - before.sum() > _INVERTED * len(scores):
-            edge.weights = floored
+    if head_weights[0] < 0:  # the weight of the edge's log-probabilities
+        head_weights[0] = FAINT
+    bounded = edge.weights.maximum(edge.weights.new_tensor(edge.prior.floor))
+    if bounded.equal(edge.weights):
+        return
+    if isinstance(edge, LabelEdge):
+        is_inverted = _gain_in_training_accuracy(edge, bounded) > _INVERTED_LOSS
+    else:
+        # An edge that writes its answers has its drafts' log-likelihood as the second feature.
+        is_inverted = edge.task.kind != "choice" and bool(edge.weights[1] < 0)
+    if is_inverted:
+        edge.weights = bounded
+
+
+def _gain_in_training_accuracy(edge: "LabelEdge", new_weights: "Tensor") -> float:
+    """How much more accurate `new_weights` are than the edge's own, on some of its training rows.
+
+    It works from their stored vectors and n-grams, since the folder may not hold their text.
+    """
+    from leap_core.selected.ngrams import DualNgramModel
+
+    ngrams = edge.scorer.ngrams
+    assert isinstance(ngrams, DualNgramModel)  # later formats are fitted within the bounds
+    training_rows = len(edge.scorer.labels)
+    sample = slice(0, training_rows, 1 + training_rows // _CHECKED_ROWS)
+    kernel = (ngrams.training_features[:, sample].T @ ngrams.training_features).toarray()
+    features = edge.scorer.with_ngrams(kernel @ ngrams.dual, edge.library.vectors[sample]).double()
+
+    def correct_rows(weights: "Tensor") -> int:
+        return int(((features @ weights).argmax(dim=1) == edge.scorer.labels[sample]).sum())
+
+    return (correct_rows(new_weights) - correct_rows(edge.weights)) / len(features)

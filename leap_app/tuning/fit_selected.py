@@ -16,9 +16,11 @@ import torch
 from leap_app import defaults
 from leap_app.progress import progress, say
 from leap_app.serving.shares import percentiles
-from leap_app.storage import folder as layout
+from leap_app.storage import layout
+from leap_app.storage.folder import scratch_folder
 from leap_app.storage.weights import save_edge
 from leap_app.tuning import baselines, fit_pool, report
+from leap_app.tuning.manifest import describe_run
 from leap_app.tuning.plan import Plan
 from leap_core.cloud.meter import Meter
 from leap_core.errors import Unavailable
@@ -58,9 +60,9 @@ def tune(
     with meter.reserving(plan.reserved):
         trained = train(plan, meter, device, embed)
     found = _compared(plan, meter, trained) | trained.manifest["report"]
-    save_edge(layout.scratch(out, layout.EDGE), trained.edge)
+    save_edge(scratch_folder(out, layout.EDGE), trained.edge)
     if trained.teacher:
-        fit_pool.write_answers(layout.scratch(out, "") / layout.ANSWERS, plan, trained.teacher)
+        fit_pool.write_answers(scratch_folder(out) / layout.ANSWERS, plan, trained.teacher)
     return trained.manifest | {"report": found}
 
 
@@ -91,7 +93,7 @@ def train(plan: Plan, meter: Meter, device: torch.device, embed: Embedder | None
         "curve": curve,
     } | ({"pile": fit_pool.report(plan, teacher)} if teacher else {})
     looked_at = teacher.looked_at() if teacher and not out_of_fold else [t for t, _ in out_of_fold]
-    manifest = layout.describe(plan, meter, METHOD_VERSION, models)
+    manifest = describe_run(plan, meter, METHOD_VERSION, models)
     manifest |= {"policy": asdict(policy), "sureness": percentiles(looked_at), "report": found}
     return Trained(edge, policy, out_of_fold, tuning, manifest, teacher)
 

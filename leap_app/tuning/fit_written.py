@@ -11,11 +11,14 @@ import torch
 
 from leap_app.progress import progress, say
 from leap_app.serving.shares import percentiles
-from leap_app.storage import folder as layout
+from leap_app.storage import layout
 from leap_app.storage.checkpoint import restore_checkpoint, save_checkpoint
+from leap_app.storage.folder import read_checkpoint_header, scratch_folder
 from leap_app.storage.weights import save_adapter, save_lora
 from leap_app.tuning import baselines, report
+from leap_app.tuning.manifest import describe_run
 from leap_app.tuning.plan import Plan
+from leap_app.tuning.resume import has_resumable_checkpoint, has_reusable_part
 from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
 from leap_core.metrics import is_clear, overall, score
@@ -36,7 +39,7 @@ def tune(plan: Plan, meter: Meter, device: torch.device, out: Path) -> dict[str,
 
     The weights are left in the scratch folder of `out`, for the caller to move into place.
     """
-    header = layout.describe(plan, meter, METHOD_VERSION, {"edge": plan.edge})
+    header = describe_run(plan, meter, METHOD_VERSION, {"edge": plan.edge})
     trainer = _train_sandwich(plan, untuned(plan, meter, device), out, header)
     best = trainer.best
     assert isinstance(best.hinter, HintWriter) and isinstance(best.adapter, LanguageAdapter)
@@ -57,8 +60,8 @@ def tune(plan: Plan, meter: Meter, device: torch.device, out: Path) -> dict[str,
     routing, routing_report = _choose_routing(plan, trainer, edge_only)
 
     x, y = best.weights
-    save_lora(layout.scratch(out, layout.HINT_WRITER), best.hinter, x, plan.edge)
-    save_adapter(layout.scratch(out, layout.ADAPTER), best.adapter, y)
+    save_lora(scratch_folder(out, layout.HINT_WRITER), best.hinter, x, plan.edge)
+    save_adapter(scratch_folder(out, layout.ADAPTER), best.adapter, y)
     run_report = {
         **report.of_run(plan, meter, test_rows, answers, skipped_baselines),
         **routing_report,
@@ -95,7 +98,7 @@ def _train_sandwich(plan: Plan, sandwich: Sandwich, out: Path, header: dict[str,
     most_calls = plan.options.budget - plan.reserved
     say(f"Tuning with at most {most_calls} calls; {plan.reserved} are reserved for the comparison.")
 
-    if layout.has_resumable_checkpoint(out):
+    if has_resumable_checkpoint(out):
         _check_same_model_and_method(out, header)
         restore_checkpoint(out, trainer)
         writer.model.forget()
@@ -115,7 +118,7 @@ def _train_sandwich(plan: Plan, sandwich: Sandwich, out: Path, header: dict[str,
 
 
 def _check_same_model_and_method(out: Path, header: dict[str, Any]) -> None:
-    checkpoint = layout.read_checkpoint_header(out)
+    checkpoint = read_checkpoint_header(out)
     if any(checkpoint.get(key) != header[key] for key in ("revisions", "method_version")):
         raise InputError(
             f"The edge model or the method has changed since {out} was begun. "
@@ -130,13 +133,13 @@ def _train_edge_only(plan: Plan, start: Sandwich, device: torch.device, out: Pat
     """
     recipe = Recipe(**plan.recipe)
     weights_folder = out / layout.EDGE_ONLY
-    if not layout.has_reusable_part(out, layout.EDGE_ONLY):
+    if not has_reusable_part(out, layout.EDGE_ONLY):
         say("Tuning the edge model alone, with no calls.")
         trainer = Trainer(without_its_cloud(start), plan.splits, recipe, plan.options.seed)
         best = trainer.train(lambda trainer: say(f"  {trainer.curve[-1]}"))
         assert isinstance(best.adapter, LanguageAdapter)
         _, y = best.weights
-        weights_folder = layout.scratch(out, layout.EDGE_ONLY)
+        weights_folder = scratch_folder(out, layout.EDGE_ONLY)
         save_adapter(weights_folder, best.adapter, y)
 
     edge_only = assemble(plan.task, None, device, recipe, None, weights_folder)

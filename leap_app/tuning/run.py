@@ -15,12 +15,13 @@ from leap_app.options import Options
 from leap_app.progress import say
 from leap_app.serving.shares import set_aside_outdated_calibration
 from leap_app.serving.tuned import Tuned, load
-from leap_app.storage import folder as layout
-from leap_app.storage import migrate
+from leap_app.storage import layout, migrate
+from leap_app.storage.folder import commit_folder, writing_to
 from leap_app.tuning import fit_selected, fit_written
 from leap_app.tuning.kinds import RENAME, some
 from leap_app.tuning.label_file import Labels
 from leap_app.tuning.plan import Plan, make_plan
+from leap_app.tuning.resume import check_folder, earlier_run, is_finished
 from leap_app.tuning.update import updated
 from leap_core.cloud.function import CloudFunction
 from leap_core.cloud.ledger import Ledger
@@ -72,18 +73,18 @@ def tune(
     corrected, it updates the folder.
     """
     options = Options.among(locals())
-    earlier = layout.earlier_run(Path(out))
+    earlier = earlier_run(Path(out))
     _check_same_function(Path(out), earlier, options)
     plan = make_plan(data, inputs, label, options, test, earlier, True, unlabelled, labels)
     return carry_out(plan, Path(out), ledger, device)
 
 
 def carry_out(plan: Plan, out: Path, ledger: str | os.PathLike[str] | None, device: str) -> Tuned:
-    layout.check_folder(out, plan)
-    with layout.writing_to(out):
-        layout.check_folder(out, plan)  # another run may have finished in between
+    check_folder(out, plan)
+    with writing_to(out):
+        check_folder(out, plan)  # another run may have finished in between
         try:
-            if not layout.is_finished(out, plan):
+            if not is_finished(out, plan):
                 place = resolve_device(device)
                 warn(plan)
                 if not updated(plan, out, place):
@@ -115,7 +116,7 @@ def _check_same_function(out: Path, earlier: Mapping[str, Any] | None, options: 
 
 def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -> Meter:
     shutil.rmtree(out / layout.SCRATCH, ignore_errors=True)
-    earlier, options = layout.earlier_run(out) or {}, plan.options
+    earlier, options = earlier_run(out) or {}, plan.options
     if earlier and migrate.has_earlier_plan(earlier):
         say(
             f"An earlier release began {out}, so it is tuned from the start with today's method. "
@@ -124,7 +125,7 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
     cloud = connect_for_tuning(plan, device, earlier.get("cloud_precision"))
     meter = Meter(cloud, ledger, options.budget, earlier.get("served_model"))
     form = fit_selected if plan.hints == "selected" else fit_written
-    layout.write(out, manifest := form.tune(plan, meter, device, out))
+    commit_folder(out, manifest := form.tune(plan, meter, device, out))
     set_aside_outdated_calibration(out)
     if not manifest["report"]["out_of_budget"]:
         (out / layout.CHECKPOINT).unlink(missing_ok=True)

@@ -7,8 +7,9 @@ import torch
 from leap_app.progress import say
 from leap_app.serving.server import Server
 from leap_app.serving.shares import percentiles
-from leap_app.storage import folder as layout
+from leap_app.storage import layout
 from leap_app.storage.fingerprints import row_fingerprint, without_answers
+from leap_app.storage.folder import commit_folder, is_whole, read_manifest, scratch_folder
 from leap_app.storage.weights import save_edge
 from leap_app.tuning.plan import Plan
 
@@ -17,9 +18,9 @@ _MOST_CHANGED = 0.1  # of the rows of the last whole tuning; with more, its choi
 
 def updated(plan: Plan, out: Path, device: torch.device) -> bool:
     """False if the folder must be tuned as a whole. An update makes no call."""
-    if plan.hints != "selected" or not layout.is_whole(out):
+    if plan.hints != "selected" or not is_whole(out):
         return False
-    earlier = layout.read_manifest(out)
+    earlier = read_manifest(out)
     changed = {key for key, value in plan.settings.items() if value != earlier["settings"].get(key)}
     if "rows" not in changed or "template" in changed or plan.pool or earlier.get("pile"):
         return False
@@ -43,7 +44,7 @@ def updated(plan: Plan, out: Path, device: torch.device) -> bool:
     edge = Server(out.resolve(), earlier, None, None, device, None).new_edge(plan.options.examples)
     out_of_fold = edge.predict_out_of_fold(rows, plan.options.seed)
     edge.fit(rows, plan.options.seed)
-    save_edge(layout.scratch(out, layout.EDGE), edge)
+    save_edge(scratch_folder(out, layout.EDGE), edge)
     later = (set(map(row_fingerprint, rows)) | then.get("later", set())) - then["training"]
     changes = {
         "settings": plan.settings,
@@ -51,5 +52,5 @@ def updated(plan: Plan, out: Path, device: torch.device) -> bool:
         "sureness": percentiles(trace for trace, _ in out_of_fold),
         "report": earlier["report"] | {"updated_rows": count, "sent": 0, "retries": 0},
     }
-    layout.write(out, earlier | changes)
+    commit_folder(out, earlier | changes)
     return True

@@ -4,7 +4,7 @@ import torch
 from sandwiches import SMALL, SPLITS, build
 
 from leap_app.storage.checkpoint import restore_checkpoint, save_checkpoint
-from leap_app.storage.folder import FORMAT_VERSION
+from leap_app.storage.layout import FORMAT_VERSION
 from leap_core.training import Trainer
 
 HEADER = {"format_version": FORMAT_VERSION, "settings": {}, "budget": 0, "revisions": {}}

@@ -9,7 +9,8 @@ from released import NEW_ROWS, RUNS, URL, surroundings
 
 import leap_core
 from leap_app import defaults
-from leap_app.storage import folder as layout
+from leap_app.storage import layout
+from leap_app.storage.folder import is_whole, read_manifest
 from leap_core import InputError
 
 SAMPLES = Path(__file__).parents[2] / "release" / "samples"
@@ -98,7 +99,7 @@ def test_a_damaged_checkpoint_is_no_dead_end(original, home, harm):
     assert_names(path, lambda: tune(home))
     path.unlink()
     tune(home)
-    files = [layout.read_manifest(each / "new")["files"] for each in (home, original[0])]
+    files = [read_manifest(each / "new")["files"] for each in (home, original[0])]
     assert files[0] == files[1] and not original[1].requests
 
 
@@ -110,7 +111,7 @@ def test_a_damaged_manifest_is_named(home, harm):
 
 def test_other_files_in_a_folder_are_no_damage(home):
     (home / "new" / "adapter" / "notes.json").write_text("mine")
-    assert layout.is_whole(home / "new")
+    assert is_whole(home / "new")
 
 
 @pytest.mark.parametrize("key", ["task", "winner", "blend", "router"])

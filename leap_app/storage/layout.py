@@ -1,0 +1,24 @@
+"""The names of the files in a tuned folder. book/privacy.md says what each of them holds."""
+
+# Of the manifest and of the checkpoint. 4 stores the n-gram model without its training texts.
+FORMAT_VERSION = 4
+
+MANIFEST = "leap.json"  # written last, so a folder that has it is complete
+CHECKPOINT = "checkpoint.safetensors"  # of written hints, while tuning could still go on
+CALIBRATION = "calibration.json"
+ANSWERS = "answers.jsonl"  # to the unlabelled pool; the user may edit it
+
+# A "part" is a subfolder with one model. These are the parts of written hints.
+HINT_WRITER = "hint_writer"
+ADAPTER = "adapter"
+EDGE_ONLY = "edge_only"
+WRITTEN_PARTS = (HINT_WRITER, ADAPTER, EDGE_ONLY)
+
+# The one part of selected hints, and its files.
+EDGE = "edge"
+ROWS = "rows.json"
+TENSORS = "weights.safetensors"
+
+SCRATCH = ".partial"  # where new files are made
+STAGED = ".next"  # the scratch folder once it is complete, until its files have been moved in
+LOCK = ".writing"

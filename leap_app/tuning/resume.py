@@ -1,0 +1,136 @@
+"""What the output folder already holds, and whether a plan may resume, update or replace it."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from leap_app.storage import layout, migrate
+from leap_app.storage.fingerprints import without_answers
+from leap_app.storage.folder import is_whole, read_checkpoint_header, read_manifest
+from leap_app.tuning.plan import Plan
+from leap_core.errors import InputError
+
+_DATA_SETTINGS = {"rows", "pile"}  # the hashes of the labelled rows and of the pool
+_TASK_FIELDS_FROM_DATA = {"labels", "answer_tokens", "reply_tokens"}  # new rows may change these
+
+
+def earlier_run(folder: Path) -> dict[str, Any] | None:
+    """Return the folder's manifest, or else its checkpoint's header, or None if it has neither."""
+    if (folder / layout.MANIFEST).exists() or (folder / layout.STAGED / layout.MANIFEST).exists():
+        return read_manifest(folder)
+    if (folder / layout.CHECKPOINT).exists():
+        return read_checkpoint_header(folder)
+    return None
+
+
+def check_folder(folder: Path, plan: Plan) -> None:
+    """Raise an InputError unless `plan` may write to `folder`.
+
+    It may if the folder is new or empty, or holds a run with the same settings and mostly the same
+    rows. Anything else would be overwritten by mistake.
+    """
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder as `out`.")
+    saved_runs = []
+    if (folder / layout.MANIFEST).exists():
+        saved_runs.append(read_manifest(folder))
+    if (folder / layout.CHECKPOINT).exists():
+        saved_runs.append(read_checkpoint_header(folder))
+    if not saved_runs and _has_foreign_files(folder):
+        raise InputError(f"{folder} is not empty and is no LEAP run. Choose another folder.")
+    for saved in saved_runs:
+        _check_same_run(folder, saved, plan)
+
+
+def is_finished(folder: Path, plan: Plan) -> bool:
+    """Whether `plan` has nothing left to do in a folder that `check_folder` has accepted.
+
+    A damaged folder is not finished, so that the command that made it repairs it.
+    """
+    if not is_whole(folder):
+        return False
+    manifest = read_manifest(folder)
+    if any(manifest["settings"].get(key) != plan.settings.get(key) for key in _DATA_SETTINGS):
+        return False
+    if plan.pool and not (folder / layout.ANSWERS).exists():
+        return False
+    ran_out_of_budget = manifest["report"].get("out_of_budget")
+    return not ran_out_of_budget or manifest["budget"] == plan.options.budget
+
+
+def has_resumable_checkpoint(folder: Path) -> bool:
+    """Whether `folder` holds a checkpoint that was made with today's prompts and splits."""
+    if not (folder / layout.CHECKPOINT).exists():
+        return False
+    return not migrate.has_earlier_plan(read_checkpoint_header(folder))
+
+
+def has_reusable_part(folder: Path, part: str) -> bool:
+    """Whether `part` is undamaged, and was tuned with today's prompts and splits."""
+    return is_whole(folder, part) and not migrate.has_earlier_plan(read_manifest(folder))
+
+
+def _has_foreign_files(folder: Path) -> bool:
+    """Whether a folder with no manifest or checkpoint holds anything that LEAP did not write."""
+    names = {path.name for path in folder.glob("*")}
+    ours = {layout.LOCK, migrate.EARLIER_LOCK, layout.SCRATCH, layout.STAGED}
+    # Parts are left behind when the user deletes a damaged checkpoint or manifest.
+    if layout.EDGE_ONLY in names:
+        ours.update(layout.WRITTEN_PARTS)
+    if all((folder / layout.EDGE / name).is_file() for name in (layout.ROWS, layout.TENSORS)):
+        ours.update((layout.EDGE, layout.ANSWERS))
+    return bool(names - ours)
+
+
+def _check_same_run(folder: Path, saved: dict[str, Any], plan: Plan) -> None:
+    """Refuse a plan that neither continues the `saved` run nor revises its data."""
+    new = plan.settings
+    old = migrate.comparable_settings(saved, new, plan.task.stored())
+    changed = [key for key in new | old if not _is_same_setting(old.get(key), new.get(key))]
+    # "template" is a hash of the whole task, so a new label changes it along with the rows.
+    data_changed = not _DATA_SETTINGS.isdisjoint(changed)
+    only_data_changed = data_changed and set(changed) <= _DATA_SETTINGS | {"template"}
+    if only_data_changed and _is_revision_of(saved, plan):
+        return
+    if changed:
+        raise InputError(
+            f"{folder} was made with other settings ({', '.join(changed)}). "
+            "Choose another folder; the ledger still saves every call that recurs."
+        )
+    if plan.options.budget < saved["budget"]:
+        raise InputError(
+            f"{folder} was made with a budget of {saved['budget']}; it goes on only with that "
+            "or a larger one."
+        )
+
+
+def _is_revision_of(saved: dict[str, Any], plan: Plan) -> bool:
+    """Whether `plan` has the saved task, and at least half of its labelled rows and of its pool."""
+    if plan.hints != "selected" or "marks" not in saved:
+        return False
+    old_task = saved["task"]
+    new_task = json.loads(json.dumps(plan.task.stored()))  # with lists, as the saved one has
+    changed_fields = {key for key in old_task | new_task if old_task.get(key) != new_task.get(key)}
+    if not changed_fields <= _TASK_FIELDS_FROM_DATA:
+        return False
+    old_labelled = _labelled_texts(saved["marks"])
+    new_labelled = _labelled_texts(plan.marks)
+    old_pool = set(saved.get("pile", "").split())
+    kept_labelled = old_labelled & new_labelled
+    kept_pool = old_pool & (new_labelled | set(plan.pool_marks))  # a row may have got a label
+    return len(kept_labelled) >= len(old_labelled) / 2 and len(kept_pool) >= len(old_pool) / 2
+
+
+def _labelled_texts(marks: dict[str, str]) -> set[str]:
+    """The text fingerprints of the rows of all splits."""
+    return without_answers(" ".join(marks.values()).split())
+
+
+def _is_same_setting(old: object, new: object) -> bool:
+    """Whether they are equal, or are two paths to one model's folder."""
+    if old == new:
+        return True
+    if isinstance(old, str) and isinstance(new, str):
+        return os.path.isdir(old) and os.path.isdir(new) and os.path.samefile(old, new)
+    return False
