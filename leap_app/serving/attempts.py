@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from leap_app.storage import layout
 from leap_app.storage.documents import parse_document, parse_entry, with_checksum
 from leap_core import guarantee
 from leap_core.storage import digest, write_atomically
 
-FILE_NAME = "calibration-attempts.json"
 FORMAT_VERSION = 1
 _FIRST_SERIES_SHARE = 0.8  # of the risk. Most folders need one series, so it gets most.
 
@@ -79,7 +79,7 @@ def _latest_on_growing_file(history: Sequence[Attempt], row_hashes: Sequence[str
 
 def read_history(folder: Path) -> list[Attempt]:
     """Return the folder's attempts, the oldest first."""
-    path = folder / FILE_NAME
+    path = folder / layout.CALIBRATION_ATTEMPTS
     if not path.exists():
         return []
     content = parse_document(path, path.read_bytes(), FORMAT_VERSION, ("attempts",))
@@ -89,4 +89,4 @@ def read_history(folder: Path) -> list[Attempt]:
 def write_history(folder: Path, history: Sequence[Attempt]) -> None:
     content = {"format_version": FORMAT_VERSION, "attempts": list(map(asdict, history))}
     text = json.dumps(with_checksum(content), indent=1)
-    write_atomically(folder / FILE_NAME, text.encode())
+    write_atomically(folder / layout.CALIBRATION_ATTEMPTS, text.encode())

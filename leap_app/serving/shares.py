@@ -21,7 +21,6 @@ from leap_core.sandwich import ALWAYS, Trace
 from leap_core.storage import digest, write_atomically
 
 FORMAT_VERSION = 1
-OUTDATED_FILE_NAME = "calibration-outdated.json"
 _PERCENTILE_LEVELS = np.linspace(0, 1, 101)
 
 
@@ -109,10 +108,11 @@ def set_aside_outdated_calibration(folder: Path) -> None:
     content = parse_document(path, path.read_bytes(), FORMAT_VERSION, ("of", "point"))
     if content["of"] == model_digest(read_manifest(folder)):
         return  # the tuning only restored the same model
-    path.replace(folder / OUTDATED_FILE_NAME)
+    path.replace(folder / layout.OUTDATED_CALIBRATION)
     say(
         f"Warning: the calibration of {folder} was for the earlier tuning, and is now "
-        f"{OUTDATED_FILE_NAME}. The new tuning's routing applies until you run `leap calibrate`."
+        f"{layout.OUTDATED_CALIBRATION}. The new tuning's routing applies until you run "
+        "`leap calibrate` again."
     )
 
 

@@ -20,6 +20,7 @@ _USUAL_REMEDY = "Restore it, or run the same `leap tune` again"
 _REMEDIES = {
     layout.MANIFEST: "Restore it, or tune into a new folder",
     layout.CALIBRATION: "Delete it and run `leap calibrate` again",
+    layout.CALIBRATION_ATTEMPTS: "Restore it, or delete it and calibrate on new rows",
     layout.CHECKPOINT: "Delete it and run the same `leap tune` again",
 }
 

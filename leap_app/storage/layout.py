@@ -6,6 +6,8 @@ FORMAT_VERSION = 4
 MANIFEST = "leap.json"  # written last, so a folder that has it is complete
 CHECKPOINT = "checkpoint.safetensors"  # of written hints, while tuning could still go on
 CALIBRATION = "calibration.json"
+OUTDATED_CALIBRATION = "calibration-outdated.json"  # set aside by a new tuning; never read
+CALIBRATION_ATTEMPTS = "calibration-attempts.json"  # each attempt at an accuracy guarantee
 ANSWERS = "answers.jsonl"  # to the unlabelled pool; the user may edit it
 
 # A "part" is a subfolder with one model. These are the parts of written hints.

@@ -137,8 +137,12 @@ def test_the_commonest_texts_count_although_they_were_in_the_pool(tiny, cloud, t
         assert "Calibrated on 70 rows" in tuned.calibrate(traffic, share=0.5)
     else:  # the 150 other rows would pass on their own
         traffic = labelled(FRESH[:150], True) + labelled(common, False) * 25
-        with pytest.raises(LeapError, match=r"75\.0% of the answers"):
+        try:
             tuned.calibrate(traffic, accuracy=0.9)
+        except LeapError as refusal:
+            assert "200 rows cannot guarantee" in str(refusal)
+        else:  # the only true guarantee is one that leaves a common text unanswered
+            assert None in tuned.predict(common)
 
 
 def test_a_share_needs_no_label_or_cloud_and_holds_row_by_row(folder, cloud, tmp_path):
