@@ -37,8 +37,8 @@ from leap_core.selected.head import fitting
 class SandwichClassifier(ClassifierMixin, BaseEstimator):
     """A sandwich with selected hints, for `cross_val_score`, `Pipeline` and the like.
 
-    The arguments are those of `tune`. `budget` is for each `fit`, which keeps no rows or calls back
-    for a comparison and writes no folder. Predicting makes at most two calls a row.
+    The arguments are those of `tune`. Each `fit` has the whole `budget`. It holds out no test set,
+    runs no baselines and writes no folder. Predicting makes at most two calls a row.
 
     `label_names` is what the cloud is shown for each of `classes_`, in that order. It is needed
     where `y` holds numbers, as it does inside `VotingClassifier` and `cross_val_predict`.
@@ -48,11 +48,11 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
     just one other number, as with -1 and +1.
 
     Attributes:
-        transduction_: the label of each row of `X`: the one given, or the one found.
         classes_: the labels, sorted, and of the type that `y` had.
+        transduction_: the label of each row of `X`: the given one, or else the predicted one.
         form_: what answers: `"edge"`, `"cloud"` or `"sandwich"`.
         reason_: why tuning chose that form.
-        calls_: the calls that tuning made, with those that the ledger had already.
+        calls_: the calls that tuning made, including those that the ledger answered.
     """
 
     def __init__(
@@ -73,77 +73,97 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         reply_tokens: int | None = None,
         extra_body: Mapping[str, Any] | None = None,
     ) -> None:
-        self.cloud, self.base_url, self.encoder = cloud, base_url, encoder
-        self.template, self.metric, self.examples = template, metric, examples
+        self.cloud = cloud
+        self.base_url = base_url
+        self.encoder = encoder
+        self.template = template
+        self.metric = metric
+        self.examples = examples
         self.label_names = label_names
-        self.budget, self.seed, self.ledger, self.device = budget, seed, ledger, device
-        self.concurrency, self.reply_tokens, self.extra_body = concurrency, reply_tokens, extra_body
+        self.budget = budget
+        self.seed = seed
+        self.ledger = ledger
+        self.device = device
+        self.concurrency = concurrency
+        self.reply_tokens = reply_tokens
+        self.extra_body = extra_body
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Tune on `X`, which is texts or a table of them, and on their labels `y`."""
-        table = _table(X)
+        """Tune on `X`, which is n texts or a table of n rows, and on their n labels `y`."""
+        table = _as_table(X)
         targets = encode_targets(y, self.label_names)
         plan = self._plan(table, targets)
-        options, inputs, classes = plan.options, plan.inputs, targets.classes
-        numbers = {label_key(name): number for number, name in enumerate(targets.names)}
         device = resolve_device(self.device)
         warn(plan, "Give their names with `label_names`.")
-        cloud = connect_for_tuning(plan, device)
-        meter = Meter(cloud, Ledger(self.ledger), options.budget)
+        meter = Meter(connect_for_tuning(plan, device), Ledger(self.ledger), plan.options.budget)
         trained = fit_selected.train(plan, meter, device)
 
-        plain, tensors = trained.edge.stored()
-        # As arrays, so that a pickle made with a GPU opens without one.
-        self._stored = plain, {name: each.detach().cpu().numpy() for name, each in tensors.items()}
-        self._manifest, self._home = trained.manifest, Path.cwd()
-        self._numbers = {each: numbers[label_key(each)] for each in plan.task.labels}
-        self._by_name = _has_names(X)
-        self.__dict__.pop("feature_names_in_", None)
-        if self._by_name:
-            self.feature_names_in_ = np.array(inputs, dtype=object)
-        self.__dict__.pop("_server", None)
-        self.classes_, self.n_features_in_, self.calls_ = classes, len(inputs), meter.paid_calls
-        self.form_, self.reason_ = trained.policy.served, trained.manifest["report"]["reason"]
-        found = np.zeros(len(table), dtype=int)
-        found[~targets.is_unlabelled] = targets.class_indices
+        self._drop_server()
+        self._manifest = trained.manifest
+        self._working_directory = Path.cwd()  # a local model's path may be relative to it
+        self._edge_state, tensors = trained.edge.stored()
+        # As NumPy arrays, so that a pickle made with a GPU opens without one.
+        self._edge_arrays = {name: value.detach().cpu().numpy() for name, value in tensors.items()}
+        # The task has its own order and spelling of the labels, which this dictionary keeps.
+        index_of_key = {label_key(name): index for index, name in enumerate(targets.names)}
+        self._class_index = {label: index_of_key[label_key(label)] for label in plan.task.labels}
+
+        self.classes_ = targets.classes
+        self.n_features_in_ = len(plan.inputs)
+        self.__dict__.pop("feature_names_in_", None)  # of an earlier fit
+        if _has_column_names(X):
+            self.feature_names_in_ = np.array(plan.inputs, dtype=object)
+        self.calls_ = meter.paid_calls
+        self.form_ = trained.policy.served
+        self.reason_ = trained.manifest["report"]["reason"]
+
+        class_indices = np.zeros(len(table), dtype=int)
+        class_indices[~targets.is_unlabelled] = targets.class_indices
         if trained.teacher:
-            commonest = next(iter(plan.label_counts))  # for a blank row
-            answers = (t.answer or commonest for t in fit_pool.answers(plan, trained.teacher))
-            found[targets.is_unlabelled] = [self._numbers[answer] for answer in answers]
-        self.transduction_ = classes[found]
+            commonest_label = next(iter(plan.label_counts))  # for a blank row, which has no answer
+            class_indices[targets.is_unlabelled] = [
+                self._class_index[trace.answer or commonest_label]
+                for trace in fit_pool.answers(plan, trained.teacher)
+            ]
+        self.transduction_ = self.classes_[class_indices]
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The label of each row."""
-        numbers = [self._numbers[str(t.answer or t.opinion.answer)] for t in self._traces(X)]
-        return self.classes_[np.array(numbers, dtype=int)]
+        """Return the label of each row, shape (n,). A blank row gets the edge's best guess."""
+        labels = [str(trace.answer or trace.opinion.answer) for trace in self._traces(X)]
+        class_indices = np.array([self._class_index[label] for label in labels], dtype=int)
+        return self.classes_[class_indices]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each row's chance of each of `classes_`. A row unlike all solved ones gets even chances.
+        """Return each row's probability of each of `classes_`, shape (n, classes).
 
-        `predict` can give another label than the likeliest: macro-F1 favours rare labels, and under
-        the form `"cloud"` the cloud's answer stands.
+        An out-of-distribution row is shrunk towards the uniform distribution. `predict` can give
+        another label than the most probable: macro-F1 favours rare labels, and under the form
+        `"cloud"` the cloud's answer stands.
         """
-        traces, weights = self._traces(X), self._stored[0]["label_weights"]
-        probabilities = np.zeros((len(traces), len(self.classes_)))
-        for own, trace in zip(probabilities, traces, strict=True):
-            own[list(self._numbers.values())] = (
-                (trace.weighed or trace.opinion).logprobs.exp().tolist()
-            )
-        for label, number in self._numbers.items():
-            probabilities[:, number] /= weights.get(label, 1.0)
-        fits = np.array([[fitting(trace)] for trace in traces]).reshape(-1, 1)
-        return fits * probabilities / probabilities.sum(axis=1, keepdims=True) + (1 - fits) / len(
-            self.classes_
-        )
+        traces = self._traces(X)
+        class_count = len(self.classes_)
+        columns = list(self._class_index.values())  # in the task's order of the labels
+        probabilities = np.zeros((len(traces), class_count))
+        for row, trace in enumerate(traces):
+            opinion = trace.weighed or trace.opinion  # the adapter's, if the row was sent
+            probabilities[row, columns] = opinion.logprobs.exp().tolist()
+        # Training for macro-F1 weights the classes, which inflates the rare ones. Undo that.
+        class_weights = self._edge_state["label_weights"]
+        for label, column in self._class_index.items():
+            probabilities[:, column] /= class_weights.get(label, 1.0)
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+        in_distribution = np.array([fitting(trace) for trace in traces]).reshape(-1, 1)
+        return in_distribution * probabilities + (1 - in_distribution) / class_count
 
     def set_params(self, **params: Any) -> Self:
-        """A new `base_url`, `ledger`, `device` or `concurrency` needs no new `fit`."""
-        self.__dict__.pop("_server", None)
+        """Set parameters. A new `base_url`, `ledger`, `device` or `concurrency` needs no `fit`."""
+        self._drop_server()
         return super().set_params(**params)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: each for name, each in super().__getstate__().items() if name != "_server"}
+        """Leave the loaded models and the connection, with its API key, out of a pickle."""
+        return {name: value for name, value in super().__getstate__().items() if name != "_server"}
 
     def _plan(self, table: pd.DataFrame, targets: Targets) -> Plan:
         """Check the rows and the parameters as `tune` does, before any model loads."""
@@ -166,9 +186,12 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         return plan
 
     def _traces(self, X: Any) -> list[Trace]:
+        """Run the rows. Columns are matched by name if `X` has names and had them in `fit`."""
         check_is_fitted(self)
-        table, inputs = _table(X), self._manifest["inputs"]
-        if not (self._by_name and _has_names(X)):
+        table = _as_table(X)
+        inputs = self._manifest["inputs"]
+        matches_by_name = hasattr(self, "feature_names_in_") and _has_column_names(X)
+        if not matches_by_name:
             if table.shape[1] != len(inputs):
                 raise InputError(f"X has {table.shape[1]} columns, and `fit` had {len(inputs)}.")
             table = table.set_axis(inputs, axis=1)
@@ -176,31 +199,48 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
 
     @cached_property
     def _server(self) -> Server:
-        plain, arrays = self._stored
-        stored = plain, {name: torch.tensor(each) for name, each in arrays.items()}
-        ways = self.base_url, self.ledger, resolve_device(self.device), self.concurrency
-        server = Server(self._home / "classifier", self._manifest, *ways, stored)
+        """The models and the connection, made at the first prediction from what `fit` kept."""
+        tensors = {name: torch.tensor(array) for name, array in self._edge_arrays.items()}
+        server = Server(
+            self._working_directory / "classifier",  # never read, since the edge is given
+            self._manifest,
+            self.base_url,
+            self.ledger,
+            resolve_device(self.device),
+            self.concurrency,
+            (self._edge_state, tensors),
+        )
         server.use_transport(CloudOptions(extra_body=self.extra_body).transport_fields)
         if callable(self.cloud):
             server.cloud_function = as_function_cloud(self.cloud)
         return server
 
+    def _drop_server(self) -> None:
+        """Clear the cached `_server`, so that the next prediction makes it anew."""
+        self.__dict__.pop("_server", None)
 
-def _table(X: Any) -> pd.DataFrame:
-    if _has_names(X):
+
+def _as_table(X: Any) -> pd.DataFrame:
+    """Return `X` as a pandas frame. Unnamed columns become "text", or "text 1", "text 2", ..."""
+    if _has_column_names(X):
         return X if isinstance(X, pd.DataFrame) else eager_frame(X).to_pandas()
     cells = np.asarray(X, dtype=object)
-    is_matrix = (
-        cells.ndim == 2 and cells.size and all(isinstance(each, Real) for each in cells.flat)
-    )
-    if is_matrix or cells.ndim not in (1, 2):
+    if cells.ndim not in (1, 2) or _is_feature_matrix(cells):
         raise InputError("X must be a list of texts, or a table of them. LEAP needs no vectoriser.")
-    cells = cells[:, None] if cells.ndim == 1 else cells
-    names = [f"text {number + 1}" for number in range(cells.shape[1])]
-    return pd.DataFrame(cells, columns=["text"] if len(names) == 1 else names)
+    if cells.ndim == 1:
+        cells = cells[:, None]
+    column_count = cells.shape[1]
+    if column_count == 1:
+        return pd.DataFrame(cells, columns=["text"])
+    return pd.DataFrame(cells, columns=[f"text {index + 1}" for index in range(column_count)])
 
 
-def _has_names(X: Any) -> bool:
-    if isinstance(X, pd.DataFrame):
+def _is_feature_matrix(cells: np.ndarray) -> bool:
+    """Return whether the cells are a table of numbers only, as a vectoriser would give."""
+    return cells.ndim == 2 and cells.size > 0 and all(isinstance(cell, Real) for cell in cells.flat)
+
+
+def _has_column_names(X: Any) -> bool:
+    if isinstance(X, pd.DataFrame):  # whose columns may be mere numbers
         return all(isinstance(name, str) for name in X.columns)
     return is_frame(X)
