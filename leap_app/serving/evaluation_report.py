@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from leap_app.tuning.kinds import some
+from leap_app.tuning.label_warnings import quote_first
 from leap_app.tuning.report import EDGE, score_table
 from leap_core.errors import InputError, check_choice
 
@@ -102,7 +102,7 @@ def _warnings(results: Results) -> list[str]:
     if unknown_labels:
         lines.append(
             f"Tuning never saw {len(unknown_labels)} of the labels, such as "
-            f"{some(unknown_labels)}. Their rows count as wrong."
+            f"{quote_first(unknown_labels)}. Their rows count as wrong."
         )
     return lines
 

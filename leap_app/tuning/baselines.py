@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_union
 
 from leap_app.tuning.plan import Plan
-from leap_app.tuning.prompts import solved_template
+from leap_app.tuning.prompts import example_template
 from leap_app.tuning.report import FEW_SHOT, PLAIN, TFIDF
 from leap_core.cloud.meter import Meter
 from leap_core.metrics import score
@@ -76,7 +76,7 @@ def shots(task: Task, pool: Sequence[Row]) -> list[Row]:
 def _shown(plan: Plan, row: Row) -> str:
     """In the words and the spelling of the prompt that follows it."""
     task, cells = plan.task, {name: text[:EXAMPLE_CHARACTERS] for name, text in row.fields.items()}
-    question = fill(solved_template(task, plan.inputs), cells)
+    question = fill(example_template(task, plan.inputs), cells)
     answer = spoken(row.answer) if "{labels}" in task.manual_template else worked(row)
     return f"{question}\nAnswer: {answer}\n\n"
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from leap_app.files import LabelledRow, Table, label_key, match_class_indices, read_table
 from leap_app.files.labels import minus_one_is_a_label
 from leap_app.options import Options
-from leap_app.tuning.kinds import infer_kind, some
+from leap_app.tuning.kinds import infer_kind
+from leap_app.tuning.label_warnings import quote_first
 from leap_app.tuning.pool import Pool, PoolBuilder
 from leap_core.errors import InputError
 from leap_core.task import Row
@@ -97,7 +98,7 @@ def _align_pool_labels(
         return [], []
     warning = f"{len(aligned):,} of the pool's rows have a label, and count as labelled examples."
     if new_labels:
-        warning += f" They add labels that no other row has, such as {some(new_labels)}."
+        warning += f" They add labels that no other row has, such as {quote_first(new_labels)}."
     return aligned, [warning]
 
 

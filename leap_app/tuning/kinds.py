@@ -1,160 +1,152 @@
-"""What kind of task a user's rows are, and what the user should know about their labels."""
+"""Inferring the kind of task from a user's rows: classification, multiple choice or free text."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
 from leap_app.defaults import FEW_LABELS, MOST_LABELS
-from leap_app.files import LabelledRow, label_key, label_parts
+from leap_app.files import LabelledRow, label_key
 from leap_core.errors import InputError
-from leap_core.task import Task
 
-_OPTION_COLUMN = re.compile(r"(option|choice|answer|ending|opt|)[\s_-]*([a-z]|\d)")
-_RUNS = ("abcdefghi", "012345678", "123456789")
+# The name of a column that holds one option, such as `option_a`, `choice1` or just `A`.
+_OPTION_COLUMN = re.compile(
+    r"(?P<prefix>option|choice|answer|ending|opt|)[\s_-]*(?P<marker>[a-z]|\d)"
+)
+_MARKER_SEQUENCES = ("abcdefghi", "012345678", "123456789")  # the ways to count options
+_NUMBER = re.compile(r"[-+$]?[\d.,]+%?")
+_EXTRACTIVE_SHARE = 0.9  # if more rows contain their own label, the task is to extract a span
 
 
 @dataclass(frozen=True)
 class Kind:
-    """Labels alone are a classification, options a multiple choice, and neither free text."""
+    """The kind of a task.
+
+    A classification has only `labels`, and free text has neither field. A multiple choice has
+    `options`, and also `labels` if those point to the options, as A to D do.
+    """
 
     labels: list[str] = field(default_factory=list)
-    options: list[str] = field(default_factory=list)  # the column that holds each
+    options: list[str] = field(default_factory=list)  # the input column that holds each option
 
 
-def infer_kind(rows: Sequence[LabelledRow], inputs: Sequence[str], asked: str | None) -> Kind:
+def infer_kind(rows: Sequence[LabelledRow], inputs: Sequence[str], requested: str | None) -> Kind:
+    """Return the kind of task that the rows suggest, or check the one that `--kind` requested."""
     labels = sorted({row.label for row in rows}, key=label_key)
-    if asked == "text":
+    if requested == "text":
         return Kind()
-    if asked == "classification":
+    if requested == "classification":
         if len(labels) > MOST_LABELS:
             raise InputError(f"There are {len(labels):,} labels; the most is {MOST_LABELS:,}.")
         return Kind(labels)
-    if marked := marked_options(labels, inputs):
-        return marked
-    if holding := columns_holding_the_label(rows, inputs):
-        # Columns that are named alike say for themselves where the question ends.
-        are_named = any(set(holding) <= set(own.values()) for own in _families(inputs).values())
-        if asked and not are_named and inputs[0] not in holding:
-            return Kind(options=list(inputs[1:]))
-        return Kind(options=_with_siblings(holding, inputs))
-    if asked:
+    must_be_choice = requested is not None
+    multiple_choice = (
+        _labels_name_columns(labels, inputs)
+        or _labels_count_columns(labels, inputs)
+        or _labels_repeat_an_option(rows, inputs, must_be_choice)
+    )
+    if multiple_choice:
+        return multiple_choice
+    if must_be_choice:
         raise InputError(
             "For a multiple choice, each label must be the text of one of the input columns, or "
             "the letter, number or name of one, as in option_a and option_b."
         )
-    return Kind(labels) if _are_classes(rows) else Kind()
+    return Kind(labels) if _labels_are_classes(rows) else Kind()
 
 
-def _are_classes(rows: Sequence[LabelledRow]) -> bool:
-    """Labels recur. Many that are numbers, or are copied from their rows, are answers instead."""
-    counts = Counter(row.label for row in rows)
-    if len(counts) > MOST_LABELS or sum(n == 1 for n in counts.values()) > len(rows) / 2:
-        return False
-    are_numbers = all(re.fullmatch(r"[-+$]?[\d.,]+%?", label) for label in counts)
-    is_even = min(counts.values()) > 1  # as numbered classes are, and the results of sums are not
-    copied = sum(row.label.casefold() in " ".join(row.cells.values()).casefold() for row in rows)
-    are_answers = (are_numbers and not is_even) or copied > 0.9 * len(rows)
-    return len(counts) <= FEW_LABELS or not are_answers
+def _labels_are_classes(rows: Sequence[LabelledRow]) -> bool:
+    """Return whether the labels are classes, as opposed to free-text answers.
 
-
-def marked_options(labels: list[str], inputs: Sequence[str]) -> Kind | None:
-    """Labels such as A to D, 0 to 3 or the columns' own names, which point to columns.
-
-    A column that no label points to is an option too.
+    Classes recur. So do the results of sums and spans copied from the input, which is why a large
+    set of labels must not look like those.
     """
-    by_name, named = {label_key(c): c for c in inputs}, {label_key(each): each for each in labels}
-    if named.keys() <= by_name.keys():
-        columns = [by_name[key] for key in named]
-        columns = _with_siblings(columns, inputs)
-        return Kind([named.get(label_key(column), column) for column in columns], columns)
-    for (family, marked), columns_run, labels_run in product(
-        _families(inputs).items(), _RUNS, _RUNS
-    ):
-        marks, spelt = list(columns_run[: len(marked)]), list(labels_run[: len(marked)])
-        fits = named.keys() <= set(spelt)
+    counts = Counter(row.label for row in rows)
+    rows_with_unique_label = sum(count == 1 for count in counts.values())
+    if len(counts) > MOST_LABELS or rows_with_unique_label > len(rows) / 2:
+        return False
+    if len(counts) <= FEW_LABELS:
+        return True
+    # Numbered classes all recur, while some results of sums occur only once.
+    are_results = rows_with_unique_label > 0 and all(map(_NUMBER.fullmatch, counts))
+    rows_containing_label = sum(
+        row.label.casefold() in " ".join(row.cells.values()).casefold() for row in rows
+    )
+    are_spans = rows_containing_label > _EXTRACTIVE_SHARE * len(rows)
+    return not (are_results or are_spans)
+
+
+def _labels_name_columns(labels: list[str], inputs: Sequence[str]) -> Kind | None:
+    """Return the multiple choice in which each label is the name of an input column, if it is."""
+    column_of_key = {label_key(column): column for column in inputs}
+    label_of_key = {label_key(label): label for label in labels}
+    if not label_of_key.keys() <= column_of_key.keys():
+        return None
+    options = _with_sibling_columns([column_of_key[key] for key in label_of_key], inputs)
+    option_labels = [label_of_key.get(label_key(column), column) for column in options]
+    return Kind(option_labels, options)
+
+
+def _labels_count_columns(labels: list[str], inputs: Sequence[str]) -> Kind | None:
+    """Return the multiple choice in which labels such as A to D count columns, if they do.
+
+    The two may count differently: the labels 0 to 3 can point to `option_a` to `option_d`.
+    """
+    label_of_key = {label_key(label): label for label in labels}
+    for prefix, column_of_marker in _option_families(inputs).items():
+        option_count = len(column_of_marker)
         # Two bare columns `a` and `b`, with labels 0 and 1, are more likely a pair to be judged.
-        if sorted(marked) == marks and fits and (family or len(marked) > 2):
-            case = str.upper if labels[0].isupper() else str.lower
-            return Kind([named.get(each, case(each)) for each in spelt], [marked[m] for m in marks])
+        if not prefix and option_count <= 2:
+            continue
+        sequences = [list(sequence[:option_count]) for sequence in _MARKER_SEQUENCES]
+        for column_markers, label_markers in product(sequences, sequences):
+            fits_columns = sorted(column_of_marker) == column_markers
+            fits_labels = label_of_key.keys() <= set(label_markers)
+            if fits_columns and fits_labels:
+                # An option that is never the right one still needs a label, in the others' case.
+                to_case = str.upper if labels[0].isupper() else str.lower
+                option_labels = [label_of_key.get(key, to_case(key)) for key in label_markers]
+                return Kind(option_labels, [column_of_marker[marker] for marker in column_markers])
     return None
 
 
-def _families(inputs: Sequence[str]) -> dict[str, dict[str, str]]:
-    """Columns that are named alike but for a mark, by that mark. `q` is a question."""
+def _labels_repeat_an_option(
+    rows: Sequence[LabelledRow], inputs: Sequence[str], must_be_choice: bool
+) -> Kind | None:
+    """Return the multiple choice in which each label is the right option's own text, if it is."""
+    matched_columns: set[str] = set()
+    for row in rows:
+        matches = {
+            column for column in inputs if label_key(row.cells[column]) == label_key(row.label)
+        }
+        if not matches:
+            return None
+        matched_columns |= matches
+    if len(matched_columns) < 2:
+        return None
+    families = _option_families(inputs).values()
+    are_named_alike = any(matched_columns <= set(family.values()) for family in families)
+    if must_be_choice and not are_named_alike and inputs[0] not in matched_columns:
+        # No names tell where the options start, so all but the first column count as options.
+        return Kind(options=list(inputs[1:]))
+    return Kind(options=_with_sibling_columns(list(matched_columns), inputs))
+
+
+def _option_families(inputs: Sequence[str]) -> dict[str, dict[str, str]]:
+    """Group the columns that are named like options: {"option": {"a": "option_a", ...}, ...}."""
     families: dict[str, dict[str, str]] = defaultdict(dict)
     for column in inputs:
-        if (match := _OPTION_COLUMN.fullmatch(column.strip().lower())) and match[2] != "q":
-            families[match[1]][match[2]] = column
+        match = _OPTION_COLUMN.fullmatch(column.strip().lower())
+        if match and match["marker"] != "q":  # `q` is the question
+            families[match["prefix"]][match["marker"]] = column
     return families
 
 
-def _with_siblings(columns: Sequence[str], inputs: Sequence[str]) -> list[str]:
-    families = [set(own.values()) for own in _families(inputs).values()]
-    found = set(columns).union(*(family for family in families if family & set(columns)))
-    return [column for column in inputs if column in found]
-
-
-def columns_holding_the_label(rows: Sequence[LabelledRow], inputs: Sequence[str]) -> list[str]:
-    """The option columns of a multiple choice whose label is the right option's own text."""
-    found: set[str] = set()
-    for row in rows:
-        holding = {c for c in inputs if label_key(row.cells[c]) == label_key(row.label)}
-        if not holding:
-            return []
-        found |= holding
-    return [column for column in inputs if column in found] if len(found) > 1 else []
-
-
-# No word: a number, one or two letters, a mixture such as T-104, or a name such as LABEL_3.
-_CODE = re.compile(
-    r"[\W\d_]*(?:[a-z]{1,3}[\W_]*\d.*|[a-z]|(?:label|class|category)[\W_]*\d+|)", re.I
-)
-_SET_MARK = re.compile(r"\s*[;|,]\s*")
-RENAME = "Rename them in words, or explain them with --template."
-
-
-def label_warnings(
-    task: Task, labels: Sequence[str], has_template: bool, is_guessed: bool
-) -> list[str]:
-    found = []
-    if task.kind == "text" and is_guessed:
-        found.append(
-            f"The {len(labels):,} distinct answers are taken for free text. If they are labels, of "
-            f"which there may be {MOST_LABELS:,}, give --kind classification."
-        )
-    codes = [label for label in task.labels if _CODE.fullmatch(label)]
-    if codes and not task.option_fields and not has_template:
-        found.append(
-            f"A cloud cannot guess what labels such as {some(codes)} mean, except from solved "
-            f"rows. {RENAME}"
-        )
-    lists = [label for label in labels if len(label_parts(label)) > 1]
-    joined = _joined_sets([label for label in labels if len(label_parts(label)) == 1])
-    if (lists or joined) and not task.option_fields:
-        order = " Each order of the parts counts too, unless the cell is a JSON list."
-        found.append(
-            f"Cells such as {some(joined + lists)} look like sets of labels. LEAP gives one answer "
-            f"a row, so each combination counts as a label of its own.{order if joined else ''} "
-            "To get each part by itself, tune once for each."
-        )
-    return found
-
-
-def some(labels: Iterable[str]) -> str:
-    return ", ".join(repr(label[:40]) for label in list(labels)[:3])
-
-
-def _joined_sets(labels: Sequence[str]) -> list[str]:
-    """Cells whose parts are labels themselves, or recur in another order."""
-    orders = defaultdict(list)
-    for label in labels:
-        orders[frozenset(_SET_MARK.split(label.casefold()))].append(label)
-    alone = {part for parts in orders if len(parts) == 1 for part in parts}
-    return [
-        label
-        for parts, own in orders.items()
-        if len(parts) > 1 and (len(own) > 1 or parts <= alone)
-        for label in own
-    ]
+def _with_sibling_columns(columns: Sequence[str], inputs: Sequence[str]) -> list[str]:
+    """Add the columns that are named like these: an option may never have been the right one."""
+    options = set(columns)
+    for family in _option_families(inputs).values():
+        if any(column in columns for column in family.values()):
+            options.update(family.values())
+    return [column for column in inputs if column in options]

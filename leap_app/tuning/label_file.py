@@ -7,7 +7,7 @@ from typing import Any
 from leap_app import defaults
 from leap_app.files import Table, TableRow, label_key, stream_table
 from leap_app.files.header import name_key
-from leap_app.tuning.kinds import some
+from leap_app.tuning.label_warnings import quote_first
 from leap_core.errors import InputError
 
 Labels = Table | Iterable[str] | Mapping[str, str]
@@ -39,7 +39,7 @@ def read_labels(labels: Labels) -> dict[str, str]:
         raise InputError(f"Name 2 to {defaults.MOST_LABELS:,} labels, not {len(descriptions):,}.")
     if other_columns and not all(descriptions.values()):
         _log.warning(
-            f"Warning: in the table of labels, LEAP does not read {some(other_columns)}. "
+            f"Warning: in the table of labels, LEAP does not read {quote_first(other_columns)}. "
             "Descriptions belong in a column named 'description'."
         )
     return descriptions

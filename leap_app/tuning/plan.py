@@ -14,8 +14,8 @@ from leap_app.storage.fingerprints import row_fingerprint, text_fingerprint
 from leap_app.storage.migrate import PLAN_VERSION
 from leap_app.tuning import prompts
 from leap_app.tuning.data import read_tuning_data
-from leap_app.tuning.kinds import label_warnings
 from leap_app.tuning.label_file import Labels, read_labels
+from leap_app.tuning.label_warnings import label_warnings
 from leap_app.tuning.pool import Pool
 from leap_app.tuning.splitting import split, split_off_test, unsplit
 from leap_app.tuning.tasks import build_task, choose_hints

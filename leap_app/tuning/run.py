@@ -18,8 +18,8 @@ from leap_app.serving.tuned import Tuned, load
 from leap_app.storage import layout, migrate
 from leap_app.storage.folder import commit_folder, writing_to
 from leap_app.tuning import fit_selected, fit_written
-from leap_app.tuning.kinds import RENAME, some
 from leap_app.tuning.label_file import Labels
+from leap_app.tuning.label_warnings import RENAME_ADVICE, quote_first
 from leap_app.tuning.plan import Plan, make_plan
 from leap_app.tuning.resume import check_folder, earlier_run, is_finished
 from leap_app.tuning.update import updated
@@ -132,9 +132,9 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
     return meter
 
 
-def warn(plan: Plan, for_codes: str = RENAME) -> None:
+def warn(plan: Plan, for_codes: str = RENAME_ADVICE) -> None:
     """Before any call. `for_codes` is the way on where labels are no words."""
-    found = [each.replace(RENAME, for_codes) for each in plan.warnings]
+    found = [each.replace(RENAME_ADVICE, for_codes) for each in plan.warnings]
     writers = {plan.settings.get("edge")}
     if plan.options.has_local_cloud and plan.makes_calls:
         writers.add(plan.cloud)
@@ -142,7 +142,7 @@ def warn(plan: Plan, for_codes: str = RENAME) -> None:
         tokens = Tokens(model_folder(name))
         if unspelt := [each for each in plan.label_counts if tokens.unknown(tokens.target(each))]:
             found.append(
-                f"{name} cannot spell {len(unspelt)} of the labels, such as {some(unspelt)}. "
+                f"{name} cannot spell {len(unspelt)} of the labels, such as {quote_first(unspelt)}. "
                 "Rename them, or choose a model that knows their characters."
             )
     for warning in found:

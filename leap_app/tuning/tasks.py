@@ -58,7 +58,7 @@ def build_task(
     task = prompts.with_room_for_answers(task, labelled)
     if options.template:
         return task  # the user's wording is sent as it is
-    return prompts.with_rows_set_apart(task, hints)
+    return prompts.with_quoted_inputs(task, hints)
 
 
 def _kind_of_task(

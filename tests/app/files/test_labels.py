@@ -12,7 +12,7 @@ from leap_app.files import (
     read_labelled,
     rows_from_records,
 )
-from leap_app.tuning.kinds import label_warnings
+from leap_app.tuning.label_warnings import label_warnings
 from leap_core.errors import InputError
 
 
