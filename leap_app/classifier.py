@@ -202,7 +202,7 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         """The models and the connection, made at the first prediction from what `fit` kept."""
         tensors = {name: torch.tensor(array) for name, array in self._edge_arrays.items()}
         server = Server(
-            self._working_directory / "classifier",  # never read, since the edge is given
+            self._working_directory / "classifier",  # a stand-in: the edge is given below
             self._manifest,
             self.base_url,
             self.ledger,

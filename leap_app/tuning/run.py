@@ -142,8 +142,9 @@ def warn(plan: Plan, for_codes: str = RENAME_ADVICE) -> None:
         tokens = Tokens(model_folder(name))
         if unspelt := [each for each in plan.label_counts if tokens.unknown(tokens.target(each))]:
             found.append(
-                f"{name} cannot spell {len(unspelt)} of the labels, such as {quote_first(unspelt)}. "
-                "Rename them, or choose a model that knows their characters."
+                f"{name} cannot spell {len(unspelt)} of the labels, such as "
+                f"{quote_first(unspelt)}. Rename them, or choose a model that knows their "
+                "characters."
             )
     for warning in found:
         say(f"Warning: {warning}")
