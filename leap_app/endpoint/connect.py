@@ -1,4 +1,7 @@
-"""The cloud that a user has named."""
+"""Make the `Cloud` that a user has named: a Python function, an endpoint or a local model.
+
+The back ends are imported only when they are chosen, since each takes seconds to import.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -15,7 +18,7 @@ if TYPE_CHECKING:
 
     from leap_app.tuning.plan import Plan
 
-_PRECISION = "LEAP_CLOUD_PRECISION"
+_PRECISION_VARIABLE = "LEAP_CLOUD_PRECISION"
 
 
 def connect(
@@ -25,7 +28,11 @@ def connect(
     options: CloudOptions | None = None,
     precision: str | None = None,
 ) -> Cloud:
-    """A function, an endpoint at `base_url`, or else a local model at a folder's `precision`."""
+    """Return `model` as a cloud. A name is a local model's, unless `base_url` gives an endpoint.
+
+    `device` and `precision` apply to a local model. A tuned folder passes the precision that it
+    was tuned with, which overrides the environment's.
+    """
     options = options or CloudOptions()
     check_endpoint(model, base_url, options)
     if callable(model):
@@ -37,7 +44,9 @@ def connect(
     from leap_core.cloud.local import LocalCloud
 
     cloud = LocalCloud(model, device, precision or asked_precision())
-    return _OwnLimit(cloud, options.reply_tokens) if options.reply_tokens else cloud
+    if options.reply_tokens:
+        return _WithReplyLimit(cloud, options.reply_tokens)
+    return cloud
 
 
 def connect_for_tuning(plan: "Plan", device: "torch.device", precision: str | None = None) -> Cloud:
@@ -50,13 +59,20 @@ def connect_for_tuning(plan: "Plan", device: "torch.device", precision: str | No
 
 
 def asked_precision() -> str | None:
-    asked = os.environ.get(_PRECISION) or None
-    return asked and check_choice(_PRECISION, asked, ("int8", "float32"))
+    """The precision that the environment sets for a local cloud, or None if it sets none."""
+    precision = os.environ.get(_PRECISION_VARIABLE)
+    if not precision:
+        return None
+    return check_choice(_PRECISION_VARIABLE, precision, ("int8", "float32"))
 
 
 def precision_of(cloud: Cloud) -> str | None:
-    """Of a local cloud. A head that was fitted on its replies does not suit another's."""
-    return cloud.identity.get("precision", "").removeprefix("smoothed-") or None
+    """A local cloud's precision, as `connect` takes it; None for any other cloud.
+
+    A folder stores it, since a head that was fitted on one precision's replies suits no other's.
+    """
+    precision = cloud.identity.get("precision")
+    return precision.removeprefix("smoothed-") if precision else None
 
 
 class _UnusedCloud:
@@ -74,13 +90,18 @@ class _UnusedCloud:
         raise InputError("No call can be made with a budget of 0.")
 
 
-class _OwnLimit:
+class _WithReplyLimit:
+    """Wraps a local cloud, and replaces each request's limit with the user's `reply_tokens`."""
+
     def __init__(self, cloud: Cloud, reply_tokens: int) -> None:
-        self._cloud, self._tokens, self.remote = cloud, reply_tokens, cloud.remote
+        self._cloud = cloud
+        self._reply_tokens = reply_tokens
+        self.remote = cloud.remote
         self.identity = cloud.identity | {"reply_tokens": str(reply_tokens)}
 
     def fits(self, prompt: str) -> bool:
         return self._cloud.fits(prompt)
 
     def complete(self, requests: Sequence[Request]) -> Iterator[dict[int, Reply]]:
-        return self._cloud.complete([replace(each, max_tokens=self._tokens) for each in requests])
+        limited = [replace(request, max_tokens=self._reply_tokens) for request in requests]
+        return self._cloud.complete(limited)

@@ -1,4 +1,4 @@
-"""Tokens without a tokeniser, and what they cost."""
+"""Estimate token counts without a tokeniser, and put a price on them."""
 
 import json
 import math
@@ -12,12 +12,14 @@ from leap_app.options import Options
 from leap_core.cloud.interface import Request
 from leap_core.errors import InputError
 
-# Prompts are full of marks and line breaks, each a token, so a count of characters falls short.
+# One token is up to 7 Latin letters, up to 2 digits, any other sign, or a line break. The usual
+# "4 characters a token" falls short, because prompts are full of punctuation and line breaks.
 _TOKEN = regex.compile(r"\p{Latin}{1,7}|\d{1,2}|\S|\n")
 _CHAT_TEMPLATE_TOKENS = 12  # that a server adds around each prompt
 
 
 def tokens_in(text: str) -> int:
+    """Estimate the number of tokens in `text`."""
     return len(_TOKEN.findall(text))
 
 
@@ -29,7 +31,7 @@ def request_tokens(request: Request, options: Options) -> tuple[int, int]:
     prompt_tokens = tokens_in(request.prompt)
     if not options.base_url:
         return prompt_tokens, options.reply_tokens or request.max_tokens
-    body = Fields("", options, is_openai=False).body(request, request.prompt)
+    body = Fields(model="", options=options, is_openai=False).body(request, request.prompt)
     prompt_tokens += _CHAT_TEMPLATE_TOKENS
     if "response_format" in body:
         prompt_tokens += tokens_in(json.dumps(body["response_format"], ensure_ascii=False))
@@ -38,35 +40,39 @@ def request_tokens(request: Request, options: Options) -> tuple[int, int]:
 
 @dataclass(frozen=True)
 class Price:
-    """Of a million tokens, in the user's own currency."""
+    """The prices of a million prompt tokens and of a million reply tokens, in any currency."""
 
     prompt: float
     reply: float
 
     @classmethod
     def parsed(cls, text: str | None) -> "Price | None":
-        """From `IN,OUT`, or from one number for both."""
+        """Parse `--price`, which is "IN,OUT" or one number for both. None gives None."""
         if text is None:
             return None
         try:
-            numbers = [float(part) for part in text.split(",")]
+            prices = [float(part) for part in text.split(",")]
         except ValueError:
-            numbers = []
-        if len(numbers) not in (1, 2) or not all(0 <= each < math.inf for each in numbers):
+            prices = []
+        if len(prices) not in (1, 2) or not all(0 <= price < math.inf for price in prices):
             raise InputError(
                 "--price is that of a million prompt tokens and a million reply tokens, such as "
                 f"0.15,0.6, and not {text!r}."
             )
-        return cls(numbers[0], numbers[-1])
+        return cls(prompt=prices[0], reply=prices[-1])
 
     def of(self, prompt_tokens: float, reply_tokens: float) -> float:
-        return round((self.prompt * prompt_tokens + self.reply * reply_tokens) / 1e6, 6)
+        """The cost of so many tokens, to six decimals."""
+        cost = (self.prompt * prompt_tokens + self.reply * reply_tokens) / 1e6
+        return round(cost, 6)
 
     def of_usage(self, usage: Mapping[str, int]) -> str:
-        prompts, replies = usage.get("prompt_tokens", 0), usage.get("reply_tokens", 0)
-        if not prompts:
+        """A sentence with the cost of a run, from its `Meter.usage`."""
+        prompt_tokens = usage.get("prompt_tokens", 0)
+        reply_tokens = usage.get("reply_tokens", 0)
+        if not prompt_tokens:
             return "Cost: unknown, because the cloud counted no tokens."
         return (
-            f"Cost: {self.of(prompts, replies):.4f}, for {prompts:,} prompt tokens and "
-            f"{replies:,} reply tokens, with those that the ledger had already."
+            f"Cost: {self.of(prompt_tokens, reply_tokens):.4f}, for {prompt_tokens:,} prompt "
+            f"tokens and {reply_tokens:,} reply tokens, with those that the ledger had already."
         )

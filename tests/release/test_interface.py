@@ -15,7 +15,7 @@ from released import NEW_ROWS, URL
 
 import leap_core
 from leap_app import cli
-from leap_app.endpoint.connection import Key
+from leap_app.endpoint.access import Key
 from leap_core.storage import cache_dir
 from leap_paper.harness.grid import plan
 from leap_paper.harness.notebooks import book_notebooks

@@ -8,8 +8,9 @@ import fake_endpoint as fake
 import pytest
 from fake_endpoint import FakeEndpoint
 
+from leap_app.endpoint.access import KEY_VARIABLES, PLACEHOLDER_KEY, Key
+from leap_app.endpoint.address import normalise_url
 from leap_app.endpoint.chat import Endpoint
-from leap_app.endpoint.connection import KEY_VARIABLES, PLACEHOLDER_KEY, Key, normalise_url
 from leap_app.options import CloudOptions
 from leap_core.cloud.interface import CloudError, Request
 from leap_core.errors import InputError
@@ -68,7 +69,7 @@ def test_openais_variables_reach_openais_host_alone(monkeypatch):
     with FakeEndpoint() as server:
         ask(server)
         host = server.url.removesuffix("/v1")
-        monkeypatch.setattr("leap_app.endpoint.connection.OPENAI_HOST", host)
+        monkeypatch.setattr("leap_app.endpoint.access.OPENAI_HOST", host)
         ask(server)
     other, own = (str(request.headers) for request in server.requests)
     assert "secret" not in other
@@ -225,7 +226,7 @@ def test_openai_alone_is_asked_not_to_store_prompts(monkeypatch):
     with FakeEndpoint() as server:
         ask(server)
         host = server.url.removesuffix("/v1")
-        monkeypatch.setattr("leap_app.endpoint.connection.OPENAI_HOST", host)
+        monkeypatch.setattr("leap_app.endpoint.access.OPENAI_HOST", host)
         ask(server)
         storing = Endpoint(server.model, server.url, CloudOptions(extra_body={"store": True}))
         list(storing.complete([Request("hi", 4)]))

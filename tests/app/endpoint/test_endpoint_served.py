@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from leap_app.endpoint.access import KEY_VARIABLES
 from leap_app.endpoint.chat import Endpoint
-from leap_app.endpoint.connection import KEY_VARIABLES
 from leap_core.cloud.interface import CloudError, Request
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
