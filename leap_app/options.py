@@ -1,4 +1,4 @@
-"""What a user may choose about a tuning run. This module stays free of heavy imports."""
+"""The options of a tuning run, and their checks. `leap --help` imports this, so it stays light."""
 
 import json
 from collections.abc import Mapping
@@ -9,7 +9,8 @@ from leap_app.defaults import DEFAULT_BUDGET
 from leap_core.cloud.function import CloudFunction, FunctionCloud, as_function_cloud
 from leap_core.errors import InputError, check_choice, whole_number
 
-_OWN_FIELDS = ("model", "messages", "stream", "n", "max_tokens", "max_completion_tokens")
+# Fields of a request that LEAP must control, to send its prompt and read one whole reply.
+_RESERVED_FIELDS = ("model", "messages", "stream", "n", "max_tokens", "max_completion_tokens")
 # Fields of a request that affect its price, speed or logging, but not its reply.
 TRANSPORT_FIELDS = (
     "service_tier",
@@ -20,7 +21,7 @@ TRANSPORT_FIELDS = (
     "prompt_cache_key",
     "prompt_cache_retention",
 )
-_CHOICES = {
+_VALID_VALUES = {
     "hints": ("selected", "written"),
     "kind": ("classification", "multiple-choice", "text"),
     "metric": ("accuracy", "macro-f1", "token-f1"),
@@ -30,30 +31,25 @@ _CHOICES = {
 
 @dataclass(frozen=True)
 class CloudOptions:
-    """What a user may set besides the model. None leaves the usual value."""
+    """How the cloud is called. None leaves the default."""
 
-    concurrency: int | None = None  # calls in flight
-    reply_tokens: int | None = None  # in place of each request's own limit
-    extra_body: Mapping[str, Any] | None = None  # further fields of each request
+    concurrency: int | None = None  # the most calls in flight to an endpoint
+    reply_tokens: int | None = None  # the limit on each reply, in place of the task's own
+    extra_body: Mapping[str, Any] | None = (
+        None  # further JSON fields of each request to an endpoint
+    )
 
     def __post_init__(self) -> None:
         for name in ("concurrency", "reply_tokens"):
-            if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, whole_number(name, value, least=1))
-        if self.extra_body is None:
-            return
-        try:
-            json.dumps({**self.extra_body}, allow_nan=False, sort_keys=True)
-        except (TypeError, ValueError):
-            example = '{"reasoning_effort": "low"}'
-            raise InputError(f"extra_body must be a JSON object, such as {example}.") from None
-        if own := next((name for name in _OWN_FIELDS if name in self.extra_body), None):
-            advice = " Use `reply_tokens` (--reply-tokens)." * own.startswith("max_")
-            raise InputError(f"extra_body may not set {own!r}.{advice}")
+            value = getattr(self, name)
+            if value is not None:
+                self._normalise(name, whole_number(name, value, least=1))
+        if self.extra_body is not None:
+            _check_extra_body(self.extra_body)
 
     @property
     def reply_fields(self) -> dict[str, Any]:
-        """The fields of `extra_body` that may change a reply, as ledger keys and folders hold."""
+        """The fields of `extra_body` that may change a reply. They enter keys and folders."""
         body = self.extra_body or {}
         return {name: value for name, value in body.items() if name not in TRANSPORT_FIELDS}
 
@@ -78,10 +74,14 @@ class CloudOptions:
             return self
         return replace(self, extra_body={**(self.extra_body or {}), **given.transport_fields})
 
+    def _normalise(self, name: str, value: object) -> None:
+        """Replace a field with its checked form, which a frozen dataclass otherwise forbids."""
+        object.__setattr__(self, name, value)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options(CloudOptions):
-    """The flags of `leap tune`. None leaves the choice to the rows, or to the default."""
+    """The flags of `leap tune`, checked. None leaves the default, or a choice from the data."""
 
     template: str | None = None
     cloud: str | CloudFunction | None = None  # a function is stored as a `FunctionCloud`
@@ -98,22 +98,24 @@ class Options(CloudOptions):
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:
-        """From those of a function's arguments that are options."""
-        return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
+        """Build the options from a function's arguments, ignoring those that are no option."""
+        option_names = {field.name for field in fields(cls)}
+        return cls(**{name: value for name, value in arguments.items() if name in option_names})
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("budget", "seed"):
-            object.__setattr__(self, name, whole_number(name, getattr(self, name)))
-        for name, valid in _CHOICES.items():
-            if (value := getattr(self, name)) is not None:
-                spelt = str(value).lower().replace("_", "-").replace(" ", "-")
-                object.__setattr__(self, name, check_choice(name, spelt, valid))
+            self._normalise(name, whole_number(name, getattr(self, name)))
+        for name, valid_values in _VALID_VALUES.items():
+            value = getattr(self, name)
+            if value is not None:
+                hyphenated = str(value).lower().replace("_", "-").replace(" ", "-")
+                self._normalise(name, check_choice(name, hyphenated, valid_values))
         if self.tool and self.kind:
             raise InputError("Give `tool` or `kind`, not both: a tool's answers are numbers.")
         check_endpoint(self.cloud, self.base_url, self)
         if callable(self.cloud):
-            object.__setattr__(self, "cloud", as_function_cloud(self.cloud))
+            self._normalise("cloud", as_function_cloud(self.cloud))
 
     @property
     def cloud_function(self) -> FunctionCloud | None:
@@ -139,3 +141,16 @@ def check_endpoint(
         raise InputError("An endpoint needs its model's name too: give `cloud` (--cloud).")
     if options.extra_body and not base_url:
         raise InputError("`extra_body` (--extra-body) is for an endpoint: name its base URL too.")
+
+
+def _check_extra_body(extra_body: Mapping[str, Any]) -> None:
+    """Refuse all but a JSON object that leaves the reserved fields alone."""
+    try:
+        json.dumps({**extra_body}, allow_nan=False, sort_keys=True)
+    except (TypeError, ValueError):
+        example = '{"reasoning_effort": "low"}'
+        raise InputError(f"extra_body must be a JSON object, such as {example}.") from None
+    for name in _RESERVED_FIELDS:
+        if name in extra_body:
+            advice = " Use `reply_tokens` (--reply-tokens)." if name.startswith("max_") else ""
+            raise InputError(f"extra_body may not set {name!r}.{advice}")

@@ -2,7 +2,7 @@ import pytest
 import torch
 from transformers import T5Config, T5ForConditionalGeneration
 
-from leap_core.cloud.int8 import smooth
+from leap_core.cloud.smoothquant import smooth
 from leap_paper.harness.smoke import tiny_tokenizer
 
 
