@@ -73,7 +73,7 @@ def test_a_row_of_the_pile_is_never_shown_as_solved(taught):
 
 def test_the_dry_run_says_that_the_pile_is_sent_and_bounds_the_calls(taught):
     plan = json.loads(taught.tune("dry", "--dry-run")[1])
-    assert plan["pile"] == 123 and "Rows of the pile are sent" in plan["sends"]
+    assert plan["pile"] == 123 and "unlabelled pool are sent" in plan["sends"]
     assert len(taught.prompts) <= plan["most_calls"] <= defaults.DEFAULT_BUDGET
 
 

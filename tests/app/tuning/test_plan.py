@@ -139,15 +139,15 @@ def test_tokens_are_counted_nearly_as_a_tokeniser_does(hints, spelt):
 @pytest.mark.parametrize(
     ("options", "said"),
     [
-        ({"hints": "selected"}, "solved training rows with their labels"),
-        ({"hints": "selected", "examples": False}, "No solved row is sent"),
+        ({"hints": "selected"}, "labelled examples with their labels"),
+        ({"hints": "selected", "examples": False}, "Tuning still sends labelled rows"),
         ({"template": "{hint}"}, "No row is sent"),
     ],
 )
 def test_the_dry_run_says_what_is_sent(options, said):
     printed = estimate(plan(**options))
     assert said in printed["sends"]
-    assert ("\nLabel: " in printed["sample_prompt"]) == said.startswith("solved")
+    assert ("\nLabel: " in printed["sample_prompt"]) == said.startswith("labelled")
 
 
 @pytest.mark.parametrize(

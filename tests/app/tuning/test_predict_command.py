@@ -98,7 +98,7 @@ def test_tune_keeps_to_its_dry_run_and_says_what_it_cost(server, tiny, tmp_path)
     options = {"input": "text", "label": "label", "out": tmp_path / "out", "price": "1000,3000"}
     command = ["tune", path, *flags(options | on(server, tiny, tmp_path))]
     planned = json.loads(leap(*command, "--dry-run")[1])
-    assert not server.requests and "solved training rows" in planned["sends"]
+    assert not server.requests and "labelled examples" in planned["sends"]
     status, printed, errors = leap(*command)
     assert status == 0 and len(server.requests) <= planned["most_calls"]
     assert "cannot guess" in planned["warnings"][0] and planned["warnings"][0] in errors
