@@ -1,4 +1,4 @@
-"""Making the most of a CPU or a GPU: precision, and batches that shrink when memory runs out."""
+"""Choosing a device and a precision, and batches that shrink when memory runs out."""
 
 import os
 import re
@@ -13,6 +13,7 @@ from leap_core.errors import InputError, LeapError
 
 T = TypeVar("T")
 _GPU_FACTOR = 8  # a GPU is idle at the batch sizes that suit a CPU's caches
+_AMPERE = 8  # the first major compute capability with bfloat16
 _CUDA_TARGET = re.compile(r"(?P<form>sm|compute)_(?P<major>\d+)(?P<minor>\d)(?P<scope>[af]?)")
 
 
@@ -57,26 +58,37 @@ def _runs_on(target: re.Match[str], capability: tuple[int, int]) -> bool:
 
 
 def frozen_precision(device: torch.device) -> torch.dtype:
-    """For weights that are never trained."""
-    is_native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
-    return torch.bfloat16 if is_native else torch.float32
+    """The dtype for weights that are never trained: bfloat16 on a GPU that has it, else float32."""
+    return torch.bfloat16 if _is_gpu_with_bfloat16(device) else torch.float32
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
-    """For training. bfloat16 halves the time where the hardware has it, and is slow elsewhere."""
-    is_native = frozen_precision(device) == torch.bfloat16
+    """Autocast to bfloat16 for training, but only on hardware that has it: emulation is slow."""
     if device.type == "cpu":
-        is_native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.autocast(device.type, torch.bfloat16, enabled=is_native, cache_enabled=False)
+        has_bfloat16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    else:
+        has_bfloat16 = _is_gpu_with_bfloat16(device)
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16, cache_enabled=False)
+
+
+def _is_gpu_with_bfloat16(device: torch.device) -> bool:
+    if device.type != "cuda":
+        return False
+    major, _ = torch.cuda.get_device_capability(device)
+    return major >= _AMPERE
 
 
 @contextmanager
 def repeatable(device: torch.device) -> Iterator[None]:
-    """For training whose result decides the prompts, so that a resumed run buys none again."""
+    """Use deterministic CUDA algorithms in the block. On a CPU it does nothing.
+
+    Trained weights decide the prompts, so only with the same weights does a resumed run find its
+    replies in the ledger.
+    """
     if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
         yield
         return
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS requires it for this
     torch.use_deterministic_algorithms(True, warn_only=True)
     try:
         with sdpa_kernel(SDPBackend.MATH):  # the fused kernels sum their gradients in any order
@@ -86,14 +98,19 @@ def repeatable(device: torch.device) -> Iterator[None]:
 
 
 def precision_name(dtype: torch.dtype) -> str:
+    """Return a name such as "float32"."""
     return str(dtype).removeprefix("torch.")
 
 
 def by_length(prompts: Sequence[Sized], most_tokens: int) -> Iterator[list[int]]:
-    """Positions in batches of like length, so that little of the work is padding."""
+    """Yield the prompts' positions in batches of similar length, so that little is padding.
+
+    A batch has at most `most_tokens` tokens once padded, unless it is a single prompt.
+    """
     batch: list[int] = []
     for position in sorted(range(len(prompts)), key=lambda i: len(prompts[i])):
-        if batch and (len(batch) + 1) * len(prompts[position]) > most_tokens:
+        padded_size = (len(batch) + 1) * len(prompts[position])  # this prompt is the longest so far
+        if batch and padded_size > most_tokens:
             yield batch
             batch = []
         batch.append(position)
@@ -102,28 +119,37 @@ def by_length(prompts: Sequence[Sized], most_tokens: int) -> Iterator[list[int]]
 
 
 class Batcher:
+    """Runs work in batches with a limit on tokens, which it halves whenever memory runs out."""
+
     def __init__(self, most_tokens: int, device: torch.device) -> None:
-        self.most_tokens = most_tokens * (_GPU_FACTOR if device.type == "cuda" else 1)
+        """`most_tokens` is the limit for a CPU. A GPU starts with a larger one."""
+        self.most_tokens = most_tokens
+        if device.type == "cuda":
+            self.most_tokens *= _GPU_FACTOR
 
     def map(
         self, prompts: Sequence[Sized], work: Callable[[list[int]], Sequence[T]], copies: int = 1
     ) -> list[T]:
-        """A result for each prompt. `work` gets positions, and runs each prompt `copies` times."""
+        """Return a result for each prompt, in order.
 
-        def whole(most_tokens: int) -> list[T]:
+        `work` takes the positions of one batch, and returns a result for each. If it runs every
+        prompt several times in its forward pass, `copies` says how often.
+        """
+
+        def run_all_batches(most_tokens: int) -> list[T]:
             results: dict[int, T] = {}
             for batch in by_length(prompts, most_tokens // copies):
                 results.update(zip(batch, work(batch), strict=True))
             return [results[position] for position in range(len(prompts))]
 
-        return self.fitting(whole)
+        return self.fitting(run_all_batches)
 
     def fitting(self, work: Callable[[int], T]) -> T:
-        """Call `work` with the batch size in tokens; again with half, if that was too much.
+        """Call `work(most_tokens)`, and again with half as many each time that memory runs out.
 
-        The smaller size stays. `work` starts over, so it must leave nothing half changed.
+        The lower limit is kept for later calls. `work` starts over, so it must be safe to repeat.
         """
-        while self.most_tokens:
+        while self.most_tokens > 0:
             try:
                 return work(self.most_tokens)
             except torch.OutOfMemoryError:

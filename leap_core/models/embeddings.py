@@ -17,10 +17,25 @@ from leap_core.models.markup import visible_text
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 _UNSTATED = 1_000_000  # a limit above this is a tokeniser's way to say that it knows none
-_USUAL_TOKENS = 512
+_USUAL_TOKENS = 512  # BERT's limit, which is assumed where a model states none
+_BATCH_TOKENS = 4096
+_WEIGHT_OPTIONS = {"dtype": torch.float32, "use_safetensors": True}
 
 
 class Embedder:
+    """A sentence encoder that turns texts into unit vectors.
+
+    Args:
+        folder: the model's files.
+        device: where it runs.
+        mean_of: if given, ignore the model's own pooling and take the mean of at most this many
+            tokens. Like `strips_markup`, it lets a stored folder keep the vectors it was tuned on.
+        strips_markup: encode only the visible text of long HTML or XML.
+
+    Attributes:
+        longest: the most tokens that the encoder reads of a text.
+    """
+
     def __init__(
         self,
         folder: Path,
@@ -28,73 +43,89 @@ class Embedder:
         mean_of: int | None = None,
         strips_markup: bool = True,
     ) -> None:
-        """The last two arguments let a stored folder keep the vectors that it was tuned with.
-
-        With `mean_of`, a vector is the mean over so many tokens, whatever the model asks for.
-        Without `strips_markup`, long HTML or XML is read as it is.
-        """
-        self._strips_markup = strips_markup
         logging.set_verbosity_error()
         logging.disable_progress_bar()
-        weights = {"dtype": torch.float32, "use_safetensors": True}
         with loading_from(folder):
-            if mean_of:
-                body = Transformer(str(folder), model_kwargs=weights, max_seq_length=mean_of)
-                modules = [body, Pooling(body.get_embedding_dimension(), "mean")]
-                model = SentenceTransformer(modules=modules, device="cpu", local_files_only=True)
-            else:
-                model = SentenceTransformer(
-                    str(folder), device="cpu", local_files_only=True, model_kwargs=weights
-                )
+            model = _load_encoder(folder, mean_of)
             if model.transformers_model is None:
                 self.tokenizer, self.longest = _static_tokenizer(model.tokenizer)
             else:
-                # Only transformers says which weights it found missing.
-                model_class = type(model.transformers_model)
-                _, loaded = model_class.from_pretrained(folder, output_loading_info=True, **weights)
-                require_weights(loaded)
+                _require_all_weights(model, folder)
                 model.max_seq_length = _max_tokens(model)
-                self.tokenizer, self.longest = model.tokenizer, model.max_seq_length
+                self.tokenizer = model.tokenizer
+                self.longest = model.max_seq_length
             self.model = model.to(device, torch.float32)
-        self.device, self.batcher = device, Batcher(4096, device)
-        self._prompt = model.prompts.get(model.default_prompt_name) or ""
-        self._known: dict[str, Tensor] = {}
+        self.device = device
+        self.batcher = Batcher(_BATCH_TOKENS, device)
+        self._strips_markup = strips_markup
+        # Some encoders put a prefix such as "query: " before each text, which takes up tokens.
+        self._prefix = model.prompts.get(model.default_prompt_name) or ""
+        self._known: dict[str, Tensor] = {}  # the cache of `__call__`
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
-        """On the CPU. Each text is encoded once."""
-        if new := [text for text in dict.fromkeys(texts) if text not in self._known]:
-            self._known.update(zip(new, self.encode(new).cpu(), strict=True))
+        """Return the vectors on the CPU, shape (texts, dimensions), and cache each by its text."""
+        new_texts = [text for text in dict.fromkeys(texts) if text not in self._known]
+        if new_texts:
+            self._known.update(zip(new_texts, self.encode(new_texts).cpu(), strict=True))
         return torch.stack([self._known[text] for text in texts])
 
     def encode(self, texts: Sequence[str]) -> Tensor:
-        """On the encoder's device, and with nothing remembered."""
-        texts = [self.readable(text) for text in texts]
+        """Return the vectors on the encoder's device, shape (texts, dimensions), with no cache."""
+        readable_texts = [self.readable(text) for text in texts]
 
-        def embed(batch: list[int]) -> list[Tensor]:
-            own = [texts[i] for i in batch]
-            options = {"convert_to_numpy": False, "normalize_embeddings": True}
-            return self.model.encode(own, batch_size=len(own), show_progress_bar=False, **options)
+        def encode_batch(positions: list[int]) -> list[Tensor]:
+            return self.model.encode(
+                [readable_texts[i] for i in positions],
+                batch_size=len(positions),
+                show_progress_bar=False,
+                convert_to_numpy=False,
+                normalize_embeddings=True,
+            )
 
-        ids = self.tokenizer(list(texts), truncation=True, max_length=self.longest).input_ids
-        return torch.stack(self.batcher.map(ids, embed))
+        # The ids serve only to batch texts of similar length.
+        ids = self.tokenizer(readable_texts, truncation=True, max_length=self.longest).input_ids
+        return torch.stack(self.batcher.map(ids, encode_batch))
 
     def readable(self, text: str) -> str:
-        """The part of `text` that the encoder is given."""
+        """Return the part of `text` that the encoder is given."""
         return visible_text(text) if self._strips_markup else text
 
     def fits(self, text: str) -> bool:
-        text = self.readable(text)
-        return len(self.tokenizer(self._prompt + text, verbose=False).input_ids) <= self.longest
+        """Whether the encoder reads all of `text`, without truncating it."""
+        ids = self.tokenizer(self._prefix + self.readable(text), verbose=False).input_ids
+        return len(ids) <= self.longest
 
     def cannot_spell(self, text: str) -> bool:
-        return (
-            self.tokenizer.unk_token_id
-            in self.tokenizer(self.readable(text), verbose=False).input_ids
-        )
+        """Whether some of `text` becomes the tokeniser's unknown token."""
+        ids = self.tokenizer(self.readable(text), verbose=False).input_ids
+        return self.tokenizer.unk_token_id in ids
 
-    def similarities(self, ours: Sequence[str], theirs: Sequence[str]) -> list[float]:
-        """The cosine of each pair."""
-        return (self(ours) * self(theirs)).sum(dim=1).tolist() if ours else []
+    def similarities(self, texts: Sequence[str], others: Sequence[str]) -> list[float]:
+        """Return the cosine similarity of each text with the one at the same place in `others`."""
+        if not texts:
+            return []
+        return (self(texts) * self(others)).sum(dim=1).tolist()
+
+
+def _load_encoder(folder: Path, mean_of: int | None) -> SentenceTransformer:
+    """Load the model on the CPU, with its own modules or else with mean pooling."""
+    options = dict(_WEIGHT_OPTIONS)  # a copy, which sentence-transformers is free to change
+    if not mean_of:
+        return SentenceTransformer(
+            str(folder), device="cpu", local_files_only=True, model_kwargs=options
+        )
+    transformer = Transformer(str(folder), model_kwargs=options, max_seq_length=mean_of)
+    pooling = Pooling(transformer.get_embedding_dimension(), "mean")
+    return SentenceTransformer(modules=[transformer, pooling], device="cpu", local_files_only=True)
+
+
+def _require_all_weights(model: SentenceTransformer, folder: Path) -> None:
+    """Load the transformer once more, because only transformers reports missing weights."""
+    model_class = type(model.transformers_model)
+    _, loading_info = model_class.from_pretrained(
+        folder, output_loading_info=True, **_WEIGHT_OPTIONS
+    )
+    require_weights(loading_info)
 
 
 def _max_tokens(model: SentenceTransformer) -> int:

@@ -1,4 +1,4 @@
-"""Writing and scoring token sequences with an encoder-decoder or a causal model."""
+"""Generate and score token sequences with an encoder-decoder or a causal language model."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,12 +11,23 @@ from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 from leap_core.models.loading import loading_from, require_weights
 from leap_core.models.tokens import Tokens
 
-Ids = list[int]
-_CACHED_TOKENS = 100_000  # of encoder states: about 200 MB for flan-t5-small
+Ids = list[int]  # the token ids of one text
+_MOST_CACHED_TOKENS = 100_000  # of encoder states: about 200 MB for flan-t5-small
+_PADDING = -1  # no token has this id, so the attention mask can be read from the padded ids
 
 
 class LanguageModel:
-    """Dropout is always off, and no decoding option comes from the model's own files."""
+    """A transformers model, loaded frozen and with dropout off.
+
+    It has its own decoding loop, so that no option in the model's files can change the output.
+
+    Args:
+        folder: the model's files.
+        device: where it runs.
+        dtype: of the weights.
+        cache_encoder: remember each prompt's encoder states. The encoder's weights must then
+            never change.
+    """
 
     def __init__(
         self,
@@ -25,120 +36,158 @@ class LanguageModel:
         dtype: torch.dtype = torch.float32,
         cache_encoder: bool = False,
     ) -> None:
-        """`cache_encoder` computes a prompt's states once: the encoder must then never change."""
-        self.tokens, self.device = Tokens(folder), device
-        kind = AutoModelForCausalLM if self.tokens.causal else AutoModelForSeq2SeqLM
-        safely = {"use_safetensors": True, "trust_remote_code": False}
+        self.tokens = Tokens(folder)
+        self.device = device
+        model_class = AutoModelForCausalLM if self.tokens.causal else AutoModelForSeq2SeqLM
         with loading_from(folder):
-            self.module, loaded = kind.from_pretrained(
-                folder, dtype=dtype, output_loading_info=True, **safely
+            self.module, loading_info = model_class.from_pretrained(
+                folder,
+                dtype=dtype,
+                output_loading_info=True,
+                use_safetensors=True,
+                trust_remote_code=False,
             )
-            require_weights(loaded)
+            require_weights(loading_info)
             self.module.to(device).eval().requires_grad_(False)
-        self._states: dict[tuple[int, ...], Tensor] | None = {} if cache_encoder else None
+        self._encoder_cache: dict[tuple[int, ...], Tensor] | None = {} if cache_encoder else None
 
     def write(
-        self, prompts: Sequence[Ids], most: int, generator: torch.Generator | None = None
+        self, prompts: Sequence[Ids], max_tokens: int, generator: torch.Generator | None = None
     ) -> list[Ids]:
-        """Greedy continuations, or sampled ones given a generator, with their end token if any."""
-        return self._ended([token for token, _ in self._decode(prompts, most, generator)])
+        """Continue each prompt greedily or, given a `generator`, by sampling at temperature 1.
 
-    def write_scored(self, prompts: Sequence[Ids], most: int) -> tuple[list[Ids], list[float]]:
-        """Greedy continuations, and the log-likelihood of each."""
-        tokens, scores = [], []
-        for token, logits in self._decode(prompts, most, None):
-            tokens.append(token)
-            scores.append(logits.log_softmax(-1).gather(1, token))
-        written, rows = self._ended(tokens), torch.cat(scores, dim=1).tolist()
-        return written, [sum(row[: len(ids)]) for ids, row in zip(written, rows, strict=True)]
+        A continuation includes its end token, if it reached one within `max_tokens`.
+        """
+        steps = [next_tokens for next_tokens, _ in self._decode(prompts, max_tokens, generator)]
+        return self._cut_at_end(steps)
+
+    def write_scored(
+        self, prompts: Sequence[Ids], max_tokens: int
+    ) -> tuple[list[Ids], list[float]]:
+        """Continue each prompt greedily, and also return each continuation's log-likelihood."""
+        token_steps = []
+        logprob_steps = []
+        for next_tokens, logits in self._decode(prompts, max_tokens, None):
+            token_steps.append(next_tokens)
+            logprob_steps.append(logits.log_softmax(-1).gather(1, next_tokens))
+        continuations = self._cut_at_end(token_steps)
+        token_logprobs = torch.cat(logprob_steps, dim=1).tolist()
+        log_likelihoods = [
+            sum(logprobs[: len(ids)])
+            for ids, logprobs in zip(continuations, token_logprobs, strict=True)
+        ]
+        return continuations, log_likelihoods
 
     def opening(self, prompts: Sequence[Ids]) -> Tensor:
-        """The log-probability of every token as the first of each reply."""
+        """Return the log-probabilities of each reply's first token, shape (prompts, vocabulary)."""
         _, logits = next(self._decode(prompts, 1, None))
         return logits.log_softmax(-1)
 
-    @torch.no_grad()
-    def _decode(
-        self, prompts: Sequence[Ids], most: int, generator: torch.Generator | None
-    ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each step's tokens and logits."""
-        causal, ends = self.tokens.causal, torch.tensor([*self.tokens.ends], device=self.device)
-        inputs = self._causal_inputs(prompts) if causal else self._encoded(prompts)
-        if causal:
-            inputs["logits_to_keep"] = 1
-        else:
-            inputs["decoder_input_ids"] = self.pad([[self._start]] * len(prompts))[0]
-        finished = torch.zeros(len(prompts), dtype=torch.bool, device=self.device)
-        for _ in range(most):
-            output = self.module(**inputs, use_cache=True)
-            logits = output.logits[:, -1].float()
-            if generator is None:
-                token = logits.argmax(-1, keepdim=True)
-            else:
-                token = torch.multinomial(logits.softmax(-1), 1, generator=generator)
-            yield token, logits
-            finished |= (token == ends).any(dim=1)
-            if finished.all():
-                break
-            # transformers renamed both the argument and the field during its version 5.
-            cache = "cache" if "cache" in output.keys() else "past_key_values"  # noqa: SIM118
-            inputs[cache] = output[cache]
-            inputs["input_ids" if causal else "decoder_input_ids"] = token
-            if causal:
-                mask = inputs["attention_mask"]
-                inputs["attention_mask"] = torch.cat([mask, torch.ones_like(token)], dim=1)
-                inputs["position_ids"] = inputs["position_ids"][:, -1:] + 1
-
-    def _ended(self, columns: list[Tensor]) -> list[Ids]:
-        rows, ends = torch.cat(columns, dim=1).tolist(), self.tokens.ends
-        lengths = [min((row.index(end) + 1 for end in ends & {*row}), default=None) for row in rows]
-        return [row[:length] for row, length in zip(rows, lengths, strict=True)]
-
     def log_likelihood(self, prompts: Sequence[Ids], targets: Sequence[Ids]) -> Tensor:
-        """log p(target | prompt) for each pair. A prompt that recurs is encoded once."""
+        """Return log p(target | prompt) by teacher forcing, shape (pairs,), with gradients."""
         if self.tokens.causal:
+            # With padding on the left, every target's logits are among the last positions.
             labels, mask = self.pad(targets, left=True)
             joined = [prompt + target[:-1] for prompt, target in zip(prompts, targets, strict=True)]
             inputs = {**self._causal_inputs(joined), "logits_to_keep": labels.shape[1]}
         else:
             labels, mask = self.pad(targets)
-            shifted = self.pad([[self._start, *target[:-1]] for target in targets])[0]
-            inputs = {**self._encoded(prompts), "decoder_input_ids": shifted}
+            shifted, _ = self.pad([[self._decoder_start, *target[:-1]] for target in targets])
+            inputs = {**self._encoder_inputs(prompts), "decoder_input_ids": shifted}
         logits = self.module(**inputs, use_cache=False).logits.float()
-        losses = torch.nn.functional.cross_entropy(
+        token_losses = torch.nn.functional.cross_entropy(
             logits.flatten(0, 1), labels.flatten(), reduction="none"
         )
-        return -(losses.view_as(labels) * mask).sum(dim=1)
+        return -(token_losses.view_as(labels) * mask).sum(dim=1)
 
     def forget(self) -> None:
-        """Drop the cached encoder states, whose last digits depend on the batch they came in."""
-        if self._states:
-            self._states.clear()
+        """Clear the cached encoder states, whose last digits depend on the batch they came in."""
+        if self._encoder_cache:
+            self._encoder_cache.clear()
+
+    def pad(self, sequences: Sequence[Ids], left: bool = False) -> tuple[Tensor, Tensor]:
+        """Return the ids padded with 0, and their attention mask, both (sequences, longest)."""
+        width = max(map(len, sequences))
+        padded = []
+        for sequence in sequences:
+            padding = [_PADDING] * (width - len(sequence))
+            padded.append(padding + sequence if left else sequence + padding)
+        ids = torch.tensor(padded, device=self.device)
+        return ids.clamp(min=0), (ids != _PADDING).long()
+
+    @torch.no_grad()
+    def _decode(
+        self, prompts: Sequence[Ids], max_tokens: int, generator: torch.Generator | None
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield each step's tokens, shape (prompts, 1), and logits, shape (prompts, vocabulary).
+
+        It goes on until every sequence has ended, so a sequence may have tokens after its end.
+        """
+        end_tokens = torch.tensor([*self.tokens.ends], device=self.device)
+        if self.tokens.causal:
+            inputs = {**self._causal_inputs(prompts), "logits_to_keep": 1}
+        else:
+            starts, _ = self.pad([[self._decoder_start]] * len(prompts))
+            inputs = {**self._encoder_inputs(prompts), "decoder_input_ids": starts}
+
+        has_ended = torch.zeros(len(prompts), dtype=torch.bool, device=self.device)
+        for _ in range(max_tokens):
+            output = self.module(**inputs, use_cache=True)
+            logits = output.logits[:, -1].float()
+            if generator is None:
+                next_tokens = logits.argmax(-1, keepdim=True)
+            else:
+                next_tokens = torch.multinomial(logits.softmax(-1), 1, generator=generator)
+            yield next_tokens, logits
+            has_ended |= (next_tokens == end_tokens).any(dim=1)
+            if has_ended.all():
+                break
+            self._advance(inputs, output, next_tokens)
+
+    def _advance(self, inputs: dict[str, Any], output: Any, next_tokens: Tensor) -> None:
+        """Update `inputs` in place for the next step, which reuses this step's key-value cache."""
+        # transformers renamed both the argument and the field during its version 5.
+        cache_name = "cache" if "cache" in output.keys() else "past_key_values"  # noqa: SIM118
+        inputs[cache_name] = output[cache_name]
+        if self.tokens.causal:
+            mask = inputs["attention_mask"]
+            inputs["input_ids"] = next_tokens
+            inputs["attention_mask"] = torch.cat([mask, torch.ones_like(next_tokens)], dim=1)
+            inputs["position_ids"] = inputs["position_ids"][:, -1:] + 1
+        else:
+            inputs["decoder_input_ids"] = next_tokens
+
+    def _cut_at_end(self, steps: list[Tensor]) -> list[Ids]:
+        """Join the steps' tokens into sequences, and cut each after its first end token."""
+        end_tokens = self.tokens.ends
+        sequences = []
+        for ids in torch.cat(steps, dim=1).tolist():
+            end_positions = [position for position, token in enumerate(ids) if token in end_tokens]
+            sequences.append(ids[: end_positions[0] + 1] if end_positions else ids)
+        return sequences
 
     @property
-    def _start(self) -> int:
+    def _decoder_start(self) -> int:
         return self.module.config.decoder_start_token_id
 
     def _causal_inputs(self, prompts: Sequence[Ids]) -> dict[str, Any]:
+        """Pad on the left, and count each prompt's positions from its first real token."""
         ids, mask = self.pad(prompts, left=True)
         positions = (mask.cumsum(dim=1) - 1).clamp(min=0)
         return {"input_ids": ids, "attention_mask": mask, "position_ids": positions}
 
-    def _encoded(self, prompts: Sequence[Ids]) -> dict[str, Any]:
-        states = {} if self._states is None else self._states
-        if sum(map(len, states)) > _CACHED_TOKENS:
+    def _encoder_inputs(self, prompts: Sequence[Ids]) -> dict[str, Any]:
+        """Encode each distinct prompt that is not cached, and pad the states to a batch."""
+        states = {} if self._encoder_cache is None else self._encoder_cache
+        if sum(len(prompt) for prompt in states) > _MOST_CACHED_TOKENS:
             states.clear()
         keys = [tuple(prompt) for prompt in prompts]
-        if new := [key for key in dict.fromkeys(keys) if key not in states]:
-            ids, mask = self.pad([list(key) for key in new])
-            hidden = self.module.get_encoder()(input_ids=ids, attention_mask=mask)[0]
-            states.update({key: row[: len(key)] for key, row in zip(new, hidden, strict=True)})
-        hidden = torch.nn.utils.rnn.pad_sequence([states[key] for key in keys], batch_first=True)
-        return {"encoder_outputs": (hidden,), "attention_mask": self.pad(prompts)[1]}
-
-    def pad(self, rows: Sequence[Ids], left: bool = False) -> tuple[Tensor, Tensor]:
-        width = max(map(len, rows))
-        gaps = [[-1] * (width - len(row)) for row in rows]
-        padded = [gap + row if left else row + gap for gap, row in zip(gaps, rows, strict=True)]
-        ids = torch.tensor(padded, device=self.device)
-        return ids.clamp(min=0), (ids >= 0).long()
+        new_keys = [key for key in dict.fromkeys(keys) if key not in states]
+        if new_keys:
+            ids, mask = self.pad([list(key) for key in new_keys])
+            new_states = self.module.get_encoder()(input_ids=ids, attention_mask=mask)[0]
+            for key, padded_states in zip(new_keys, new_states, strict=True):
+                states[key] = padded_states[: len(key)]
+        batch = torch.nn.utils.rnn.pad_sequence([states[key] for key in keys], batch_first=True)
+        _, mask = self.pad(prompts)
+        return {"encoder_outputs": (batch,), "attention_mask": mask}

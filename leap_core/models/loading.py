@@ -1,4 +1,4 @@
-"""From a model's name to its files."""
+"""Find or download a model's files, pin their revision, and explain failures to load them."""
 
 import hashlib
 import json
@@ -19,6 +19,8 @@ from leap_core.storage import file_checksum, first_unreadable
 _FILES = ["*.json", "model*.safetensors", "*.model", "*.txt", "*.jinja"]
 # A sentence encoder keeps its pooling and any dense layer in folders such as 1_Pooling.
 _MODULE_FILES = ["[0-9]_*/*.json", "[0-9]_*/model.safetensors"]
+_REVISION_DIGITS = 40  # of a local folder's hash: as many as a commit on the Hub has
+# The files that each kind of module cannot do without.
 _FILES_OF_MODULE = {
     "Pooling": ["config.json"],
     "Dense": ["config.json", "model.safetensors"],
@@ -28,62 +30,45 @@ _FILES_OF_MODULE = {
 
 @cache
 def model_folder(name: str, revision: str | None = None, modules: bool = True) -> Path:
-    """A folder is taken as it is. A Hub name is looked up remotely only if it is not cached.
+    """Return the folder of a model, given as a local path or as a name on the Hugging Face Hub.
 
-    Without `modules`, a sentence encoder's own pooling is not needed.
+    The Hub is contacted only if the cache has no complete copy. Without `modules`, a sentence
+    encoder's subfolders, such as its pooling, are neither fetched nor required.
     """
     if is_model_folder(name):
         return Path(name)
     reason = "it has no safetensors weights"
-    for offline in (True, False):
+    for from_cache in (True, False):
         try:
-            found = snapshot_download(
+            snapshot = snapshot_download(
                 name,
                 revision=revision,
-                allow_patterns=_FILES + _MODULE_FILES * modules,
+                allow_patterns=_file_patterns(modules),
+                # Other subfolders hold the same model in other formats, such as ONNX.
                 ignore_patterns=["[!0-9]*/*" if modules else "*/*"],
-                local_files_only=offline,
+                local_files_only=from_cache,
             )
-        except Exception as error:  # the Hub's client lets those of its transport through
-            reason = str(error).strip().partition("\n")[0]
+        except Exception as error:  # the Hub's client also lets its HTTP library's errors through
+            reason = _first_line(error)
             continue
-        if _is_whole(Path(found)) and (not modules or _has_modules(Path(found))):
-            return Path(found)
+        folder = Path(snapshot)
+        if _is_complete(folder) and (not modules or _has_modules(folder)):
+            return folder
     raise Unavailable(f"Model {name!r} is no local folder and cannot be downloaded: {reason}")
 
 
 def model_revision(name: str, modules: bool = True) -> str:
-    """The Hub's commit, or for a local folder a hash of its files."""
+    """Return the model's commit on the Hub, or for a local folder a hash of its files."""
     folder = model_folder(name, None, modules)
-    is_cached = folder.parent.name == "snapshots"
-    return folder.name if is_cached else _files_hash(folder.resolve(), modules)
-
-
-@contextmanager
-def loading_from(folder: Path) -> Iterator[None]:
-    """Turn a failure to load a model into one line, which names any damaged file."""
-    try:
-        yield
-    except (torch.OutOfMemoryError, MemoryError):
-        # No smaller batch can help, so this must not reach the code that tries one.
-        way_on = "Use a smaller model, or the CPU (--device cpu)."
-        raise LeapError(f"The model in {folder} does not fit in memory. {way_on}") from None
-    except Exception as error:  # tokenizers raises nothing narrower
-        way_on = "Restore it, or fetch the model again with `hf download --force-download`."
-        if path := first_unreadable(folder):
-            raise InputError(f"{path} is damaged. {way_on}") from error
-        reason = str(error).strip().partition("\n")[0].rstrip(".")
-        raise InputError(f"The model in {folder} cannot be loaded: {reason}. {way_on}") from error
-
-
-def require_weights(loading_info: dict[str, Any]) -> None:
-    """transformers fills missing weights with random numbers. No vector of ours uses a pooler."""
-    if missing := [key for key in loading_info["missing_keys"] if not key.startswith("pooler.")]:
-        raise ValueError(f"its safetensors lack {min(missing)}")
+    is_hub_snapshot = folder.parent.name == "snapshots"  # which the cache names by its commit
+    return folder.name if is_hub_snapshot else _files_hash(folder.resolve(), modules)
 
 
 def pinned_folder(name: str, revision: str, modules: bool = True) -> Path:
-    """The very model that something was tuned on."""
+    """Return the model's folder at a `revision` that `model_revision` gave earlier.
+
+    A Hub model is fetched at that commit. A local folder that has changed since is refused.
+    """
     if not is_model_folder(name):
         return model_folder(name, revision, modules)
     if model_revision(name, modules) != revision:
@@ -91,22 +76,64 @@ def pinned_folder(name: str, revision: str, modules: bool = True) -> Path:
     return Path(name)
 
 
+@contextmanager
+def loading_from(folder: Path) -> Iterator[None]:
+    """Turn any failure in the block into a one-line error, which names a damaged file if any."""
+    try:
+        yield
+    except (torch.OutOfMemoryError, MemoryError):
+        # No smaller batch can help, so this must not reach the `Batcher`, which would try one.
+        remedy = "Use a smaller model, or the CPU (--device cpu)."
+        raise LeapError(f"The model in {folder} does not fit in memory. {remedy}") from None
+    except Exception as error:  # tokenizers raises nothing narrower
+        remedy = "Restore it, or fetch the model again with `hf download --force-download`."
+        damaged_file = first_unreadable(folder)
+        if damaged_file:
+            raise InputError(f"{damaged_file} is damaged. {remedy}") from error
+        reason = _first_line(error).rstrip(".")
+        raise InputError(f"The model in {folder} cannot be loaded: {reason}. {remedy}") from error
+
+
+def require_weights(loading_info: dict[str, Any]) -> None:
+    """Raise if a weight was missing, which transformers would silently fill with random numbers.
+
+    A missing pooler is allowed, since LEAP never uses one.
+    """
+    missing = [key for key in loading_info["missing_keys"] if not key.startswith("pooler.")]
+    if missing:
+        raise ValueError(f"its safetensors lack {min(missing)}")
+
+
+def _file_patterns(modules: bool) -> list[str]:
+    return _FILES + _MODULE_FILES if modules else _FILES
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
 @cache
 def _files_hash(folder: Path, modules: bool) -> str:
-    paths = sorted(path for each in _FILES + _MODULE_FILES * modules for path in folder.glob(each))
-    return hashlib.sha256(bytes.fromhex("".join(map(file_checksum, paths)))).hexdigest()[:40]
+    """Hash the checksums of the model's files, in the order of their paths."""
+    paths = sorted(path for pattern in _file_patterns(modules) for path in folder.glob(pattern))
+    checksums = "".join(file_checksum(path) for path in paths)
+    return hashlib.sha256(bytes.fromhex(checksums)).hexdigest()[:_REVISION_DIGITS]
 
 
-def _is_whole(folder: Path) -> bool:
-    """An interrupted download leaves a snapshot with only some of its files."""
+def _is_complete(folder: Path) -> bool:
+    """Whether a snapshot has its configuration, weights and tokeniser.
+
+    An interrupted download leaves one with only some of its files.
+    """
     if "StaticEmbedding" in _module_kinds(folder).values():
         return _has_modules(folder)  # it has no transformer
-    weights, index = {"model.safetensors"}, folder / "model.safetensors.index.json"
-    if index.exists() and not (folder / "model.safetensors").exists():
+    weight_files = {"model.safetensors"}
+    shard_index = folder / "model.safetensors.index.json"
+    if shard_index.exists() and not (folder / "model.safetensors").exists():
         with loading_from(folder):
-            weights = set(json.loads(index.read_bytes())["weight_map"].values())
-    has_all = all((folder / name).exists() for name in ("config.json", *weights))
-    return has_all and any(folder.glob("tokenizer*"))
+            weight_files = set(json.loads(shard_index.read_bytes())["weight_map"].values())
+    has_model = all((folder / name).exists() for name in ("config.json", *weight_files))
+    return has_model and any(folder.glob("tokenizer*"))
 
 
 def _has_modules(folder: Path) -> bool:
