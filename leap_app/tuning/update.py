@@ -8,7 +8,7 @@ from leap_app.progress import say
 from leap_app.serving.server import Server
 from leap_app.serving.shares import percentiles
 from leap_app.storage import layout
-from leap_app.storage.fingerprints import row_fingerprint, without_answers
+from leap_app.storage.fingerprints import row_fingerprint, text_fingerprint, without_answers
 from leap_app.storage.folder import commit_folder, is_whole, read_manifest, scratch_folder
 from leap_app.storage.weights import save_edge
 from leap_app.tuning.plan import Plan
@@ -35,11 +35,9 @@ def updated(plan: Plan, out: Path, device: torch.device) -> bool:
     if earlier["report"]["out_of_budget"] and plan.options.budget > earlier["budget"]:
         return False
     # The earlier test rows stay out, and every new row is learnt, wherever it has been dealt.
-    rows = [
-        row
-        for row in plan.splits.training + plan.splits.test
-        if row_fingerprint(row) not in then["test"]
-    ]
+    test_texts = without_answers(then["test"])
+    all_rows = plan.splits.training + plan.splits.test
+    rows = [row for row in all_rows if text_fingerprint(row) not in test_texts]
     say(f"{count:,} of the rows are new, changed or gone. Fitting the edge again, with no calls.")
     edge = Server(out.resolve(), earlier, None, None, device, None).new_edge(plan.options.examples)
     out_of_fold = edge.predict_out_of_fold(rows, plan.options.seed)

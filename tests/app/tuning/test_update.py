@@ -41,6 +41,14 @@ def test_added_and_corrected_rows_are_learnt_with_no_call(mixed, folder, tune):
     assert (folder / "leap.json").stat().st_mtime_ns == written
 
 
+def test_a_corrected_test_row_stays_held_out(mixed, folder, tune):
+    before = solved(folder)
+    held_out = next(row for row in mixed.rows if row["text"] not in before)
+    other_label = next(label for label in before.values() if label != held_out["label"])
+    rows = [row | {"label": other_label} if row is held_out else row for row in mixed.rows]
+    assert tune(rows).report["updated_rows"] == 1 and solved(folder) == before
+
+
 def test_small_updates_add_up_to_a_whole_tuning(mixed, tune):
     assert "updated_rows" in tune(mixed.rows + NEW[:10]).report
     assert "updated_rows" not in tune(mixed.rows + NEW[:20]).report
