@@ -18,10 +18,9 @@ from torch import Tensor
 
 from leap_app.storage import layout
 from leap_app.storage.documents import damage_error, parse_entry, with_checksum
-from leap_app.storage.folder import read_checkpoint_header, scratch_folder
+from leap_app.storage.folder import finish_file, read_checkpoint_header, scratch_folder
 from leap_app.storage.weights import load_tensors
 from leap_core.solver import Cut, Solver
-from leap_core.storage import flush_to_disk
 from leap_core.training import Point, Trainer
 from leap_core.written.adapter import LanguageAdapter
 from leap_core.written.blend import Blend
@@ -56,7 +55,7 @@ def save_checkpoint(folder: Path, trainer: Trainer, header: dict[str, Any]) -> N
     }
     partial = scratch_folder(folder) / layout.CHECKPOINT
     save_file(tensors, partial, {"leap": json.dumps(with_checksum(header))})
-    flush_to_disk(partial)
+    finish_file(partial)
     partial.replace(folder / layout.CHECKPOINT)
 
 

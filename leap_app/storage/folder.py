@@ -9,7 +9,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from leap_core.models.folders import is_model_folder
 from leap_core.storage import file_checksum, flush_to_disk, write_atomically
 
 _KEYS_OF_EVERY_RUN = ("settings", "budget", "revisions")
+_READ_AND_WRITE = 0o666  # for the owner, the group and others
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -138,12 +139,25 @@ def commit_folder(folder: Path, manifest: dict[str, Any]) -> None:
         for name, path in _files_under(source, part).items():
             checksums[name] = file_checksum(path)
     for path in _files_under(folder, layout.SCRATCH).values():
-        flush_to_disk(path)
+        finish_file(path)
     manifest = manifest | {"format_version": layout.FORMAT_VERSION, "files": checksums}
     text = json.dumps(with_checksum(manifest), indent=1)
     write_atomically(scratch / layout.MANIFEST, text.encode())
     scratch.rename(folder / layout.STAGED)
     _move_into_place(folder)
+
+
+def finish_file(path: Path) -> None:
+    """Give a new file in the scratch folder the usual permissions, and flush it to the disk.
+
+    safetensors creates files that only their owner can read. The scratch folder was made under
+    the user's umask, so its permissions, without those to execute, are what a file should have.
+    """
+    permissions = path.parent.stat().st_mode & _READ_AND_WRITE
+    # A file system without permissions, such as FAT or some network shares, refuses to set them.
+    with suppress(OSError):
+        path.chmod(permissions)
+    flush_to_disk(path)
 
 
 def _move_into_place(folder: Path) -> None:

@@ -109,6 +109,12 @@ def test_a_damaged_manifest_is_named(home, harm):
     assert_names(path, lambda: leap_core.load(home / "new"))
 
 
+def test_every_file_has_the_permissions_of_the_manifest(original):
+    folder = original[0] / "new"
+    files = [folder / layout.CHECKPOINT, *folder.glob("*/*")]
+    assert {path.stat().st_mode for path in files} == {(folder / layout.MANIFEST).stat().st_mode}
+
+
 def test_other_files_in_a_folder_are_no_damage(home):
     (home / "new" / "adapter" / "notes.json").write_text("mine")
     assert is_whole(home / "new")

@@ -1,6 +1,7 @@
 """The same `leap tune` on a file that has changed."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -80,6 +81,17 @@ def test_a_crash_while_moving_in_loses_nothing(mixed, folder, tune, monkeypatch,
         tune(mixed.rows + NEW[:1])
     tuned = leap_core.load(folder)
     assert tuned.report["updated_rows"] == 1 and tuned.predict(NEW[:1], edge_only=True)[0]
+
+
+@pytest.mark.parametrize(("umask", "mode"), [(0o022, 0o644), (0o077, 0o600)])
+def test_the_weights_can_be_read_by_whom_the_umask_allows(mixed, folder, tune, umask, mode):
+    usual_umask = os.umask(umask)
+    try:
+        tune(mixed.rows + NEW[:1])
+    finally:
+        os.umask(usual_umask)
+    files = [folder / "leap.json", *(folder / "edge").iterdir()]
+    assert {path.stat().st_mode & 0o777 for path in files} == {mode}
 
 
 def test_another_file_does_not_replace_a_folder(tune):
