@@ -67,13 +67,18 @@ class Server:
         concurrency: int | None = None,
     ) -> Self:
         manifest, place = read_manifest(folder), resolve_device(device)
-        return cls(folder.resolve(), manifest, base_url, ledger, place, concurrency)
+        server = cls(folder.resolve(), manifest, base_url, ledger, place, concurrency)
+        if manifest["hints"] == "selected":
+            # Read at once, so that it still answers as loaded if the folder is updated.
+            server._saved_edge = load_edge(server._checked(layout.EDGE))
+        return server
 
     def __post_init__(self) -> None:
         settings, self.task = self.manifest["settings"], self._parsed(Task, "task")
         own = settings.get("reply_tokens"), settings.get("extra_body")
         self._options = CloudOptions(self.concurrency, *own)
         self._mean_of = migrate.mean_of(self.manifest)
+        self._saved_edge = self.stored
         self._policy: Policy | None = None
         # `fullest` is the threshold up to which more calls are not known to do harm.
         if self.manifest["hints"] == "selected":
@@ -205,9 +210,10 @@ class Server:
     @cached_property
     def _learnt_edge(self) -> LearningEdge:
         assert self._policy
-        plain, tensors = self.stored or load_edge(self._checked(layout.EDGE))
+        plain, tensors = self._saved_edge or load_edge(self._checked(layout.EDGE))
         edge = self.new_edge(bool(plain["rows"]))
         edge.restore(plain, tensors)
+        self._saved_edge = None  # it may hold a second copy of a language model
         migrate.repair_inverted_weights(edge, self._policy.y)
         return edge
 
@@ -239,6 +245,8 @@ class Server:
         return pinned_folder(name, self.manifest["revisions"][role], not self._mean_of)
 
     def _checked(self, part: str) -> Path:
+        if read_manifest(self.folder).get("files") != self.manifest.get("files"):
+            raise InputError(f"{self.folder} was tuned again after it was loaded. Load it again.")
         check_files(self.folder, self.manifest, part)
         return self.folder / part
 

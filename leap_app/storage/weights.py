@@ -39,7 +39,7 @@ def save_edge(folder: Path, edge: LearningEdge) -> None:
 
 def load_edge(folder: Path) -> Stored:
     """Read what `save_edge` wrote, for `LearningEdge.restore`."""
-    return json.loads((folder / ROWS).read_bytes()), load_file(folder / TENSORS)
+    return json.loads((folder / ROWS).read_bytes()), load_tensors(folder / TENSORS)
 
 
 def save_lora(folder: Path, writer: HintWriter, x: Tensor, base: str) -> None:

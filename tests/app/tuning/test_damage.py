@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -113,6 +114,20 @@ def test_every_file_has_the_permissions_of_the_manifest(original):
     folder = original[0] / "new"
     files = [folder / layout.CHECKPOINT, *folder.glob("*/*")]
     assert {path.stat().st_mode for path in files} == {(folder / layout.MANIFEST).stat().st_mode}
+
+
+def test_a_folder_that_was_tuned_again_since_loading_is_not_called_damaged(home):
+    loaded = leap_core.load(home / "endpoint", base_url=URL, ledger=home / "ledger.sqlite")
+    shutil.copytree(home / "new", home / "endpoint", dirs_exist_ok=True)
+    with pytest.raises(InputError, match="tuned again after it was loaded"):
+        loaded.predict(NEW_ROWS)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_loaded_written_hints_map_no_file_of_their_folder(home):
+    loaded = leap_core.load(home / "new", base_url=URL, ledger=home / "ledger.sqlite")
+    loaded.predict(NEW_ROWS, cloud_share=0.5)
+    assert str(home / "new") not in Path("/proc/self/maps").read_text()
 
 
 def test_other_files_in_a_folder_are_no_damage(home):

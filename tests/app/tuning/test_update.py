@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,21 @@ def test_the_weights_can_be_read_by_whom_the_umask_allows(mixed, folder, tune, u
         os.umask(usual_umask)
     files = [folder / "leap.json", *(folder / "edge").iterdir()]
     assert {path.stat().st_mode & 0o777 for path in files} == {mode}
+
+
+def test_a_loaded_folder_answers_as_loaded_after_an_update(mixed, folder, tune):
+    loaded = leap_core.load(folder)
+    updated = tune(mixed.rows + NEW[:10])
+    before = list(mixed.tuned.stream(NEW[:10], edge_only=True))
+    assert list(loaded.stream(NEW[:10], edge_only=True)) == before
+    assert list(updated.stream(NEW[:10], edge_only=True)) != before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_loaded_folder_maps_no_file_that_an_update_must_replace(folder):
+    loaded = leap_core.load(folder)
+    loaded.predict(NEW[:1], edge_only=True)
+    assert str(folder) not in Path("/proc/self/maps").read_text()
 
 
 def test_another_file_does_not_replace_a_folder(tune):
