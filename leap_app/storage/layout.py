@@ -9,6 +9,7 @@ CALIBRATION = "calibration.json"
 OUTDATED_CALIBRATION = "calibration-outdated.json"  # set aside by a new tuning; never read
 CALIBRATION_ATTEMPTS = "calibration-attempts.json"  # each attempt at an accuracy guarantee
 ANSWERS = "answers.jsonl"  # to the unlabelled pool; the user may edit it
+OLD_ANSWERS = "answers.old-{}.jsonl"  # numbered from 1; earlier answers that must not be lost
 
 # A "part" is a subfolder with one model. These are the parts of written hints.
 HINT_WRITER = "hint_writer"

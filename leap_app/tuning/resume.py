@@ -80,6 +80,7 @@ def _has_foreign_files(folder: Path) -> bool:
         ours.update(layout.WRITTEN_PARTS)
     if all((folder / layout.EDGE / name).is_file() for name in (layout.ROWS, layout.TENSORS)):
         ours.update((layout.EDGE, layout.ANSWERS))
+        ours.update(path.name for path in folder.glob(layout.OLD_ANSWERS.format("*")))
     return bool(names - ours)
 
 

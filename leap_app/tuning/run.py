@@ -16,6 +16,7 @@ from leap_app.progress import say
 from leap_app.serving.shares import set_aside_outdated_calibration
 from leap_app.serving.tuned import Tuned, load
 from leap_app.storage import layout, migrate
+from leap_app.storage.answers import replace_answers
 from leap_app.storage.folder import commit_folder, writing_to
 from leap_app.tuning import fit_selected, fit_written
 from leap_app.tuning.label_file import Labels
@@ -125,7 +126,9 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
     cloud = connect_for_tuning(plan, device, earlier.get("cloud_precision"))
     meter = Meter(cloud, ledger, options.budget, earlier.get("served_model"))
     form = fit_selected if plan.hints == "selected" else fit_written
-    commit_folder(out, manifest := form.tune(plan, meter, device, out))
+    manifest = form.tune(plan, meter, device, out)
+    manifest |= replace_answers(out, earlier, manifest)
+    commit_folder(out, manifest)
     set_aside_outdated_calibration(out)
     if not manifest["report"]["out_of_budget"]:
         (out / layout.CHECKPOINT).unlink(missing_ok=True)

@@ -60,6 +60,15 @@ def test_a_larger_budget_resumes_from_the_checkpoint(samples, server, capsys):
     assert not set(map(mark, server.answered)) & set(read(samples, "answers.json")["bought"])
 
 
+def test_tuning_again_keeps_a_copy_of_answers_whose_edits_cannot_be_told(samples, server):
+    server.answer = f800dec_cloud
+    folder = samples / "f800dec" / "no_examples"
+    before = (folder / "answers.jsonl").read_bytes()
+    tune_f800dec(samples, "no_examples", unlabelled=F800DEC_RUNS["no_examples"]["unlabelled"][1:])
+    assert (folder / "answers.old-1.jsonl").read_bytes() == before
+    assert b"ngram_texts" not in (folder / "edge" / "weights.safetensors").read_bytes()
+
+
 def test_a_calibration_keeps_its_guarantee(samples, server, capsys):
     assert "at least 80%" in load(samples, "calibrated").summary()
     assert "Warning" not in capsys.readouterr().err
