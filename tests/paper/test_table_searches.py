@@ -32,7 +32,7 @@ def test_each_search_learns_from_replies_and_asks_only_for_training_cells(estima
 def test_shuffled_replies_teach_nothing():
     hinter = TABLE.hinter(FEATURES)
     runs = [
-        list(searches.train(TABLE.shuffled(seed), hinter, TRAINING, Search(pairs=160), seed))
+        list(searches.train(TABLE.shuffled(seed), hinter, TRAINING, Search(pairs=120), seed))
         for seed in range(8)
     ]
     assert fmean(held_out_score(hinter, run[-1].x) for run in runs) < 0.5

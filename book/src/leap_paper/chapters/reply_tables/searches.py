@@ -30,8 +30,8 @@ class Search:
     estimator: str = "two_point"  # one of `SEARCHES`
     rate: float = 0.1  # AdamW's learning rate; CMA-ES has none
     radius: float = 1.0  # ν, REINFORCE's temperature, or the first step size of CMA-ES
-    batch: int = 16  # rows in a step or a generation
-    pairs: int = 8192  # in the whole run
+    batch: int = 12  # rows in a step or a generation
+    pairs: int = 4320  # in the whole run
 
 
 class Progress(NamedTuple):
