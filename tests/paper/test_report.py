@@ -66,18 +66,17 @@ def test_on_a_phone_panels_are_stacked_and_each_has_its_labels():
 
 
 @pytest.mark.parametrize(
-    ("gaps", "most", "every"),
+    ("gaps", "finding"),
     [
-        ([], "cannot tell", "cannot tell"),
-        ([WIN, WIN], "holds", "holds"),
-        ([WIN, TIE], "cannot tell", "cannot tell"),
-        ([WIN, WIN, LOSS], "holds", "does not hold"),
-        ([WIN, LOSS], "does not hold", "does not hold"),
+        ([], "**cannot tell**"),
+        ([WIN, TIE], "**holds**, +3.0 (+0.2 to +5.8) points"),
+        ([WIN, LOSS], "**cannot tell**, +0.0 (-2.8 to +2.8) points"),
+        ([TIE, LOSS], "**does not hold**, -2.0 (-4.8 to +0.8) points"),
     ],
 )
-def test_verdicts(gaps, most, every):
-    named = dict(enumerate(gaps))
-    assert (claims.of_most(named), claims.of_every(named)) == (most, every)
+def test_a_verdict_comes_with_its_pooled_effect(gaps, finding):
+    named = {f"set {number}": gap for number, gap in enumerate(gaps)}
+    assert claims.understanding(named)[0].finding.startswith(finding)
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ def record(right_alone=80, sandwich_seconds=0.5, base_url=None):
 
 
 @pytest.mark.parametrize(
-    ("right_alone", "verdict"), [(10, "holds"), (60, "cannot tell"), (78, "does not hold")]
+    ("right_alone", "verdict"), [(10, "holds"), (60, "smaller than claimed"), (78, "does not hold")]
 )
 def test_whether_the_edge_needs_its_cloud(right_alone, verdict):
     tuned = record(right_alone)

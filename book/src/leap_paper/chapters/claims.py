@@ -1,29 +1,30 @@
-"""What the paper's text claims of each table, and the verdict of our records on it."""
+"""What the paper's text claims, and the verdict of our records by the rule in `report.verdicts`."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Literal
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from leap_paper.chapters import standalone
 from leap_paper.chapters.decomposition.tables import step_gains
 from leap_paper.chapters.dialogue.experiment import PAPERS_FORM
+from leap_paper.chapters.reply_tables import gpt4_report, rank_report
 from leap_paper.chapters.routing.experiment import TARGET_SHARE
 from leap_paper.chapters.routing.sweep import SHIPPED, Sweep
 from leap_paper.chapters.standalone import CLOUD, SANDWICH
 from leap_paper.harness.measures import WITHOUT_CLOUD
 from leap_paper.records.record import Record
-from leap_paper.report import across_sets
+from leap_paper.report import across_sets, verdicts
 from leap_paper.report.across_sets import Gaps
 from leap_paper.report.scores import Difference, by_method
-from leap_paper.report.wording import score_line, tally, where
+from leap_paper.report.verdicts import ANY_GAIN, Threshold, Verdict
+from leap_paper.report.wording import listed, tally
 
-Verdict = Literal["holds", "does not hold", "cannot tell"]
 _NOT_RUN = "The methods that it compares were not run here."
 _ARITHMETIC = "Float-Arithmetic"
-_SLIGHT = 2.0  # points of accuracy that we would still call "about the same"
-_LARGE = 20.0  # points that a model must lose before we say that it needs its cloud
+_BASELINES = "Sandwiched Tuning beats its four baselines on most sets"
+_ABLATION = "the whole beats both ST-Prompt and ST-Adapter"
+_HALVES = {"ST-Prompt": "hint-only", "ST-Adapter": "adapter-only"}
 
 
 @dataclass(frozen=True)
@@ -31,30 +32,22 @@ class Claim:
     text: str  # follows "The paper claims that"
     verdict: Verdict
     evidence: str
+    effect: str = ""  # the one that decides the verdict, with its interval and unit
 
     @property
     def gist(self) -> str:
-        """Without the paper's own figures."""
+        """The claim without the paper's own figures."""
         return re.split(r"\. |:| \(", self.text)[0]
+
+    @property
+    def finding(self) -> str:
+        return f"**{self.verdict}**, {self.effect}" if self.effect else f"**{self.verdict}**"
 
     def __str__(self) -> str:
         return (
             f"> **The paper claims** that {self.text}.\n>\n"
-            f"> **At our scale: {self.verdict}.** {self.evidence}"
+            f"> **At our scale:** {self.finding}. {self.evidence}"
         )
-
-
-def of_most(gaps: Gaps) -> Verdict:
-    if 2 * len(where(gaps, "better")) > len(gaps):
-        return "holds"
-    return "does not hold" if 2 * len(where(gaps, "worse")) >= len(gaps) > 0 else "cannot tell"
-
-
-def of_every(gaps: Gaps, margin: float = 0) -> Verdict:
-    readings = {gap.against(margin) for gap in gaps.values()}
-    if "worse" in readings:
-        return "does not hold"
-    return "holds" if readings == {"better"} else "cannot tell"
 
 
 def decomposition(records: Sequence[Record]) -> list[Claim]:
@@ -63,29 +56,34 @@ def decomposition(records: Sequence[Record]) -> list[Claim]:
         "and Llama3-8B, while GPT-2 lags"
     )
     gaps = step_gains(records, "untuned")
-    evidence = f"Against the untuned model, the step F1 is {tally(gaps, 'for')}."
-    return [_judged(text, of_most, gaps, evidence)]
+    evidence = f"The step F1 is {tally(gaps, 'for')}."
+    by_data_set = defaultdict(list)  # the edge models of a data set share its test rows
+    for name, gap in gaps.items():
+        by_data_set[name.rpartition(" on ")[2]].append(gap)
+    effects = {"the untuned model": verdicts.pooled(by_data_set.values())} if gaps else {}
+    return [_judged(text, effects, evidence)]
 
 
 def tool_use(records: Sequence[Record]) -> list[Claim]:
-    cloud = across_sets.gaps(records, ["manual"])
-    edge = across_sets.gaps(records, ["edge-only"])
-    ours = f" Against an edge model that never had a cloud, it is {tally(edge)}." if edge else ""
+    over_cloud = across_sets.gaps(records, ["manual"])
+    evidence = f"The sandwich is {tally(over_cloud)}."
+    if over_edge := across_sets.gaps(records, ["edge-only"]):
+        evidence += f" Against an edge model that never had a cloud, it is {tally(over_edge)}."
     arithmetic = {_ARITHMETIC: across_sets.sets(records).get(_ARITHMETIC, {})}
-    lost = across_sets.leads(arithmetic, "sandwich", [WITHOUT_CLOUD])
+    over_no_cloud = across_sets.leads(arithmetic, "sandwich", [WITHOUT_CLOUD])
     return [
         _judged(
             "Sandwiched Tuning beats Cloud-Only (with its models, by 33.8% on average)",
-            of_most,
-            cloud,
-            f"The sandwich is {tally(cloud)}.{ours}",
+            _pooled({"Cloud-Only": over_cloud}),
+            evidence,
+            verdicts.TOOL_GAIN,
         ),
         _judged(
             "the tuned edge still needs the cloud: on Float-Arithmetic it scores 9.5% without it, "
             "and 79.5% with it",
-            partial(of_every, margin=_LARGE),
-            lost,
-            f"Its cloud is worth {lost.get(_ARITHMETIC)} points to our tuned sandwich.",
+            _pooled({"the same sandwich with no cloud": over_no_cloud}),
+            "",
+            verdicts.CLOUD_GAIN,
         ),
     ]
 
@@ -93,61 +91,120 @@ def tool_use(records: Sequence[Record]) -> list[Claim]:
 def latency(alone: Sequence[Record] = ()) -> list[Claim]:
     text = "on Float-Arithmetic the sandwich answers faster than Cloud-Only"
     if not alone:
-        return [Claim(text, "cannot tell", _NOT_RUN)]
+        return [_judged(text, {}, "")]
     cloud, ours = (standalone.milliseconds(alone[0], name) for name in (CLOUD, SANDWICH))
+    saved = Difference.between(cloud, ours, unit=100 / cloud.mean())
     times = (
         f"The sandwich takes {ours.mean():.0f} ms a question, and Cloud-Only {cloud.mean():.0f}."
     )
-    return [Claim(text, of_every({_ARITHMETIC: Difference.between(cloud, ours, unit=1)}), times)]
+    return [_judged(text, {"Cloud-Only": saved}, times, unit="percent of time saved")]
 
 
 def dialogue(records: Sequence[Record]) -> list[Claim]:
     text = "the edge's choice of examples beats Random and ICL for all six companies"
     ran = by_method(records)
-    rivals = [name for name in ("random", "icl") if {name, PAPERS_FORM} <= ran.keys()]
-    gaps = {f"`{name}`": ran[PAPERS_FORM].minus(ran[name]) for name in rivals}
-    leads = " and ".join(f"{gap} points against {name}" for name, gap in gaps.items())
-    evidence = f"Over all companies, the win rate of `{PAPERS_FORM}` differs by {leads}."
-    return [_judged(text, of_every, gaps, evidence)]
+    effects = {
+        title: ran[PAPERS_FORM].minus(ran[name])
+        for name, title in {"random": "Random", "icl": "ICL"}.items()
+        if {name, PAPERS_FORM} <= ran.keys()
+    }
+    return [_judged(text, effects, f"That is the win rate of `{PAPERS_FORM}`, over all companies.")]
 
 
 def understanding(gaps: Gaps) -> list[Claim]:
-    """`gaps` are the paper's form of the sandwich, less the best of its baselines."""
-    text = "Sandwiched Tuning beats its four baselines on most sets"
-    evidence = f"Against the best of those that were run, the sandwich is {tally(gaps)}."
-    return [_judged(text, of_most, gaps, evidence)]
+    """`gaps` are the paper's form of the sandwich minus the best of its baselines, by data set."""
+    evidence = f"The sandwich is {tally(gaps)}."
+    return [_judged(_BASELINES, _pooled({"each set's best baseline": gaps}), evidence)]
+
+
+def understanding_with_gpt4(records: Sequence[Record]) -> list[Claim]:
+    gaps = gpt4_report.gaps(records, "best-prompt")
+    evidence = f"The sandwich is {tally(gaps)}."
+    return [_judged(_BASELINES, _pooled({"the best fixed prompt": gaps}), evidence)]
 
 
 def edge_size(gaps: Gaps) -> Claim:
-    """`gaps` are the sandwich with the larger edge model, less that with the smaller."""
-    text = "a larger edge model does better"
-    return _judged(text, of_most, gaps, f"The larger one is {tally(gaps)}.")
+    """`gaps` are the sandwich with the larger edge model minus that with the smaller."""
+    effects = _pooled({"the smaller model": gaps})
+    return _judged("a larger edge model does better", effects, f"The larger one is {tally(gaps)}.")
 
 
 def ablation(records: Sequence[Record]) -> list[Claim]:
-    text = "the whole beats both ST-Prompt and ST-Adapter"
-    halves = {"ST-Prompt": "hint-only", "ST-Adapter": "adapter-only"}
     sets = across_sets.sets(records)
-    found = {name: across_sets.leads(sets, "sandwich", [half]) for name, half in halves.items()}
-    gaps = {f"{name} {title}": gap for name, own in found.items() for title, gap in own.items()}
-    each = " ".join(f"Against {name} it is {tally(own)}." for name, own in found.items())
-    evidence = f"{each} That is {score_line(gaps)}."
-    return [_judged(text, of_every, gaps if all(found.values()) else {}, evidence)]
+    gaps = {name: across_sets.leads(sets, "sandwich", [half]) for name, half in _HALVES.items()}
+    return [_over_both_halves(gaps)]
+
+
+def ablation_with_gpt4(records: Sequence[Record]) -> list[Claim]:
+    gaps = {name: gpt4_report.gaps(records, half) for name, half in _HALVES.items()}
+    return [_over_both_halves(gaps)]
 
 
 def routing(sweep: Sweep) -> list[Claim]:
-    loss = sweep.against_the_cloud(SHIPPED)
-    routed, cloud = sweep.latency(SHIPPED, TARGET_SHARE), sweep.latency("random", 1)
+    routed = sweep.latency(SHIPPED, TARGET_SHARE)
+    cloud = sweep.latency("random", 1)
+    claim = _judged(
+        "sending fewer questions to the cloud cuts latency, and keeps accuracy about the same",
+        {"sending every row": sweep.against_the_cloud(SHIPPED)},
+        f"With {TARGET_SHARE:.0%} of the rows sent, a question takes {1000 * routed:.0f} ms, "
+        f"against {1000 * cloud:.0f} with the cloud alone.",
+        verdicts.NO_LOSS,
+    )
+    return [claim if routed < cloud else replace(claim, verdict="does not hold")]
+
+
+def rate(records: Sequence[Record]) -> list[Claim]:
+    """The claim of the paper's introduction and its Eq. 44, from the rank study's records."""
+    text = "the cost depends on the effective rank r, and not on the number of weights n"
+    if not (exponents := rank_report.exponents(records)):
+        return [Claim(text, "cannot tell", "It takes two spectra and several sizes to tell.")]
+    of_n, of_rank = exponents
+    effect = Difference(1 - of_n.points, 1 - of_n.high, 1 - of_n.low)
     return [
         Claim(
-            "sending fewer questions to the cloud cuts latency, and keeps accuracy about the same",
-            of_every({SHIPPED: loss}, -_SLIGHT) if routed < cloud else "does not hold",
-            f"With {TARGET_SHARE:.0%} of the rows sent in place of all, accuracy changes by {loss} "
-            f"points, and a question takes {1000 * routed:.0f} ms, against {1000 * cloud:.0f} "
-            "with the cloud alone.",
+            text,
+            verdicts.judge(effect, verdicts.NO_GROWTH),
+            "The paper predicts the power 0, and the usual bound for a zeroth-order method has 1. "
+            f"At a fixed n they grow as r + 2 to the power {rank_report.as_power(of_rank)}, where "
+            "the paper predicts 1.",
+            f"at a fixed r the pairs grow as n to the power {rank_report.as_power(of_n)}",
         )
     ]
 
 
-def _judged(text: str, rule: Callable[[Gaps], Verdict], gaps: Gaps, evidence: str) -> Claim:
-    return Claim(text, rule(gaps), evidence if gaps else _NOT_RUN)
+def _over_both_halves(gaps: Mapping[str, Gaps]) -> Claim:
+    evidence = " ".join(f"Against {name} it is {tally(by_set)}." for name, by_set in gaps.items())
+    return _judged(_ABLATION, _pooled(gaps), evidence)
+
+
+def _pooled(gaps: Mapping[str, Gaps]) -> dict[str, Difference]:
+    """Pool each baseline's gaps over the data sets. A missing baseline leaves nothing to judge."""
+    if not all(gaps.values()):
+        return {}
+    return {
+        baseline: verdicts.pooled([gap] for gap in by_set.values())
+        for baseline, by_set in gaps.items()
+    }
+
+
+def _judged(
+    text: str,
+    effects: Mapping[str, Difference],
+    evidence: str,
+    threshold: Threshold = ANY_GAIN,
+    unit: str = "points",
+) -> Claim:
+    """`effects` has the pooled effect against each baseline that the claim names."""
+    if not effects:
+        return Claim(text, "cannot tell", _NOT_RUN)
+    named = [replace(effect, rival=baseline) for baseline, effect in effects.items()]
+    deciding = verdicts.deciding(named, threshold)
+    sentences = [f"The smallest effect of interest is {threshold.smallest:+g}."]
+    if others := [f"{e} against {e.rival}" for e in named if e is not deciding]:
+        sentences.append(f"The effect is {listed(others)}.")
+    return Claim(
+        text,
+        verdicts.judge(deciding, threshold),
+        " ".join([*sentences, evidence]).strip(),
+        f"{deciding} {unit} against {deciding.rival}",
+    )

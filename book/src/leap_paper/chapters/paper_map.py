@@ -45,7 +45,7 @@ def experiment_lines(records: Sequence[Record]) -> list[tuple[str, ...]]:
         if not own:
             lines.append((link, "not run", "–", "–"))
             continue
-        said = " ".join(f"That {each.gist}: **{each.verdict}**." for each in judge(own))
+        said = " ".join(f"That {claim.gist}: {claim.finding}." for claim in judge(own))
         verdict = f"{said} ({wording.seeds(_repeats(own, item))})"
         shared = {"Table 3": "with Table 2", "Table 6": "with Table 5"}
         whole = [r for r in records if _chapter_of(r) == chapter]
