@@ -23,7 +23,7 @@ from leap_app.tuning.label_file import Labels
 from leap_app.tuning.label_warnings import RENAME_ADVICE, quote_first
 from leap_app.tuning.plan import Plan, make_plan
 from leap_app.tuning.resume import check_folder, earlier_run, is_finished
-from leap_app.tuning.update import updated
+from leap_app.tuning.update import can_update, update_folder
 from leap_core.cloud.function import CloudFunction
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
@@ -60,36 +60,49 @@ def tune(
     reply_tokens: int | None = None,
     extra_body: Mapping[str, Any] | None = None,
 ) -> Tuned:
-    """Tune a sandwich, compare it with four rivals on held-out rows, and save it in `out`.
-
-    `data` and `test` are files, DataFrames or lists of mappings. The other arguments are the flags
-    of `leap tune`. Prompts hold solved training rows unless `examples` is false. `cloud` may be
-    a function from a prompt to its reply, or a `FunctionCloud`.
-
-    `unlabelled` is a pile of unsolved rows, which rows with an empty label join. `labels` is a
-    file, a list of names, or a mapping from names to descriptions. With it `label` may be None, and
-    all of `data` is then the pile.
+    """Tune a sandwich, compare it with four baselines on held-out rows, and save it in `out`.
 
     The same call resumes a stopped run, and a larger `budget` continues one. With rows added or
-    corrected, it updates the folder.
+    corrected, it updates the folder. The arguments not listed here are the flags of `leap tune`.
+
+    Args:
+        data: the labelled rows, as a file, a DataFrame or a list of mappings. Rows with an empty
+            label join the unlabelled pool.
+        inputs: the input column, or several.
+        label: the label column. With `labels` it may be None, and all of `data` is then the pool.
+        out: the folder to write.
+        unlabelled: a pool of rows to answer and to learn from.
+        labels: the labels' names, as a file, a list, or a mapping from names to descriptions.
+        cloud: a model's name, a function from a prompt to its reply, or a `FunctionCloud`.
+        test: the test set. By default a fifth of `data`.
+        examples: whether hints may show labelled examples, and the folder may store their text.
+            Tuning asks the cloud about labelled rows in either case.
+
+    Returns:
+        The tuned folder, as `load` opens it.
     """
     options = Options.among(locals())
     earlier = earlier_run(Path(out))
     _check_same_function(Path(out), earlier, options)
-    plan = make_plan(data, inputs, label, options, test, earlier, True, unlabelled, labels)
+    plan = make_plan(
+        data, inputs, label, options, test, earlier, unlabelled=unlabelled, labels=labels
+    )
     return carry_out(plan, Path(out), ledger, device)
 
 
 def carry_out(plan: Plan, out: Path, ledger: str | os.PathLike[str] | None, device: str) -> Tuned:
-    check_folder(out, plan)
+    """Do whatever `plan` still needs in the folder `out`, which may be nothing, and load it."""
+    check_folder(out, plan)  # before the lock, which would create a file there
     with writing_to(out):
         check_folder(out, plan)  # another run may have finished in between
         try:
             if not is_finished(out, plan):
-                place = resolve_device(device)
+                torch_device = resolve_device(device)
                 warn(plan)
-                if not updated(plan, out, place):
-                    tune_and_save(plan, out, Ledger(ledger), place)
+                if can_update(plan, out):
+                    update_folder(plan, out, torch_device)
+                else:
+                    tune_and_save(plan, out, Ledger(ledger), torch_device)
         finally:
             shutil.rmtree(out / layout.SCRATCH, ignore_errors=True)
     return load(
@@ -116,41 +129,54 @@ def _check_same_function(out: Path, earlier: Mapping[str, Any] | None, options: 
 
 
 def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -> Meter:
-    shutil.rmtree(out / layout.SCRATCH, ignore_errors=True)
-    earlier, options = earlier_run(out) or {}, plan.options
+    """Run a whole tuning and commit it to `out`. The meter that is returned has its usage."""
+    shutil.rmtree(out / layout.SCRATCH, ignore_errors=True)  # left by a run that was killed
+    earlier = earlier_run(out) or {}
     if earlier and migrate.has_earlier_plan(earlier):
         say(
             f"An earlier release began {out}, so it is tuned from the start with today's method. "
             "Replies to prompts that recur come from the ledger."
         )
     cloud = connect_for_tuning(plan, device, earlier.get("cloud_precision"))
-    meter = Meter(cloud, ledger, options.budget, earlier.get("served_model"))
-    form = fit_selected if plan.hints == "selected" else fit_written
-    manifest = form.tune(plan, meter, device, out)
+    meter = Meter(cloud, ledger, plan.options.budget, earlier.get("served_model"))
+    fit = fit_selected.tune if plan.hints == "selected" else fit_written.tune
+    manifest = fit(plan, meter, device, out)
     manifest |= replace_answers(out, earlier, manifest)
     commit_folder(out, manifest)
     set_aside_outdated_calibration(out)
-    if not manifest["report"]["out_of_budget"]:
+    if not manifest["report"]["out_of_budget"]:  # or a larger budget could go on from it
         (out / layout.CHECKPOINT).unlink(missing_ok=True)
     return meter
 
 
-def warn(plan: Plan, for_codes: str = RENAME_ADVICE) -> None:
-    """Before any call. `for_codes` is the way on where labels are no words."""
-    found = [each.replace(RENAME_ADVICE, for_codes) for each in plan.warnings]
-    writers = {plan.settings.get("edge")}
-    if plan.options.has_local_cloud and plan.makes_calls:
-        writers.add(plan.cloud)
-    for name in sorted(filter(None, writers)):
-        tokens = Tokens(model_folder(name))
-        if unspelt := [each for each in plan.label_counts if tokens.unknown(tokens.target(each))]:
-            found.append(
-                f"{name} cannot spell {len(unspelt)} of the labels, such as "
-                f"{quote_first(unspelt)}. Rename them, or choose a model that knows their "
-                "characters."
-            )
-    for warning in found:
+def warn(plan: Plan, advice_for_codes: str = RENAME_ADVICE) -> None:
+    """Print what the user should know before any call is paid for.
+
+    `advice_for_codes` says what to do about labels that are codes, such as 0 and 1, and not words.
+    """
+    warnings = [warning.replace(RENAME_ADVICE, advice_for_codes) for warning in plan.warnings]
+    for warning in warnings + _spelling_warnings(plan):
         say(f"Warning: {warning}")
     function = plan.options.cloud_function
     if function and not function.is_named:
         say(f"To reuse this run's replies in another, give the cloud as {function!r}.")
+
+
+def _spelling_warnings(plan: Plan) -> list[str]:
+    """A warning for each local language model whose tokeniser lacks a character of some label."""
+    models = set()
+    if "edge" in plan.settings:
+        models.add(plan.edge)
+    if plan.options.has_local_cloud and plan.makes_calls:
+        models.add(plan.cloud)
+    warnings = []
+    for name in sorted(models):
+        tokens = Tokens(model_folder(name))
+        unspellable = [label for label in plan.label_counts if tokens.unknown(tokens.target(label))]
+        if unspellable:
+            warnings.append(
+                f"{name} cannot spell {len(unspellable)} of the labels, such as "
+                f"{quote_first(unspellable)}. Rename them, or choose a model that knows their "
+                "characters."
+            )
+    return warnings

@@ -1,6 +1,11 @@
-"""A few added or corrected rows teach the edge, and leave all that was bought as it is."""
+"""Updating a folder after a few labelled rows were added, corrected or removed.
+
+Only the edge is fitted again, so an update makes no cloud call. The hints, the adapter and the
+routing threshold stay as the last whole tuning chose them.
+"""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -13,42 +18,72 @@ from leap_app.storage.folder import commit_folder, is_whole, read_manifest, scra
 from leap_app.storage.weights import save_edge
 from leap_app.tuning.plan import Plan
 
-_MOST_CHANGED = 0.1  # of the rows of the last whole tuning; with more, its choices may not hold
+# Of the rows of the last whole tuning. With more changed, its choices may no longer hold.
+_MAX_SHARE_CHANGED = 0.1
 
 
-def updated(plan: Plan, out: Path, device: torch.device) -> bool:
-    """False if the folder must be tuned as a whole. An update makes no call."""
+def can_update(plan: Plan, out: Path) -> bool:
+    """Whether `plan` differs from the folder's last whole tuning only in a few labelled rows."""
     if plan.hints != "selected" or not is_whole(out):
         return False
-    earlier = read_manifest(out)
-    changed = {key for key, value in plan.settings.items() if value != earlier["settings"].get(key)}
-    if "rows" not in changed or "template" in changed or plan.pool or earlier.get("pile"):
+    manifest = read_manifest(out)
+    old_settings = manifest["settings"]
+    if plan.settings["rows"] == old_settings["rows"]:
         return False
-    then, now = (
-        {k: set(v.split()) for k, v in each.items()} for each in (earlier["marks"], plan.marks)
+    if plan.settings["template"] != old_settings["template"]:
+        return False  # the task itself has changed, as it does with a new label
+    if plan.pool or manifest.get("pile"):
+        return False  # the pool's answers depend on the labels, and on replies that are not stored
+    if plan.has_own_test and plan.marks["test"] != manifest["marks"]["test"]:
+        return False
+    if manifest["report"]["out_of_budget"] and plan.options.budget > manifest["budget"]:
+        return False  # the user wants the tuning to go on
+    tuned_rows = len(_fingerprints(manifest["marks"], "training", "test"))
+    return _count_changed_rows(plan, manifest) <= _MAX_SHARE_CHANGED * tuned_rows
+
+
+def update_folder(plan: Plan, out: Path, device: torch.device) -> None:
+    """Fit the edge on the plan's rows and save it. Call it only if `can_update`."""
+    manifest = read_manifest(out)
+    marks = manifest["marks"]
+    changed_rows = _count_changed_rows(plan, manifest)
+    say(
+        f"{changed_rows:,} of the rows are new, changed or gone. "
+        "Fitting the edge again, with no calls."
     )
-    tuned_on = then["training"] | then["test"]
-    differing = tuned_on ^ (now["training"] | now["test"])
-    count = len(without_answers(differing))
-    if count > _MOST_CHANGED * len(tuned_on) or (plan.has_own_test and then["test"] != now["test"]):
-        return False
-    if earlier["report"]["out_of_budget"] and plan.options.budget > earlier["budget"]:
-        return False
-    # The earlier test rows stay out, and every new row is learnt, wherever it has been dealt.
-    test_texts = without_answers(then["test"])
+    # The plan's own split is ignored: the earlier test rows stay out, and all others are learnt.
+    test_texts = without_answers(_fingerprints(marks, "test"))
     all_rows = plan.splits.training + plan.splits.test
     rows = [row for row in all_rows if text_fingerprint(row) not in test_texts]
-    say(f"{count:,} of the rows are new, changed or gone. Fitting the edge again, with no calls.")
-    edge = Server(out.resolve(), earlier, None, None, device, None).new_edge(plan.options.examples)
+
+    server = Server(
+        out.resolve(), manifest, base_url=None, ledger=None, device=device, concurrency=None
+    )
+    edge = server.new_edge(plan.options.examples)
     out_of_fold = edge.predict_out_of_fold(rows, plan.options.seed)
     edge.fit(rows, plan.options.seed)
     save_edge(scratch_folder(out, layout.EDGE), edge)
-    later = (set(map(row_fingerprint, rows)) | then.get("later", set())) - then["training"]
+
+    # "training" and "test" go on describing the whole tuning, so that small updates add up.
+    # "later" lists what any update has learnt, which evaluation and calibration must leave out.
+    learnt = set(map(row_fingerprint, rows)) | _fingerprints(marks, "later")
+    learnt_later = learnt - _fingerprints(marks, "training")
     changes = {
         "settings": plan.settings,
-        "marks": earlier["marks"] | {"later": " ".join(sorted(later))},
-        "sureness": percentiles(trace for trace, _ in out_of_fold),
-        "report": earlier["report"] | {"updated_rows": count, "sent": 0, "retries": 0},
+        "marks": marks | {"later": " ".join(sorted(learnt_later))},
+        "sureness": percentiles(trace for trace, _ in out_of_fold),  # of the routing score
+        "report": manifest["report"] | {"updated_rows": changed_rows, "sent": 0, "retries": 0},
     }
-    commit_folder(out, earlier | changes)
-    return True
+    commit_folder(out, manifest | changes)
+
+
+def _count_changed_rows(plan: Plan, manifest: dict[str, Any]) -> int:
+    """Count the rows added, removed or relabelled since the last whole tuning."""
+    old_rows = _fingerprints(manifest["marks"], "training", "test")
+    new_rows = _fingerprints(plan.marks, "training", "test")
+    return len(without_answers(old_rows ^ new_rows))
+
+
+def _fingerprints(marks: dict[str, str], *splits: str) -> set[str]:
+    """The fingerprints of the rows of those splits."""
+    return {fingerprint for split in splits for fingerprint in marks.get(split, "").split()}
