@@ -1,6 +1,7 @@
 """`leap calibrate`: choose which rows are sent and which are answered, and store that choice."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import compress, islice
 
 import numpy as np
@@ -13,7 +14,7 @@ from leap_app.serving.output import printed_confidence
 from leap_app.serving.server import Server
 from leap_app.serving.shares import Calibration
 from leap_app.storage.fingerprints import text_fingerprint
-from leap_app.storage.folder import writing_to
+from leap_app.storage.folder import read_manifest, writing_to
 from leap_core import guarantee
 from leap_core.errors import InputError, LeapError
 from leap_core.metrics import score
@@ -35,7 +36,7 @@ def for_share(server: Server, given_rows: Iterable[Row], share: float) -> Calibr
         )
     edge_traces = server.looked_at(rows)
     threshold = shares.threshold_for(share, shares.percentiles(edge_traces))
-    with writing_to(server.folder):
+    with _locked_as_loaded(server):
         return _store(server, guarantee.OperatingPoint(threshold), edge_traces, None, 1.0)
 
 
@@ -56,7 +57,7 @@ def for_accuracy(
         accuracy, server.fullest, server.tuned_threshold, server.routing_score or [0, 1]
     )
 
-    with writing_to(server.folder):
+    with _locked_as_loaded(server):
         history = attempts.read_history(server.folder)
         model = shares.model_digest(server.manifest)
         attempt = attempts.next_attempt(history, model, accuracy, row_hashes)
@@ -78,6 +79,16 @@ def for_accuracy(
             raise LeapError(_explain_failure(outcomes, design))
         is_answered, _ = outcomes.answers(point)
         return _store(server, point, evaluation.edge_traces, accuracy, float(is_answered.mean()))
+
+
+@contextmanager
+def _locked_as_loaded(server: Server) -> Iterator[None]:
+    """Hold the folder's lock, unless it now holds another model than the one that is loaded."""
+    with writing_to(server.folder):
+        on_disk = read_manifest(server.folder)
+        if shares.model_digest(on_disk) != shares.model_digest(server.manifest):
+            raise InputError(f"{server.folder} was tuned again after it was loaded. Load it again.")
+        yield
 
 
 def _possible_copies(server: Server, rows: Sequence[Row], fewest_texts: int) -> np.ndarray:

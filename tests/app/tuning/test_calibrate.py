@@ -169,6 +169,14 @@ def test_a_wrong_target_is_refused(folder, wrong):
         leap_core.load(folder).calibrate(CHECKED, **wrong)
 
 
+def test_a_model_that_was_replaced_cannot_calibrate_its_successor(mixed, folder):
+    replaced = leap_core.load(folder)
+    leap_core.tune(mixed.rows + things(1, seed=5), "text", "label", folder, **mixed.options)
+    with pytest.raises(InputError, match="Load it again"):
+        replaced.calibrate(CHECKED, share=0.3)
+    assert not (folder / "calibration.json").exists()
+
+
 def test_a_damaged_calibration_is_named(folder):
     leap_core.load(folder).calibrate(CHECKED, share=0.3)
     path = folder / "calibration.json"
