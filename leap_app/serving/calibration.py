@@ -34,7 +34,7 @@ def for_share(server: Server, given_rows: Iterable[Row], share: float) -> Calibr
         raise InputError(
             f"A share takes {_FEWEST_ROWS_FOR_A_SHARE} to {MOST_ROWS:,} rows that tuning never saw."
         )
-    edge_traces = server.looked_at(rows)
+    edge_traces = server.edge_traces(rows)
     threshold = shares.threshold_for(share, shares.percentiles(edge_traces))
     with _locked_as_loaded(server):
         return _store(server, guarantee.OperatingPoint(threshold), edge_traces, None, 1.0)
@@ -53,8 +53,9 @@ def for_accuracy(
     accuracy = float(accuracy)
     evaluation = Evaluation(server, labelled, None, sends_all_useful=True)
     row_hashes = [row.hash for row in evaluation.rows]
+    percentiles = server.tuning_percentiles or [0, 1]  # evenly spaced thresholds, if it has none
     sequences = guarantee.fixed_sequences(
-        accuracy, server.fullest, server.tuned_threshold, server.routing_score or [0, 1]
+        accuracy, server.max_useful_threshold, server.tuned_threshold, percentiles
     )
 
     with _locked_as_loaded(server):
@@ -133,10 +134,12 @@ def _refuse_too_small_a_retry(
 ) -> None:
     """Stop a retry that would use up most of the remaining risk on a handful of rows."""
     fewest = guarantee.fewest_rows(design)
-    series = [
+    same_series = [
         past for past in history if (past.model, past.series) == (attempt.model, attempt.series)
     ]
-    new_rows = attempt.row_count - series[-1].row_count if series else 0
+    if not same_series:
+        return
+    new_rows = attempt.row_count - same_series[-1].row_count
     if 0 < new_rows < fewest:
         raise LeapError(
             f"Only {new_rows:,} rows were added since the last attempt, and a retry needs at least "

@@ -54,10 +54,10 @@ class Evaluation:
         self.unknown_labels = _unknown_labels(server.task, labelled)
         self.task = replace(server.task, labels=server.task.labels + self.unknown_labels)
         self.rows = as_rows(self.task, labelled, server.manifest["inputs"])
-        self.edge_traces = server.looked_at(self.rows)
+        self.edge_traces = server.edge_traces(self.rows)
 
         if sends_all_useful:
-            threshold = server.fullest
+            threshold = server.max_useful_threshold
         else:
             threshold = server.threshold(share, self.edge_traces)
         sandwich = replace(server.sandwich(), threshold=threshold)

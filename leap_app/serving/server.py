@@ -1,4 +1,4 @@
-"""A tuned folder as a `Sandwich` again. Each part loads when it is first needed."""
+"""Rebuild a `Sandwich` from a tuned folder, and run rows through it, from many threads."""
 
 import os
 import threading
@@ -40,21 +40,34 @@ from leap_core.written.blend import Blend
 from leap_core.written.hints import HintWriter
 from leap_core.written.router import ModelEdge, Router
 
-_ROWS_AT_ONCE = 256
-_CALLS_AT_ONCE = 64
+_ROWS_PER_CHUNK = 256  # the edge reads this many at a time, so memory does not grow with the input
+_ROWS_PER_CLOUD_BATCH = 64  # enough to overlap calls, and few enough that lines appear steadily
+_MOST_CALLS_PER_ROW = 2  # a row is asked again if the cloud declines its shortlist
 T = TypeVar("T")
 
 
 @dataclass
 class Server:
+    """A tuned folder, ready to answer. Each model is loaded when it is first needed.
+
+    It serves both forms: selected hints, whose tuned choices are a `Policy`, and written hints,
+    which have none.
+
+    Attributes:
+        task: the templates, labels and metric.
+        tuned_threshold: the routing threshold that tuning chose.
+        max_useful_threshold: the highest threshold at which calls are not known to do harm.
+        calibration: what `leap calibrate` stored, if it was run.
+    """
+
     folder: Path
     manifest: dict[str, Any]
     base_url: str | None
     ledger: str | os.PathLike[str] | None
     device: torch.device
     concurrency: int | None
-    stored: Stored | None = None  # the edge of selected hints, if it is not in the folder
-    embed: Embedder | None = None  # its encoder, if that is loaded already
+    stored: Stored | None = None  # the state of the edge, where it is in memory and not in a folder
+    embed: Embedder | None = None  # the edge's encoder, if that is loaded already
     cloud_function: FunctionCloud | None = None  # answers in place of the folder's cloud
 
     @classmethod
@@ -66,118 +79,156 @@ class Server:
         device: str = "auto",
         concurrency: int | None = None,
     ) -> Self:
-        manifest, place = read_manifest(folder), resolve_device(device)
-        server = cls(folder.resolve(), manifest, base_url, ledger, place, concurrency)
+        """Open the folder that `leap tune` wrote."""
+        manifest = read_manifest(folder)
+        server = cls(
+            folder.resolve(), manifest, base_url, ledger, resolve_device(device), concurrency
+        )
         if manifest["hints"] == "selected":
             # Read at once, so that it still answers as loaded if the folder is updated.
-            server._saved_edge = load_edge(server._checked(layout.EDGE))
+            server._edge_state = load_edge(server._verified_part(layout.EDGE))
         return server
 
     def __post_init__(self) -> None:
-        settings, self.task = self.manifest["settings"], self._parsed(Task, "task")
-        own = settings.get("reply_tokens"), settings.get("extra_body")
-        self._options = CloudOptions(self.concurrency, *own)
-        self._mean_of = migrate.mean_of(self.manifest)
-        self._saved_edge = self.stored
-        self._policy: Policy | None = None
-        # `fullest` is the threshold up to which more calls are not known to do harm.
-        if self.manifest["hints"] == "selected":
-            self._policy = policy = self._parsed(Policy, "policy")
-            self.tuned_threshold = policy.threshold
-            self.fullest = ALWAYS if policy.form == "sandwich" else policy.threshold
-        else:
-            is_sent = self._parsed(str, "winner") == "sandwich"
-            self.fullest = self.tuned_threshold = ALWAYS * is_sent
-        self.calibration = (
-            None if self.stored else shares.read_calibration(self.folder, self.manifest)
+        settings = self.manifest["settings"]
+        self.task = self._manifest_entry(Task, "task")
+        self._cloud_options = CloudOptions(
+            self.concurrency, settings.get("reply_tokens"), settings.get("extra_body")
         )
-        self._local_work = threading.Lock()  # the models and their tokenisers are for one thread
+        self._mean_of = migrate.mean_of(self.manifest)  # set only in folders of early releases
+        self._edge_state = self.stored
+        self._model_lock = threading.Lock()  # the models and tokenisers are not thread-safe
+
+        self._policy: Policy | None = None
+        if self.manifest["hints"] == "selected":
+            self._policy = self._manifest_entry(Policy, "policy")
+            self.tuned_threshold = self._policy.threshold
+            # The head weighs each reply against the edge, so it can be given any row.
+            uses_head = self._policy.form == "sandwich"
+            self.max_useful_threshold = ALWAYS if uses_head else self.tuned_threshold
+        else:
+            sends_every_row = self._manifest_entry(str, "winner") == "sandwich"
+            self.tuned_threshold = ALWAYS if sends_every_row else 0.0
+            self.max_useful_threshold = self.tuned_threshold
+
+        self.calibration: shares.Calibration | None = None
+        if not self.stored:
+            self.calibration = shares.read_calibration(self.folder, self.manifest)
 
     def use_transport(self, extra_body: Mapping[str, Any] | None) -> None:
         """Add fields such as `service_tier` to each request. Call it before any prediction."""
-        self._options = self._options.with_transport(extra_body)
+        self._cloud_options = self._cloud_options.with_transport(extra_body)
 
-    def threshold(self, share: float | None, looked_at: Sequence[Trace]) -> float:
-        """For about that share of the rows. With none, as calibrated or else as tuned.
+    def threshold(self, share: float | None, edge_traces: Sequence[Trace]) -> float:
+        """Return the routing threshold that sends about `share` of the rows.
 
-        Only a folder that has stored no percentiles takes them from the rows at hand.
+        With no share it is the calibrated threshold, or else the tuned one. `edge_traces` are used
+        only if the folder stores no percentiles of the routing score.
         """
         if share is None:
             return self.calibration.threshold if self.calibration else self.tuned_threshold
         if share in (0, 1):
-            return ALWAYS * float(share)
-        stored = (self.calibration and self.calibration.sureness) or self.routing_score
-        return shares.threshold_for(share, stored or shares.percentiles(looked_at))
+            return shares.threshold_for(share, [])
+        if self.calibration and self.calibration.sureness:
+            return shares.threshold_for(share, self.calibration.sureness)
+        percentiles = self.tuning_percentiles or shares.percentiles(edge_traces)
+        return shares.threshold_for(share, percentiles)
 
     def traces(
         self, rows: Iterator[Row], budget: int | None = None, share: float | None = None
     ) -> Iterator[Trace]:
-        """Several threads may each take one. Their calls to an endpoint overlap."""
-        is_partial = share not in (None, 0, 1)
-        threshold = 1.0 if is_partial else self.threshold(share, [])
-        with self._local_work:
-            sandwich = self.sandwich(threshold, budget, looks=threshold < ALWAYS)
-        if meter := sandwich.meter:
-            meter.waiting = self._letting_others_work
-        at_once = partial(_at_once, meter) if meter else None
-        while chunk := list(islice(rows, _ROWS_AT_ONCE)):
-            with self._local_work:
-                kept = sandwich.look(chunk)
-            routed = replace(sandwich, threshold=self.threshold(share, kept)).route(kept, at_once)
+        """Answer the rows lazily and in order, sending `share` of them within `budget` calls.
+
+        Several threads may each run this. They take turns at the local models, and their calls to
+        an endpoint overlap.
+        """
+        # For a share between 0 and 1, each chunk sets its own threshold. Until then 1.0 stands in,
+        # which loads both the edge and the cloud.
+        threshold = self.threshold(share, []) if share in (None, 0, 1) else 1.0
+        with self._model_lock:
+            sandwich = self.sandwich(threshold, budget, needs_edge=threshold < ALWAYS)
+        next_batch_size = None
+        if sandwich.meter:
+            sandwich.meter.waiting = self._releasing_model_lock
+            next_batch_size = partial(_next_batch_size, sandwich.meter)
+
+        while chunk := list(islice(rows, _ROWS_PER_CHUNK)):
+            with self._model_lock:
+                edge_traces = sandwich.look(chunk)
+            routing = replace(sandwich, threshold=self.threshold(share, edge_traces))
+            final_traces = routing.route(edge_traces, next_batch_size)
             for _ in chunk:
-                with self._local_work:
-                    trace = next(routed)
+                with self._model_lock:  # not held across the yield, where the caller may pause
+                    trace = next(final_traces)
                 yield trace
 
     def sandwich(
-        self, threshold: float = 0.0, budget: int | None = None, looks: bool = True
+        self, threshold: float = 0.0, budget: int | None = None, needs_edge: bool = True
     ) -> Sandwich:
-        """Written hints need no edge for a row that is sent in any case, and do without `looks`."""
+        """Assemble the sandwich, with a meter of its own that sends at most `budget` calls.
+
+        At a threshold of 0 it has no cloud. Without `needs_edge`, written hints do not load their
+        edge-only model, which is of no use if every row is sent.
+        """
         meter = self.meter.apart(budget) if threshold else None
         if self._policy:
-            return replace(self._policy, threshold=threshold).sandwich(self._learnt_edge, meter)
-        sandwich = self._written if meter else Sandwich.plain(self.task, None)
-        edge = self._model_edge if looks else None
+            return replace(self._policy, threshold=threshold).sandwich(self._selected_edge, meter)
+        sandwich = self._written_sandwich if meter else Sandwich.plain(self.task, None)
+        edge = self._written_edge if needs_edge else None
         return replace(sandwich, meter=meter, edge=edge, threshold=threshold)
 
-    def looked_at(self, rows: Sequence[Row]) -> list[Trace]:
-        """The edge's answers."""
-        with self._local_work:
-            edge, starts = self.sandwich(), range(0, len(rows), _ROWS_AT_ONCE)
-            return [t for start in starts for t in edge.look(rows[start : start + _ROWS_AT_ONCE])]
+    def edge_traces(self, rows: Sequence[Row]) -> list[Trace]:
+        """Answer the rows with the edge alone."""
+        traces = []
+        with self._model_lock:
+            edge_only = self.sandwich()
+            for start in range(0, len(rows), _ROWS_PER_CHUNK):
+                traces += edge_only.look(rows[start : start + _ROWS_PER_CHUNK])
+        return traces
 
     def new_edge(self, examples: bool) -> LearningEdge:
-        """On the folder's own models, and with nothing learnt."""
+        """Build an unfitted edge on the folder's pretrained models.
+
+        `examples` says whether it may keep the labelled examples' text, to show in hints.
+        """
         embed = self.embed or Embedder(
-            self._model("encoder"), self.device, self._mean_of, migrate.strips_markup(self.manifest)
+            self._pretrained_model("encoder"),
+            self.device,
+            self._mean_of,
+            migrate.strips_markup(self.manifest),
         )
-        writer = self._model("edge") if self.task.kind != "choice" else None
-        return make_edge(self.task, embed, examples, writer)
+        language_model = None if self.task.kind == "choice" else self._pretrained_model("edge")
+        return make_edge(self.task, embed, examples, language_model)
 
     def has_learnt(self, row: Row) -> bool:
+        """Whether the row's text was among the labelled examples or in the pool."""
         return text_fingerprint(row) in self.tuning_texts
 
     @cached_property
     def tuning_texts(self) -> TuningTexts:
         """The fingerprints of the texts that tuning and later updates learnt from."""
-        if marks := self.manifest.get("marks"):
+        marks = self.manifest.get("marks")
+        if marks:
             labelled = marks["training"].split() + marks.get("later", "").split()
-        else:
-            labelled = [row_fingerprint(row) for row in self.solved]
+        else:  # a folder of an early release, which stored no fingerprints
+            labelled = [row_fingerprint(row) for row in self.examples]
         return TuningTexts(without_answers(labelled), self.manifest.get("pile", "").split())
 
     @cached_property
-    def routing_score(self) -> list[float]:
-        """The edge's in tuning, as percentiles. A folder of an earlier release has none."""
-        return self._parsed(list[float], "sureness") if "sureness" in self.manifest else []
+    def tuning_percentiles(self) -> list[float]:
+        """The routing score's percentiles in tuning; empty in a folder of an early release."""
+        if "sureness" not in self.manifest:
+            return []
+        return self._manifest_entry(list[float], "sureness")
 
     @property
-    def solved(self) -> Sequence[Row]:
-        """The training rows whose text the folder holds."""
-        return self._learnt_edge.library.rows if self._policy else []
+    def examples(self) -> Sequence[Row]:
+        """The labelled examples whose text the folder holds."""
+        return self._selected_edge.library.rows if self._policy else []
 
     @cached_property
     def meter(self) -> Meter:
+        """The connection to the cloud that the folder was tuned with, through the ledger."""
         settings = self.manifest["settings"]
         if self.cloud_function:
             return Meter(self.cloud_function, Ledger(self.ledger))
@@ -192,71 +243,82 @@ class Server:
                 f"This sandwich was tuned with {settings['cloud']!r} on an endpoint. Name that "
                 "endpoint with `base_url` (--base-url), or use `edge_only` (--edge-only)."
             )
-        name, precision = (
-            find_model(self.folder, settings["cloud"]),
-            self.manifest["cloud_precision"],
-        )
-        cloud = connect(name, self.base_url, self.device, self._options, precision)
+        name = find_model(self.folder, settings["cloud"])
+        precision = self.manifest["cloud_precision"]
+        cloud = connect(name, self.base_url, self.device, self._cloud_options, precision)
         return Meter(cloud, Ledger(self.ledger), tuned_on=self.manifest["served_model"])
 
     @contextmanager
-    def _letting_others_work(self) -> Iterator[None]:
-        self._local_work.release()
+    def _releasing_model_lock(self) -> Iterator[None]:
+        """Let other threads use the models while this one waits for the endpoint."""
+        self._model_lock.release()
         try:
             yield
         finally:
-            self._local_work.acquire()
+            self._model_lock.acquire()
 
     @cached_property
-    def _learnt_edge(self) -> LearningEdge:
+    def _selected_edge(self) -> LearningEdge:
+        """The fitted edge of selected hints."""
         assert self._policy
-        plain, tensors = self._saved_edge or load_edge(self._checked(layout.EDGE))
-        edge = self.new_edge(bool(plain["rows"]))
+        plain, tensors = self._edge_state or load_edge(self._verified_part(layout.EDGE))
+        edge = self.new_edge(examples=bool(plain["rows"]))
         edge.restore(plain, tensors)
-        self._saved_edge = None  # it may hold a second copy of a language model
+        self._edge_state = None  # it may hold a second copy of a language model
         migrate.repair_inverted_weights(edge, self._policy.y)
         return edge
 
     @cached_property
-    def _model_edge(self) -> ModelEdge:
-        alone = self._read_by(layout.EDGE_ONLY, "edge_blend", Sandwich.plain(self.task, None))
-        return ModelEdge(alone, self._parsed(Router, "router"))
+    def _written_edge(self) -> ModelEdge:
+        """The edge of written hints: the model fine-tuned with no cloud, and its router."""
+        no_cloud = Sandwich.plain(self.task, None)
+        edge_only = self._with_adapter(no_cloud, layout.EDGE_ONLY, "edge_blend")
+        return ModelEdge(edge_only, self._manifest_entry(Router, "router"))
 
     @cached_property
-    def _written(self) -> Sandwich:
-        plain, folder = Sandwich.plain(self.task, self.meter), self._checked(layout.HINT_WRITER)
-        writer = HintWriter(self._model("edge"), plain.hinter, self.device, Recipe.rank, True)
+    def _written_sandwich(self) -> Sandwich:
+        """The hint writer with its LoRA, the cloud and the adapter, without an edge."""
+        plain = Sandwich.plain(self.task, self.meter)
+        lora_folder = self._verified_part(layout.HINT_WRITER)
+        base_model = self._pretrained_model("edge")
+        writer = HintWriter(base_model, plain.hinter, self.device, Recipe.rank, is_tuned=True)
+        # A template with no input column is there to keep the row's text out of the prompt.
         writer.withholds_copies = "{input" not in self.task.cloud_template
-        hinted = replace(plain, hinter=writer, x=load_lora(folder, writer))
-        return self._read_by(layout.ADAPTER, "blend", hinted)
+        hinted = replace(plain, hinter=writer, x=load_lora(lora_folder, writer))
+        return self._with_adapter(hinted, layout.ADAPTER, "blend")
 
-    def _read_by(self, part: str, blend: str, sandwich: Sandwich) -> Sandwich:
-        adapter = LanguageAdapter(
-            self._checked(part), self.task, self.device, self._parsed(Blend, blend)
-        )
+    def _with_adapter(self, sandwich: Sandwich, part: str, blend_key: str) -> Sandwich:
+        """Put the language model in the subfolder `part` into the adapter's socket."""
+        weights_folder = self._verified_part(part)
+        blend = self._manifest_entry(Blend, blend_key)
+        adapter = LanguageAdapter(weights_folder, self.task, self.device, blend)
         adapter.usual_confidence = self.manifest["report"]["methods"][report.SANDWICH]["score"]
-        return migrate.keep_chat_format(
-            replace(sandwich, adapter=adapter), self.manifest["chat_version"]
-        )
+        sandwich = replace(sandwich, adapter=adapter)
+        return migrate.keep_chat_format(sandwich, self.manifest["chat_version"])
 
-    def _model(self, role: str) -> Path:
-        """The very model that it was tuned on."""
+    def _pretrained_model(self, role: str) -> Path:
+        """Return the folder of the "encoder" or "edge" model, at the revision that tuning used."""
         name = find_model(self.folder, self.manifest["models"][role])
-        return pinned_folder(name, self.manifest["revisions"][role], not self._mean_of)
+        return pinned_folder(name, self.manifest["revisions"][role], modules=not self._mean_of)
 
-    def _checked(self, part: str) -> Path:
+    def _verified_part(self, part: str) -> Path:
+        """Return the subfolder `part`, after comparing its files with the manifest's checksums."""
         if read_manifest(self.folder).get("files") != self.manifest.get("files"):
             raise InputError(f"{self.folder} was tuned again after it was loaded. Load it again.")
         check_files(self.folder, self.manifest, part)
         return self.folder / part
 
-    def _parsed(self, kind: type[T], key: str) -> T:
+    def _manifest_entry(self, kind: type[T], key: str) -> T:
         return parse_entry(kind, self.manifest, key, self.folder / layout.MANIFEST)
 
 
-def _at_once(meter: Meter) -> int:
-    """Near the end of a budget fewer rows, so that every reply bought is printed."""
-    meter.asked.clear()  # or it would grow with the rows
+def _next_batch_size(meter: Meter) -> int:
+    """Return the number of rows to send next, and clear the meter's record of past requests.
+
+    Near the end of a budget batches shrink, so that every reply that was paid for is printed.
+    """
+    meter.asked.clear()  # it would otherwise grow with the input
     if meter.most_sent is None:
-        return _CALLS_AT_ONCE
-    return max(1, min(_CALLS_AT_ONCE, (meter.most_sent - meter.sent) // 2))  # a row may take two
+        return _ROWS_PER_CLOUD_BATCH
+    affordable_rows = (meter.most_sent - meter.sent) // _MOST_CALLS_PER_ROW
+    return max(1, min(_ROWS_PER_CLOUD_BATCH, affordable_rows))

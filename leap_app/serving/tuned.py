@@ -155,7 +155,7 @@ class Tuned:
     @cached_property
     def _example_numbers(self) -> dict[str, int]:
         """Map each stored example's hash to its position in `edge/rows.json`, counted from 1."""
-        return {row.hash: number for number, row in enumerate(self._server.solved, start=1)}
+        return {row.hash: number for number, row in enumerate(self._server.examples, start=1)}
 
 
 def load(
