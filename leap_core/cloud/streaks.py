@@ -7,6 +7,7 @@ apart, so a streak only triggers a test: prompts that must get another reply are
 
 import os
 import threading
+from collections import deque
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol, runtime_checkable
@@ -20,6 +21,9 @@ from leap_core.reading import unwrapped
 FIRST_TEST_AFTER = 20
 LONGEST_UNTESTED = 160
 _ALLOW_VARIABLE = "LEAP_ALLOW_STREAKS"
+# Replies arrive out of order, so a slow, healthy one can split an outage. On a stop, those of
+# this many replies before the streak that resemble it are deleted too.
+_LOOK_BACK = 2 * FIRST_TEST_AFTER
 _CONTROLS = 3  # a model that samples may change its answer to one prompt, but hardly to three
 _UNRELATED_REQUEST = Request("What colour is a ripe banana? Answer in one word.", max_tokens=64)
 
@@ -56,6 +60,7 @@ class StreakWatch:
         self._cloud = cloud
         self._lock = threading.Lock()
         self._streak: list[Exchange] = []  # the latest replies, all equal or all unreadable
+        self._before_streak: deque[Exchange] = deque(maxlen=_LOOK_BACK)
         self._controls: dict[str, Request] = {}  # recent readable replies, each with its request
         self._test_after: dict[str, int] = {}  # by reply, once a streak of it has passed a test
 
@@ -71,6 +76,7 @@ class StreakWatch:
         with self._lock:
             self._add_control(exchange)
             if self._streak and not _are_alike(self._streak[-1], exchange):
+                self._before_streak.extend(self._streak)
                 self._streak = []
             self._streak.append(exchange)
             text = exchange.reply.text
@@ -85,11 +91,18 @@ class StreakWatch:
                 self._test_after[text] = min(2 * test_after, LONGEST_UNTESTED)
 
     def take_suspects(self, only_unreadable: bool) -> list[str]:
-        """End the current streak, and return its ledger keys."""
+        """End the current streak, and return the keys of its replies and of recent ones like it.
+
+        With `only_unreadable`, a streak of readable replies gives no keys.
+        """
         with self._lock:
             streak = self._streak
+            recent = [*self._before_streak, *streak]
             self._streak = []
-        return [each.key for each in streak if not (only_unreadable and each.is_readable)]
+            self._before_streak.clear()
+        if not streak or (only_unreadable and streak[-1].is_readable):
+            return []
+        return [exchange.key for exchange in recent if _are_alike(exchange, streak[-1])]
 
     def _add_control(self, exchange: Exchange) -> None:
         if not exchange.is_readable:

@@ -84,7 +84,23 @@ def test_a_broken_server_stops_the_run_and_its_replies_are_not_kept(run, fault, 
         assert len(server.requests) <= healthy_calls + 2 * 24
         server.answer, server.answered = right, []
         assert run(server, len(truths)) == truths
-    assert len(server.answered) == len(truths) - healthy_calls
+    paid_twice = {truths[int(n)] for n in server.answered if int(n) < healthy_calls}
+    assert paid_twice <= ({"A"} if fault == "one letter" else set())
+
+
+@pytest.mark.parametrize("says", ["A", SORRY])
+def test_a_late_healthy_reply_does_not_save_the_faulty_ones_before_it(run, says):
+    truths = ["B", "C"] * 25
+    right = honest(truths)
+
+    def answer(prompt):
+        return right(prompt) if len(server.requests) in (1, 2, 3, 4, 8) else says
+
+    with FakeEndpoint(answer) as server:
+        with pytest.raises(CloudError, match="not kept"):
+            run(server, len(truths))
+        server.answer = right
+        assert run(server, len(truths)) == truths
 
 
 @pytest.mark.parametrize(
