@@ -21,7 +21,8 @@ from leap_app.tuning.plan import Plan
 from leap_app.tuning.resume import has_resumable_checkpoint, has_reusable_part
 from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
-from leap_core.metrics import is_clear, overall, score
+from leap_core.intervals import is_clear
+from leap_core.metrics import overall, score
 from leap_core.models.loading import model_folder
 from leap_core.problem import Recipe
 from leap_core.sandwich import Fits, Sandwich, Trace

@@ -18,8 +18,9 @@ from leap_app.options import Options
 from leap_app.tuning.kinds import Kind
 from leap_app.tuning.templates import escape, parse_template, placeholder, with_and_without_hint
 from leap_core.errors import InputError
+from leap_core.formulas import call_for
 from leap_core.task import Row, Task
-from leap_core.tools import call_for, run_call
+from leap_core.tools import run_call
 
 _UNESCAPED_INPUT = re.compile(r"(?<!\{)\{(?P<field>input\d+)\}")
 _MAX_LABELS_FOR_ADAPTER = 4  # a longer list of labels costs the adapter more time than it gains

@@ -8,16 +8,8 @@ import numpy as np
 
 from leap_app.tuning.plan import Plan
 from leap_core.cloud.meter import Meter
-from leap_core.metrics import (
-    Statistic,
-    interval,
-    label_numbers,
-    macro_f1,
-    overall,
-    paired_interval,
-    score,
-    tallies,
-)
+from leap_core.intervals import Statistic, interval, paired_interval
+from leap_core.metrics import label_numbers, macro_f1, overall, score, tallies
 from leap_core.task import Row, Task
 
 _ORDER = SANDWICH, PLAIN, FEW_SHOT, EDGE, TFIDF = (

@@ -14,7 +14,7 @@ import numpy as np
 
 from leap_core.cloud.interface import Reply
 from leap_core.cloud.meter import BudgetExhausted, Meter
-from leap_core.metrics import is_clear
+from leap_core.intervals import is_clear
 from leap_core.sandwich import ALWAYS, LabelledTrace, Sandwich, Trace
 from leap_core.seeds import derive_seed
 from leap_core.selected import sizes

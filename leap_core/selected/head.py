@@ -8,13 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from leap_core.formulas import working
 from leap_core.problem import Recipe
 from leap_core.reading import read_reply, without_reasoning
 from leap_core.sandwich import Adapter, LabelledTrace, Opinion, Trace
 from leap_core.selected import softmax
 from leap_core.selected.edge import LearningEdge, conclusions, truth_of
 from leap_core.selected.hints import chosen
-from leap_core.tools import answer_of, working
+from leap_core.tools import answer_of
 
 # What the head weighs for each candidate, and where each weight starts.
 SIGNS = {

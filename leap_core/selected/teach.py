@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize, one_hot
 
-from leap_core.metrics import is_clear
+from leap_core.intervals import is_clear
 from leap_core.sandwich import LabelledTrace, Opinion, Sandwich, Trace
 from leap_core.selected import sizes
 from leap_core.selected.choice_edges import REGRESSION_C, LabelEdge, Scorer, chunks

@@ -7,7 +7,8 @@ import numpy as np
 from torch import Tensor
 
 from leap_core.cloud.meter import Meter
-from leap_core.metrics import is_clear, overall, score
+from leap_core.intervals import is_clear
+from leap_core.metrics import overall, score
 from leap_core.sandwich import LabelledTrace, Sandwich, Trace
 from leap_core.selected import softmax
 from leap_core.selected.edge import LearningEdge

@@ -16,6 +16,7 @@ from torch import Tensor
 from tqdm import trange
 from transformers import GenerationConfig
 
+from leap_core.formulas import numbers_in
 from leap_core.models.devices import Batcher, by_length, mixed_precision, repeatable
 from leap_core.models.embeddings import Embedder
 from leap_core.models.language_model import Ids, LanguageModel
@@ -32,7 +33,7 @@ from leap_core.selected.edge import (
     truth_of,
 )
 from leap_core.task import Filler, Row, Task
-from leap_core.tools import answer_of, numbers_in
+from leap_core.tools import answer_of
 
 EPOCHS = 4  # in each call of `fit`
 STEPS = (20, 300)  # the fewest and the most optimiser steps that those epochs are rounded to

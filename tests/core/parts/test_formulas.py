@@ -1,6 +1,7 @@
 import pytest
 
-from leap_core.tools import call_for, run_call, working
+from leap_core.formulas import call_for, working
+from leap_core.tools import run_call
 
 
 @pytest.mark.parametrize(

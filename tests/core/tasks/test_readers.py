@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leap_core.metrics import interval, paired_interval, score, token_f1
+from leap_core.intervals import interval, paired_interval
+from leap_core.metrics import score, token_f1
 from leap_core.reading import read_reply
 from leap_core.task import Filler, Row, fill
 from leap_paper.datasets import float_arithmetic, float_comparison, sst2

@@ -9,7 +9,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from leap_core.metrics import Statistic, interval, macro_f1, paired_interval, tallies
+from leap_core.intervals import Statistic, interval, paired_interval
+from leap_core.metrics import macro_f1, tallies
 from leap_paper.baselines.methods import METHODS
 from leap_paper.records.record import Record
 from leap_paper.records.spending import local_seconds

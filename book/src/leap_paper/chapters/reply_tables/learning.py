@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from leap_core.errors import check_choice
-from leap_core.metrics import interval
+from leap_core.intervals import interval
 from leap_paper.chapters.reply_tables import searches, squad
 from leap_paper.chapters.reply_tables.jobs import positive, table_job
 from leap_paper.chapters.reply_tables.searches import SEARCHES, Search

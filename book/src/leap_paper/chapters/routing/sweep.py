@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from leap_core.metrics import interval
+from leap_core.intervals import interval
 from leap_paper.chapters.routing.experiment import MIX, TARGET_SHARE
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.export import SHIPPED

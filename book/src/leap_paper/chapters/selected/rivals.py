@@ -8,6 +8,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from leap_core.cloud.interface import Request
+from leap_core.formulas import working
 from leap_core.models.devices import mixed_precision
 from leap_core.models.embeddings import Embedder
 from leap_core.models.loading import model_folder
@@ -15,7 +16,7 @@ from leap_core.reading import read_choice, read_reply
 from leap_core.sandwich import Trace
 from leap_core.selected.hints import Listing, example, spoken
 from leap_core.task import Row, Task, fill
-from leap_core.tools import answer_of, working
+from leap_core.tools import answer_of
 from leap_paper.chapters.selected.case import Case
 
 SHOTS = {"choice": 8, "tool": 3}
