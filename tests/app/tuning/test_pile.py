@@ -89,7 +89,8 @@ def test_a_stopped_run_pays_for_no_reply_twice_and_ends_the_same(taught):
 
 
 def test_another_pile_cannot_replace_the_answers(taught):
-    pd.DataFrame(things(50, seed=9)).to_csv(other := taught.home / "other.csv", index=False)
+    other = taught.home / "other.csv"
+    pd.DataFrame(things(50, seed=9))[["text"]].to_csv(other, index=False)
     status, _, errors = taught.tune("out", "--unlabelled", other)
     assert status == 2 and "(pile)" in errors
 
