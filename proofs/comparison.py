@@ -1,6 +1,6 @@
 """Three ways to hold a measured value against a claimed one: exact, in floats, and sampled."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -61,6 +61,17 @@ def sampled(draws: Any, relation: Relation, claimed: Any) -> Comparison:
     tolerance = margin_of_error(draws, FALSE_ALARM_RATE / MOST_TESTS)
     result = _judge(mean, relation, claimed, tolerance + ROUNDING * (1 + abs(claimed)), "sampled")
     return replace(result, tests=mean.size)
+
+
+def rare(events: Sequence[bool], claimed: float) -> Comparison:
+    """Compare the share of independent `events` with a bound on their probability.
+
+    The test is the exact binomial one, so a single event refutes a bound of 0.
+    """
+    share = sum(events) / len(events)
+    most_events = stats.binom.isf(FALSE_ALARM_RATE / MOST_TESTS, len(events), min(claimed, 1))
+    limit = float(most_events) / len(events)
+    return Comparison(share, "≤", claimed, share <= limit, "sampled", limit - claimed, share, 1)
 
 
 def margin_of_error(draws: np.ndarray, rate: float) -> np.ndarray:

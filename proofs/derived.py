@@ -26,10 +26,6 @@ def rho(speed: Any, gamma: Any) -> Any:
     return 1 - speed / gamma
 
 
-def slownesses(L: Any, mu: Any, alpha: Any, B: Any) -> tuple[Any, Any]:
-    return 2 * L / mu, 2 * L * alpha / (mu**2 * B)
-
-
 def gaussian_factor(n: Any, d: Any) -> Any:
     """What Eq. 25's (n + d − 1)/d becomes for Gaussian directions."""
     return (n + d + 1) / d
@@ -91,11 +87,6 @@ def default_rates(n: int, d: int, L: float, p: int, steepness: float) -> tuple[f
     """ηx, ηy and ρ as the solver chooses them, at a fixed steepness a²."""
     penalty = L / (1 + steepness)
     return d / ((n + d - 1) * (L + penalty * p * steepness)), 1 / (L + penalty * p), penalty
-
-
-def multiplier_progress(penalty: Any, mu: Any, distance2: Any) -> Any:
-    """The least that one ascent takes off ‖λ − λ*‖², for ‖w − w*‖² = `distance2`."""
-    return 2 * penalty * mu * distance2
 
 
 def dual_rate(L: Any, penalty: Any, beta: Any) -> Any:
@@ -185,6 +176,11 @@ def curved_excess(eta: Any, mu: Any, beta: Any, s2: Any) -> Any:
 def curved_bound(T: Any, start2: Any, eta: Any, mu: Any, beta: Any, s2: Any) -> Any:
     """Theorem C: the mean squared distance after T steps within the ball."""
     return (1 - eta * mu) ** T * start2 + curved_excess(eta, mu, beta, s2) / (eta * mu)
+
+
+def leaving_bound(T: Any, start2: Any, R: Any, eta: Any, mu: Any, beta: Any, s2: Any) -> Any:
+    """Theorem C: the probability of leaving the ball of radius R within T steps."""
+    return (start2 + T * curved_excess(eta, mu, beta, s2)) / R**2
 
 
 def _half(*values: Any) -> Any:

@@ -40,7 +40,8 @@ _SECTIONS = {
     "curved.checks": "loop#theorem-c-a-curved-lower-solution-and-noise",
     "steps.checks": "steps#proof",
     "worked_examples": "index#the-worked-examples",
-    "ascent_makes_progress": "cuts#a-theorem-for-one-round",
+    "loop.reference": "loop#proof",
+    "guarantee_formulas": "../calibrate#the-check",
     "one_cut_circles": "loop#one-cut-is-not-enough",
     "sphere_jumps": "steps#the-sphere-smooths-too-little",
 }

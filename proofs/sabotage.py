@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 from leap_app.serving import attempts
 from leap_core import guarantee, solver
+from leap_core.functions.lower import Lower
 from leap_core.functions.reduced import Reduced
 from leap_core.problem import SandwichProblem
 from leap_paper.chapters.zocp.stages import FunctionProblem
@@ -15,7 +16,7 @@ from proofs import derived
 from proofs.curved import checks as curved
 from proofs.finding import Finding
 from proofs.loop import checks as loop
-from proofs.loop import shipped
+from proofs.loop import reference, shipped
 from proofs.ours import calibration, theorem, variance
 from proofs.parameters import Parameters
 from proofs.steps import checks as steps
@@ -125,6 +126,39 @@ SABOTAGES = {
     "no-cut": Sabotage(
         "`zocp`'s gradient in x lacks the cut's term",
         *((Reduced,), "term", _times(0.0), curved.one_cut_gives_the_gradient),
+    ),
+    "no-tilt": Sabotage(
+        "`zocp` skips the tilted solve, as if the lower Hessian were the identity",
+        (Lower,),
+        "solve",
+        lambda sound, lower, x, y, tilt: y + tilt,
+        curved.one_cut_gives_the_gradient,
+    ),
+    "no-root-n": Sabotage(
+        "Theorem C's β lacks its √n",
+        (derived,),
+        "bias_along_axes",
+        lambda sound, n, *rest: sound(1, *rest),
+        curved.one_cut_gives_the_gradient,
+    ),
+    "one-over-n": Sabotage(
+        "Theorem C's s² has 1/n for n",
+        (derived,),
+        "noise_along_axes",
+        lambda sound, n, *rest: sound(1 / n, *rest),
+        curved.noise_of_the_estimate,
+    ),
+    "never-leaves": Sabotage(
+        "Theorem C claims that no run leaves the ball",
+        *((derived,), "leaving_bound", _times(0.0), curved.runs_that_leave),
+    ),
+    "loose-bound": Sabotage(
+        "Theorem A's bound on the distance is doubled, which leaves it true",
+        *((derived,), "squared_distance", _times(2.0), loop.constants_are_derived),
+    ),
+    "short-steps": Sabotage(
+        "The default step in x is halved, which still converges",
+        *((solver,), "variance_factor", _times(2.0), reference.solver_is_the_stated_algorithm),
     ),
     "no-merge": Sabotage(
         "At the cap, the oldest cut is dropped and not merged",

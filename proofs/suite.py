@@ -16,12 +16,13 @@ from proofs.comparison import MOST_TESTS, numeric
 from proofs.curved import checks as curved
 from proofs.finding import Finding
 from proofs.loop import checks as loop
-from proofs.loop import shipped
+from proofs.loop import reference, shipped
 from proofs.main_text import dimension, eq01_07_relaxation, eq08_12_steps, eq13_16_new_cut
 from proofs.ours import (
     calibration,
     cut_count,
     effective_rank,
+    guarantee_formulas,
     multipliers,
     theorem,
     variance,
@@ -50,12 +51,12 @@ CHAPTERS: dict[str, tuple[Check, ...]] = {
         multipliers.ascent_converges,
         *cut_count.CHECKS,
     ),
-    "theorem": (*theorem.CHECKS, multipliers.ascent_makes_progress),
-    "loop": (*loop.CHECKS, *shipped.CHECKS),
+    "theorem": theorem.CHECKS,
+    "loop": (*loop.CHECKS, *reference.CHECKS, *shipped.CHECKS),
     "curved": curved.CHECKS,
     "steps": steps.CHECKS,
     "examples": worked_examples.CHECKS,
-    "promise": calibration.CHECKS,
+    "promise": (*guarantee_formulas.CHECKS, *calibration.CHECKS),
 }
 
 

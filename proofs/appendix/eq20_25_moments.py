@@ -90,6 +90,7 @@ def law_of_directions() -> Finding:
 
 def middle_line() -> Finding:
     measured, one = moments.moment_weights(), sp.S.One
+    along, across = printed.middle_weights(n, d)
     return Finding(
         24,
         "Middle line: the weight of I is n/(d(n + 1))",
@@ -98,7 +99,7 @@ def middle_line() -> Finding:
         Repair(
             "corrected",
             "n + 1 should be n + 2, as on the next line, and each Lₚ should be ∇Lₚ",
-            exact(measured, "=", printed.moment_weights(n, d)),
+            exact(measured, "=", [along, across * (n + 1) / (n + 2)]),
         ),
     )
 

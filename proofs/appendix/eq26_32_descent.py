@@ -5,7 +5,7 @@ from collections.abc import Callable
 import sympy as sp
 
 from proofs import derived, moments, printed
-from proofs.comparison import exact
+from proofs.comparison import exact, worst
 from proofs.finding import Finding, Repair
 from proofs.symbols import B, L, d, eta, gamma, gradient2, n, noise, r, slack
 
@@ -72,7 +72,12 @@ def quadratic_bound() -> Finding:
         Repair(
             "corrected",
             "It is at most ½ δᵀHδ, and the next line has the ½. The term Lₚ(xᵗ) + ∇ is garbled",
-            exact(under, "≤", derived.remainder(length, L)),
+            worst(
+                [
+                    exact(under, "≤", derived.remainder(length, L)),
+                    exact(printed.remainder(length, L) / 2, "=", derived.remainder(length, L)),
+                ]
+            ),
         ),
     )
 
@@ -136,7 +141,9 @@ def short_step() -> Finding:
     rate = 1 / (L + slack[0])
     measured = printed.rescaled_descent(rate, L, gamma, gradient2, batch2)
     claimed = printed.short_step_descent(rate, L, gamma, B, gradient2, noise)
-    return Finding(38, "Eq. 37 with η′ ≤ 1/L", exact(measured, "≤", claimed))
+    at_longest = exact((claimed - measured).subs(slack[0], 0), "=", 0)
+    comparison = worst([exact(measured, "≤", claimed), at_longest])
+    return Finding(38, "Eq. 37 with η′ ≤ 1/L, and equality at 1/L", comparison)
 
 
 CHECKS = (

@@ -3,7 +3,7 @@
 import sympy as sp
 
 from proofs import derived, moments, printed
-from proofs.comparison import Comparison, exact
+from proofs.comparison import Comparison, exact, worst
 from proofs.finding import Finding, Repair
 from proofs.symbols import B, L, alpha, eta, gamma, gap, mu, slack
 
@@ -18,11 +18,10 @@ def _change(f: sp.Expr, point: dict[sp.Symbol, int], rate: sp.Expr) -> sp.Expr:
 
 def _follows_from_eq38() -> Comparison:
     gradient2, noise = 2 * mu * gap + slack[0], alpha * gap - slack[1]
-    return exact(
-        printed.short_step_descent(eta, L, gamma, B, gradient2, noise),
-        "≤",
-        printed.relative_change(eta, L, gamma, B, mu, alpha) * gap,
-    )
+    measured = printed.short_step_descent(eta, L, gamma, B, gradient2, noise)
+    claimed = printed.relative_change(eta, L, gamma, B, mu, alpha) * gap
+    without_slack = measured.subs(dict.fromkeys(slack, 0))
+    return worst([exact(measured, "≤", claimed), exact(without_slack, "=", claimed)])
 
 
 def equals_sign() -> Finding:
@@ -66,7 +65,12 @@ def contraction() -> Finding:
         Repair(
             "corrected",
             "The outer ½ should be 1/γ, which is what Eq. 44 uses",
-            exact([1 + quiet, 1 + noisy], "≤", [derived.rho(speed, gamma) for speed in speeds]),
+            worst(
+                [
+                    exact([1 + quiet, 1 + noisy], "≤", [derived.rho(s, gamma) for s in speeds]),
+                    exact(printed.rho(speeds[0], gamma), "=", derived.rho(speeds[0], 2)),
+                ]
+            ),
         ),
     )
 

@@ -88,15 +88,24 @@ def geometric_decay() -> Finding:
     return Finding(43, statement, exact(gaps(CUTS, 3)[3], "≤", claimed), f"{EXAMPLE}, t = 3")
 
 
+def sweeps_follow_from_blocks() -> Finding:
+    rho, gap = sp.symbols("ρ Δ", positive=True)
+    cuts, sweeps = 3, 2
+    _, blocks = lagrangian(cuts)
+    measured = gap * sp.prod(rho for _ in range(sweeps) for _ in blocks)
+    claimed = printed.gap_after(sweeps, printed.sweep_factor(rho, cuts), gap)
+    statement = "Eq. 42 and 43 would follow from Eq. 41: the error is in that equation alone"
+    return Finding(None, statement, exact(measured, "=", claimed), f"p = {cuts} and t = {sweeps}")
+
+
 def solving_for_t() -> Finding:
     # ρ ≤ exp(ρ − 1), so t sweeps suffice once (1 − ρ)(p + 2)t reaches the logarithm.
     log_ratio = sp.Symbol("log(Δ/ε)", positive=True)
     speeds = (mu / (2 * L), mu**2 * B / (2 * L * alpha))
     needed = [log_ratio / ((1 - derived.rho(speed, gamma)) * (p + 2)) for speed in speeds]
-    as_printed, as_meant = (
-        [printed.sweeps(gamma, p, term, log_ratio) for term in source.slownesses(L, mu, alpha, B)]
-        for source in (printed, derived)
-    )
+    terms = printed.slownesses(L, mu, alpha, B)
+    as_printed = [printed.sweeps(gamma, p, term, log_ratio) for term in terms]
+    as_meant = [count.subs(sp.Symbol("R", positive=True), B) for count in as_printed]
     return Finding(
         44,
         "It follows from Eq. 43 by solving for t",
@@ -123,4 +132,5 @@ CHECKS = (
     solving_for_t,
     cuts_buy_speed,
     example_is_fair,
+    sweeps_follow_from_blocks,
 )

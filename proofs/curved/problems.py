@@ -1,7 +1,7 @@
-"""Two problems in one x and one y whose φ is curved, as the shipped code sees them."""
+"""Two problems whose φ is curved, as the shipped code sees them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -16,29 +16,67 @@ def number(value: float) -> Tensor:
     return torch.tensor([value], dtype=torch.float64)
 
 
-class Parabola:
-    """F = x²/2 + x³/6 + (y − 1)²/2 and φ = −x². The solution is 0, and f″ = 3 + x + 6x²."""
+class Paraboloid:
+    """A problem that meets Theorem C's hypotheses, with x in three dimensions and y in two.
 
-    ball, mu, L, third, radius = 0.5, 2.95, 5.0, 1.0, 0.2
+        F = ‖x‖²/2 + M Σxᵢ³/6 + tᵀJx + ‖y − t‖²/2,    g = (y − φ(x))ᵀH(y − φ(x))/2,
 
-    def __init__(self, noise: float, generator: torch.Generator) -> None:
-        def upper(x: Tensor, y: Tensor) -> Tensor:
-            drawn = noise * torch.randn(1, generator=generator, dtype=x.dtype)
-            return x**2 / 2 + x**3 / 6 + (y - 1) ** 2 / 2 + drawn
+    where φ(x) = Jx − ‖x‖²e₁/2, so that the solution is x = 0. H is far from a multiple of the
+    identity, so the cut needs its tilted solve. The cubic term attains the bound β on the bias.
+    """
 
-        one, far = torch.Size([1]), number(math.inf)
-        below = FlatLoss("lower", lambda x, y: (y + x**2) ** 2 / 2, one, one)
-        lower = Lower(below, number(0), generator, rate=1.0)
+    n = 3
+    ball = 0.5  # R
+    radius = 0.2  # ν
+    third = 0.8  # M
+    # In the ball ‖Jφ‖ ≤ 1, and ∇²f = (2 − φ₁)I + M diag(x) + JφᵀJφ has its eigenvalues in:
+    mu = 1.35
+    L = 4.0
+
+    J = torch.tensor([[0.3, 0.0, 0.2], [0.0, -0.4, 0.1]], dtype=torch.float64)
+    H = torch.tensor([[4.0, 1.0], [1.0, 0.5]], dtype=torch.float64)
+    target = torch.tensor([1.0, 0.5], dtype=torch.float64)  # t
+
+    def __init__(self) -> None:
+        self._noise: Iterator[float] = iter(())
+        shapes = torch.Size([self.n]), self.target.shape
+        upper = FlatLoss("upper", self._noisy_upper, *shapes)
+        lower_loss = FlatLoss("lower", self._lower, *shapes)
+        lower = Lower(lower_loss, 0 * self.target, torch.Generator().manual_seed(0), 1.0)
         lower.reach = 1.0
-        self.reduced = Reduced(FlatLoss("upper", upper, one, one), lower, -far, far, self.radius)
+        unbounded = torch.full((self.n,), math.inf, dtype=torch.float64)
+        self._reduced = Reduced(upper, lower, -unbounded, unbounded, self.radius)
 
-    def estimate(self, x: float) -> float:
-        """`zocp`'s gradient, from its one cut."""
-        return float(self.reduced.slope(Point(number(x), number(-x * x), 0.0)))
+    def estimate(self, x: Tensor, noise: Iterable[float] = ()) -> Tensor:
+        """Return `zocp`'s estimate of ∇f. `noise` is added to the 2n values of F, in order."""
+        self._noise = iter(noise)
+        return self._reduced.slope(Point(x, self.phi(x), 0.0))
 
-    @staticmethod
-    def slope(x: float) -> float:
-        return 3 * x + x**2 / 2 + 2 * x**3
+    def noise_response(self, x: Tensor) -> Tensor:
+        """Return how the estimate moves with a unit of noise in each value, shape (2n, n)."""
+        quiet = self.estimate(x)
+        impulses = torch.eye(2 * self.n).tolist()
+        return torch.stack([self.estimate(x, impulse) - quiet for impulse in impulses])
+
+    def phi(self, x: Tensor) -> Tensor:
+        return self.J @ x - (x @ x) / 2 * x.new_tensor([1.0, 0.0])
+
+    def f(self, x: Tensor) -> Tensor:
+        """The reduced loss F(x, φ(x)), which autograd can differentiate."""
+        return self._upper(x, self.phi(x))
+
+    def _upper(self, x: Tensor, y: Tensor) -> Tensor:
+        in_x = (x @ x) / 2 + self.third * (x**3).sum() / 6 + self.target @ self.J @ x
+        return in_x + (y - self.target).square().sum() / 2
+
+    def _noisy_upper(self, x: Tensor, y: Tensor) -> Tensor:
+        if y.requires_grad:  # the theorem takes the gradient in y to be exact
+            return self._upper(x, y)
+        return self._upper(x, y) + next(self._noise, 0.0)
+
+    def _lower(self, x: Tensor, y: Tensor) -> Tensor:
+        gap = y - self.phi(x)
+        return gap @ self.H @ gap / 2
 
 
 class Logarithm:

@@ -122,6 +122,38 @@ def constants() -> Finding:
     return Finding(None, statement, exact(after, "≤", claimed))
 
 
+def constants_are_derived() -> Finding:
+    """A looser constant would keep every inequality true, so each is held to an equality."""
+    L, rho, p, beta, gap, lag, tau, w, a, b = sp.symbols("L ρ p β Δ E τ w a b", positive=True)
+    pairs = []
+
+    # Step 2: the best τ, with ‖g‖² = 2Δ/L and ‖e − g‖² = 2βE. τβ tends to 1 as ρ grows.
+    (best,) = sp.solve((tau - beta * tau**2 / 2 - tau**2 / (2 * rho)).diff(tau), tau)
+    gain = best / 2 * (2 * gap / L - 2 * beta * lag)
+    claimed = derived.dual_gain(derived.dual_rate(L, rho, beta), gap, lag)
+    pairs.append((gain, claimed + (1 - best * beta) * lag))
+
+    # Step 4, where ‖e‖² = 4‖g‖² if e − g equals g. Step 5, on Φ with p copies of one cut.
+    squared_error = 2 * (2 * beta * gap) + 2 * (2 * beta * lag)
+    pairs.append((lag + rho * p * squared_error / 2, derived.opening_gap(rho * p * beta, gap, lag)))
+    Phi = L * w**2 / 2 + p * rho * beta * w**2 / 2
+    c = derived.round_smoothness(L, rho, p, beta)
+    pairs.append((Phi.diff(w) ** 2 / 2, derived.closing_lag(c, Phi)))
+
+    # Step 6, for E = a²/2 and Δ = b²/2: the bound exceeds (a + b)² by a square.
+    V = derived.potential(b**2 / 2, a**2 / 2)
+    pairs.append(((a + b) ** 2 + (2 * a - b) ** 2 / 2, derived.squared_distance(V)))
+
+    # Step 7 is an equality at σ = 2/3.
+    sigma = sp.Rational(2, 3)
+    lag_after = derived.closing_lag(c, derived.share_to_keep(sigma, c) * 2 * c * (gap + lag))
+    after = derived.potential(gap - derived.dual_gain(sigma, gap, lag) + lag_after, lag_after)
+    pairs.append((after, derived.loop_factor(sigma) * derived.potential(gap, lag)))
+
+    statement = "Steps 2 to 7: each constant is the one that its step derives, and no looser"
+    return Finding(None, statement, worst(exact(left, "=", right) for left, right in pairs))
+
+
 def whole_loop(run: Parameters) -> Finding:
     generator, shares = run.generator("whole loop"), []
     for index in range(2):
@@ -164,6 +196,7 @@ CHECKS = (
     closing_lag,
     distance,
     constants,
+    constants_are_derived,
     whole_loop,
     one_cut_circles,
 )

@@ -14,7 +14,7 @@ from leap_app.serving import attempts
 from leap_core import guarantee
 from leap_core.sandwich import ALWAYS
 from leap_core.seeds import derive_seed
-from proofs.comparison import FALSE_ALARM_RATE, MOST_TESTS, Comparison, numeric, worst
+from proofs.comparison import numeric, rare, worst
 from proofs.finding import Finding
 from proofs.parameters import Parameters
 
@@ -130,20 +130,11 @@ def repeated_attempts(run: Parameters) -> dict[str, list[bool]]:
     return {name: _simulate(run, user, _RETRYING_USERS) for name, user in users.items()}
 
 
-def _is_rare(events: list[bool]) -> Comparison:
-    """Compare the events' share with the claimed risk, by an exact binomial test."""
-    share = sum(events) / len(events)
-    most_events = binom.isf(FALSE_ALARM_RATE / MOST_TESTS, len(events), CLAIMED_RISK)
-    limit = float(most_events) / len(events)
-    tolerance = limit - CLAIMED_RISK
-    return Comparison(share, "≤", CLAIMED_RISK, share <= limit, "sampled", tolerance, share, 1)
-
-
 def coverage(run: Parameters) -> Finding:
     return Finding(
         None,
         "At most 5% of calibrations give a false accuracy guarantee",
-        _is_rare(run.once(single_attempts)),
+        rare(run.once(single_attempts), CLAIMED_RISK),
         "the share that give one, when every operating point is just below the target",
     )
 
@@ -153,7 +144,7 @@ def coverage_with_retries(run: Parameters) -> Finding:
     return Finding(
         None,
         "At most 5% of users who retry until they pass get a false accuracy guarantee",
-        worst(_is_rare(got_one) for got_one in results),
+        worst(rare(got_one, CLAIMED_RISK) for got_one in results),
         "the largest share, of users who add rows, try fresh files or lower the target",
     )
 

@@ -1,16 +1,12 @@
-"""Which way λ must move, and what an ascent with exact solves achieves."""
-
-from itertools import product
+"""Which way λ must move."""
 
 import sympy as sp
 import torch
 from torch import Tensor
 
 from leap_core import solver
-from proofs import derived
 from proofs.comparison import exact, numeric
 from proofs.finding import Finding
-from proofs.parameters import Parameters
 from proofs.symbols import eta
 
 RULES = ("ascent", "descent, kept ≥ 0", "descent")
@@ -49,34 +45,3 @@ def descent_repels() -> Finding:
 def ascent_converges() -> Finding:
     comparison = numeric(iterates("ascent", 400)[-1], "=", [1, 1], within=1e-6)
     return Finding(None, "The shipped ascent reaches x = λ = 1 on the same problem", comparison)
-
-
-def _penalised_minimiser(Q: Tensor, q: Tensor, A: Tensor, shift: Tensor, penalty: float) -> Tensor:
-    """The minimiser of wᵀQw/2 + qᵀw + ‖max(0, ρAw + shift)‖²/2ρ, by trying every active set."""
-    active = torch.tensor(list(product((0.0, 1.0), repeat=len(A))), dtype=A.dtype)
-    points = torch.linalg.solve(
-        Q + penalty * A.T @ (active[..., None] * A), -q - active * shift @ A
-    )
-    gradients = points @ Q + q + (penalty * points @ A.T + shift).clamp(min=0) @ A
-    return points[gradients.norm(dim=1).argmin()]
-
-
-def ascent_makes_progress(run: Parameters) -> Finding:
-    generator, results = run.generator("programs"), []
-    for penalty, condition, _ in product((0.01, 1.0, 100.0), (1.0, 10.0), range(20)):
-        draws = torch.randn(6, 4, generator=generator, dtype=torch.float64)
-        A, best, sides, start = draws[:3], draws[3], draws[4, :3], draws[5, :3].abs()
-        # Built backwards from a KKT pair: each cut is either slack or has a positive multiplier.
-        best_multipliers, offset = sides.clamp(min=0), sides.clamp(max=0) - A @ best
-        Q = torch.diag(torch.linspace(1, condition, 4, dtype=torch.float64))
-        w = _penalised_minimiser(
-            Q, -Q @ best - best_multipliers @ A, A, start + penalty * offset, penalty
-        )
-        after = solver.ascend(start, A @ w + offset, penalty)
-        fall = (start - best_multipliers).square().sum() - (after - best_multipliers).square().sum()
-        results.append([fall, derived.multiplier_progress(penalty, 1, (w - best).square().sum())])
-    falls, claimed = torch.tensor(results).T
-    statement = "After an exact solve, the shipped ascent takes 2ρμ‖w − w*‖² off ‖λ − λ*‖²"
-    return Finding(
-        None, statement, numeric(falls, "≥", claimed), f"{len(falls)} random quadratic programs"
-    )

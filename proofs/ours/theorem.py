@@ -8,7 +8,7 @@ import sympy as sp
 import torch
 from torch import Tensor
 
-from proofs import derived, symbols
+from proofs import derived, printed, symbols
 from proofs.comparison import Comparison, exact, numeric, sampled, worst
 from proofs.finding import Finding
 from proofs.parameters import LORA_SIZE, Parameters
@@ -94,14 +94,44 @@ def radius_bias(run: Parameters) -> Finding:
     return Finding(None, statement, worst([compare(1), compare(run.n)]))
 
 
+def _after_young(theta: sp.Expr, gradient2: sp.Expr, s: sp.Expr, b: sp.Expr) -> sp.Expr:
+    """The bound on the change of Φ that the two uses of Young's inequality in step 5 give."""
+    tau = (2 - theta) / 8
+    moment = (1 + tau) * derived.step_moment(theta, gradient2, s) + (1 + 1 / tau) * theta * b
+    return -gradient2 + tau * gradient2 + b / (4 * tau) + moment / 2
+
+
 def young_constants() -> Finding:
     s, b, gradient2 = sp.symbols("s b gᵀDg", nonnegative=True)
     theta = 2 * symbols.slack[0] / (1 + symbols.slack[0])  # every θ in [0, 2)
-    tau = (2 - theta) / 8
-    split = (1 + tau) * derived.step_moment(theta, gradient2, s) + (1 + 1 / tau) * theta * b
-    total = -gradient2 + tau * gradient2 + b / (4 * tau) + split / 2
+    total = _after_young(theta, gradient2, s, b)
     statement = "Step 5: Young's inequality leaves these constants, for every θ < 2"
     return Finding(None, statement, exact(total, "≤", derived.one_step(theta, gradient2, s, b)))
+
+
+def constants_are_attained() -> Finding:
+    """A looser constant would keep every inequality true, so each is held to an equality."""
+    theta, g, sigma, M, nu, delta = sp.symbols("θ g σ M ν δ", positive=True)
+    comparisons = [exact(symbols.L * delta**2 / 2, "=", derived.remainder(delta, symbols.L))]
+
+    # Steps 3 and 5 on w²/2 at the rate θ, with a batch gradient of g ± σ.
+    steps = [-theta * (g + sign * sigma) for sign in (1, -1)]
+    terms = theta, theta * g**2, theta * sigma**2
+    mean_square = sum(step**2 for step in steps) / 2
+    mean_change = sum((g + step) ** 2 / 2 - g**2 / 2 for step in steps) / 2
+    comparisons.append(exact(mean_square, "=", derived.step_moment(*terms)))
+    comparisons.append(exact(mean_change, "=", derived.unbiased_step(*terms)))
+
+    # Step 4 on Mx₁³/6 at 0, along z = √n e₁.
+    z = sp.sqrt(symbols.n)
+    error = printed.two_point(M * (nu * z) ** 3 / 6, M * (-nu * z) ** 3 / 6, nu, z)
+    comparisons.append(exact(error, "=", derived.bias_bound(M, nu, symbols.n)))
+
+    # Step 5 with a bias: as θ tends to 2, the factors on gᵀDg and on b are used up.
+    for unit in ((1, 0, 0), (0, 0, 1)):
+        used_share = _after_young(theta, *unit) / derived.one_step(theta, *unit)
+        comparisons.append(exact(sp.cancel(used_share).subs(theta, 2), "=", 1))
+    return Finding(None, "Steps 1 to 5: the constants are attained", worst(comparisons))
 
 
 def one_step(run: Parameters) -> Finding:
@@ -184,6 +214,7 @@ CHECKS = (
     step_moment,
     radius_bias,
     young_constants,
+    constants_are_attained,
     one_step,
     joint_pl,
     recursion,

@@ -153,10 +153,12 @@ def own_directions(run: Parameters) -> Finding:
 def own_directions_never_lose() -> Finding:
     n, d, B, gradient2, noise = symbols.n, symbols.d, symbols.B, symbols.gradient2, symbols.noise
     shared = moments.norm_factor() * moments.batch_moment(gradient2, noise, B) - gradient2
+    one_pair = moments.norm_factor().subs(d, 1) * (gradient2 + noise) - gradient2
+    claimed = derived.own_direction_variance(n, B * d, gradient2, noise)
     return Finding(
         None,
         "For the same N = Bd pairs, that is never above the variance with shared directions",
-        exact(derived.own_direction_variance(n, B * d, gradient2, noise), "≤", shared),
+        worst([exact(one_pair / (B * d), "=", claimed), exact(claimed, "≤", shared)]),
     )
 
 

@@ -17,6 +17,7 @@ from proofs.steps.problem import Cells, HalfSpaces
 from proofs.symbols import eta, gradient2, n, slack
 
 q, alpha = sp.symbols("q α", positive=True)
+ONE = sp.S.One
 _NODES, _WEIGHTS = special.roots_hermitenorm(60)
 
 
@@ -121,9 +122,12 @@ def constants() -> Finding:
     drift = -eta * gradient2 + bend * eta**2 * gradient2 + N * bend * (eta / N) ** 2 * gradient2
     summed = drift + N * derived.step_loss_remainder(eta / (2 * N), q, n)
     at_bound = derived.step_loss_change(eta, N, q, n, derived.step_loss_bound(eta, T, N, q, n))
+    margin = derived.step_loss_change(eta, N, q, n, gradient2) - summed
     comparisons = [
-        exact(sp.expand(summed - derived.step_loss_change(eta, N, q, n, gradient2)), "≤", 0),
+        exact(sp.expand(margin), "=", bend * eta**2 * gradient2 * slack[0] / N),  # 0 for one pair
         exact(sp.simplify(T * at_bound), "=", -1),
+        # Floats take another path through the formula than symbols do.
+        numeric(derived.step_loss_remainder(1, 1, 6), "=", derived.step_loss_remainder(1, ONE, 6)),
     ]
     statement = "Steps 4 and 5: the terms add up so, and at the bound T steps take all of h away"
     return Finding(None, statement, worst(comparisons))

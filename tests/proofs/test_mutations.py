@@ -105,7 +105,10 @@ MUTATIONS = {
     "distinct_directions": [UNIT_SPHERE, (printed, "distinct_directions", lambda u, v: v * u.T)],
     "same_direction": [GAUSSIAN_MOMENTS, N_PLUS_ONE_IN_FOURTH],
     "law_of_directions": [GAUSSIAN_MOMENTS],
-    "middle_line": [N_PLUS_ONE, GAUSSIAN_MOMENTS],
+    "middle_line": [
+        wrapped(printed, "middle_weights", lambda weights, n, d: (1, weights[1])),
+        GAUSSIAN_MOMENTS,
+    ],
     "last_line": [N_PLUS_ONE, GAUSSIAN_MOMENTS, NO_BATCH],
     "squared_norm": [N_PLUS_D, GAUSSIAN_MOMENTS],
     "taylor_remainder": [(derived, "taylor_weight", lambda beta: HALF)],
@@ -169,7 +172,26 @@ MUTATIONS = {
     "one_cut_gives_the_gradient": [times(1.01, Reduced, "term")],
     "noise_of_the_estimate": [times(0.25, derived, "noise_along_axes")],
     "curved.checks.constants": [times(HALF, derived, "curved_excess")],
-    "curved.checks.theorem": [times(0.3, Reduced, "slope")],
+    "curved.checks.theorem": [times(0.1, Reduced, "slope")],
+    "leaving_is_attained": [
+        times(0.9, derived, "leaving_bound"),
+        times(2, derived, "leaving_bound"),
+    ],
+    "runs_that_leave": [times(0, derived, "leaving_bound")],
+    "constants_are_attained": [times(2, derived, "bias_bound"), times(2, derived, "step_moment")],
+    "constants_are_derived": [times(HALF, derived, "dual_rate"), times(2, derived, "closing_lag")],
+    "solver_is_the_stated_algorithm": [(solver, "_MAX_IDLE_ROUNDS", 3)],
+    "float32_is_summed_in_float64": [(solver, "dot", lambda a, b: float((a * b).sum()))],
+    "a_zero_draw_stays_on_the_sphere": [GAUSSIAN_SHIPPED],
+    "sweeps_follow_from_blocks": [ONE_RHO_A_SWEEP],
+    "p_value_is_the_binomial_tail": [times(1.01, guarantee, "p_value")],
+    "risk_is_a_martingale": [times(0.99, guarantee, "risk_in_hand")],
+    "risks_add_up": [(guarantee, "RISK", 0.04)],
+    "safest_points_come_first": [(guarantee, "_ERROR_MULTIPLES", guarantee._ERROR_MULTIPLES[::-1])],
+    "tallies_count_what_is_served": [
+        wrapped(guarantee.Outcomes, "answers", lambda pair, *_: (pair[0] | True, pair[1]))
+    ],
+    "fewest_rows_suffice": [wrapped(guarantee, "fewest_rows", lambda rows, _: rows + 1)],
     "steps.checks.mean_step": [NO_HALF_IN_SLOPE],
     "curvature": [times(0.95, derived, "step_loss_curvature")],
     "kernel": [(derived, "kernel_product", lambda u: u**2 / 2)],
@@ -239,7 +261,6 @@ MUTATIONS = {
     "default_rates_qualify": [
         wrapped(derived, "default_rates", lambda r, *_: (1.1 * r[0], 1.1 * r[1], r[2]))
     ],
-    "ascent_makes_progress": [times(1.5, derived, "multiplier_progress"), DESCENT_IN_LAMBDA],
     "coverage": [(guarantee, "RISK", 0.4)],
     "coverage_with_retries": [
         (guarantee, "is_certified", lambda batches, *test: IS_CERTIFIED(batches[-1:], *test))

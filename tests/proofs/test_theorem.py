@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from proofs import derived, printed
+from proofs.curved.problems import Paraboloid
 from proofs.testbed import TOLERANCE, Regime, Testbed
 from proofs.worst_case import worst_step
 
@@ -67,3 +68,12 @@ def test_the_testbed_has_the_constants_that_it_declares():
         assert block.var(dim=0, correction=0).sum() == pytest.approx(REGIME.noise)
     assert bed.rows.mean(dim=0).norm() < 1e-12
     assert bed.gradient(bed.minimiser).norm() < 1e-6
+
+
+def test_theorem_cs_problem_meets_its_hypotheses():
+    problem = Paraboloid()
+    draws = torch.randn(30, problem.n, generator=generator(), dtype=torch.float64)
+    for x in problem.ball * torch.nn.functional.normalize(draws, dim=1):
+        spectrum = torch.linalg.eigvalsh(torch.autograd.functional.hessian(problem.f, x))
+        assert problem.mu <= spectrum[0] and spectrum[-1] <= problem.L
+    assert torch.func.grad(problem.f)(0 * draws[0]).norm() < 1e-12
