@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from leap_core.sandwich import Sandwich
-    from leap_core.selected.choice_edges import LabelEdge
     from leap_core.selected.edge import LearningEdge
+    from leap_core.selected.label_edge import LabelEdge
 
 # Raise it when the same rows and flags would give other prompts or splits. A finished folder keeps
 # those that it was tuned with. An unfinished run of an earlier version starts again.
@@ -128,11 +128,11 @@ def repair_inverted_weights(edge: "LearningEdge", head_weights: list[float]) -> 
     that do no such harm stay, so that the folder answers as before.
     """
     # Imported here, because the command reads manifests before it loads torch.
-    from leap_core.selected.choice_edges import LabelEdge
-    from leap_core.selected.softmax import FAINT
+    from leap_core.selected.label_edge import LabelEdge
+    from leap_core.selected.softmax import MIN_MAIN_WEIGHT
 
     if head_weights[0] < 0:  # the weight of the edge's log-probabilities
-        head_weights[0] = FAINT
+        head_weights[0] = MIN_MAIN_WEIGHT
     bounded = edge.weights.maximum(edge.weights.new_tensor(edge.prior.floor))
     if bounded.equal(edge.weights):
         return
@@ -157,7 +157,7 @@ def _gain_in_training_accuracy(edge: "LabelEdge", new_weights: "Tensor") -> floa
     training_rows = len(edge.scorer.labels)
     sample = slice(0, training_rows, 1 + training_rows // _CHECKED_ROWS)
     kernel = (ngrams.training_features[:, sample].T @ ngrams.training_features).toarray()
-    features = edge.scorer.with_ngrams(kernel @ ngrams.dual, edge.library.vectors[sample]).double()
+    features = edge.scorer.stack_scores(kernel @ ngrams.dual, edge.library.vectors[sample]).double()
 
     def correct_rows(weights: "Tensor") -> int:
         return int(((features @ weights).argmax(dim=1) == edge.scorer.labels[sample]).sum())

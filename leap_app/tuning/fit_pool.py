@@ -14,11 +14,11 @@ from leap_app.serving.output import line, numbered_hint
 from leap_app.tuning.plan import Plan
 from leap_core.cloud.meter import Meter
 from leap_core.sandwich import LabelledTrace, Trace
-from leap_core.selected.choice_edges import LabelEdge
 from leap_core.selected.edge import LearningEdge
 from leap_core.selected.fit import USUAL_SHARE, Policy, Tuning
 from leap_core.selected.head import Head
 from leap_core.selected.hints import Selector
+from leap_core.selected.label_edge import LabelEdge
 from leap_core.selected.teach import Teacher
 
 _ENCODED_AT_ONCE, _LISTED = 1024, 20
@@ -85,7 +85,7 @@ def report(plan: Plan, teacher: Teacher) -> dict[str, Any]:
     return {
         "rows": len(plan.pool),
         "asked": len(teacher.asked),
-        "taught": teacher.edge.taught is not None,
+        "taught": teacher.edge.distil is not None,
         "mix": asdict(teacher.mix),
         "worth_a_label": [
             numbers[teacher.pile[i].identity] for i in teacher.worth_a_label(_LISTED)

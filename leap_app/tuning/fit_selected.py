@@ -29,9 +29,11 @@ from leap_core.models.embeddings import Embedder
 from leap_core.models.language_model import LanguageModel
 from leap_core.models.loading import model_folder
 from leap_core.sandwich import LabelledTrace, Trace
-from leap_core.selected.choice_edges import LabelEdge, OptionEdge
-from leap_core.selected.edge import LearningEdge, folds
+from leap_core.selected.edge import LearningEdge
 from leap_core.selected.fit import METHOD_VERSION, Policy, Tuning
+from leap_core.selected.folds import folds
+from leap_core.selected.label_edge import LabelEdge
+from leap_core.selected.option_edge import OptionEdge
 from leap_core.selected.sizes import FOLDS, MOST_CALLS, POOL, POOL_BESIDE_A_PILE
 from leap_core.selected.teach import Teacher
 from leap_core.selected.trials import Bench

@@ -13,7 +13,7 @@ from leap_core.problem import Recipe
 from leap_core.reading import read_reply, without_reasoning
 from leap_core.sandwich import Adapter, LabelledTrace, Opinion, Trace
 from leap_core.selected import softmax
-from leap_core.selected.edge import LearningEdge, conclusions, truth_of
+from leap_core.selected.edge import LearningEdge, choose_answers, correct_candidate
 from leap_core.selected.hints import chosen
 from leap_core.tools import answer_of
 
@@ -42,7 +42,7 @@ class Head(Adapter):
         options = len(edge.task.labels or edge.task.option_fields) or 1  # or "none of these"
         self.offsets = options if options <= _MOST_OFFSETS else 0
         self.start = [*SIGNS.values()] + [0.0] * self.offsets
-        floor = [softmax.FAINT] + [0.0] * (len(SIGNS) - 1) + [softmax.FREE] * self.offsets
+        floor = [softmax.MIN_MAIN_WEIGHT] + [0.0] * (len(SIGNS) - 1) + [softmax.FREE] * self.offsets
         self.prior = softmax.Prior(self.start, floor)
 
     def hear(self, traces: Sequence[Trace]) -> list[Trace]:
@@ -64,7 +64,7 @@ class Head(Adapter):
     def concluded(self, traces: Sequence[Trace], logprobs: Tensor) -> list[Trace]:
         answers = [_weighed(trace).answers for trace in traces]
         forced = [t.read if self.obeys or t.opinion.lost else None for t in traces]
-        found = conclusions(answers, logprobs, self.edge.label_weights, forced)
+        found = choose_answers(answers, logprobs, self.edge.label_weights, forced)
         return [
             replace(
                 t,
@@ -78,7 +78,10 @@ class Head(Adapter):
     def cases(self, solved: Sequence[LabelledTrace]) -> softmax.Cases:
         return softmax.Cases.of(
             [_weighed(trace).features for trace, _ in solved],
-            [truth_of(self.task, truth, _weighed(trace).answers) for trace, truth in solved],
+            [
+                correct_candidate(self.task, truth, _weighed(trace).answers)
+                for trace, truth in solved
+            ],
             [self.edge.label_weights.get(truth.answer, 1.0) for _, truth in solved],
         )
 

@@ -1,4 +1,9 @@
-"""A softmax over a row's candidate answers, whose loss is strongly convex in its few weights."""
+"""Multinomial logistic regression over each row's candidate answers (a conditional logit model).
+
+Every candidate has a few features, and one weight vector y, shared by all candidates, turns them
+into logits. With an L2 prior the loss is strongly convex in y, so Newton's method finds the one
+minimum. Both the edge and the adapter's head are such models.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,28 +13,31 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-FREE = -math.inf  # the floor of a weight that may take either sign
-FAINT = 0.05  # the floor of a model's main score: with no signal it is unsure, but still ranks
-_NEWTON_STEPS = 50
-_TOUCHING = 1e-9
-_SETTLED = 1e-14  # the fall in the loss that one more step would bring
+FREE = -math.inf  # the lower bound of a weight that may take either sign
+# The lower bound of the weight of a model's main feature. On rows with no signal the model is then
+# unsure, but still ranks the candidates by that feature.
+MIN_MAIN_WEIGHT = 0.05
+_MAX_NEWTON_STEPS = 50  # a safeguard; convergence is quadratic
+_BOUND_TOLERANCE = 1e-9  # a weight this near its bound is on it
+_CONVERGED = 1e-14  # the squared Newton decrement at which float64 can gain no more
 
 
 @dataclass(frozen=True)
 class Cases:
-    """Solved rows, as a head sees them."""
+    """A training set: for each row, its candidates' features and which candidate is correct."""
 
-    features: Tensor  # (rows, candidates, weights)
-    present: Tensor  # (rows, candidates); False where a row has fewer candidates than others
-    truths: Tensor  # the position of each row's right candidate
-    importance: Tensor  # of each row; about 1 on average
+    features: Tensor  # (rows, candidates, weights), padded with zeros
+    present: Tensor  # (rows, candidates); False for the padding
+    truths: Tensor  # (rows,); the index of the correct candidate
+    importance: Tensor  # (rows,); sample weights, about 1 on average
 
     @classmethod
     def of(
         cls, features: Sequence[Tensor], truths: Sequence[int], importance: Sequence[float]
     ) -> "Cases":
+        """Pad and stack each row's features, of shape (its own number of candidates, weights)."""
         padded = pad_sequence(list(features), batch_first=True).double()
-        counts = torch.tensor([len(own) for own in features], device=padded.device)
+        counts = torch.tensor([len(candidates) for candidates in features], device=padded.device)
         present = torch.arange(padded.shape[1], device=padded.device) < counts[:, None]
         return cls(padded, present, counts.new_tensor(truths), padded.new_tensor(importance))
 
@@ -37,70 +45,92 @@ class Cases:
         return len(self.truths)
 
     def take(self, rows: Sequence[int]) -> "Cases":
-        at = self.truths.new_tensor(rows)
-        return Cases(self.features[at], self.present[at], self.truths[at], self.importance[at])
+        """The subset with the rows at those indices."""
+        index = self.truths.new_tensor(rows)
+        return Cases(
+            self.features[index], self.present[index], self.truths[index], self.importance[index]
+        )
 
     def logprobs(self, y: Tensor) -> Tensor:
-        return (self.features @ y).masked_fill(~self.present, -torch.inf).log_softmax(dim=1)
+        """Each candidate's log-probability under the weights y, with shape (rows, candidates)."""
+        logits = self.features @ y
+        return logits.masked_fill(~self.present, -torch.inf).log_softmax(dim=1)
 
     def losses(self, y: Tensor) -> Tensor:
-        """The negative log-likelihood of each row's right candidate."""
-        return -self.importance * self.logprobs(y).gather(1, self.truths[:, None])[:, 0]
+        """Each row's cross-entropy times its sample weight, with shape (rows,)."""
+        correct_logprobs = self.logprobs(y).gather(1, self.truths[:, None])[:, 0]
+        return -self.importance * correct_logprobs
 
     def derivatives(self, y: Tensor) -> tuple[Tensor, Tensor]:
-        """The gradient and the Hessian of the mean loss."""
+        """The gradient and the Hessian of the mean loss, in closed form.
+
+        For one row, the gradient is the expected features under the softmax minus the correct
+        candidate's, and the Hessian is the features' covariance under the softmax.
+        """
         probabilities = self.logprobs(y).exp()[..., None]
-        centred = self.features - (probabilities * self.features).sum(dim=1, keepdim=True)
+        expected = (probabilities * self.features).sum(dim=1, keepdim=True)
+        centred = self.features - expected
         weighted = centred * self.importance[:, None, None] / len(self)
-        right = weighted[torch.arange(len(self), device=y.device), self.truths]
-        return -right.sum(dim=0), (probabilities * weighted).flatten(0, 1).T @ centred.flatten(0, 1)
+        all_rows = torch.arange(len(self), device=y.device)
+        gradient = -weighted[all_rows, self.truths].sum(dim=0)
+        hessian = (probabilities * weighted).flatten(0, 1).T @ centred.flatten(0, 1)
+        return gradient, hessian
 
 
 @dataclass(frozen=True)
 class Prior:
-    """Where a head's weights start, and how low each may go.
+    """A Gaussian prior on the weights, truncated below.
 
     On few rows a weight can turn negative by chance. Evidence for an answer would then count
-    against it, so such a weight has a floor.
+    against it, so such a weight has a lower bound.
     """
 
-    start: Sequence[float]
-    floor: Sequence[float]
-    firmness: float = 1.0  # it counts as so many rows, and a weight that no row informs stays
+    start: Sequence[float]  # the mean, at which a weight stays if no row informs it
+    floor: Sequence[float]  # each weight's lower bound
+    precision: float = 1.0  # the L2 penalty, against the sum of the rows' losses
 
 
 def fit(cases: Cases, prior: Prior, tilt: Tensor | None = None) -> Tensor:
-    """The y ≥ floor that minimises the mean loss + firmness · ‖y − start‖² / 2 rows − tilt · y."""
-    start, floor = cases.features.new_tensor([prior.start, prior.floor])
-    ridge = prior.firmness / len(cases)
-    slope = torch.zeros_like(start) if tilt is None else tilt
+    """Fit the weights by the projected Newton method (Bertsekas 1982), and return them.
+
+    It minimises  mean loss + precision · ‖y − start‖² / (2 · rows) − tilt · y  over y ≥ floor.
+    `tilt` is the linear term that ZoCP adds to the lower problem, and is zero by default.
+    """
+    start = cases.features.new_tensor(prior.start)
+    floor = cases.features.new_tensor(prior.floor)
+    ridge = prior.precision / len(cases)
+    linear_term = torch.zeros_like(start) if tilt is None else tilt
 
     def objective(y: Tensor) -> float:
-        return float(cases.losses(y).mean() + ridge * (y - start).square().sum() / 2 - slope @ y)
+        penalty = ridge * (y - start).square().sum() / 2
+        return float(cases.losses(y).mean() + penalty - linear_term @ y)
 
     y = start
-    for _ in range(_NEWTON_STEPS):
+    for _ in range(_MAX_NEWTON_STEPS):
         gradient, hessian = cases.derivatives(y)
-        gradient += ridge * (y - start) - slope
-        # A weight that presses on its floor takes no part in the step.
-        free = (y > floor + _TOUCHING) | (gradient < 0)
-        hessian = hessian * free * free[:, None]
+        gradient += ridge * (y - start) - linear_term
+        # A weight on its bound, which the gradient would push below it, takes no part in the step.
+        is_free = (y > floor + _BOUND_TOLERANCE) | (gradient < 0)
+        hessian = hessian * is_free * is_free[:, None]
         hessian.diagonal().add_(ridge)
-        step = torch.linalg.solve(hessian, gradient * free)
-        if float(step @ gradient) < _SETTLED:
+        step = torch.linalg.solve(hessian, gradient * is_free)
+        if float(step @ gradient) < _CONVERGED:
             break
-        # A whole Newton step overshoots where the softmax is saturated.
-        before = objective(y)
-        while objective((y - step).maximum(floor)) > before:
+        # Backtrack, because a whole Newton step overshoots where the softmax is saturated.
+        current_value = objective(y)
+        while objective((y - step).maximum(floor)) > current_value:
             step /= 2
         y = (y - step).maximum(floor)
     return y
 
 
 def cross_fitted(cases: Cases, prior: Prior, folds: int = 5) -> Tensor:
-    """Each row's log-probabilities under a head that was fitted without it."""
+    """Out-of-fold log-probabilities, shape (rows, candidates). Row i is in fold i % `folds`."""
     logprobs = cases.logprobs(cases.features.new_tensor(prior.start))
-    for fold in range(min(folds, len(cases)) if len(cases) > 1 else 0):
-        others = [row for row in range(len(cases)) if row % folds != fold]
-        logprobs[fold::folds] = cases.logprobs(fit(cases.take(others), prior))[fold::folds]
+    if len(cases) < 2:
+        return logprobs  # with no other row to fit on, the prior's mean predicts
+    for fold in range(min(folds, len(cases))):
+        training_rows = [row for row in range(len(cases)) if row % folds != fold]
+        y = fit(cases.take(training_rows), prior)
+        logprobs[fold::folds] = cases.logprobs(y)[fold::folds]
     return logprobs

@@ -16,10 +16,12 @@ from torch.nn.functional import cross_entropy, normalize, one_hot
 from leap_core.intervals import is_clear
 from leap_core.sandwich import LabelledTrace, Opinion, Sandwich, Trace
 from leap_core.selected import sizes
-from leap_core.selected.choice_edges import REGRESSION_C, LabelEdge, Scorer, chunks
-from leap_core.selected.edge import conclusions, folds
+from leap_core.selected.edge import choose_answers
+from leap_core.selected.folds import folds
 from leap_core.selected.head import evidence_of, fitting
 from leap_core.selected.held_out import HeldOut
+from leap_core.selected.label_edge import LabelEdge, chunks
+from leap_core.selected.label_scorer import REGRESSION_C, Scorer
 from leap_core.selected.spreading import USUAL, Graph, Known, Mix, explained, fewness
 from leap_core.task import Row
 
@@ -49,7 +51,7 @@ class Teacher:
         self.reached = [
             each
             for rows, own in zip(chunks(pile), chunks(vectors), strict=True)
-            for each in edge.reached(edge.scorer, rows, own)
+            for each in edge.check_distribution(edge.scorer, rows, own)
         ]
 
     def beliefs(self) -> Tensor:
@@ -90,7 +92,7 @@ class Teacher:
         for fold in folds(self.edge.task, solved, sizes.FOLDS, seed):
             rest = [solved[i] for i in sorted(set(range(len(solved))) - set(fold))]
             if own := fold[:room]:
-                known = self._known(self.edge.scorer_of(rest), rest)
+                known = self._known(self.edge.fit_scorer(rest), rest)
                 parts.append((known, known.places.new_tensor(own)))
                 room -= len(own)
         truths = self.known.labels[torch.cat([own for _, own in parts])]
@@ -110,7 +112,7 @@ class Teacher:
     def teach(self, untaught: Sequence[LabelledTrace], seed: int) -> list[LabelledTrace]:
         """Fits the edge anew, and gives its rehearsal. If that is clearly worse, the edge stays."""
         edge = self.edge
-        edge.taught = self._taught
+        edge.distil = self._taught
         out_of_fold = edge.predict_out_of_fold(self.solved, seed) if untaught else []
         losses = [
             edge.label_weights.get(truth.answer, 1.0)
@@ -118,14 +120,14 @@ class Teacher:
             for (before, truth), (after, _) in zip(untaught, out_of_fold, strict=True)
         ]
         if is_clear(losses):
-            edge.taught, edge.weights, out_of_fold = None, self._weights, list(untaught)
+            edge.distil, edge.weights, out_of_fold = None, self._weights, list(untaught)
         edge.fit(self.solved, seed)
         return out_of_fold
 
     def answers(self) -> list[Trace]:
         """For each row of the pile."""
         labels, logits = self.edge.task.labels, self.scale * (self.beliefs() + 1e-9).log()
-        found, traces = conclusions([labels] * len(logits), logits, self.edge.label_weights), []
+        found, traces = choose_answers([labels] * len(logits), logits, self.edge.label_weights), []
         for place, (answer, chance) in enumerate(found):
             opinion = Opinion(answer, chance, familiar=self.reached[place][0])
             trace = self.asked.get(place) or Trace(self.pile[place], opinion)

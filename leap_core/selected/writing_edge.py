@@ -27,11 +27,11 @@ from leap_core.selected.edge import (
     LearningEdge,
     Library,
     Stored,
-    conclusions,
-    folds,
-    rehearsed,
-    truth_of,
+    choose_answers,
+    correct_candidate,
+    labelled_traces,
 )
+from leap_core.selected.folds import folds
 from leap_core.task import Filler, Row, Task
 from leap_core.tools import answer_of
 
@@ -46,7 +46,7 @@ _MOST_HELD_OUT = 300  # rows, which is plenty for the head's five weights
 # The head's features are a constant 1, the answer's log-likelihood, and the three flags of
 # `_warning_signs`. The prior gives each weight a starting value and a lower bound.
 _PRIOR = softmax.Prior(
-    (1.0, 0.5, 0.0, 0.0, 0.0), (softmax.FREE, softmax.FAINT, *[softmax.FREE] * 3)
+    (1.0, 0.5, 0.0, 0.0, 0.0), (softmax.FREE, softmax.MIN_MAIN_WEIGHT, *[softmax.FREE] * 3)
 )
 # A floor on the logit of an answer that the cloud proposes. Without it the model would rule out
 # any text that it did not think of itself, however right.
@@ -76,12 +76,12 @@ class WritingEdge(LearningEdge):
         drafts = self._write_drafts(held_out)
         features = self._features(held_out, drafts)
         correct_candidates = [
-            truth_of(self.task, row, [None, *row_drafts])
+            correct_candidate(self.task, row, [None, *row_drafts])
             for row, row_drafts in zip(held_out, drafts, strict=True)
         ]
         cases = softmax.Cases.of(features, correct_candidates, [1.0] * len(held_out))
         self.weights = softmax.fit(cases, _PRIOR)
-        return rehearsed(held_out, self._opinions(held_out, drafts, features))
+        return labelled_traces(held_out, self._opinions(held_out, drafts, features))
 
     def fit(self, rows: Sequence[Row], seed: int) -> None:
         """Fine-tune the whole language model, from its present weights, and index the examples."""
@@ -136,9 +136,9 @@ class WritingEdge(LearningEdge):
         parameters = self.model.module.named_parameters()
         return plain, tensors | {f"model.{name}": weight for name, weight in parameters}
 
-    def restore(self, plain: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    def restore(self, metadata: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         """Load what `stored` returned."""
-        super().restore(plain, tensors)
+        super().restore(metadata, tensors)
         for name, weight in self.model.module.named_parameters():
             weight.data = tensors[f"model.{name}"].to(weight, copy=True)
 
@@ -249,7 +249,7 @@ class WritingEdge(LearningEdge):
         for row_drafts, row_features, examples in zip(drafts, features, neighbours, strict=True):
             answers = [None, *row_drafts]
             logprobs = (row_features @ self.weights).log_softmax(dim=0)
-            ((answer, confidence),) = conclusions([answers], logprobs[None], {})
+            ((answer, confidence),) = choose_answers([answers], logprobs[None], {})
             shown_drafts = []
             if answer:
                 draft = row_drafts[answer][0]

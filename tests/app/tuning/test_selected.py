@@ -14,7 +14,7 @@ from shipping import COLOURS, asked, knowing, leap, on, things
 import leap_core
 from leap_app import defaults
 from leap_core import InputError, LeapError
-from leap_core.selected import choice_edges, writing_edge
+from leap_core.selected import label_edge, writing_edge
 from leap_core.written.hints import HintWriter
 from leap_paper.datasets.tickets import tickets
 
@@ -265,7 +265,7 @@ def test_a_row_cannot_pass_for_the_prompts_own_lines(mixed):
 
 
 def test_an_edge_learns_from_more_rows_than_it_rehearses(tune, monkeypatch, tmp_path):
-    monkeypatch.setattr(choice_edges, "MOST_OUT_OF_FOLD", 20)
+    monkeypatch.setattr(label_edge, "MOST_OUT_OF_FOLD", 20)
     assert score(tune(things(100, plain=1), test=things(20, plain=1, seed=3), budget=90)) > 0.9
     assert len(load_file(tmp_path / "out" / "edge" / "weights.safetensors")["vectors"]) == 100
 

@@ -8,7 +8,7 @@ from leap_app.tuning.plan import make_plan
 from leap_core.models.embeddings import DEFAULT_EMBEDDER, Embedder
 from leap_core.models.loading import model_folder
 from leap_core.models.markup import visible_text
-from leap_core.selected.choice_edges import LabelEdge
+from leap_core.selected.label_edge import LabelEdge
 
 STYLE = "".join(f"td.c{n} {{padding: {n}px; border: 1px solid #ccc}}\n" for n in range(60))
 LINK = f'<a href="https://example.org/?id={"x7" * 60}">'

@@ -36,9 +36,9 @@ def test_the_fit_is_the_best_above_its_floors():
     pressing = 0
     for seed in range(40):
         own = cases(12, seed)
-        y = softmax.fit(own, softmax.Prior([1.0, 0.0, 0.0], [softmax.FAINT, 0.0, 0.0]))
+        y = softmax.fit(own, softmax.Prior([1.0, 0.0, 0.0], [softmax.MIN_MAIN_WEIGHT, 0.0, 0.0]))
         slope = own.derivatives(y)[0] + (y - y.new_tensor([1, 0, 0])) / len(own)
-        room = y - y.new_tensor([softmax.FAINT, 0, 0])
+        room = y - y.new_tensor([softmax.MIN_MAIN_WEIGHT, 0, 0])
         assert room.min() >= 0 and slope.min() > -1e-6 and (slope * room).abs().max() < 1e-6
         pressing += slope.max() > 1e-3
     assert pressing > 10

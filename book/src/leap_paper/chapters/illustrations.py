@@ -158,7 +158,10 @@ def _invented_edge(generator: torch.Generator) -> Tensor:
 def votes(accuracies: Sequence[float] = (0.95, 0.6, 0.25)) -> None:
     """The shipped fit, on two of the head's features, for clouds that err at random."""
     generator = torch.Generator().manual_seed(0)
-    edge, prior = _invented_edge(generator), softmax.Prior([1.0, 0.0], [softmax.FAINT, 0.0])
+    edge, prior = (
+        _invented_edge(generator),
+        softmax.Prior([1.0, 0.0], [softmax.MIN_MAIN_WEIGHT, 0.0]),
+    )
     _, axis = plt.subplots(figsize=(6, 3.2))
     for accuracy, colour in zip(accuracies, PALETTE, strict=False):
         probabilities = torch.tensor([accuracy, *[(1 - accuracy) / 3] * 3])

@@ -21,8 +21,8 @@ from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
 from leap_core.models.embeddings import DEFAULT_EMBEDDER
 from leap_core.models.loading import model_revision
-from leap_core.selected.choice_edges import LabelEdge
 from leap_core.selected.fit import METHOD_VERSION
+from leap_core.selected.label_edge import LabelEdge
 from leap_core.storage import digest
 from leap_paper.chapters.strong import clouds, odd_rows
 from leap_paper.datasets import banking77, clinc150, recordings

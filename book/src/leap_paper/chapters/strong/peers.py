@@ -10,7 +10,8 @@ from sklearn.semi_supervised import LabelSpreading
 
 from leap_app.tuning.plan import Plan
 from leap_core.models.embeddings import Embedder
-from leap_core.selected.choice_edges import REGRESSION_C, LabelEdge
+from leap_core.selected.label_edge import LabelEdge
+from leap_core.selected.label_scorer import REGRESSION_C
 from leap_core.task import Row
 from leap_paper.chapters.strong.piles import Draw, accuracy
 

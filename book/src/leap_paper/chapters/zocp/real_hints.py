@@ -17,9 +17,9 @@ from leap_core.models.embeddings import Embedder
 from leap_core.models.loading import model_folder, model_revision
 from leap_core.problem import Batch, SandwichProblem
 from leap_core.sandwich import Hint, LabelledTrace, Trace
-from leap_core.selected.choice_edges import LabelEdge
 from leap_core.selected.fit import METHOD_VERSION, doubtful
 from leap_core.selected.hints import KNOBS, Selector, Style
+from leap_core.selected.label_edge import LabelEdge
 from leap_core.selected.search import RECIPE, Search
 from leap_core.selected.trials import Bench
 from leap_core.solver import Solver
