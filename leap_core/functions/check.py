@@ -1,89 +1,143 @@
-"""How far a point is from a local solution. f's own values have the last word on its slope."""
+"""A second-order check of whether a point is a local minimum of a smooth reduced problem f."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
-from leap_core.functions.probing import newton_step, resolving_length, spectrum
+from leap_core.functions.probing import find_difference_step, hessian_spectrum, newton_step
 from leap_core.functions.reduced import Point, Reduced
 from leap_core.solver import norm
 
+_MAX_TRIPLINGS = 24  # of a probe along a flat direction: 3²⁴ radii exceed any scale of x
 
-class Check:
-    """`doubt` says why the point may not be a solution. It is empty if the point passes."""
 
-    def __init__(self, problem: Reduced, here: Point, travelled: float, tolerance: float) -> None:
-        self.problem, self.here, self.distance = problem, here, math.inf
-        self.better: Point | None = None  # than the quadratic model allows, as beside a saddle
-        self.bends, self.axes = here.x.new_zeros(0), here.x.new_zeros(0, len(here.x))
-        self.precision = max(torch.finfo(here.x.dtype).eps, problem.lower.precision)
-        self.doubt = self._doubt(travelled, tolerance)
+@dataclass(frozen=True)
+class Verdict:
+    """The outcome of `check_minimum`."""
 
-    def _doubt(self, travelled: float, tolerance: float) -> str:
-        problem, here, x = self.problem, self.here, self.here.x
-        shortest = self.precision ** (2 / 3) * travelled
-        radius = problem.radius = resolving_length(
-            self._inside, x, problem.lower.generator, shortest
+    failure: str  # why the point may not be a minimum; empty if it passes
+    distance: float = math.inf  # the length of a Newton step from the point
+    better: Point | None = None  # a clearly lower point, as there is beside a saddle
+    # The eigenpairs of f's Hessian among the free axes: shapes (k,) and (k, n).
+    eigenvalues: Tensor = field(default_factory=Tensor)
+    eigenvectors: Tensor = field(default_factory=Tensor)
+
+
+def check_minimum(problem: Reduced, point: Point, travelled: float, tolerance: float) -> Verdict:
+    """Check that a Newton step from `point` is short, and that no flat direction leads downhill.
+
+    The step must be within `tolerance` times the norm of x, or times the distance `travelled` from
+    the start if that is larger. This also sets `problem.radius` to the best step at `point`.
+    """
+    x = point.x
+    eps = max(torch.finfo(x.dtype).eps, problem.lower.eps)
+    problem.radius = find_difference_step(
+        lambda x: _mirrored_value(problem, x, point),
+        x,
+        problem.lower.generator,
+        shortest=eps ** (2 / 3) * travelled,
+    )
+    slopes = _slopes_at_two_radii(problem, point, eps)
+    is_free = problem.free_axes(x, slopes[0])
+    if not is_free.any():
+        return Verdict("", distance=0.0)
+
+    eigenvalues, eigenvectors = _spectrum(problem, point, is_free)
+    verdict = Verdict("", eigenvalues=eigenvalues, eigenvectors=eigenvectors)
+    if not (eigenvalues.sum() + sum(slopes)).isfinite().all():
+        failure = "a loss is not finite beside x. If its domain ends there, give `bounds`"
+        return replace(verdict, failure=failure)
+    largest_curvature = float(eigenvalues.abs().max())
+    if largest_curvature == 0:
+        return replace(verdict, failure="the upper loss shows no curvature as x moves")
+
+    min_curvature = 10 * math.sqrt(eps) * largest_curvature  # anything less is rounding
+    steps = [
+        newton_step(slope * is_free, eigenvalues, eigenvectors, min_curvature) for slope in slopes
+    ]
+    distance = max(norm(step) for step in steps)
+    size = max(norm(x), travelled)
+    if size <= 10 * distance <= problem.radius:
+        size = 1.0  # x cannot be told from zero, so a relative tolerance means nothing
+    if distance > tolerance * size:
+        failure = f"x is about {distance:.2g} from the solution"
+        return replace(verdict, failure=failure, distance=distance)
+
+    # A lower point counts only if neither rounding nor the Newton step explains it.
+    rounding = min_curvature * problem.radius**2 + 8 * eps * abs(point.value)
+    margin = rounding + float(steps[0] @ slopes[0].double())
+    flat_count = max(1, int((eigenvalues <= min_curvature).sum()))
+    better = _lower_point_along(problem, point, eigenvectors[:flat_count], margin, size)
+    failure = "x is not at a minimum" if better else ""
+    return replace(verdict, failure=failure, distance=distance, better=better)
+
+
+def _mirrored_value(problem: Reduced, x: Tensor, near: Point) -> float:
+    """Return f, with x reflected in any bound that it has passed.
+
+    Clamping instead would flatten f there, and spoil a second difference.
+    """
+    clamped = x.clamp(problem.low, problem.high)
+    return problem.evaluate(2 * clamped - x, near).value
+
+
+def _slopes_at_two_radii(problem: Reduced, point: Point, eps: float) -> list[Tensor]:
+    """Return ∇f at one radius and at two. They differ by the error of the differences.
+
+    They come from f's own values, because the implicit gradient relies on autograd. But a large
+    constant in F rounds digits out of the values, so the implicit one is used if it agrees.
+    """
+    explicit = replace(problem, is_implicit=False)
+    slopes = [explicit.slope(point, stretch) for stretch in (1, 2)]
+    rounding = 2 * eps * abs(point.value) / problem.radius
+    if problem.is_implicit and rounding > 0:
+        implicit_slopes = [problem.slope(point, stretch) for stretch in (1, 2)]
+        if (implicit_slopes[0] - slopes[0]).abs().max() <= rounding:
+            return implicit_slopes
+    return slopes
+
+
+def _spectrum(problem: Reduced, point: Point, is_free: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the eigenpairs of f's Hessian among the free axes, or a NaN eigenvalue."""
+    step = 3 * problem.radius
+    clearance = ((problem.high - problem.low) / 2).clamp(max=step)
+    centre = point.x.clamp(problem.low + clearance, problem.high - clearance)
+
+    def free_slope(free_x: Tensor) -> Tensor:
+        x = point.x.masked_scatter(is_free, free_x)
+        return problem.slope(problem.evaluate(x, point))[is_free]
+
+    try:
+        eigenvalues, free_eigenvectors = hessian_spectrum(
+            free_slope, centre[is_free], step, problem.lower.generator
         )
-        slopes = [replace(problem, has_cut=False).slope(here, stretch) for stretch in (1, 2)]
-        if problem.has_cut and (blur := 2 * self.precision * abs(here.value) / radius):
-            # A cut's slope keeps digits that a large constant in F rounds out of its values.
-            finer = [problem.slope(here, stretch) for stretch in (1, 2)]
-            slopes = finer if (finer[0] - slopes[0]).abs().max() <= blur else slopes
-        if not (free := problem.free(x, slopes[0])).any():
-            self.distance = 0.0
-            return ""
-        self._measure(free)
-        if not (self.bends.sum() + sum(slopes)).isfinite().all():
-            return "a loss is not finite beside x. If its domain ends there, give `bounds`"
-        if not (curvature := float(self.bends.abs().max())):
-            return "the upper loss shows no curvature as x moves"
-        flat = 10 * math.sqrt(self.precision) * curvature  # anything less is rounding
-        steps = [newton_step(each * free, self.bends, self.axes, flat) for each in slopes]
-        self.distance, size = max(map(norm, steps)), max(norm(x), travelled)
-        if size <= 10 * self.distance <= radius:
-            size = 1.0  # x cannot be told from zero, which has no size of its own
-        if self.distance > tolerance * size:
-            return f"x is about {self.distance:.2g} from the solution"
-        margin = flat * radius**2 + 8 * self.precision * abs(here.value)
-        self.better = self._better(flat, margin + float(steps[0] @ slopes[0].double()), size)
-        return "x is not at a minimum" if self.better else ""
+    except torch.linalg.LinAlgError:
+        return centre.new_tensor([math.nan]), centre.new_zeros(1, len(centre))
+    eigenvectors = free_eigenvectors.new_zeros(len(eigenvalues), len(centre))
+    eigenvectors[:, is_free] = free_eigenvectors
+    return eigenvalues, eigenvectors
 
-    def _inside(self, x: Tensor) -> float:
-        """f, mirrored in a bound that x has passed, so that a second difference keeps its size."""
-        inside = x.clamp(self.problem.low, self.problem.high)
-        return self.problem.at(2 * inside - x, self.here).value
 
-    def _measure(self, free: Tensor) -> None:
-        """f's curvatures among the free axes, at a point far enough within the bounds."""
-        problem, length = self.problem, 3 * self.problem.radius
-        room = ((problem.high - problem.low) / 2).clamp(max=length)
-        centre = self.here.x.clamp(problem.low + room, problem.high - room)
+def _lower_point_along(
+    problem: Reduced, point: Point, directions: Tensor, margin: float, size: float
+) -> Point | None:
+    """Look both ways along each of `directions` for a point that is lower by more than `margin`.
 
-        def slope(part: Tensor) -> Tensor:
-            x = self.here.x.masked_scatter(free, part)
-            return problem.slope(problem.at(x, self.here))[free]
-
-        try:
-            self.bends, axes = spectrum(slope, centre[free], length, problem.lower.generator)
-        except torch.linalg.LinAlgError:
-            self.bends = centre.new_tensor([math.nan])
-            return
-        self.axes = axes.new_zeros(len(axes), len(free))
-        self.axes[:, free] = axes
-
-    def _better(self, flat: float, margin: float, size: float) -> Point | None:
-        here, doubtful = self.here, self.axes[: max(1, int((self.bends <= flat).sum()))]
-        for axis in torch.cat([doubtful, -doubtful]).to(here.x):
-            best, least = None, here.value - margin
-            for length in (3**power * self.problem.radius for power in range(1, 25)):
-                there = self.problem.at(here.x + length * axis, here)
-                if there.value < least:
-                    best, least = there, there.value
-                elif length > size and not there.value < least + 2 * margin:
-                    break
-            if best:
-                return best
-        return None
+    The step is tripled until it exceeds `size` and f has clearly risen.
+    """
+    for direction in torch.cat([directions, -directions]).to(point.x):
+        best = None
+        value_to_beat = point.value - margin
+        for power in range(1, _MAX_TRIPLINGS + 1):
+            length = 3**power * problem.radius
+            probe = problem.evaluate(point.x + length * direction, point)
+            if probe.value < value_to_beat:
+                best = probe
+                value_to_beat = probe.value
+            elif length > size and not probe.value < value_to_beat + 2 * margin:
+                break
+        if best:
+            return best
+    return None

@@ -8,10 +8,10 @@ from statistics import stdev
 import torch
 from torch import Tensor
 
-from leap_core.functions.check import Check
-from leap_core.functions.losses import OUTSIDE
-from leap_core.functions.lower import Memory
-from leap_core.functions.probing import adapt, unit_vector
+from leap_core.functions.check import Verdict, check_minimum
+from leap_core.functions.losses import DOMAIN_ERRORS
+from leap_core.functions.probing import check_autograd, unit_vector
+from leap_core.functions.quasi_newton import InverseHessian
 from leap_core.functions.reduced import Point, Reduced
 from leap_core.solver import dot, norm
 
@@ -23,8 +23,8 @@ class Descent:
     """Iterating gives the point after each round. At the end, `doubt` and `distance` judge it."""
 
     def __init__(self, problem: Reduced, here: Point, rate: float | None) -> None:
-        self.problem, self.here, self.x0, self.memory = problem, here, here.x, Memory(rate)
-        self.precision = max(torch.finfo(here.x.dtype).eps, problem.lower.precision)
+        self.problem, self.here, self.x0, self.memory = problem, here, here.x, InverseHessian(rate)
+        self.precision = max(torch.finfo(here.x.dtype).eps, problem.lower.eps)
         self.tolerance = max(1e-5, 5 * math.sqrt(self.precision))
         self.generator = problem.lower.generator
         self.noise, self.doubt, self.distance = 0.0, "", math.inf
@@ -44,32 +44,39 @@ class Descent:
             return
         for _ in range(_PATIENCE):
             before = self.here
-            if not (check := self.checked()) or not check.doubt:
+            if not (check := self.checked()) or not check.failure:
                 return
             # A cut may have led it astray, as it does where autograd misses a part of F.
-            had_cut, problem.has_cut = problem.has_cut, problem.has_cut and self.here is not before
-            self.memory = Memory()
-            for bend, axis in zip(check.bends.abs().tolist(), check.axes.to(x), strict=False):
-                self.memory.learn(axis, bend * axis)
+            had_cut, problem.is_implicit = (
+                problem.is_implicit,
+                problem.is_implicit and self.here is not before,
+            )
+            self.memory = InverseHessian()
+            for bend, axis in zip(
+                check.eigenvalues.abs().tolist(), check.eigenvectors.to(x), strict=False
+            ):
+                self.memory.update(axis, bend * axis)
             yield from self._descend()
             if self.here is before and not had_cut:
                 return
         self.checked()
 
-    def checked(self) -> Check | None:
+    def checked(self) -> Verdict | None:
         """It also moves to any better point, or lower solution, that the check comes upon."""
         problem, (x, y, _) = self.problem, self.here
         lower = problem.lower
-        if (found := lower.settled(x, lower.lowest(x, y, problem.upper), self.tolerance)) is None:
+        if (
+            found := lower.polish(x, lower.multistart(x, y, problem.upper), self.tolerance)
+        ) is None:
             self.doubt = "the lower problem is too flat or too rough to be solved for y"
             return None
         if found is not y:
             self.here = Point(x, found, problem.upper.value(x, found))
         self._doubt_autograd()
-        check = Check(problem, self.here, norm(x - self.x0), self.tolerance)
+        check = check_minimum(problem, self.here, norm(x - self.x0), self.tolerance)
         self.here, self.doubt, self.distance = (
             check.better or self.here,
-            check.doubt,
+            check.failure,
             check.distance,
         )
         return check
@@ -80,9 +87,9 @@ class Descent:
         beside = (x + problem.radius * unit_vector(x, self.generator)).clamp(
             problem.low, problem.high
         )
-        if not problem.lower.loss.y_radius:
-            with suppress(*OUTSIDE):
-                adapt(problem.lower.loss, beside, y, self.generator)
+        if not problem.lower.loss.difference_step:
+            with suppress(*DOMAIN_ERRORS):
+                check_autograd(problem.lower.loss, beside, y, self.generator)
 
     def _find_radius(self) -> None:
         """A first one, from few values. With noise it is as long as the curvature needs to show."""
@@ -91,7 +98,9 @@ class Descent:
         radius = size * (0.1 if self.noise else self.precision ** (1 / 3))
         wanted = _SIGNAL * self.noise or self.precision ** (2 / 3) * abs(here.value)
         for _ in range(8):
-            ends = [problem.at(here.x + way * radius * direction, here).value for way in (1, -1)]
+            ends = [
+                problem.evaluate(here.x + way * radius * direction, here).value for way in (1, -1)
+            ]
             rises = [abs(end - here.value) for end in ends]
             signal = abs(sum(ends) - 2 * here.value) if self.noise else max(rises)
             if not wanted or wanted / 3 <= signal <= wanted * (
@@ -102,25 +111,27 @@ class Descent:
             radius *= min(max(math.sqrt(wanted / signal) if signal else most, 1 / most), most)
         problem.radius = min(radius, size) if self.noise else radius
         if self.noise and 0 < signal < math.inf:
-            self.memory.rate = self.memory.rate or radius**2 / signal
+            self.memory.scale = self.memory.scale or radius**2 / signal
 
     def _descend(self) -> Iterator[Point]:
         """Until its steps are a tenth of the tolerance, or none is found that goes down."""
         problem, last = self.problem, None
         while True:
             here, slope = self.here, problem.slope(self.here).nan_to_num(0, 0, 0)
-            free, travelled = problem.free(here.x, slope), norm(here.x - self.x0)
+            free, travelled = problem.free_axes(here.x, slope), norm(here.x - self.x0)
             if last and (not self.noise or norm(here.x - last[0]) > problem.radius / 2):
-                self.memory.learn(here.x - last[0], (slope - last[1]) * free)
+                self.memory.update(here.x - last[0], (slope - last[1]) * free)
             length = problem.radius / (0.3 if self.noise else self.precision ** (1 / 3))
-            way = self.memory.step(slope * free, length) * free
+            way = self.memory.descent_step(slope * free, length) * free
             if not self.noise and last and norm(way) <= self.tolerance / 10 * travelled:
-                self.here = min(here, problem.at(here.x + way, here), key=lambda point: point.value)
+                self.here = min(
+                    here, problem.evaluate(here.x + way, here), key=lambda point: point.value
+                )
                 yield self.here
                 return
             self.here, last = self._along(way, slope), (here.x, slope)
-            if self.here is here and self.memory.pairs and self.memory.rate and not self.noise:
-                self.here = self._along(-slope * free * self.memory.rate, slope)
+            if self.here is here and self.memory.pairs and self.memory.scale and not self.noise:
+                self.here = self._along(-slope * free * self.memory.scale, slope)
             yield self.here
             if here.value - self.here.value <= 2 * self.noise:
                 return
@@ -133,10 +144,10 @@ class Descent:
             expected = -dot(slope, move)
             if not expected > (blur := self.noise or self.precision * abs(here.value)) / 2:
                 if expected > 0 and length == 1 and not self.noise:  # only slopes can see so little
-                    there = self.problem.at(here.x + move, here)
+                    there = self.problem.evaluate(here.x + move, here)
                     return there if there.value <= here.value + 4 * blur else here
                 break
-            there = self.problem.at(here.x + move, here)
+            there = self.problem.evaluate(here.x + move, here)
             bend = there.value - here.value + expected
             factor = expected / (2 * bend) if bend > 0 else math.inf
             if there.value < best.value:
@@ -153,9 +164,9 @@ class Descent:
         problem, radius, turns, last = self.problem, self.problem.radius, 1, None
         while turns < _REVERSALS:
             here, slope = self.here, problem.slope(self.here).nan_to_num(0, 0, 0)
-            free = problem.free(here.x, slope)
-            way = self.memory.step(slope * free, radius) * free / turns
-            there = problem.at(here.x + way * min(1, radius / (norm(way) or 1)), here)
+            free = problem.free_axes(here.x, slope)
+            way = self.memory.descent_step(slope * free, radius) * free / turns
+            there = problem.evaluate(here.x + way * min(1, radius / (norm(way) or 1)), here)
             is_sound = there.value < here.value + 6 * self.noise
             turns += not is_sound or (last is not None and dot(slope, last) >= 0)
             self.here, last = there if is_sound else here, way

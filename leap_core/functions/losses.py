@@ -1,4 +1,4 @@
-"""A user's loss on flat tensors, with its evaluations counted."""
+"""A wrapper that calls a user's loss on flat tensors, and counts its evaluations."""
 
 from collections.abc import Callable
 from numbers import Real
@@ -10,56 +10,70 @@ from leap_core.errors import InputError
 from leap_core.solver import require_finite
 
 Loss = Callable[[Tensor, Tensor], Tensor]
-OUTSIDE = (ArithmeticError, ValueError, torch.linalg.LinAlgError)  # a loss, beyond its domain
+# What a loss raises outside its domain. They include `NonFiniteError`.
+DOMAIN_ERRORS = (ArithmeticError, ValueError, torch.linalg.LinAlgError)
 
 
 class FlatLoss:
-    """It never sees an x that carries a gradient."""
+    """A loss(x, y) that takes x of shape (n,) and y of shape (m,), whatever the user's shapes.
+
+    x never carries a gradient, so the loss may pass it to a black box.
+    """
 
     def __init__(self, name: str, loss: Loss, x_shape: torch.Size, y_shape: torch.Size) -> None:
-        self.name, self.loss, self.x_shape, self.y_shape = name, loss, x_shape, y_shape
+        self.name = name  # "upper" or "lower", for messages
+        self.loss = loss
+        self.x_shape = x_shape
+        self.y_shape = y_shape
         self.evaluations = 0
-        self.y_radius = 0.0  # above 0 once the gradient in y has to come from values
-        self.is_opaque = False  # it returns a plain number, through which no gradient passes
-        self.charge: Callable[[], None] = lambda: None  # may refuse an evaluation by raising
+        # If positive, gradients in y are central differences with this step, and not autograd's.
+        self.difference_step = 0.0
+        self.returns_number = False  # it has returned a plain number, which carries no gradient
+        self.check_budget: Callable[[], None] = lambda: None  # raises to refuse an evaluation
 
     def __call__(self, x: Tensor, y: Tensor) -> Tensor:
-        self.charge()
+        """Evaluate the loss once, and return a scalar tensor that may be NaN or infinite."""
+        self.check_budget()
         self.evaluations += 1
         value = self.loss(x.view(self.x_shape), y.view(self.y_shape))
         if isinstance(value, Real):
-            self.is_opaque, value = True, torch.tensor(float(value), dtype=torch.float64)
-        if not isinstance(value, Tensor) or value.numel() != 1:
-            got = (
-                f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else type(value).__name__
-            )
-            raise InputError(f"`{self.name}` must return one number, not {got}.")
+            self.returns_number = True
+            value = torch.tensor(float(value), dtype=torch.float64)
+        if not isinstance(value, Tensor):
+            raise InputError(f"`{self.name}` must return one number, not {type(value).__name__}.")
+        if value.numel() != 1:
+            shape = tuple(value.shape)
+            raise InputError(f"`{self.name}` must return one number, not shape {shape}.")
         return value.reshape(())
 
     @torch.no_grad()
-    def values(self, points: Tensor, y: Tensor) -> Tensor:
-        """The loss at each x in `points`, of shape (..., n)."""
-        each = [self(x, y) for x in points.reshape(-1, points.shape[-1])]
-        return require_finite(torch.stack(each).view(points.shape[:-1]), f"The {self.name} loss")
-
-    @torch.no_grad()
     def value(self, x: Tensor, y: Tensor) -> float:
+        """Return the loss, or raise `NonFiniteError`."""
         return float(require_finite(self(x, y), f"The {self.name} loss"))
 
+    @torch.no_grad()
+    def values(self, points: Tensor, y: Tensor) -> Tensor:
+        """Return the loss at each x in `points`: shape (..., n) gives shape (...)."""
+        losses = torch.stack([self(x, y) for x in points.reshape(-1, points.shape[-1])])
+        return require_finite(losses.view(points.shape[:-1]), f"The {self.name} loss")
+
     def y_gradient(self, x: Tensor, y: Tensor) -> Tensor:
-        if not self.y_radius:
-            return self.with_gradient(x, y)[1]
-        axes = self.y_radius * torch.eye(len(y), dtype=y.dtype, device=y.device)
-        rises = [self.value(x, y + axis) - self.value(x, y - axis) for axis in axes]
-        return y.new_tensor(rises) / (2 * self.y_radius)
+        """Return the gradient in y, shape (m,). It costs 1 evaluation, or 2m by differences."""
+        if not self.difference_step:
+            return self.value_and_gradient(x, y)[1]
+        offsets = self.difference_step * torch.eye(len(y), dtype=y.dtype, device=y.device)
+        differences = [self.value(x, y + offset) - self.value(x, y - offset) for offset in offsets]
+        return y.new_tensor(differences) / (2 * self.difference_step)
 
     @torch.enable_grad()
-    def with_gradient(self, x: Tensor, y: Tensor) -> tuple[float, Tensor]:
-        if self.y_radius:
+    def value_and_gradient(self, x: Tensor, y: Tensor) -> tuple[float, Tensor]:
+        """Return the loss and its gradient in y, which is zero if autograd does not reach y."""
+        if self.difference_step:
             return self.value(x, y), self.y_gradient(x, y)
-        y = y.detach().requires_grad_(not self.is_opaque)
+        y = y.detach().requires_grad_(not self.returns_number)
         value = require_finite(self(x, y), f"The {self.name} loss")
         if not (value.requires_grad and y.requires_grad):
             return value.item(), torch.zeros_like(y)
-        # Cloned because autograd may return a broadcast view, and the solver writes to this.
-        return value.item(), torch.autograd.grad(value, y, materialize_grads=True)[0].clone()
+        (gradient,) = torch.autograd.grad(value, y, materialize_grads=True)
+        # Autograd may return a broadcast view, and the solver writes to the gradient.
+        return value.item(), gradient.clone()

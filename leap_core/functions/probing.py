@@ -1,4 +1,4 @@
-"""Lengths and curvatures of a loss, measured so that no unit is assumed."""
+"""Measurements of a smooth loss that assume no units: finite-difference steps and curvatures."""
 
 import math
 from collections.abc import Callable
@@ -7,113 +7,148 @@ from contextlib import suppress
 import torch
 from torch import Tensor
 
-from leap_core.functions.losses import OUTSIDE, FlatLoss
+from leap_core.functions.losses import DOMAIN_ERRORS, FlatLoss
 from leap_core.solver import norm, sphere
 
-Function = Callable[[Tensor], Tensor]
-_MOST_AXES = 20
-
-
-def adapt(loss: FlatLoss, x: Tensor, y: Tensor, generator: torch.Generator) -> float:
-    """The resolving length in y. If autograd misses part of the loss, values take its place."""
-    length = resolving_length(lambda y: loss(x, y), y, generator)
-    direction, precision = unit_vector(y, generator), torch.finfo(y.dtype).eps
-    loss.y_radius = 0.0
-    if not (shift := _missed(loss, x, y, length * direction)) > 0:
-        return length
-    # Near its zero a term such as log cosh rounds to 0, and it is the values that are wrong.
-    # That shifts y by no more than rounding does, and ends at a longer step.
-    longer = precision ** (1 / 4) * (norm(y) or 1)
-    slight = length < longer and shift < 100 * (length + math.sqrt(precision) * norm(y))
-    # A little further out it rounds in steps. A slope that is really missed would still show.
-    retry = longer if slight else 30 * shift
-    with suppress(*OUTSIDE):
-        if (slight or shift < longer) and _missed(loss, x, y, retry * direction) == 0:
-            return retry
-    loss.y_radius = length
-    return length
-
-
-def _missed(loss: FlatLoss, x: Tensor, y: Tensor, step: Tensor) -> float:
-    """How far the slope that autograd misses would shift a minimum. NaN if values give out."""
-    here, middle, there = (float(loss(x, y + steps * step)) for steps in range(3))
-    precision = torch.finfo(y.dtype).eps
-    allowed = 10 * precision ** (1 / 4) * abs(there - here) + 16 * precision * abs(here)
-    try:
-        missed = abs(there - here - 2 * float(loss.y_gradient(x, y + step) @ step))
-    except RuntimeError:  # as from y.numpy()
-        return math.inf
-    if not math.isfinite(there):
-        return math.nan
-    if missed <= allowed:
-        return 0.0
-    bend = abs(here - 2 * middle + there)
-    return norm(step) * missed / (2 * bend) if bend else math.inf
+# Each Lanczos vector costs a gradient. Up to this many dimensions the spectrum is complete.
+_MAX_LANCZOS_VECTORS = 20
+# Curvatures at three successive steps must agree within this share to count as a measurement.
+_MAX_CURVATURE_SPREAD = 0.2
 
 
 def unit_vector(like: Tensor, generator: torch.Generator) -> Tensor:
+    """Draw a random unit vector with the shape, dtype and device of `like`."""
     return sphere(1, like, generator)[0] / math.sqrt(len(like))
 
 
-def resolving_length(
+def find_difference_step(
     loss: Callable[[Tensor], Tensor | float],
     point: Tensor,
     generator: torch.Generator,
     shortest: float = 0.0,
 ) -> float:
-    """The length at which a second difference is least spoilt by rounding and by higher terms.
+    """Return the step at which a second difference of `loss` at `point` is most accurate.
 
-    It climbs from the last digit of `point`, or from the `shortest`, and so follows any scale.
+    Rounding spoils a short step, and higher-order terms spoil a long one. So the step is tripled,
+    starting from the last digit of `point` or from `shortest`, until the curvature that it
+    measures along a random direction stops changing.
     """
-    precision, size = torch.finfo(point.dtype).eps, norm(point)
-    direction, centre = unit_vector(point, generator), float(loss(point))
-    length, bends = max(precision * (size or 1e-9), shortest), list[float]()
-    best, least = precision ** (1 / 4) * (size or 1), 0.2  # the guess if no curvature shows
-    while length < 1e9 * max(size, 1):
+    eps = torch.finfo(point.dtype).eps
+    size = norm(point)
+    direction = unit_vector(point, generator)
+    centre_value = float(loss(point))
+
+    best_step = eps ** (1 / 4) * (size or 1)  # the textbook step, in case no curvature shows
+    best_spread = _MAX_CURVATURE_SPREAD
+    curvatures: list[float] = []  # at the last three steps
+    step = max(eps * (size or 1e-9), shortest)
+    while step < 1e9 * max(size, 1):
         try:
-            ends = [float(loss(point + sign * length * direction)) for sign in (1, -1)]
-        except OUTSIDE:
+            end_values = [float(loss(point + sign * step * direction)) for sign in (1, -1)]
+        except DOMAIN_ERRORS:
             break
-        bends = [*bends[-2:], (sum(ends) - 2 * centre) / length / length]
-        if not math.isfinite(bends[-1]):
+        curvature = (sum(end_values) - 2 * centre_value) / step / step
+        if not math.isfinite(curvature):
             break
-        spread = (max(bends) - min(bends)) / abs(bends[1]) if len(bends) == 3 and bends[1] else 1
-        if spread < least:
-            best, least = length / 3, spread
-        if least < math.sqrt(precision) or (least < 0.2 and length > 100 * best):
+        curvatures = [*curvatures[-2:], curvature]
+        if len(curvatures) == 3 and curvatures[1] != 0:
+            spread = (max(curvatures) - min(curvatures)) / abs(curvatures[1])
+            if spread < best_spread:
+                best_step = step / 3  # the middle one of the three
+                best_spread = spread
+        is_accurate = best_spread < math.sqrt(eps)
+        is_far_past_best = best_spread < _MAX_CURVATURE_SPREAD and step > 100 * best_step
+        if is_accurate or is_far_past_best:
             break
-        length *= 3
-    return best
+        step *= 3
+    return best_step
 
 
-def spectrum(
-    gradient: Function,
-    point: Tensor,
-    length: float,
-    generator: torch.Generator,
-    here: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
-    """The Hessian's rising eigenvalues, and its eigenvectors in rows, from gradients alone.
+def check_autograd(loss: FlatLoss, x: Tensor, y: Tensor, generator: torch.Generator) -> float:
+    """Compare autograd's gradient in y with the loss's values, and return a difference step in y.
 
-    Beyond `_MOST_AXES` dimensions these are Lanczos' estimates, on a space that holds the gradient.
-    `here` is the gradient at `point`, if it is known.
+    If autograd misses a part of the loss, as behind `detach` or NumPy, this sets
+    `loss.difference_step`, so that later gradients come from finite differences.
     """
-    here = (gradient(point) if here is None else here).double()
-    basis, bends, following = here.new_zeros(0, len(here)), [], here
-    for _ in range(min(len(point), _MOST_AXES)):
-        # The random part carries on where the gradient is zero, or its products span no more.
-        axis = following / (norm(following) or 1) + 1e-3 * unit_vector(here, generator)
-        for _ in range(2):  # once leaves rounding that grows, until a false eigenvalue of 0 shows
-            axis = axis - basis @ axis @ basis
-        basis = torch.cat([basis, axis[None] / norm(axis)])
-        following = (gradient(point + length * basis[-1].to(point)) - here) / length
-        bends.append(following)
-    hessian = basis @ torch.stack(bends).T
-    values, vectors = torch.linalg.eigh((hessian + hessian.T) / 2)
-    return values, vectors.T @ basis
+    step = find_difference_step(lambda y: loss(x, y), y, generator)
+    direction = unit_vector(y, generator)
+    eps = torch.finfo(y.dtype).eps
+    loss.difference_step = 0.0
+    shift = _autograd_error(loss, x, y, step * direction)
+    if shift == 0 or math.isnan(shift):
+        return step
+
+    # The values may be at fault instead: near its zero, a term such as log cosh rounds to 0, and
+    # a little further out it rounds in steps. That disagreement vanishes over a longer step,
+    # whereas a slope that autograd really misses does not.
+    textbook_step = eps ** (1 / 4) * (norm(y) or 1)
+    is_like_rounding = step < textbook_step and shift < 100 * (step + math.sqrt(eps) * norm(y))
+    if is_like_rounding or shift < textbook_step:
+        longer_step = textbook_step if is_like_rounding else 30 * shift
+        with suppress(*DOMAIN_ERRORS):
+            if _autograd_error(loss, x, y, longer_step * direction) == 0:
+                return longer_step
+    loss.difference_step = step
+    return step
 
 
-def newton_step(gradient: Tensor, values: Tensor, axes: Tensor, flat: float) -> Tensor:
-    """The way back to a quadratic model's minimum. No curvature counts as less than `flat`."""
-    along, curvatures = axes @ gradient.double(), values.abs().clamp(min=flat)
-    return along / curvatures @ axes + (gradient - along @ axes) / curvatures.min()
+def _autograd_error(loss: FlatLoss, x: Tensor, y: Tensor, step: Tensor) -> float:
+    """Return how far the slope that autograd misses along `step` would shift a minimum in y.
+
+    It is 0 if autograd agrees with the values, and NaN if the values are not finite.
+    """
+    first, middle, last = (float(loss(x, y + multiple * step)) for multiple in range(3))
+    try:
+        predicted_rise = 2 * float(loss.y_gradient(x, y + step) @ step)
+    except RuntimeError:  # as y.numpy() raises when y carries a gradient
+        return math.inf
+    if not math.isfinite(last):
+        return math.nan
+    eps = torch.finfo(y.dtype).eps
+    missed_rise = abs(last - first - predicted_rise)
+    if missed_rise <= 10 * eps ** (1 / 4) * abs(last - first) + 16 * eps * abs(first):
+        return 0.0
+    second_difference = abs(first - 2 * middle + last)
+    if second_difference == 0:
+        return math.inf
+    return norm(step) * missed_rise / (2 * second_difference)
+
+
+def hessian_spectrum(
+    gradient: Callable[[Tensor], Tensor], point: Tensor, step: float, generator: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """Estimate the Hessian's eigenpairs at `point`, by Lanczos on differences of gradients.
+
+    Returns:
+        The eigenvalues in ascending order, shape (k,), and the eigenvectors as rows, shape (k, n),
+        in float64. k is the smaller of n and `_MAX_LANCZOS_VECTORS`.
+    """
+    centre_gradient = gradient(point).double()
+    basis = centre_gradient.new_zeros(0, len(point))
+    products = []  # the Hessian times each basis vector
+    product = centre_gradient  # so that the basis spans the gradient
+    for _ in range(min(len(point), _MAX_LANCZOS_VECTORS)):
+        # The random part keeps the basis growing if the product is zero or already spanned.
+        vector = product / (norm(product) or 1) + 1e-3 * unit_vector(centre_gradient, generator)
+        for _ in range(2):  # after one Gram-Schmidt pass, rounding grows into a false eigenvalue 0
+            vector = vector - basis @ vector @ basis
+        basis = torch.cat([basis, vector[None] / norm(vector)])
+        product = (gradient(point + step * basis[-1].to(point)) - centre_gradient) / step
+        products.append(product)
+    hessian = basis @ torch.stack(products).T
+    eigenvalues, eigenvectors = torch.linalg.eigh((hessian + hessian.T) / 2)
+    return eigenvalues, eigenvectors.T @ basis
+
+
+def newton_step(
+    gradient: Tensor, eigenvalues: Tensor, eigenvectors: Tensor, min_curvature: float
+) -> Tensor:
+    """Return |H|⁻¹·gradient, the step to subtract, from the result of `hessian_spectrum`.
+
+    Eigenvalues count by magnitude, and as at least `min_curvature`. Any part of the gradient
+    outside the eigenvectors is given the smallest curvature, which errs towards a long step.
+    """
+    curvatures = eigenvalues.abs().clamp(min=min_curvature)
+    coordinates = eigenvectors @ gradient.double()
+    remainder = gradient - coordinates @ eigenvectors
+    return coordinates / curvatures @ eigenvectors + remainder / curvatures.min()

@@ -1,4 +1,4 @@
-"""f(x) = F(x, φ(x)) within bounds, and its gradient from values in x."""
+"""The reduced problem f(x) = F(x, φ(x)) within bounds, and its gradient by finite differences."""
 
 import math
 from collections.abc import Callable
@@ -9,92 +9,123 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from leap_core.functions.losses import OUTSIDE, FlatLoss
+from leap_core.functions.losses import DOMAIN_ERRORS, FlatLoss
 from leap_core.functions.lower import Lower
 from leap_core.solver import dot, norm
+
+# Offsets of a finite difference, in radii: central if possible, else forward, else backward.
+_STENCILS = ((1, -1), (1, 2), (-1, -2))
 
 
 class Point(NamedTuple):
     x: Tensor
     y: Tensor  # φ(x)
-    value: float  # infinite where either loss gives out
+    value: float  # f(x), or infinity outside the domain of either loss
 
 
 @dataclass
 class Reduced:
+    """f, with the state that its finite differences need."""
+
     upper: FlatLoss
     lower: Lower
-    low: Tensor
+    low: Tensor  # the bounds on x, shape (n,), which may be infinite
     high: Tensor
-    radius: float = 0.0  # ν
-    has_cut: bool = True  # without one, every value in x takes a lower solve of its own
-    multiplier: float = 0.0  # of the last cut
+    radius: float = 0.0  # the finite-difference step in x
+    # Use the implicit gradient, which takes one lower solve. Otherwise every value takes its own.
+    is_implicit: bool = True
+    multiplier: float = 0.0  # λ = ‖∇yF‖ at the last implicit gradient
 
-    def at(self, x: Tensor, near: Point) -> Point:
-        """At the nearest x within the bounds."""
+    def evaluate(self, x: Tensor, near: Point) -> Point:
+        """Clamp x to the bounds, solve the lower problem starting from `near`, and evaluate F."""
         x = x.clamp(self.low, self.high)
-        with suppress(*OUTSIDE):
-            y = self.lower.solution(x, near.y)
+        with suppress(*DOMAIN_ERRORS):
+            y = self.lower.best_solution(x, near.y)
             return Point(x, y, self.upper.value(x, y))
         return Point(x, near.y, math.inf)
 
-    def slope(self, here: Point, stretch: float = 1.0) -> Tensor:
-        """∇f, with NaN along an axis on which neither side has a value."""
-        local = self.has_cut and not self.lower.loss.y_radius and self.linearised(here)
-        value = local or (lambda x: self.at(x, here).value)
-        along = [self._along(value, here, axis, stretch) for axis in range(len(here.x))]
-        return here.x.new_tensor(along)
+    def slope(self, point: Point, stretch: float = 1.0) -> Tensor:
+        """Return ∇f by differences of `stretch` radii along each axis, shape (n,).
 
-    def linearised(self, here: Point) -> Callable[[Tensor], float] | None:
-        """F + λG for the one cut that balances F's pull on y. At `here` it has f's gradient.
-
-        G(x) = v·∇y g(x, φ) / δ, where v is how far φ moves when g is tilted by δ along the cut.
+        An entry is NaN if f is undefined on both sides of `point` along that axis.
         """
-        lower, (x, y, _) = self.lower, here
+
+        def reduced_loss(x: Tensor) -> float:
+            return self.evaluate(x, point).value
+
+        surrogate = None
+        if self.is_implicit and not self.lower.loss.difference_step:
+            surrogate = self._lagrangian(point)
+        loss = surrogate or reduced_loss
+        partials = [self._partial(loss, point, axis, stretch) for axis in range(len(point.x))]
+        return point.x.new_tensor(partials)
+
+    def free_axes(self, x: Tensor, slope: Tensor) -> Tensor:
+        """Return a mask of the axes on which no bound stops x from moving downhill."""
+        is_held_at_low = (x <= self.low) & (slope >= 0)
+        is_held_at_high = (x >= self.high) & (slope <= 0)
+        return ~(is_held_at_low | is_held_at_high)
+
+    def term(self, x: Tensor, y: Tensor, adjoint: Tensor) -> float:
+        """Return adjoint·∇y g(x, y). It is λG of `solver.py`, for the one cut with λu = −∇yF."""
+        return dot(adjoint, self.lower.loss.y_gradient(x, y))
+
+    def _lagrangian(self, point: Point) -> Callable[[Tensor], float] | None:
+        """Return a function of x that has f's gradient at `point`, but needs no lower solve.
+
+        By the implicit function theorem that is F(x, y) + adjoint·∇y g(x, y), with y held at φ
+        and adjoint = −(∇²yy g)⁻¹ ∇yF. Returns None if the adjoint cannot be computed.
+        """
+        lower = self.lower
+        y = point.y
         try:
-            pull = -self.upper.y_gradient(x, y)
-        except RuntimeError:  # as from y.numpy()
-            self.has_cut = False
+            force = -self.upper.y_gradient(point.x, y)
+        except RuntimeError:  # as y.numpy() raises when y carries a gradient
+            self.is_implicit = False
             return None
-        self.multiplier, moved, length = norm(pull), pull, max(norm(y), lower.reach)
+        self.multiplier = norm(force)
+
+        adjoint = force
         if self.multiplier:
-            scale = lower.precision**0.5 * length / norm(lower.memory.step(pull, length))
+            # The adjoint is how φ moves under a tilt, which is scaled to move half of y's digits.
+            size = max(norm(y), lower.probe_length)
+            predicted_move = norm(lower.inverse_hessian.descent_step(force, size))
+            scale = lower.eps**0.5 * size / predicted_move
             try:
-                moved = (lower.solve(x, y, scale * pull) - y) / scale
-            except OUTSIDE:
+                adjoint = (lower.solve(point.x, y, scale * force) - y) / scale
+            except DOMAIN_ERRORS:
                 return None
 
-        def value(x: Tensor) -> float:
-            with suppress(*OUTSIDE):
-                term = self.term(x, y, moved) if self.multiplier else 0.0
+        def lagrangian(x: Tensor) -> float:
+            with suppress(*DOMAIN_ERRORS):
+                term = self.term(x, y, adjoint) if self.multiplier else 0.0
                 return self.upper.value(x, y) + term
             return math.inf
 
-        return value
+        return lagrangian
 
-    def term(self, x: Tensor, y: Tensor, moved: Tensor) -> float:
-        """λG, where `moved` is λv / δ."""
-        return dot(moved, self.lower.loss.y_gradient(x, y))
-
-    def free(self, x: Tensor, slope: Tensor) -> Tensor:
-        """The axes on which no bound holds x back."""
-        return ~((x <= self.low) & (slope >= 0) | (x >= self.high) & (slope <= 0))
-
-    def _along(
-        self, value: Callable[[Tensor], float], here: Point, axis: int, stretch: float
+    def _partial(
+        self, loss: Callable[[Tensor], float], point: Point, axis: int, stretch: float
     ) -> float:
-        """The slope of a parabola through three values. Beside a bound, they lie on one side."""
-        at, low, high = (float(each[axis]) for each in (here.x, self.low, self.high))
-        rounding = 64 * torch.finfo(here.x.dtype).eps * abs(at)
-        if not (radius := min(max(stretch * self.radius, rounding), (high - low) / 4)):
+        """Return one partial derivative of `loss`, by the first stencil that can be evaluated."""
+        centre = float(point.x[axis])
+        low = float(self.low[axis])
+        high = float(self.high[axis])
+        shortest = 64 * torch.finfo(point.x.dtype).eps * abs(centre)  # well above x's last digit
+        radius = min(max(stretch * self.radius, shortest), (high - low) / 4)
+        if radius == 0:
             return 0.0
-        for ends in ((1, -1), (1, 2), (-1, -2)):
-            points = here.x.repeat(2, 1)
-            points[:, axis] += radius * points.new_tensor(ends)
-            if all(low <= each <= high for each in points[:, axis].tolist()):
-                (a, b), (p, q) = (points[:, axis] - at).tolist(), map(value, points)
-                if math.isfinite(p + q) and a != b:
-                    if a * b < 0:
-                        return (p - q) / (a - b)
-                    return ((p - here.value) * b / a - (q - here.value) * a / b) / (b - a)
+        for stencil in _STENCILS:
+            probes = point.x.repeat(2, 1)
+            probes[:, axis] += radius * probes.new_tensor(stencil)
+            if not all(low <= position <= high for position in probes[:, axis].tolist()):
+                continue
+            h1, h2 = (probes[:, axis] - centre).tolist()  # the offsets after rounding
+            f1, f2 = (loss(probe) for probe in probes)
+            if not math.isfinite(f1 + f2) or h1 == h2:
+                continue
+            if h1 * h2 < 0:
+                return (f1 - f2) / (h1 - h2)
+            # One-sided: the slope at the centre of the parabola through all three values.
+            return ((f1 - point.value) * h2 / h1 - (f2 - point.value) * h1 / h2) / (h2 - h1)
         return math.nan

@@ -129,15 +129,15 @@ class _Run:
         self.problem, self.x, self.y, self.distance = problem, x, problem.lower.y0, math.inf
         self.upper, self.lower, self.most = problem.upper, problem.lower.loss, most
         self.callback, self.history = callback, list[Progress]()
-        self.upper.charge = self.lower.charge = self._charge
+        self.upper.check_budget = self.lower.check_budget = self._charge
 
     def descend(self, rate: float | None, rounds: int) -> str:
-        problem, self.y = self.problem, self.problem.lower.first(self.x)
+        problem, self.y = self.problem, self.problem.lower.first_solve(self.x)
         descent = Descent(problem, Point(self.x, self.y, self.upper.value(self.x, self.y)), rate)
-        problem.has_cut = not self.upper.is_opaque
+        problem.is_implicit = not self.upper.returns_number
         try:
             for x, y, value in descent:
-                self._note(x, y, value, 0.0, [problem.multiplier] * problem.has_cut)
+                self._note(x, y, value, 0.0, [problem.multiplier] * problem.is_implicit)
                 if len(self.history) >= rounds:
                     return "it was still moving when its `rounds` were used up"
         finally:
@@ -150,13 +150,15 @@ class _Run:
         steps = algorithm(self.upper, self.lower, x0, self.y, lower.generator)
         for x, y, h, multipliers in islice(steps, rounds):
             self._note(x, y, self.upper.value(x, y), math.sqrt(h), multipliers.tolist())
-        lower.y0, self.problem.has_cut = y, False
-        phi = lower.first(x)
+        lower.y0, self.problem.is_implicit = y, False
+        phi = lower.first_solve(x)
         descent = Descent(self.problem, Point(x, phi, self.upper.value(x, phi)), None)
         descent.x0 = x0
         descent.checked()
         self.distance = descent.distance
-        is_solved = norm(y - descent.here.y) <= descent.tolerance * norm(y) + lower.reach / 100
+        is_solved = (
+            norm(y - descent.here.y) <= descent.tolerance * norm(y) + lower.probe_length / 100
+        )
         return descent.doubt or "y does not solve the lower problem" * (not is_solved)
 
     def _note(self, x: Tensor, y: Tensor, *found: Any) -> None:

@@ -6,7 +6,7 @@ from torch.autograd.functional import hessian, jacobian
 
 from leap_core import zocp
 from leap_core.functions.losses import FlatLoss
-from leap_core.functions.probing import adapt, spectrum
+from leap_core.functions.probing import check_autograd, hessian_spectrum
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -116,8 +116,8 @@ def test_nor_does_one_that_rounds_in_steps_beside_the_origin(offset):
         generator = torch.Generator().manual_seed(seed)
         (x,) = normal(generator, 10)
         loss = FlatLoss("lower", lower, x.shape, x.shape)
-        adapt(loss, offset * x, zeros(10), generator)
-        assert not loss.y_radius
+        check_autograd(loss, offset * x, zeros(10), generator)
+        assert not loss.difference_step
 
 
 @pytest.mark.parametrize(
@@ -137,6 +137,6 @@ def test_autograd_is_judged_rightly_in_tiny_units(lower):
 
 @pytest.mark.parametrize("n", [6, 8, 12, 20])
 def test_equal_curvatures_are_measured_as_equal(n):
-    values, axes = spectrum(lambda y: 2 * (y - 1), zeros(n), 1e-3, torch.Generator().manual_seed(0))
+    values, axes = hessian_spectrum(lambda y: 2 * (y - 1), zeros(n), 1e-3, torch.Generator().manual_seed(0))
     torch.testing.assert_close(values, zeros(n) + 2)
     torch.testing.assert_close(axes @ axes.T, torch.eye(n).double())

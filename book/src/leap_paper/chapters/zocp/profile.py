@@ -13,7 +13,7 @@ from scipy import optimize
 from torch import Tensor
 
 from leap_core import zocp
-from leap_core.functions.losses import OUTSIDE, FlatLoss
+from leap_core.functions.losses import DOMAIN_ERRORS, FlatLoss
 from leap_core.functions.lower import Lower
 from leap_paper.chapters.zocp.published import Published, problems, vector
 from leap_paper.chapters.zocp.race import generator
@@ -39,7 +39,7 @@ class Tally:
         self.x0, self.y = vector(problem.x0), vector(problem.y0)
         self.lower = FlatLoss("lower", problem.lower, self.x0.shape, self.y.shape)
         self.inner = Lower(self.lower, self.y, generator(seed), None)
-        self.inner.reach = 1e-6
+        self.inner.probe_length = 1e-6
         self.uppers, self.lowest = 0, math.inf
         # For each target, the upper evaluations and lower solves after which it stayed within it.
         self.reached: list[list[int] | None] = [None] * len(self.targets)
@@ -65,7 +65,7 @@ class Tally:
         x = vector(point[: len(self.x0)])
         try:
             self.y = self.inner.solve(x, self.y)
-        except OUTSIDE:
+        except DOMAIN_ERRORS:
             return 1e30
         if (value := float(self.upper(x, self.y))) < self.lowest and offers:
             self.lowest = value
@@ -117,9 +117,9 @@ def penalty(tally: Tally) -> None:
         x = vector(point)
         try:
             z = tally.y = inner.solve(x, tally.y)
-            value, pull = above.with_gradient(x, z)
+            value, pull = above.value_and_gradient(x, z)
             y = inner.solve(x, z, -pull / _WEIGHT)
-        except OUTSIDE:
+        except DOMAIN_ERRORS:
             return 1e30, [0.0] * len(x)
 
         def at(x: Tensor) -> float:

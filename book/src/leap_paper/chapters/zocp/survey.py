@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from leap_core.errors import InputError
-from leap_core.functions.probing import adapt, newton_step, resolving_length, spectrum, unit_vector
+from leap_core.functions.probing import check_autograd, newton_step, find_difference_step, hessian_spectrum, unit_vector
 from leap_core.solver import Cut, Settings, Solver, norm, variance_factor
 
 if TYPE_CHECKING:
@@ -37,13 +37,13 @@ class Survey:
         self.precision = max(torch.finfo(x.dtype).eps, torch.finfo(y.dtype).eps)
         self.flat = 10 * math.sqrt(self.precision)  # a smaller share of a curvature is rounding
         self.settled = self._settle(y)
-        self.value, self.y_length = float(upper(x, self.phi)), adapt(upper, x, self.phi, generator)
-        radius = resolving_length(lambda x: upper(x, self._nudged(x)), x, generator)
+        self.value, self.y_length = float(upper(x, self.phi)), check_autograd(upper, x, self.phi, generator)
+        radius = find_difference_step(lambda x: upper(x, self._nudged(x)), x, generator)
         moved = self._nudged(x + radius * unit_vector(x, generator)) - self.phi
         self.reach, self.steepness = max(self.reach, norm(moved)), 0.0
         self.problem = replace(self.problem, radius=radius)
         slopes = [self._slope(x), self._slope(x, 2)]  # they differ by the survey's own error
-        self.bends, self.axes = spectrum(self._slope, x, 3 * radius, generator, slopes[0])
+        self.bends, self.axes = hessian_spectrum(self._slope, x, 3 * radius, generator)
         self.curvature = float(self.bends.abs().max())
         self.margin = self.flat * self.curvature * radius**2 + 8 * self.precision * abs(self.value)
         self.distance, self.gain = math.inf, 0.0
@@ -75,9 +75,9 @@ class Survey:
         """ZoCP from here, with one cut that holds y at φ. `caution` divides every rate."""
         x, a2 = self.x, self.steepness**2
         y_gradient, cut = partial(self.upper.y_gradient, x), self._cut(self.problem, self.phi)
-        y_bends, _ = spectrum(y_gradient, self.phi, max(self.y_length, self.reach), self.generator)
+        y_bends, _ = hessian_spectrum(y_gradient, self.phi, max(self.y_length, self.reach), self.generator)
         lagrangian = partial(self.problem.x_gradient, y=self.phi, cut=cut)
-        x_bends, _ = spectrum(lagrangian, x, 3 * self.problem.radius, self.generator)
+        x_bends, _ = hessian_spectrum(lagrangian, x, 3 * self.problem.radius, self.generator)
         y_smooth = float(y_bends.abs().max())
         x_smooth = max(
             float(x_bends.abs().max()),
@@ -117,8 +117,8 @@ class Survey:
         x, lower, start = self.x, self.lower, norm(y)
         gradient = partial(lower.y_gradient, x)
         for _ in range(_LOWER_PASSES):
-            self.reach = adapt(lower, x, y, self.generator)
-            bends, axes = spectrum(gradient, y, self.reach, self.generator)
+            self.reach = check_autograd(lower, x, y, self.generator)
+            bends, axes = hessian_spectrum(gradient, y, self.reach, self.generator)
             top = float(bends.abs().max())
             if top == 0:
                 raise InputError("`lower` has no curvature in y. Is it differentiable in y?")
