@@ -8,7 +8,7 @@ from torch import Tensor
 
 from leap_core.functions.probing import find_difference_step, hessian_spectrum, newton_step
 from leap_core.functions.reduced import Point, Reduced
-from leap_core.solver import norm
+from leap_core.solver import dot, norm
 
 _MAX_TRIPLINGS = 24  # of a probe along a flat direction: 3²⁴ radii exceed any scale of x
 
@@ -41,10 +41,11 @@ def check_minimum(problem: Reduced, point: Point, travelled: float, tolerance: f
     )
     slopes = _slopes_at_two_radii(problem, point, eps)
     is_free = problem.free_axes(x, slopes[0])
-    if not is_free.any():
+    is_loose = _loosely_held_axes(problem, point, slopes[0], is_free, eps)
+    if not (is_free | is_loose).any():
         return Verdict("", distance=0.0)
 
-    eigenvalues, eigenvectors = _spectrum(problem, point, is_free)
+    eigenvalues, eigenvectors = _spectrum(problem, point, is_free | is_loose)
     verdict = Verdict("", eigenvalues=eigenvalues, eigenvectors=eigenvectors)
     if not (eigenvalues.sum() + sum(slopes)).isfinite().all():
         failure = "a loss is not finite beside x. If its domain ends there, give `bounds`"
@@ -69,7 +70,9 @@ def check_minimum(problem: Reduced, point: Point, travelled: float, tolerance: f
     rounding = min_curvature * problem.radius**2 + 8 * eps * abs(point.value)
     margin = rounding + float(steps[0] @ slopes[0].double())
     flat_count = max(1, int((eigenvalues <= min_curvature).sum()))
-    better = _lower_point_along(problem, point, eigenvectors[:flat_count], margin, size)
+    loose_directions = torch.nn.functional.one_hot(is_loose.nonzero()[:, 0], len(x))
+    directions = torch.cat([eigenvectors[:flat_count], loose_directions.to(eigenvectors)])
+    better = _lower_point_along(problem, point, directions, margin, size)
     failure = "x is not at a minimum" if better else ""
     return replace(verdict, failure=failure, distance=distance, better=better)
 
@@ -97,6 +100,28 @@ def _slopes_at_two_radii(problem: Reduced, point: Point, eps: float) -> list[Ten
         if (implicit_slopes[0] - slopes[0]).abs().max() <= rounding:
             return implicit_slopes
     return slopes
+
+
+def _loosely_held_axes(
+    problem: Reduced, point: Point, slope: Tensor, is_free: Tensor, eps: float
+) -> Tensor:
+    """Return a mask of the axes on which x is at a bound, but with a slope of about zero.
+
+    There x may as well be at a maximum, so curvature has to decide. A slope counts as real if a
+    short step inwards raises f by at least half of what it predicts, and by more than rounding.
+    """
+    is_loose = torch.zeros_like(is_free)
+    is_held = ~is_free & (problem.low < problem.high)
+    for axis in is_held.nonzero()[:, 0].tolist():
+        inside = point.x.clone()
+        inwards = 1 if point.x[axis] <= problem.low[axis] else -1
+        inside[axis] += inwards * 3 * problem.radius
+        probe = problem.evaluate(inside, point)
+        predicted_rise = dot(slope, probe.x - point.x)
+        rise = probe.value - point.value
+        is_measurable = predicted_rise > 8 * eps * abs(point.value)
+        is_loose[axis] = not (is_measurable and rise > predicted_rise / 2)
+    return is_loose
 
 
 def _spectrum(problem: Reduced, point: Point, is_free: Tensor) -> tuple[Tensor, Tensor]:

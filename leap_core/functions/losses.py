@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from numbers import Real
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,7 +36,10 @@ class FlatLoss:
         """Evaluate the loss once, and return a scalar tensor that may be NaN or infinite."""
         self.check_budget()
         self.evaluations += 1
-        value = self.loss(x.view(self.x_shape), y.view(self.y_shape))
+        # Copies, so that a loss that edits its arguments in place cannot move the iterate.
+        value = self.loss(x.view(self.x_shape).clone(), y.view(self.y_shape).clone())
+        if isinstance(value, np.ndarray) and value.size == 1:
+            value = value.item()
         if isinstance(value, Real):
             self.returns_number = True
             value = torch.tensor(float(value), dtype=torch.float64)

@@ -69,15 +69,20 @@ class _Trial(NamedTuple):
 
 
 def minimise(
-    loss: ValueAndGradient, start: Tensor, inverse_hessian: InverseHessian, min_size: float
+    loss: ValueAndGradient,
+    start: Tensor,
+    inverse_hessian: InverseHessian,
+    min_size: float,
+    tolerance: float = 0.0,
 ) -> Tensor:
-    """Return the local minimiser downhill from `start`, to the last digits.
+    """Return the local minimiser downhill from `start`.
 
     Args:
         loss: maps a point to its value and gradient.
         start: shape (m,).
         inverse_hessian: is updated in place, so that the next solve starts with its curvature.
         min_size: steps are judged relative to the point's norm, or to this if it is larger.
+        tolerance: stop once the gradient has shrunk to this share. 0 goes on to the last digits.
 
     Raises:
         NonFiniteError: if the loss has no minimum.
@@ -87,6 +92,7 @@ def minimise(
     value, gradient = loss(y)
     lowest_value = value
     smallest_gradient = norm(gradient)
+    target_gradient = tolerance * norm(gradient)
     stalls = 0
     for _ in range(_MAX_ITERATIONS):
         size = max(norm(y), norm(y - start), min_size)
@@ -104,6 +110,8 @@ def minimise(
         y = y + trial.step
         value = trial.value
         gradient = trial.gradient
+        if norm(gradient) < target_gradient:
+            return y
 
         gradient_halved = norm(gradient) <= smallest_gradient / 2
         value_fell = value < lowest_value - 1e-3 * abs(lowest_value)

@@ -88,7 +88,7 @@ class Reduced:
         adjoint = force
         if self.multiplier:
             # The adjoint is how φ moves under a tilt, which is scaled to move half of y's digits.
-            size = max(norm(y), lower.probe_length)
+            size = max(norm(y), lower.probe_length) or 1.0
             predicted_move = norm(lower.inverse_hessian.descent_step(force, size))
             scale = lower.eps**0.5 * size / predicted_move
             try:

@@ -137,6 +137,8 @@ def test_autograd_is_judged_rightly_in_tiny_units(lower):
 
 @pytest.mark.parametrize("n", [6, 8, 12, 20])
 def test_equal_curvatures_are_measured_as_equal(n):
-    values, axes = hessian_spectrum(lambda y: 2 * (y - 1), zeros(n), 1e-3, torch.Generator().manual_seed(0))
+    values, axes = hessian_spectrum(
+        lambda y: 2 * (y - 1), zeros(n), 1e-3, torch.Generator().manual_seed(0)
+    )
     torch.testing.assert_close(values, zeros(n) + 2)
     torch.testing.assert_close(axes @ axes.T, torch.eye(n).double())

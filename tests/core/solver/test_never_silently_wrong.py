@@ -56,8 +56,41 @@ def test_a_line_of_solutions_is_no_fault():
 
 
 def test_y_leaves_a_maximum_of_the_lower_loss():
-    result = run(lambda x, y: x**2, lambda x, y: (((y - x) ** 2 - 1) ** 2).sum())
+    with pytest.warns(RuntimeWarning, match="more than one solution"):
+        result = run(lambda x, y: x**2, lambda x, y: (((y - x) ** 2 - 1) ** 2).sum())
     assert result.converged and abs(result.y.item()) == pytest.approx(1, rel=1e-5)
+
+
+def test_a_valley_of_lower_solutions_is_not_called_converged():
+    def upper(x, y):
+        return (x.square() + (y[0] - 1).square() + (y[1] + 3).square()).sum()
+
+    with pytest.warns(RuntimeWarning, match="infinitely many solutions"):
+        result = zocp(upper, lambda x, y: (y.sum() - x).square(), vector([0.0]), vector([0.0, 0.0]))
+    assert not result.converged
+
+
+@pytest.mark.parametrize(
+    ("upper", "best"),
+    [(lambda y: -(y**2), 1), (lambda y: -(y**3), 1), (lambda y: y**2, 0), (lambda y: y, 0)],
+)
+def test_at_a_bound_a_zero_slope_is_not_enough(upper, best):
+    zero = vector([0.0])
+    result = zocp(lambda x, y: upper(y), follows, zero, zero, bounds=(0, 1))
+    assert result.converged and result.x.item() == pytest.approx(best, abs=1e-6)
+
+
+@pytest.mark.parametrize("shift", [0.0, 7.3])
+def test_the_lowest_well_is_found_wherever_the_origin_is(shift):
+    def lower(x, y):
+        offset = y - shift - x / 10
+        return offset.square() - 6 * (2 * offset).cos()
+
+    def upper(x, y):
+        return (x - 1).square() + (y - shift - 0.1).square()
+
+    result = zocp(upper, lower, vector([0.0]), vector([shift + 3.2]))
+    assert result.converged and result.y.item() == pytest.approx(shift + 0.1, abs=1e-4)
 
 
 def weighted(*weights):

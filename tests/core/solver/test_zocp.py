@@ -1,6 +1,7 @@
 import random
 import warnings
 
+import numpy as np
 import pytest
 import torch
 
@@ -91,7 +92,7 @@ def stop(progress):
     ("limit", "reason"),
     [
         ({"rounds": 1}, "still moving"),
-        ({"max_evaluations": 150}, "max_evaluations"),
+        ({"max_evaluations": 250}, "max_evaluations"),
         ({"callback": stop}, "callback"),
     ],
 )
@@ -100,7 +101,7 @@ def test_an_unfinished_run_gives_its_best_point_and_the_reason(limit, reason):
         result = zocp(upper, lower, ZERO, ZERO, **limit)
     assert not result.converged and reason in result.message
     assert upper(result.x, result.y) < upper(ZERO, ZERO)
-    assert result.upper_evaluations + result.lower_evaluations <= 150
+    assert result.upper_evaluations + result.lower_evaluations <= 250
 
 
 def test_no_loss_is_evaluated_beyond_the_bounds():
@@ -139,13 +140,37 @@ def test_with_noise_it_gets_near_and_claims_no_convergence():
     with pytest.warns(RuntimeWarning, match="noise"):
         result = zocp(lambda x, y: upper(x, y) + noise.gauss(0, 0.01), lower, ZERO, ZERO)
     assert not result.converged and result.x.item() == pytest.approx(1, abs=0.03)
+    assert result.algorithm == "CuttingPlanes"
+
+
+def test_smooth_losses_get_lbfgs_even_in_inference_mode():
+    with torch.inference_mode():
+        result = zocp(upper, lower, ZERO + 5, ZERO + 0)
+    assert result.algorithm == "LBFGS"
+    assert result.converged and result.x.item() == pytest.approx(1, abs=1e-5)
+
+
+def test_a_loss_may_edit_its_arguments_and_return_an_array():
+    def edits(x, y):
+        x -= 3
+        y *= 1
+        return np.array([upper(x, y).item()])
+
+    result = zocp(edits, lower, ZERO, ZERO)
+    assert result.converged and result.x.item() == pytest.approx(2.5, abs=1e-5)
+
+
+def test_a_warning_points_at_the_caller():
+    with pytest.warns(RuntimeWarning) as caught:
+        zocp(upper, lower, ZERO, ZERO, max_evaluations=5)
+    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"upper": lambda x, y: "1"}, "one number, not str"),
-        ({"bounds": [(0, 1), (0, 1)]}, "not a list of pairs"),
+        ({"bounds": [(0, 1), (0, 1)]}, "This has 2 items, and x0 1"),
         ({"bounds": (1, 0)}, "at most"),
         ({"lower": lambda x, y: torch.cat([x, y])}, r"not shape \(2,\)"),
         ({"lower": lambda x, y: (x * y).sum()}, "differentiable in y"),
