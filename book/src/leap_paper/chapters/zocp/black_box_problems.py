@@ -227,15 +227,15 @@ def minibatch_validation(generator: Generator) -> BlackBoxProblem:
 
 
 DEVELOPMENT = {
-    "word hints": word_hints,
-    "sampled replies": sampled_replies,
-    "row weights": row_weights,
-    "noisy validation": noisy_validation,
+    "word_hints": word_hints,
+    "sampled_replies": sampled_replies,
+    "row_weights": row_weights,
+    "noisy_validation": noisy_validation,
 }
 HELD_OUT = {
-    "bit hints": bit_hints,
-    "feature gates": feature_gates,
-    "row weights, four classes": row_weights_of_four_classes,
-    "minibatch validation": minibatch_validation,
+    "bit_hints": bit_hints,
+    "feature_gates": feature_gates,
+    "row_weights_of_four_classes": row_weights_of_four_classes,
+    "minibatch_validation": minibatch_validation,
 }
 PROBLEMS = DEVELOPMENT | HELD_OUT

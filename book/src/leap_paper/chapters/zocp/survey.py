@@ -14,7 +14,13 @@ import torch
 from torch import Tensor
 
 from leap_core.errors import InputError
-from leap_core.functions.probing import check_autograd, newton_step, find_difference_step, hessian_spectrum, unit_vector
+from leap_core.functions.probing import (
+    check_autograd,
+    find_difference_step,
+    hessian_spectrum,
+    newton_step,
+    unit_vector,
+)
 from leap_core.solver import Cut, Settings, Solver, norm, variance_factor
 
 if TYPE_CHECKING:
@@ -37,7 +43,10 @@ class Survey:
         self.precision = max(torch.finfo(x.dtype).eps, torch.finfo(y.dtype).eps)
         self.flat = 10 * math.sqrt(self.precision)  # a smaller share of a curvature is rounding
         self.settled = self._settle(y)
-        self.value, self.y_length = float(upper(x, self.phi)), check_autograd(upper, x, self.phi, generator)
+        self.value, self.y_length = (
+            float(upper(x, self.phi)),
+            check_autograd(upper, x, self.phi, generator),
+        )
         radius = find_difference_step(lambda x: upper(x, self._nudged(x)), x, generator)
         moved = self._nudged(x + radius * unit_vector(x, generator)) - self.phi
         self.reach, self.steepness = max(self.reach, norm(moved)), 0.0
@@ -75,7 +84,9 @@ class Survey:
         """ZoCP from here, with one cut that holds y at φ. `caution` divides every rate."""
         x, a2 = self.x, self.steepness**2
         y_gradient, cut = partial(self.upper.y_gradient, x), self._cut(self.problem, self.phi)
-        y_bends, _ = hessian_spectrum(y_gradient, self.phi, max(self.y_length, self.reach), self.generator)
+        y_bends, _ = hessian_spectrum(
+            y_gradient, self.phi, max(self.y_length, self.reach), self.generator
+        )
         lagrangian = partial(self.problem.x_gradient, y=self.phi, cut=cut)
         x_bends, _ = hessian_spectrum(lagrangian, x, 3 * self.problem.radius, self.generator)
         y_smooth = float(y_bends.abs().max())
