@@ -13,6 +13,7 @@ import pytest
 import torch
 from sandwiches import SMALL, SPLITS, RuleCloud, build
 
+import leap_core
 from leap_core.selected.fit import METHOD_VERSION as SELECTED_VERSION
 from leap_core.training import Trainer
 from leap_core.written import fit
@@ -20,7 +21,8 @@ from leap_paper.chapters.decomposition import experiment as decomposition
 from leap_paper.chapters.dialogue import experiment as dialogue
 from leap_paper.chapters.routing import experiment as routing
 from leap_paper.chapters.selected import experiment as selected
-from leap_paper.chapters.zocp import convergence
+from leap_paper.chapters.zocp import against_printed, black_box
+from leap_paper.chapters.zocp.families import family
 from leap_paper.datasets import float_comparison
 from leap_paper.harness.run import Run
 from leap_paper.harness.setup import Setup
@@ -91,8 +93,19 @@ def test_the_generated_rows():
     check("float_comparison", fit.METHOD_VERSION, list(bytes.fromhex(splits.fingerprint)))
 
 
-def test_a_solver_run():
-    result = convergence.solve("NL", 10, "ZoCP", seed=0)
-    found = [*result["errors"][:8], result["evaluations"][7]]
-    # The survey reads its lengths from rounding, so the errors move by 3% with the instruction set.
-    check("zocp", convergence.METHOD_VERSION, found, loose=range(8))
+def test_a_run_of_the_printed_algorithm():
+    outcome = against_printed.run_algorithm(family("Q", 2), leap_core.Printed(0.01, 0.4), 1000, 0)
+    check("printed", against_printed.METHOD_VERSION, [outcome["error"], outcome["most_cuts"]])
+
+
+def test_a_run_of_the_cutting_planes():
+    zero = torch.zeros(3, dtype=torch.float64)
+    with pytest.warns(RuntimeWarning, match="rounds"):
+        result = leap_core.zocp(
+            lambda x, y: (y - torch.tensor([20.0, -10.0, 5.0])).square().sum(),
+            lambda x, y: (y - (10 * x).round() / 10).square().sum(),
+            zero,
+            zero,
+            rounds=8,
+        )
+    check("black_box", black_box.METHOD_VERSION, [round(value, 4) for value in result.x.tolist()])
