@@ -52,7 +52,8 @@ def replace_answers(
         if record:
             corrections = _find_corrections(old_path, old_manifest)
         if not record or record["checksum"] != file_checksum(old_path):
-            kept = shutil.copy2(old_path, _unused_backup_path(folder))
+            kept = _unused_backup_path(folder)
+            shutil.copy2(old_path, kept)
             say(f"{old_path} may have been edited, so it has been copied to {kept}.")
     recorded_lines = _apply_corrections(new_path, new_manifest, corrections)
     return {"answers": {"checksum": file_checksum(new_path), "lines": " ".join(recorded_lines)}}

@@ -33,7 +33,7 @@ def can_update(plan: Plan, out: Path) -> bool:
     if plan.settings["template"] != old_settings["template"]:
         return False  # the task itself has changed, as it does with a new label
     if plan.pool or manifest.get("pile"):
-        return False  # the pool's answers depend on the labels, and on replies that are not stored
+        return False  # the pool's answers depend on every label
     if plan.has_own_test and plan.marks["test"] != manifest["marks"]["test"]:
         return False
     if manifest["report"]["out_of_budget"] and plan.options.budget > manifest["budget"]:

@@ -9,7 +9,8 @@ from typing import Any
 
 from leap_app.serving.server import Server
 from leap_app.serving.tuned import Tuned
-from leap_app.storage import folder
+from leap_app.storage import layout
+from leap_app.storage.folder import commit_folder, scratch_folder
 from leap_app.storage.weights import save_edge
 from leap_app.tuning.fit_selected import train
 from leap_app.tuning.plan import Plan
@@ -34,8 +35,8 @@ def tune_and_test(
     assert tuning
     sandwich, tuning_calls = tuning.policy.sandwich(edge, meter), meter.paid_calls
     with TemporaryDirectory() as out:  # the scores are those of `leap predict`
-        save_edge(folder.scratch(Path(out), folder.EDGE), edge)
-        folder.write(Path(out), manifest)
+        save_edge(scratch_folder(Path(out), layout.EDGE), edge)
+        commit_folder(Path(out), manifest)
         server = Server.opened(Path(out), device=setup.device)
         server.meter, names = Meter(meter.cloud, meter.ledger), field_names(plan.inputs).items()
         lines = list(Tuned(server).stream({c: row.fields[n] for c, n in names} for row in test))

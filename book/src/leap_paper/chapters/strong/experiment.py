@@ -14,7 +14,7 @@ from leap_app.defaults import DEFAULT_ENCODER
 from leap_app.options import Options
 from leap_app.serving.server import Server
 from leap_app.serving.tuned import Tuned
-from leap_app.storage import folder
+from leap_app.storage.folder import commit_folder
 from leap_app.tuning import fit_selected
 from leap_app.tuning.plan import make_plan
 from leap_core.cloud.ledger import Ledger
@@ -172,7 +172,7 @@ def _tuned(
     plan = make_plan(solved, "text", "label", options)
     with TemporaryDirectory() as home:
         meter, out = Meter(cloud, Ledger(Path(home) / "ledger"), options.budget), Path(home) / "out"
-        folder.write(out, fit_selected.tune(plan, meter, setup.place, out))
+        commit_folder(out, fit_selected.tune(plan, meter, setup.place, out))
         server = Server.opened(out, device=setup.device)
         server.meter = meter
         yield Served(server, meter.paid_calls)

@@ -16,7 +16,8 @@ from leap_app.defaults import DEFAULT_BUDGET, DEFAULT_ENCODER, SELECTING_CLOUD
 from leap_app.options import Options
 from leap_app.serving.server import Server
 from leap_app.serving.tuned import Tuned
-from leap_app.storage import folder
+from leap_app.storage import layout
+from leap_app.storage.folder import commit_folder
 from leap_app.tuning import fit_selected
 from leap_app.tuning.plan import Plan, make_plan
 from leap_core.cloud.ledger import Ledger
@@ -130,14 +131,14 @@ def _tuned(
             meter_of(setup, name, draw, plan.options.budget, Path(home)),
             Path(home) / "out",
         )
-        folder.write(out, fit_selected.tune(plan, meter, setup.place, out, embed))
+        commit_folder(out, fit_selected.tune(plan, meter, setup.place, out, embed))
         server = Server.opened(out, device=setup.device)
         server.meter, server.embed = meter, embed
         yield server
 
 
 def _lines(server: Server) -> list[dict[str, Any]]:
-    return list(map(json.loads, (server.folder / folder.ANSWERS).read_text().splitlines()))
+    return list(map(json.loads, (server.folder / layout.ANSWERS).read_text().splitlines()))
 
 
 def _is_replayed(setup: Setup, name: str) -> bool:
