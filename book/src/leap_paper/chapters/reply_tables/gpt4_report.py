@@ -76,8 +76,10 @@ def figure(records: Sequence[Record], baselines: Sequence[str]) -> None:
     for line, baseline in enumerate(baselines):
         by_set = gaps(records, baseline)
         for number, (title, gap) in enumerate(by_set.items()):
-            style = {"marker": MARKERS[number], "color": PALETTE[number], "ms": 5, "ls": ""}
-            axis.plot(gap.points, line + 0.25, label=title if line == 0 else None, **style)
+            label = title if line == 0 else None
+            axis.plot(
+                gap.points, line + 0.25, MARKERS[number], c=PALETTE[number], ms=5, label=label
+            )
         mean = verdicts.pooled([gap] for gap in by_set.values())
         axis.hlines(line, mean.low, mean.high, color="black", linewidth=2)
         axis.plot(mean.points, line, "k|", ms=12, label="pooled" if line == 0 else None)

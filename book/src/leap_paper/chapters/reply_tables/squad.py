@@ -94,7 +94,7 @@ def build(pools: dict[str, list[Row]], meter: Meter, embedder: Embedder, folder:
     candidates = [sentences(row.fields["passage"]) for row in rows]
     names, arrays = _featurise(rows, candidates, embedder)
 
-    entries = {}
+    entries: dict[str, dict[str, Any]] = {}
     for start in tqdm(range(0, len(rows), _ROWS_AT_ONCE), "Asking the cloud", disable=None):
         batch = slice(start, start + _ROWS_AT_ONCE)
         entries |= _ask(meter, rows[batch], candidates[batch], splits[batch])

@@ -34,7 +34,6 @@ _ANSWER_TYPES = {
     "person": (r"\bwho(m|se)?\b", _NAME),
     "place": (r"\bwhere\b|\b(city|country)\b", r"\b(?:in|at|near|from|to) (?:the )?[A-Z][a-z]+"),
     "name": (r"\b(name|named|called|term)\b", r"\b(?:called|known as|named|termed)\b|[\"“(]"),
-    "reason": (r"\bwhy\b", r"\b(?:because|due to|since|so that|in order|result)\b"),
 }
 _PRONOUN = re.compile(r"(He|She|It|They|This|These|His|Her|Its|Their)\b")
 
