@@ -6,8 +6,14 @@ x is the hinter's weights and y the adapter's. The training rows are split in tw
 is the adapter's mean loss on the *lower* rows. The upper loss F is the same on the *upper* rows,
 plus a term that y cannot change, such as the cloud's own error rate.
 
-`solver.py` defines the other symbols: the lower solution φ, the anchor x̄ (the x at which a round
-starts), and each cut's term G(x), which tells x how φ depends on it.
+The other symbols are those of `solver.py`:
+
+- φ is the lower solution, the y that minimises g. The anchor x̄ is the x at which a round starts.
+- A *cut* is a linear constraint that keeps y near φ(x).
+- The *tilt* is a small vector, of length δ, along a cut's normal. Solving the lower problem again
+  with the loss g − tilt·y shifts φ by some v.
+- A cut's term G(x) = [g(x, φ + v) − g(x, φ − v)] / 2δ tells x how φ depends on it.
+- n is the number of weights in x.
 """
 
 import math
@@ -27,7 +33,7 @@ from leap_core.solver import Coupling, Cut, Round, Settings, Solver
 # How far the tilt may move φ in an inexact lower solve. A much smaller shift would be lost in
 # float32 rounding.
 _LARGEST_SHIFT = 0.1
-# The steered radius stays between the recipe's divided and multiplied by these.
+# How far steering may shrink or grow the radius, as factors of its starting value.
 _MOST_SHRINKAGE = 10
 _MOST_GROWTH = 4
 
@@ -38,14 +44,14 @@ class Recipe:
 
     rounds: int = 6
     steps: int = 6  # the paper's k: steps in each round
-    estimator: str = "two_point"  # or one of the hinter's own `estimators`
+    estimator: str = "two_point"  # `Trainer` looks any other name up in the hinter's `estimators`
     signal: Literal["text", "logprobs"] = "text"  # what the cloud's error is computed from
-    coupling: Coupling = "cuts"
+    coupling: Coupling = "cuts"  # the other values are ablations that do without cuts
     train_hints: bool = True
 
     # The hinter
     rank: int = 4  # of the LoRA
-    pairs: int = 32  # upper rows in a step; each is asked at x + νz and x − νz, with its own z
+    pairs: int = 32  # upper rows in a step; each gets hints at x + νz and x − νz, with its own z
     samples: int = 4  # hints for each row, if the estimator samples them
     gaussian: bool = True  # draw z from a normal distribution, and not from the sphere
     radius: float = 0.3  # the perturbation radius ν at the start
@@ -57,33 +63,36 @@ class Recipe:
     batch: int = 16  # rows in a step of the lower solve
     y_batch: int = 8  # upper rows in a step of y
     adapter_rate: float = 3e-4  # AdamW's learning rate in the lower solve
-    # AdamW's ε in the lower solve. At the usual 1e-8, a weight with no gradient answers any tilt
-    # with a whole step. The shift of φ is then not linear in the tilt, and G means nothing.
+    # AdamW's ε in the lower solve. At the usual 1e-8, any tilt moves a weight that has no gradient
+    # by a whole step. The shift of φ is then not linear in the tilt, and G means nothing.
+    # An exact solve has no ε, and uses this number as the tilt's length δ.
     damping: float = 1e-3
     y_rate: float = 3e-4  # the learning rate of y's plain gradient steps on F and the cuts
     max_cuts: int = 2  # the paper's p; reaching the exact solution takes at least 2
-    cut_rows: int = 8  # lower rows on which a step measures G
+    cut_rows: int = 8  # lower rows on which a step measures G; at most `pairs` of them are used
     pull: float = 0.5  # the share of the gap y − φ that the cuts close in one step
 
     def solver_settings(self, has_x: bool = True, has_y: bool = True) -> Settings:
         """Translate the recipe for `Solver`. A part that has no weights is not trained."""
+        # Each AdamW step moves φ by at most adapter_rate · δ / damping because of the tilt.
         total_rate = self.lower_steps * self.adapter_rate
-        is_exact = total_rate == 0
-        tilt = self.damping if is_exact else _LARGEST_SHIFT * self.damping / total_rate
+        tilt_length = _LARGEST_SHIFT * self.damping / total_rate if total_rate else self.damping
+        # One step of y closes the share y_rate · penalty of the gap for each cut.
+        penalty = self.pull / (self.y_rate * self.max_cuts)
         return Settings(
             directions=self.pairs,
             steps=self.steps,
-            tilt=tilt,
+            tilt=tilt_length,
             max_cuts=self.max_cuts,
             gaussian=self.gaussian,
             coupling=self.coupling,
             x_rate=self.hint_rate,
             y_rate=self.y_rate,
-            penalty=self.pull / (self.y_rate * self.max_cuts),
+            penalty=penalty,
             x_optimizer="adamw",
             train_x=has_x and self.train_hints,
             train_y=has_y,
-            carry_y=True,
+            carry_y=True,  # y moves along with φ between rounds, so that it does not lag
         )
 
 
@@ -119,17 +128,18 @@ CloudErrors = Callable[[Sequence[LabelledTrace]], Sequence[float]]
 
 @dataclass
 class SandwichProblem:
-    """Implements `solver.Problem` for a sandwich, with as few cloud calls as it can."""
+    """Implements `solver.Problem` for a sandwich. It skips calls that cannot give a gradient."""
 
     sandwich: Sandwich
     upper: list[LabelledTrace]
     lower: list[LabelledTrace]
     recipe: Recipe
     errors: CloudErrors
-    asks_ahead: bool = False  # send all requests of a step in one batch, which is answered sooner
+    # Prefetch in one batch all replies that a step may need. That takes less time, but more calls.
+    asks_ahead: bool = False
 
     def __post_init__(self) -> None:
-        self.radius = self.recipe.radius
+        self.radius = self.recipe.radius  # the solver reads it before each step
         self.anchored: list[LabelledTrace] = []  # this round's lower rows, answered at x̄
         self.adapter = cast(Trainable, self.sandwich.adapter)
         self.has_y = self.sandwich.adapter.start is not None
@@ -186,7 +196,8 @@ class SandwichProblem:
         """Evaluate F and each cut's G at x + offset and x − offset, and steer the radius.
 
         Offset i is tried on one row only: on upper row i for F, and on lower row i for G.
-        `offsets` has shape (pairs, n), and the result has shape (1 + cuts, pairs, 2).
+        `offsets` has shape (pairs, n), and the result has shape (1 + cuts, pairs, 2). Only the
+        difference within a pair is meaningful: see `hint_losses`.
         """
         sandwich = self.sandwich
         pair_count = len(offsets)
@@ -208,32 +219,34 @@ class SandwichProblem:
 
         losses = self.hint_losses(rows, pairs, pair_count, y, cuts)
         self._steer_radius(len(unequal_pairs) / len(pairs))
+        # `losses` has the upper rows, with F, and then the lower rows, with G. The solver wants
+        # both at their offset's index. G is 0 at the offsets that had no lower row, so it is
+        # scaled up to make the mean over all offsets equal the mean over the lower rows.
         paired = losses[:, :pair_count].clone()
         if lower:
-            # The solver averages over all offsets, but only the first few measured G.
             paired[1:, : len(lower)] = losses[1:, pair_count:] * pair_count / len(lower)
         return paired
 
     def hint_losses(
         self,
         rows: list[LabelledTrace],
-        hinted: list[list[Trace]],
+        hints_by_row: list[list[Trace]],
         upper_count: int,
         y: Tensor,
         cuts: Sequence[Cut],
     ) -> Tensor:
         """Score several hints for each row: F for the first `upper_count` rows, G for the rest.
 
-        `hinted[i]` holds the alternative hints of `rows[i]`. The result has shape
+        `hints_by_row[i]` holds the alternative hints of `rows[i]`. The result has shape
         (1 + cuts, rows, hints). Estimators use only differences between the hints of one row, so
         a term that must be equal for all of them is left at 0. That saves the calls for a row
         whose hints are all the same.
         """
-        hint_count = len(hinted[0])
-        sent = [i for i, traces in enumerate(hinted) if _hints_differ(traces)]
-        replied = iter(self.sandwich.ask([trace for i in sent for trace in hinted[i]]))
+        hint_count = len(hints_by_row[0])
+        sent = [i for i, traces in enumerate(hints_by_row) if _hints_differ(traces)]
+        replied = iter(self.sandwich.ask([trace for i in sent for trace in hints_by_row[i]]))
         answered = {
-            i: [LabelledTrace(next(replied), rows[i].truth) for _ in hinted[i]] for i in sent
+            i: [LabelledTrace(next(replied), rows[i].truth) for _ in hints_by_row[i]] for i in sent
         }
         losses = torch.zeros(1 + len(cuts), len(rows), hint_count, dtype=torch.float64)
 
@@ -314,7 +327,7 @@ def _hints_differ(traces: Sequence[Trace]) -> bool:
 
 
 def _sample(items: list[LabelledTrace], count: int, generator: Generator) -> list[LabelledTrace]:
-    """Draw `count` items without replacement, reshuffling whenever all have been used."""
+    """Draw `count` items from successive shuffles, so that none repeats until all are used."""
     order: list[int] = []
     while items and len(order) < count:
         order += torch.randperm(len(items), generator=generator).tolist()
