@@ -14,6 +14,9 @@ where v is how far φ moves when the lower loss is tilted to g − δu·y. The g
 so c equals u·(y − φ(x)) − √ε to first order, although it needs only values in x.
 
 Equation numbers are the paper's. `printed.py` has the algorithm exactly as the paper states it.
+The repairs are the term G, cuts on the distance and not on its square, cuts that are rebuilt and
+merged in each round, and an augmented Lagrangian whose multipliers stay at 0 or above.
+
 In shapes, n is the size of x, m the size of y, d the number of directions and p that of the cuts.
 """
 
@@ -52,7 +55,7 @@ def sphere(count: int, like: Tensor, generator: torch.Generator) -> Tensor:
 def gaussian(count: int, like: Tensor, generator: torch.Generator) -> Tensor:
     """Draw standard normal directions, of shape (count, n), as in Eq. 4.
 
-    Use these for a step function: its Gaussian average is smooth, unlike that over a sphere.
+    Use these for a piecewise constant loss: its Gaussian average is smooth, unlike a sphere's.
     """
     shape = (count, like.numel())
     return torch.randn(shape, generator=generator, dtype=like.dtype, device=like.device)
@@ -222,7 +225,8 @@ class Settings:
     steps: int  # k, in each round
     tilt: float  # δ
     tolerance: float = 1e-8  # ε
-    max_cuts: int = 3  # it takes at least two to converge
+    # A lone cut turns in every round, so its multiplier never settles. Convergence takes two.
+    max_cuts: int = 3
     gaussian: bool = False  # draw directions from the normal distribution instead of the sphere
     coupling: Coupling = "cuts"
     smoothness: float = 1.0  # L, the Lipschitz constant of ∇F
@@ -232,8 +236,8 @@ class Settings:
     x_optimizer: Literal["sgd", "adamw"] = "sgd"
     train_x: bool = True
     train_y: bool = True
-    # Move y as far as φ moved since the last round. While φ is still being trained, y − φ would
-    # otherwise be mostly lag, and the cuts would steer x towards undoing the lower solve.
+    # Move y as far as φ moved since the last round. An inexact solve improves φ in every round.
+    # If y stayed behind, the cuts could be met by an x that makes φ worse again.
     carry_y: bool = False
 
 
@@ -250,13 +254,13 @@ class Round:
 class Solver:
     """The cutting-plane loop on any `Problem`. Call `run_round` until `x` and `y` are good enough.
 
-    A problem may raise from any of its methods, as when a budget runs out. `x` and `y` then hold
-    the last complete step. `x` is updated in place, whereas `y` and `phi` are always replaced.
+    A problem may raise from any of its methods, as when a budget runs out. No step is then left
+    half done. `x` is updated in place, whereas `y` and `phi` are always replaced.
 
     Args:
         problem: the two losses.
         x0, y0: the starting point, of shapes (n,) and (m,).
-        settings: the hyperparameters, which may be replaced between rounds.
+        settings: the hyperparameters. Their rates may be changed between rounds.
         seed: fixes the batches and the directions of every round.
         estimator: replaces the two-point estimate of the gradients in x.
     """
@@ -280,7 +284,7 @@ class Solver:
         self.cuts: list[Cut] = []
         self.rounds = 0
         self.steps = 0
-        self.steepness = 0.0  # a², the largest recent estimate of ‖∇G‖² among the cuts
+        self.steepness = 0.0  # the largest recent ‖∇G‖² that `_two_point` has measured
         optimizer = torch.optim.AdamW if settings.x_optimizer == "adamw" else torch.optim.SGD
         self.x_optimizer = optimizer([self.x], weight_decay=0.0)
 
@@ -354,11 +358,12 @@ class Solver:
         if settings.coupling == "hypergradient":
             batch = self.problem.draw(batch_generator)
             y_gradient = self.problem.upper_gradient(batch, self.x, self.y)
+            # Implicit differentiation gives Jφᵀ∇yF. A cut with λu = −∇yF has that gradient in x.
             self.cuts = _cuts_with_force(-require_finite(y_gradient, "The upper gradient"))
 
         if settings.train_x:
             for cut in self.cuts:
-                # From the same start as φ, so that an inexact solve errs alike in both.
+                # From the same start and rows as φ, so that an inexact solve errs alike in both.
                 tilted = self.problem.lower_solve(previous_phi, settings.tilt * cut.normal)
                 cut.ends = (tilted, 2 * self.phi - tilted)
                 cut.tilt = settings.tilt
@@ -389,7 +394,7 @@ class Solver:
     def _rates(self) -> tuple[float, float]:
         """Return the step sizes in x and y: by default, 1 / the Lagrangian's curvature in each.
 
-        The step in x is also divided by the variance factor of its estimate.
+        The default step in x is also divided by the variance factor for the sphere.
         """
         settings = self.settings
         total_penalty = self._penalty() * len(self.cuts)

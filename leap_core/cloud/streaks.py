@@ -2,7 +2,8 @@
 
 Such a server sends the same reply, or unreadable ones, many times in a row. So does a healthy one
 on a file that is sorted by label, or on a task with one dominant class. No count tells the two
-apart, so a streak only triggers a test: prompts that must get another reply are sent.
+apart, so a streak only triggers a test. Where it can, the test resends *controls*: earlier requests
+that got another, readable reply. `Meter` deletes the replies of a streak that fails.
 """
 
 import os
@@ -21,8 +22,8 @@ from leap_core.reading import unwrapped
 FIRST_TEST_AFTER = 20
 LONGEST_UNTESTED = 160
 _ALLOW_VARIABLE = "LEAP_ALLOW_STREAKS"
-# Replies arrive out of order, so a slow, healthy one can split an outage. On a stop, those of
-# this many replies before the streak that resemble it are deleted too.
+# Replies arrive out of order, so one slow, healthy reply can split an outage into two streaks.
+# This many replies before a failed streak are therefore searched for more like it.
 _LOOK_BACK = 2 * FIRST_TEST_AFTER
 _CONTROLS = 3  # a model that samples may change its answer to one prompt, but hardly to three
 _UNRELATED_REQUEST = Request("What colour is a ripe banana? Answer in one word.", max_tokens=64)
@@ -65,12 +66,13 @@ class StreakWatch:
         self._test_after: dict[str, int] = {}  # by reply, once a streak of it has passed a test
 
     def remember(self, exchange: Exchange) -> None:
-        """Keep a reply from the ledger as a control. It is no part of any streak."""
+        """Keep a stored reply's request as a control, if the reply is readable."""
         with self._lock:
             self._add_control(exchange)
 
     def observe(self, exchange: Exchange) -> None:
-        """Add a new reply. Raise `BrokenServer` if it ends a streak that fails its test."""
+        """Add a new reply. Test a long streak, and raise `BrokenServer` if it fails."""
+        # A content filter blocks some rows whatever the server's health.
         if exchange.reply.outcome == "filtered" or os.environ.get(_ALLOW_VARIABLE) == "1":
             return
         with self._lock:
@@ -86,14 +88,15 @@ class StreakWatch:
             is_broken = self._test()
             if is_broken:
                 raise BrokenServer(self._explanation())
-            if is_broken is not None:
+            if is_broken is False:  # it passed; None means that the test could not be run
                 self._streak = []
                 self._test_after[text] = min(2 * test_after, LONGEST_UNTESTED)
 
     def take_suspects(self, only_unreadable: bool) -> list[str]:
         """End the current streak, and return the keys of its replies and of recent ones like it.
 
-        With `only_unreadable`, a streak of readable replies gives no keys.
+        The caller deletes them from the ledger. It sets `only_unreadable` when the streak has not
+        failed a test, and a streak of readable replies then gives no keys.
         """
         with self._lock:
             streak = self._streak
@@ -127,17 +130,21 @@ class StreakWatch:
                 return None
             if text != last.reply.text and _gives_answer(control, text):
                 return False
+        # No control recovered. Unreadable replies are then a fault if some were readable before,
+        # or if each of them ran out of tokens.
         if not last.is_readable and (controls or self._is_all_truncated()):
             return True
         if any(exchange.reply.text != last.reply.text for exchange in self._streak):
-            return False  # its replies vary with the prompt, as those of a weak model do
+            return False  # a weak model: never readable so far, but it does react to the prompt
         if not controls and _is_named_in_prompt(last):
-            return False  # a dedicated classifier would give a label for any prompt at all
+            # A model fine-tuned to give only labels would wrongly fail the next check.
+            return False
+        # The last check: a broken server gives the same reply to a question on another subject.
         text = self._cloud.recheck(_UNRELATED_REQUEST)
         if text is None:
             return None
         if last.reply.outcome == "truncated":
-            return text.startswith(last.reply.text)
+            return text.startswith(last.reply.text)  # the two requests have different limits
         return unwrapped(text) == unwrapped(last.reply.text)
 
     def _is_all_truncated(self) -> bool:
@@ -163,7 +170,7 @@ class StreakWatch:
 
 
 def _gives_answer(request: Request, text: str) -> bool:
-    """Any text counts, unless the request comes with a reader."""
+    """Whether the text is not empty, and passes the request's own check if it has one."""
     if not text:
         return False
     return request.is_readable is None or request.is_readable(text)
@@ -176,7 +183,10 @@ def _are_alike(first: Exchange, second: Exchange) -> bool:
 
 
 def _is_named_in_prompt(exchange: Exchange) -> bool:
-    """Whether the reply is a label or an option that the request offers, other than a letter."""
+    """Whether the reply's text occurs in the request, as a label that it offers would.
+
+    A single character, such as the "A" of a multiple choice, occurs in any prompt and is ignored.
+    """
     text = exchange.reply.text
     request = exchange.request
     is_offered = text in request.choices or text.casefold() in request.prompt.casefold()
