@@ -41,7 +41,7 @@ from leap_core.written.hints import HintWriter
 from leap_core.written.router import ModelEdge, Router
 
 _ROWS_PER_CHUNK = 256  # the edge reads this many at a time, so memory does not grow with the input
-_ROWS_PER_CLOUD_BATCH = 64  # enough to overlap calls, and few enough that lines appear steadily
+_ROWS_PER_CLOUD_BATCH = 64  # enough to overlap calls, and few enough that answers arrive steadily
 _MOST_CALLS_PER_ROW = 2  # a row is asked again if the cloud declines its shortlist
 T = TypeVar("T")
 
@@ -66,7 +66,7 @@ class Server:
     ledger: str | os.PathLike[str] | None
     device: torch.device
     concurrency: int | None
-    stored: Stored | None = None  # the state of the edge, where it is in memory and not in a folder
+    stored: Stored | None = None  # the edge's state, from a classifier that has no folder
     embed: Embedder | None = None  # the edge's encoder, if that is loaded already
     cloud_function: FunctionCloud | None = None  # answers in place of the folder's cloud
 
@@ -95,7 +95,9 @@ class Server:
         self._cloud_options = CloudOptions(
             self.concurrency, settings.get("reply_tokens"), settings.get("extra_body")
         )
-        self._mean_of = migrate.mean_of(self.manifest)  # set only in folders of early releases
+        # Early releases embedded a row by mean pooling over this many tokens. Otherwise it is None,
+        # and the encoder runs with its own sentence-transformers modules.
+        self._mean_of = migrate.mean_of(self.manifest)
         self._edge_state = self.stored
         self._model_lock = threading.Lock()  # the models and tokenisers are not thread-safe
 
@@ -103,10 +105,12 @@ class Server:
         if self.manifest["hints"] == "selected":
             self._policy = self._manifest_entry(Policy, "policy")
             self.tuned_threshold = self._policy.threshold
-            # The head weighs each reply against the edge, so it can be given any row.
+            # `form` is "edge", "cloud" or "sandwich". The last has a head that weighs each reply
+            # against the edge's prediction, so it can be given any row.
             uses_head = self._policy.form == "sandwich"
             self.max_useful_threshold = ALWAYS if uses_head else self.tuned_threshold
         else:
+            # "winner" names the better on the validation set: the sandwich or the edge alone.
             sends_every_row = self._manifest_entry(str, "winner") == "sandwich"
             self.tuned_threshold = ALWAYS if sends_every_row else 0.0
             self.max_useful_threshold = self.tuned_threshold
@@ -129,6 +133,7 @@ class Server:
             return self.calibration.threshold if self.calibration else self.tuned_threshold
         if share in (0, 1):
             return shares.threshold_for(share, [])
+        # "sureness" is the stored key for percentiles of the routing score.
         if self.calibration and self.calibration.sureness:
             return shares.threshold_for(share, self.calibration.sureness)
         percentiles = self.tuning_percentiles or shares.percentiles(edge_traces)
@@ -137,7 +142,7 @@ class Server:
     def traces(
         self, rows: Iterator[Row], budget: int | None = None, share: float | None = None
     ) -> Iterator[Trace]:
-        """Answer the rows lazily and in order, sending `share` of them within `budget` calls.
+        """Answer the rows lazily and in order, sending about `share` of them within `budget` calls.
 
         Several threads may each run this. They take turns at the local models, and their calls to
         an endpoint overlap.
@@ -167,7 +172,8 @@ class Server:
     ) -> Sandwich:
         """Assemble the sandwich, with a meter of its own that sends at most `budget` calls.
 
-        At a threshold of 0 it has no cloud. Without `needs_edge`, written hints do not load their
+        A budget of None is no limit. At a threshold of 0 there is no cloud.
+        Without `needs_edge`, written hints do not load their
         edge-only model, which is of no use if every row is sent.
         """
         meter = self.meter.apart(budget) if threshold else None
@@ -207,6 +213,7 @@ class Server:
     @cached_property
     def tuning_texts(self) -> TuningTexts:
         """The fingerprints of the texts that tuning and later updates learnt from."""
+        # The manifest stores the labelled rows' under "marks", and the pool's under "pile".
         marks = self.manifest.get("marks")
         if marks:
             labelled = marks["training"].split() + marks.get("later", "").split()
@@ -265,6 +272,7 @@ class Server:
         edge = self.new_edge(examples=bool(plain["rows"]))
         edge.restore(plain, tensors)
         self._edge_state = None  # it may hold a second copy of a language model
+        # An early release could fit a negative weight, so that evidence counted against a label.
         migrate.repair_inverted_weights(edge, self._policy.y)
         return edge
 
@@ -288,10 +296,11 @@ class Server:
         return self._with_adapter(hinted, layout.ADAPTER, "blend")
 
     def _with_adapter(self, sandwich: Sandwich, part: str, blend_key: str) -> Sandwich:
-        """Put the language model in the subfolder `part` into the adapter's socket."""
+        """Put the language model in the subfolder `part` in as the sandwich's adapter."""
         weights_folder = self._verified_part(part)
         blend = self._manifest_entry(Blend, blend_key)
         adapter = LanguageAdapter(weights_folder, self.task, self.device, blend)
+        # An answer with no probability of its own reports the sandwich's test score instead.
         adapter.usual_confidence = self.manifest["report"]["methods"][report.SANDWICH]["score"]
         sandwich = replace(sandwich, adapter=adapter)
         return migrate.keep_chat_format(sandwich, self.manifest["chat_version"])
@@ -315,7 +324,7 @@ class Server:
 def _next_batch_size(meter: Meter) -> int:
     """Return the number of rows to send next, and clear the meter's record of past requests.
 
-    Near the end of a budget batches shrink, so that every reply that was paid for is printed.
+    Near the end of a budget batches shrink, so that the rows which it can pay for are answered.
     """
     meter.asked.clear()  # it would otherwise grow with the input
     if meter.most_sent is None:

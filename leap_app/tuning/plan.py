@@ -24,9 +24,10 @@ from leap_core.models.folders import is_model_folder
 from leap_core.storage import digest
 from leap_core.task import Row, Splits, Task
 
-# The budget that allows one cross-validated row in the final comparison. Such a row takes three
-# calls, and the comparison may use half of the budget. Beside a pool it takes two, and a fifth.
+# The budget that allows one cross-validated row in the final comparison. Such a row usually takes
+# three calls, and the comparison may use half of the budget.
 _BUDGET_PER_COMPARED_ROW = 6
+# With a pool, a row takes two calls, and the comparison may use a fifth of the budget.
 _BUDGET_PER_COMPARED_ROW_WITH_POOL = 10
 
 
@@ -70,7 +71,8 @@ class Plan:
     def compared(self) -> int:
         """The number of rows on which the final comparison with the baselines is made.
 
-        They are the test set or, without one, as many cross-validated rows as the budget allows.
+        They are the test set. Without one they are cross-validated rows, as many as the budget and
+        a fixed cap allow, or none if there are too few labelled rows to validate on.
         """
         if self.splits.test or not self.is_judged:
             return len(self.splits.test)
@@ -104,7 +106,8 @@ class Plan:
         calls_per_row = 2  # the sandwich, and the cloud-only baseline
         if self.has_few_shot:
             calls_per_row += 1
-        # With the default template a second call is the cloud-only prompt, counted above.
+        # If the cloud declines a shortlist, it is asked again with all labels. With the default
+        # template that is the cloud-only prompt, which is counted above.
         if self.widens and self.options.template:
             calls_per_row += 1
         return self.compared * calls_per_row
@@ -169,7 +172,7 @@ class Plan:
             if self.task.kind != "choice":
                 settings["edge"] = self.edge
         numbered_pool = [(number, row.fields) for number, row in self.pool]
-        # These are stored only where they are set.
+        # These are stored only if they are true or not empty. "pile" is the pool's stored key.
         optional = {
             "plan": PLAN_VERSION,
             "chooses_encoder": self.hints == "selected" and not options.encoder,
@@ -203,7 +206,8 @@ def make_plan(
         options: the flags of `leap tune`.
         test: the test set. By default one is split off `data`, if that has enough rows.
         earlier: the manifest or checkpoint header that the output folder already holds.
-        compare: if False, no rows and no calls are set aside for the final comparison.
+        compare: if False, as for `SandwichClassifier`, selected hints hold out no test set, and
+            the budget need not cover the final comparison.
         unlabelled: the unlabelled pool. Any of its rows that have a label count as labelled.
         labels: the labels' names, and optionally their descriptions.
 
@@ -213,8 +217,8 @@ def make_plan(
     inputs = [inputs] if isinstance(inputs, str) else list(inputs)
     named = {} if labels is None else read_labels(labels)
     if label is None and (test is not None or not named):
-        way_on = "" if named else ", or the labels' names (--labels) if no row is labelled"
-        raise InputError(f"Give the column of right answers (--label){way_on}.")
+        alternative = "" if named else ", or the labels' names (--labels) if no row is labelled"
+        raise InputError(f"Give the column of right answers (--label){alternative}.")
     tuning_data = read_tuning_data(data, unlabelled, inputs, label, named, options)
     labelled = tuning_data.labelled
     pool = tuning_data.pool
@@ -240,10 +244,12 @@ def make_plan(
             f"There are {len(rows):,} rows; tuning takes at most {defaults.MOST_ROWS:,}."
         )
 
+    # Where labelled rows are needed, `_check_labelled_rows` has already found enough of them.
     is_judged = needs_labelled_rows or _is_enough_to_validate(rows, test_rows or [], len(named))
     if hints == "written":
         splits = split(task, rows, test_rows, options.seed)
     elif is_judged:
+        # None asks for a test set to be split off, and an empty list for none.
         splits = split_off_test(task, rows, test_rows if compare else [], options.seed)
     else:
         splits = unsplit(rows, test_rows or [])
@@ -263,6 +269,7 @@ def make_plan(
         data_warnings=tuning_data.warnings,
     )
     if pool and not plan.to_learn:
+        # A few stray empty labels can be ignored, but not a pool that was given or is needed.
         if unlabelled is not None or not is_judged:
             raise InputError(
                 "Every row of the pool is blank, or has the text of a labelled row, or a label of "
@@ -305,7 +312,7 @@ def _check_pool(task: Task, hints: str, pool: Pool, empty_labels: list[LabelledR
 
 
 def _is_enough_to_validate(rows: list[Row], test_rows: list[Row], named_labels: int) -> bool:
-    """Whether the labelled rows are enough, and cover at least half of the named labels."""
+    """Whether the labelled rows are enough, and cover two labels and half of the named ones."""
     training_texts = {row.identity for row in rows} - {row.identity for row in test_rows}
     covered_labels = len({row.answer for row in rows})
     covers_most_labels = covered_labels >= max(2, named_labels / 2)
@@ -313,7 +320,10 @@ def _is_enough_to_validate(rows: list[Row], test_rows: list[Row], named_labels: 
 
 
 def _check_budget(plan: Plan, reserved: int) -> None:
-    """Refuse a budget that the `reserved` calls and one pass over the validation set exceed."""
+    """Refuse a budget below the `reserved` calls plus the least that tuning needs.
+
+    That least is one pass over the validation set, or `FEWEST_CALLS` if there is no such set.
+    """
     minimum = reserved + (len(plan.splits.selection) or defaults.FEWEST_CALLS)
     if plan.makes_calls and plan.options.budget < minimum:
         raise InputError(
