@@ -1,8 +1,8 @@
 """The accuracy guarantee: Learn then Test (Angelopoulos et al. 2021), with valid retries.
 
 An *operating point* says which rows go to the cloud and which are answered. It is *certified* if
-labelled rows reject the hypothesis that its accuracy is below the target. Two devices keep the
-probability of certifying any point that falls short within `RISK`:
+labelled rows reach the target accuracy at it, and reject the hypothesis that its true accuracy is
+lower. Two devices keep the probability of certifying any point that falls short within `RISK`:
 
 - Over points, fixed-sequence testing. A sequence is ordered before any label is read, and stops
   at its first failure. It can certify a bad point only by certifying its first bad point, so it
@@ -23,20 +23,21 @@ from scipy.special import bdtrc
 
 RISK = 0.05  # the probability of a false guarantee, over all sequences and all attempts
 
-# Of the risk in hand, what one batch's test may use. With less, a first attempt needs more labels.
-# With more, a retry does.
+# The share of the remaining risk that one batch's test may use: see `risk_in_hand`. With less, a
+# first attempt needs more labels. With more, a retry does.
 _SPENT_SHARE = 2 / 3
 _THRESHOLD_STEPS = 40  # so that each threshold sends 2.5% of the rows fewer than the one before
 # The limits on 1 − confidence that are tried, as multiples of the error rate that is allowed.
 _ERROR_MULTIPLES = (0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32)
-# Confidences may be too high or too low, so three sequences start at different limits.
+# A sequence that starts too strictly answers too few rows to pass, and one that starts too loosely
+# fails too. Confidences may be miscalibrated, so three sequences start at different limits.
 _FIRST_MULTIPLES = (0.25, 1, 3)
 _MOST_FORECAST_ROWS = 1_000_000  # a target that needs more than these counts as out of reach
 
 
 class OperatingPoint(NamedTuple):
     threshold: float  # a row is sent to the cloud if its routing score is below this
-    min_confidence: float = 0.0  # and is left unanswered if its confidence is below this
+    min_confidence: float = 0.0  # no answer is given if the final confidence is below this
 
 
 class FixedSequence(NamedTuple):
@@ -54,15 +55,16 @@ class Tally(NamedTuple):
 class Outcomes(NamedTuple):
     """What happens to each of n labelled rows.
 
-    In an array of shape (2, n), line 0 is for the edge's answer and line 1 for the answer after a
+    In an array of shape (2, n), index 0 is for the edge's answer and index 1 for the answer after a
     cloud call.
     """
 
     routing_score: np.ndarray  # (n,)
     correct: np.ndarray  # (2, n), boolean
     confidence: np.ndarray  # (2, n)
-    # (n,), boolean. Such a row is counted only if its answer is wrong. Leaving out correct answers
-    # can only raise a p-value, so the guarantee holds however these rows are chosen.
+    # (n,), boolean: the row may have been copied, and not drawn independently from the traffic.
+    # It is counted only if its answer is wrong. Leaving out correct answers can only raise a
+    # p-value, so the guarantee holds however these rows are chosen.
     may_be_copy: np.ndarray
 
     def answers(self, point: OperatingPoint) -> tuple[np.ndarray, np.ndarray]:
@@ -105,7 +107,9 @@ def fixed_sequences(
 
     The first sequence has half of the risk. It answers every row, and lowers the threshold from
     `max_threshold` to 0. The others keep `tuned_threshold`, and leave ever fewer rows unanswered.
-    `percentiles` are of the routing score, on other rows than those to be tested.
+    `max_threshold` sends all the rows that the cloud may help with, and `tuned_threshold` is
+    tuning's choice. `percentiles` are the 0th to the 100th of the routing score, which is never
+    negative, on other rows than those to be tested.
     """
     quantiles = np.quantile(percentiles, np.linspace(1, 0, _THRESHOLD_STEPS + 1)).tolist()
     lower_thresholds = [quantile for quantile in quantiles if quantile < max_threshold]
@@ -114,14 +118,14 @@ def fixed_sequences(
 
     for first_multiple in _FIRST_MULTIPLES:
         multiples = [multiple for multiple in _ERROR_MULTIPLES if multiple >= first_multiple]
-        limits = [round(1 - (1 - accuracy) * multiple, 4) for multiple in multiples]
-        points = [OperatingPoint(tuned_threshold, limit) for limit in limits if limit > 0]
+        floors = [round(1 - (1 - accuracy) * multiple, 4) for multiple in multiples]
+        points = [OperatingPoint(tuned_threshold, floor) for floor in floors if floor > 0]
         sequences.append(FixedSequence(0.5 / len(_FIRST_MULTIPLES), points))
     return sequences
 
 
 def cheapest_certified(outcomes: Outcomes, design: Design) -> OperatingPoint | None:
-    """Return the certified point that answers most rows and, among those, sends fewest."""
+    """Return the certified point with the lowest `min_confidence`, and then lowest threshold."""
     certified: list[OperatingPoint] = []
     for sequence in design.sequences:
         certified += certify_in_order(outcomes, design, sequence)
@@ -154,7 +158,7 @@ def risk_in_hand(tallies: Iterable[Tally], accuracy: float, risk: float) -> floa
     """Return the risk that is left for the next batch, or 1 once a batch has passed.
 
     With r in hand, a batch passes if its p-value is at most s = `_SPENT_SHARE` · r. If it fails,
-    the next batch gets (r − s) / (p · ln(1/s)): more after a near miss, less after a clear one.
+    the next batch gets (r − s) / (p · ln(1/s)): the nearer the miss, the more it gets.
     For a uniform p the mean of the result is s + ∫ₛ¹ (r − s) / (p · ln(1/s)) dp = r. So the risk in
     hand is a supermartingale, which reaches 1 with probability at most `risk`, however the number
     and the sizes of the batches are chosen from earlier results.
@@ -184,7 +188,7 @@ def fewest_rows(design: Design) -> int:
 def more_rows_needed(outcomes: Outcomes, design: Design) -> int | None:
     """Forecast the size of one more batch that would certify a point, if it scored like these rows.
 
-    None means that no batch would.
+    None means that no batch of under `_MOST_FORECAST_ROWS` rows would.
     """
     forecasts = [
         _more_rows_for_first_point(outcomes, design, sequence)
@@ -207,4 +211,5 @@ def _more_rows_for_first_point(outcomes: Outcomes, design: Design, sequence: Fix
         extended = [*tallies, Tally(correct, answered)]
         return is_certified(extended, design.accuracy, design.risk * sequence.risk_share)
 
+    # Rounding makes `is_enough` only nearly monotone, which is good enough for a forecast.
     return bisect_left(range(_MOST_FORECAST_ROWS), True, lo=1, key=is_enough)
