@@ -28,7 +28,9 @@ class LabelledRow:
 
     place: str  # for messages, such as "row 17"
     cells: dict[str, str]  # the input columns only
-    label: str  # empty only where unlabelled rows were allowed
+    # Empty only where unlabelled rows were allowed. Until `_resolve_votes` has run, it may be a
+    # list of several annotators' votes, as text: see `annotations.py`.
+    label: str
     number: int = field(default=0, compare=False)  # from 1, counting blank rows, as `predict` does
     # The label as the table stores it, where that is an index into a list of class names.
     class_index: str = field(default="", compare=False)
@@ -39,9 +41,10 @@ def collect_labelled(
 ) -> list[LabelledRow]:
     """Return the examples among `rows`, with one spelling for each label.
 
-    Blank rows are skipped. So are rows that an annotation tool rejected, for which `rows` must
-    hold the cells of `review_columns`. A row without a label is an error unless `allow_unlabelled`
-    is set.
+    `inputs` and `label` name columns. Blank rows are dropped. So are rows that an annotation tool
+    rejected, which it records in the `review_columns`, such as Prodigy's "answer". Of several
+    annotators' votes the majority is taken, and a tied row is dropped. A row without a label is
+    an error unless `allow_unlabelled` is set.
     """
     examples = []
     reviews: dict[str, list[str]] = {column: [] for column in review_columns(inputs, label)}
@@ -81,9 +84,10 @@ def unify_spellings(examples: Sequence[LabelledRow]) -> list[LabelledRow]:
 def match_class_indices(
     examples: Sequence[LabelledRow], labels: Iterable[str]
 ) -> list[LabelledRow]:
-    """Label the examples by class index if `labels` are such indices, and not the classes' names.
+    """Label the examples by class index if `labels` match some index, and no class's name.
 
-    That lets a `ClassLabel` file score a folder that was tuned on the bare numbers.
+    A Hugging Face `ClassLabel` column has both. It can then score a folder that was tuned on the
+    bare numbers.
     """
     known = set(map(label_key, labels))
     indexed = [example for example in examples if example.label and example.class_index]
@@ -98,7 +102,11 @@ def match_class_indices(
 
 
 def _example(row: TableRow, number: int, inputs: Sequence[str], label: str) -> LabelledRow:
-    """Split a row into its inputs and its label, which is "" if it has none."""
+    """Split a row into its inputs and its label, which is "" if it has none.
+
+    A class index becomes its name. A spreadsheet error, or a label so long that the table's reader
+    truncated it, is refused.
+    """
     text = row.cells[label]
     class_index = ""
     if has_class_names(row.cells.raw[label]):
@@ -128,19 +136,19 @@ def _without_rejected(
 ) -> list[LabelledRow]:
     """Leave out what an annotation tool rejected. `reviews` has a cell for each example."""
     for column, cells in reviews.items():
-        flags = rejections(column, label, cells)
+        flags = rejections(column, label, cells)  # for each row, a flag for each of its votes
         if not flags or not any(map(any, flags)):
             continue
         kept = []
         rejected_places = []
-        for example, is_rejected in zip(examples, flags, strict=True):
-            remaining = without_rejected_votes(example.label, is_rejected)
-            if any(is_rejected) and not remaining:
+        for example, vote_flags in zip(examples, flags, strict=True):
+            remaining = without_rejected_votes(example.label, vote_flags)
+            if any(vote_flags) and not remaining:
                 rejected_places.append(example.place)
             else:
                 kept.append(replace(example, label=remaining))
         _warn_of_ignored_labels(rejected_places, f"column {column!r} marks them as rejected")
-        return kept  # a table comes from one tool
+        return kept  # a table comes from one tool, so no other column applies
     return examples
 
 
