@@ -23,7 +23,7 @@ from leap_paper.report.scores import Difference
 
 EXPERIMENT = "learning"
 METHOD_VERSION = 1
-SEEDS = 20
+SEEDS = 10
 USUAL_PAIRS = 360  # of most of the book's runs with written hints
 _TUNING_SEEDS = (1000, 1001)
 _SMOKE_PAIRS = 96

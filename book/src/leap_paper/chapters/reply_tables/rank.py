@@ -7,7 +7,8 @@ optimisation, so the F1 is that of the rows which are trained on.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any, cast
 
 import torch
@@ -26,14 +27,23 @@ EXPERIMENT = "rank"
 METHOD_VERSION = 1
 USUAL = {
     "weights": [100, 316, 1000, 3162, 10000],
-    "decays": [0.0, 0.5, 1.0],
+    "decays": [0.0, 0.5, 0.75, 1.0],
     "seeds": list(range(20)),
-    "rates": [0.1, 1.0, 10.0],
-    "batch": 16,
+    "rates": [0.01, 0.1, 1.0],
+    "most_pairs": 30_000,  # a run is stopped there, which keeps the study to a few minutes
 }
-_SMOKE = USUAL | {"weights": [50, 100], "decays": [0.0, 1.0], "seeds": [0, 1], "rates": [1.0]}
-_TUNING_SEEDS = (1000, 1001, 1002)
-MOST_PAIRS = 200_000  # a run that is not there by then counts as this many
+_SMOKE = {
+    "weights": [50, 100],
+    "decays": [0.5, 1.0],
+    "seeds": [0, 1],
+    "rates": [0.1],
+    "most_pairs": 500,
+}
+_TUNING_SEEDS = (1000, 1001)
+# A step takes a tenth as many pairs as all steps before it, so that short runs are timed finely
+# and long ones need few steps.
+_BATCH_SHARE = 0.1
+_LARGEST_BATCH = 128
 _CHECK_GROWTH = 1.2  # the loss is evaluated whenever the pairs have grown by this factor
 
 
@@ -45,24 +55,30 @@ class Passage:
     x: Tensor
 
 
-def first_passage(
-    features: WideFeatures, rate: float, batch: int, seed: int, most_pairs: float = MOST_PAIRS
-) -> Passage:
-    """Run the paper's steps on x from 0: plain SGD on two-point estimates with Gaussian z."""
-    settings = Settings(
-        directions=batch, steps=1, tilt=1.0, gaussian=True, x_rate=rate, train_y=False
-    )
-    problem = cast(Problem, WideProblem(features, batch))
-    solver = Solver(problem, torch.zeros_like(features.scales), Tensor(), settings, seed)
-    checked_pairs = 0
-    checked_loss = features.mean_loss(solver.x)
+def first_passage(features: WideFeatures, rate: float, seed: int, most_pairs: float) -> Passage:
+    """Run the paper's steps on x from 0: plain SGD on two-point estimates with Gaussian z.
+
+    `rate` is the learning rate for each pair of a step.
+    """
+    settings = Settings(directions=1, steps=1, tilt=1.0, gaussian=True, train_y=False)
+    problem = WideProblem(features, batch=1)
+    start = torch.zeros_like(features.scales)
+    solver = Solver(cast(Problem, problem), start, Tensor(), settings, seed)
+    checked_loss = features.mean_loss(start)
     best_loss = float(features.losses.masked_fill(features.is_padding, 1).amin(dim=1).mean())
     target = (checked_loss + best_loss) / 2
 
-    while solver.steps * batch < most_pairs:
+    pairs = 0
+    checked_pairs = 0
+    while pairs < most_pairs:
+        batch = min(
+            max(int(_BATCH_SHARE * pairs), 1), _LARGEST_BATCH, math.ceil(most_pairs - pairs)
+        )
+        problem.batch = batch
+        solver.settings = replace(settings, directions=batch, x_rate=rate * batch)
         solver.run_round()
-        pairs = solver.steps * batch
-        if pairs < _CHECK_GROWTH * checked_pairs:
+        pairs += batch
+        if pairs < min(_CHECK_GROWTH * checked_pairs, most_pairs):
             continue
         loss = features.mean_loss(solver.x)
         if loss <= target:
@@ -73,29 +89,26 @@ def first_passage(
     return Passage(most_pairs, solver.x)
 
 
-def best_rate(features: WideFeatures, rates: Sequence[float], batch: int) -> float:
-    """Return the rate that needs the fewest pairs in all, on seeds that the study does not use."""
-    if len(rates) == 1:
-        return rates[0]
-    best, fewest = rates[0], math.inf
-    for rate in rates:
-        total = 0.0
-        for seed in _TUNING_SEEDS:
-            # A rate is given up as soon as it has cost as much as the best so far.
-            total += first_passage(
-                features, rate, batch, seed, min(MOST_PAIRS, fewest - total)
-            ).pairs
-        if total < fewest - 1:
-            best, fewest = rate, total
-    return best
+def best_rate(features: WideFeatures, rates: Sequence[float], most_pairs: int) -> float:
+    """Return the rate that needs the fewest pairs, on seeds that the study does not use.
+
+    Among rates that never get there, it is the one with the lowest loss at the end.
+    """
+
+    def cost(rate: float) -> tuple[float, float]:
+        passages = [first_passage(features, rate, seed, most_pairs) for seed in _TUNING_SEEDS]
+        pairs = sum(passage.pairs for passage in passages)
+        return pairs, sum(features.mean_loss(passage.x) for passage in passages)
+
+    return min(rates, key=cost) if len(rates) > 1 else rates[0]
 
 
 def measure(
-    features: WideFeatures, seeds: Sequence[int], rates: Sequence[float], batch: int
+    features: WideFeatures, seeds: Sequence[int], rates: Sequence[float], most_pairs: int
 ) -> dict[str, Any]:
     """Run every seed, and measure the smoothed loss at the point where the first one stopped."""
-    rate = best_rate(features, rates, batch)
-    passages = [first_passage(features, rate, batch, seed) for seed in seeds]
+    rate = best_rate(features, rates, most_pairs)
+    passages = [first_passage(features, rate, seed, most_pairs) for seed in seeds]
     x = passages[0].x
     geometry = smoothed_loss.geometry(features, x, WideProblem.radius)
     return {
@@ -106,6 +119,8 @@ def measure(
         "variance": smoothed_loss.estimator_variance(features, x, geometry.gradient),
         "gradient_square": float(geometry.gradient.square().sum()),
         "row_gradient_square": geometry.row_gradient_square,
+        "start_loss": features.mean_loss(torch.zeros_like(x)),
+        "final_loss": fmean(features.mean_loss(passage.x) for passage in passages),
         "rows": len(features.losses),
     }
 
@@ -116,19 +131,19 @@ def jobs(
     decays: object = None,
     seeds: object = None,
     rates: object = None,
-    batch: object = None,
+    most_pairs: object = None,
 ) -> list[Job]:
     """One job for each number of weights and spectrum. The arguments are the notebook's."""
     usual: dict[str, Any] = _SMOKE if setup.scale == "smoke" else USUAL
     weight_counts = usual["weights"] if weights is None else integers("weights", weights)
     exponents = usual["decays"] if decays is None else [_decay(text) for text in as_list(decays)]
-    options = {name: usual[name] for name in ("seeds", "rates", "batch")}
+    options = {name: usual[name] for name in ("seeds", "rates", "most_pairs")}
     if seeds is not None:
         options["seeds"] = integers("seeds", seeds)
     if rates is not None:
         options["rates"] = [positive("rates", text) for text in as_list(rates) or [""]]
-    if batch is not None:
-        options["batch"] = integer("batch", batch, least=1)
+    if most_pairs is not None:
+        options["most_pairs"] = integer("most_pairs", most_pairs, least=1)
     departures = {name: value for name, value in options.items() if value != usual[name]}
 
     def data() -> squad.SquadTable:

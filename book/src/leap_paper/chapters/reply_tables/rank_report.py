@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from leap_paper.chapters.reply_tables.rank import MOST_PAIRS
 from leap_paper.records.record import Record
 from leap_paper.report.plots import MARKERS, PALETTE
 from leap_paper.report.scores import Difference, grouped
@@ -25,25 +24,28 @@ def pairs(record: Record) -> Difference:
     return Difference(*np.exp(logs.mean() + np.array([0, -margin, margin])))
 
 
+def is_stopped(record: Record) -> bool:
+    """Whether any seed was stopped short of the target. The mean pairs are then a lower bound."""
+    return max(record.results["pairs"]) >= record.settings["most_pairs"]
+
+
 def exponents(records: Sequence[Record]) -> tuple[Difference, Difference] | None:
     """Fit pairs = c · nᵇ · γᵃ by least squares on the logs. Return b and a, with 95% intervals.
 
     Each record is one point, so the intervals cover the model's misfit as well as the seeds' noise.
-    Without several spectra and sizes, n and γ cannot be told apart, and the result is None.
+    A lower bound counts only if it lies above what the finished records predict for it. Without
+    several spectra and sizes, n and γ cannot be told apart, and the result is None.
     """
-    design = np.log([[np.e, record.settings["weights"], _gamma_of(record)] for record in records])
-    spare_points = len(records) - design.shape[1]
-    if len(_by_spectrum(records)) < 2 or len(set(design[:, 1])) < 2 or spare_points < 1:
+    finished = [record for record in records if not is_stopped(record)]
+    sizes = {record.settings["weights"] for record in finished}
+    if len(_by_spectrum(finished)) < 2 or len(sizes) < 2 or len(finished) < 4:
         return None
+    design = np.log([[np.e, record.settings["weights"], _gamma_of(record)] for record in records])
     observed = np.log([pairs(record).points for record in records])
-    coefficients = np.linalg.lstsq(design, observed)[0]
-    residual_variance = np.square(observed - design @ coefficients).sum() / spare_points
-    errors = np.sqrt(residual_variance * np.diag(np.linalg.inv(design.T @ design)))
-    margins = stats.t.ppf(0.975, spare_points) * errors
-    _, of_n, of_gamma = (
-        Difference(value, value - margin, value + margin)
-        for value, margin in zip(coefficients.tolist(), margins.tolist(), strict=True)
-    )
+    is_finished = np.array([not is_stopped(record) for record in records])
+    predicted = design @ np.linalg.lstsq(design[is_finished], observed[is_finished])[0]
+    counts = is_finished | (observed > predicted)
+    _, of_n, of_gamma = _least_squares(design[counts], observed[counts])
     return of_n, of_gamma
 
 
@@ -59,15 +61,10 @@ def growth(records: Sequence[Record]) -> list[str]:
         sentences.append(
             f"- **{name.capitalize()}.** From {small.settings['weights']:,} to "
             f"{large.settings['weights']:,} weights, $r$ goes from {small.results['rank']:,.1f} to "
-            f"{large.results['rank']:,.1f}, and the pairs from {pairs(small).points:,.0f} to "
-            f"{pairs(large).points:,.0f}."
+            f"{large.results['rank']:,.1f}, and the pairs from {_pairs_text(small)} to "
+            f"{_pairs_text(large)}."
         )
     return sentences
-
-
-def unfinished(records: Sequence[Record]) -> int:
-    """Count the runs that stopped at `MOST_PAIRS` without reaching the target."""
-    return sum(count >= MOST_PAIRS for record in records for count in record.results["pairs"])
 
 
 def table(records: Sequence[Record]) -> pd.DataFrame:
@@ -76,6 +73,7 @@ def table(records: Sequence[Record]) -> pd.DataFrame:
         for record in runs:
             results, needed, n = record.results, pairs(record), record.settings["weights"]
             second_moment = results["variance"] + results["gradient_square"]
+            spread = "" if is_stopped(record) else f" ({needed.low:,.0f} to {needed.high:,.0f})"
             lines.append(
                 {
                     "spectrum": name,
@@ -85,7 +83,7 @@ def table(records: Sequence[Record]) -> pd.DataFrame:
                     "variance": f"{results['variance']:,.1f}",
                     "over Eq. 25": f"{second_moment / (n * results['row_gradient_square']):.2f}",
                     "rate": f"{results['rate']:g}",
-                    "pairs": f"{needed.points:,.0f} ({needed.low:,.0f} to {needed.high:,.0f})",
+                    "pairs": _pairs_text(record) + spread,
                 }
             )
     return pd.DataFrame(lines)
@@ -94,7 +92,8 @@ def table(records: Sequence[Record]) -> pd.DataFrame:
 def figure(records: Sequence[Record]) -> None:
     """Plot the pairs against n and against r. The dashed lines are c·γ, with one fitted c."""
     figure, (by_n, by_rank) = plt.subplots(1, 2, sharey=True, figsize=(7.5, 3.9))
-    constant = stats.gmean([pairs(record).points / _gamma_of(record) for record in records])
+    fitted = [record for record in records if not is_stopped(record)] or records
+    constant = stats.gmean([pairs(record).points / _gamma_of(record) for record in fitted])
     for number, (name, runs) in enumerate(_by_spectrum(records).items()):
         color, marker = PALETTE[number % len(PALETTE)], MARKERS[number % len(MARKERS)]
         weights = [record.settings["weights"] for record in runs]
@@ -103,18 +102,41 @@ def figure(records: Sequence[Record]) -> None:
         means = [mean.points for mean in needed]
         for axis, positions in ((by_n, weights), (by_rank, ranks)):
             axis.vlines(positions, [m.low for m in needed], [m.high for m in needed], color)
+            axis.plot(positions, means, color=color, marker=marker, ms=5, linestyle="")
+            for position, mean, record in zip(positions, means, runs, strict=True):
+                if is_stopped(record):
+                    arrow = {"arrowstyle": "<-", "color": color}
+                    axis.annotate("", (position, mean), (0, 16), "data", "offset points", arrow)
         by_n.plot(weights, means, color=color, marker=marker, ms=5, label=name)
         by_n.plot(weights, [constant * _gamma_of(r) for r in runs], "--", color=color, linewidth=1)
-        by_rank.plot(ranks, means, color=color, marker=marker, ms=5, linestyle="")
 
     ordered = sorted(records, key=lambda record: record.results["rank"])
     predicted = [constant * _gamma_of(record) for record in ordered]
     ranks = [record.results["rank"] for record in ordered]
     by_rank.plot(ranks, predicted, "--", color="0.3", linewidth=1, label="the paper's prediction")
     by_n.set(xscale="log", yscale="log", xlabel="Weights, n", ylabel="Pairs to half the headroom")
+    by_n.margins(y=0.12)
     by_rank.set(xscale="log", xlabel="Effective rank, r")
-    figure.legend(loc="outside upper center", ncols=4, fontsize="small")
+    figure.legend(loc="outside upper center", ncols=5, fontsize="small")
     plt.show()
+
+
+def _least_squares(design: np.ndarray, observed: np.ndarray) -> list[Difference]:
+    """Return each coefficient with its 95% t interval."""
+    coefficients = np.linalg.lstsq(design, observed)[0]
+    spare_points = len(observed) - len(coefficients)
+    residual_variance = np.square(observed - design @ coefficients).sum() / spare_points
+    errors = np.sqrt(residual_variance * np.diag(np.linalg.inv(design.T @ design)))
+    margins = stats.t.ppf(0.975, spare_points) * errors
+    return [
+        Difference(value, value - margin, value + margin)
+        for value, margin in zip(coefficients.tolist(), margins.tolist(), strict=True)
+    ]
+
+
+def _pairs_text(record: Record) -> str:
+    count = f"{pairs(record).points:,.0f}"
+    return f"over {count}" if is_stopped(record) else count
 
 
 def _gamma_of(record: Record) -> float:

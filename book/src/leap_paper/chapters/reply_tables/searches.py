@@ -31,7 +31,7 @@ class Search:
     rate: float = 0.1  # AdamW's learning rate; CMA-ES has none
     radius: float = 1.0  # ν, REINFORCE's temperature, or the first step size of CMA-ES
     batch: int = 12  # rows in a step or a generation
-    pairs: int = 4320  # in the whole run
+    pairs: int = 2880  # in the whole run
 
 
 class Progress(NamedTuple):
