@@ -5,6 +5,7 @@ from dataclasses import replace
 import papermill
 import pytest
 import torch
+from planted_table import planted
 from sandwiches import CPU, SMALL, SPLITS, build
 from shipping import SELECTED_CASES, selected_case
 
@@ -14,6 +15,8 @@ from leap_core.problem import Batch
 from leap_core.selected import writing_edge
 from leap_core.solver import sphere, two_point
 from leap_core.training import Trainer, problem_of
+from leap_paper.chapters.reply_tables import gpt4, searches
+from leap_paper.chapters.reply_tables.prompt_choice import Settings, Trial
 from leap_paper.chapters.speed import suite
 from leap_paper.chapters.speed.subjects import shaped_model
 from leap_paper.harness.notebooks import book_notebooks
@@ -113,3 +116,18 @@ def test_a_notebook_runs_on_the_gpu(tmp_path, monkeypatch):
     )
     (record,) = records_in(tmp_path)
     assert record.inputs["edge"]["device"] == record.inputs["cloud"]["device"] == "cuda"
+
+
+@pytest.mark.parametrize("device", ["cpu", GPU])
+def test_a_reply_table_trains_there(device):
+    table, features = planted()
+    hinter = table.hinter(features.to(device))
+    for estimator in searches.SEARCHES:
+        search = searches.Search(estimator, pairs=1440)
+        *_, end = searches.train(table, hinter, range(60), search, seed=0)
+        assert end.x.device.type == device
+        assert searches.chosen_scores(table, hinter, range(60, 120), end.x).mean() > 0.7
+
+    data = gpt4.invented_set(torch.device(device), (200, 0, 100, 100))
+    outcome = Trial(data, seed=0).run("zocp", Settings(rounds=4, rate=0.3), data.test)
+    assert sum(outcome.scores) > 0.8 * len(data.test)
