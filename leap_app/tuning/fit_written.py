@@ -161,8 +161,7 @@ def _choose_routing(
     task = plan.task
     rows = plan.splits.selection
     edge_traces = edge_only.run(rows)
-    # These replies were bought in training, so running the sandwich again costs nothing.
-    sandwich_scores = trainer.best_scores or _row_scores(task, rows, trainer.best.run(rows))
+    sandwich_scores = trainer.best_scores
     edge_scores = _row_scores(task, rows, edge_traces)
     gains = [sent - kept for sent, kept in zip(sandwich_scores, edge_scores, strict=True)]
 
