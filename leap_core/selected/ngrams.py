@@ -147,7 +147,9 @@ def _without_private_ngrams(
     """
     if not any(is_private):
         return ngram_counts
-    position_of_text = {" ".join(text.casefold().split()): i for i, text in enumerate(texts)}
+    # Texts that differ only beyond the part that is counted are copies too.
+    openings = (text[:_MAX_CHARACTERS].casefold().split() for text in texts)
+    position_of_text = {" ".join(words): i for i, words in enumerate(openings)}
     distinct_texts = list(position_of_text.values())
     ngrams, holders = np.unique(ngram_counts[distinct_texts].indices, return_counts=True)
     is_shared = np.isin(ngram_counts.indices, ngrams[holders > 1])

@@ -54,3 +54,8 @@ def test_what_one_private_text_alone_holds_leaves_no_trace(copies):
 def test_two_private_ngrams_in_one_bucket_do_not_pass_for_a_shared_one(monkeypatch):
     monkeypatch.setattr(ngrams, "_BUCKETS", 2)
     assert fit(["abc", "xyz"], TARGETS[1:3], private=True).weights.nnz == 0
+
+
+def test_long_texts_that_differ_only_in_their_unread_ends_count_as_one():
+    opening = "card 4929173650 " * 200
+    assert fit([opening + "yes", opening + "no"], TARGETS[1:3], private=True).weights.nnz == 0
