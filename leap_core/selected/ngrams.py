@@ -1,8 +1,11 @@
-"""Ridge regression on TF-IDF of hashed n-grams, which knows the words that an encoder lacks.
+"""Ridge regression on TF-IDF of hashed n-grams.
+
+The edge adds its scores to those from the sentence encoder, which misses rare words and codes.
 
 The fitted model is saved in a tuned folder, so it must not give its training texts away. It holds
 one weight for each hash bucket and label, and nothing for each text. It also has no weight for an
-n-gram that occurs in only one private text, such as a name or a card number.
+n-gram that occurs in only one private text, such as a name or a card number. One that
+two different texts share is kept.
 """
 
 import math
@@ -47,7 +50,8 @@ class NgramModel:
     def fit(cls, texts: Sequence[str], targets: np.ndarray, is_private: Sequence[bool]) -> Self:
         """Regress `targets`, of shape (texts, labels), on the n-grams of `texts`.
 
-        `is_private` marks the texts that the folder does not otherwise hold.
+        `is_private` marks the texts that the folder does not otherwise hold: the pool's, and the
+        labelled examples' too if hints may not show them.
         """
         texts = _message_first(texts)
         ngram_counts = _count_ngrams(texts)
@@ -61,9 +65,9 @@ class NgramModel:
         tfidf = _tfidf(counts, idf)
         dual = _solve_dual(normalize(tfidf), targets)
         lengths = sparse.linalg.norm(tfidf, axis=1)
-        scaled_dual = (
-            dual / np.maximum(lengths, 1)[:, None]
-        )  # only a text with no n-gram is below 1
+        # Scale each text as the fit did, by the length of its full vector. Only a text with no
+        # n-gram has a length below 1.
+        scaled_dual = dual / np.maximum(lengths, 1)[:, None]
         return cls(idf, _primal_weights(_tfidf(storable_counts, idf), scaled_dual))
 
     def scores(self, texts: Sequence[str]) -> np.ndarray:
@@ -71,7 +75,7 @@ class NgramModel:
         return (_features(_message_first(texts), self.idf) @ self.weights).toarray()
 
     def stored(self) -> dict[str, np.ndarray]:
-        """The arrays from which `restore_ngrams` makes this model again."""
+        """The IDF and the weights' CSR arrays, from which `restore_ngrams` makes this model."""
         return {
             "ngram_rarity": self.idf,
             "ngram_weights": self.weights.data,
@@ -108,9 +112,9 @@ def restore_ngrams(arrays: Mapping[str, np.ndarray], labels: int) -> NgramModel 
 
 
 def _message_first(texts: Sequence[str]) -> list[str]:
-    """Put the visible text before any long markup, so that it is not cut off.
+    """Prepend the visible text to each text with long HTML, so that it is not cut off.
 
-    The markup stays, because the encoder never sees it and the label may depend on it.
+    The markup stays, because the label may depend on it, and the encoder reads only the text.
     """
     pairs = ((visible_text(text), text) for text in texts)
     return [text if message == text else f"{message} {text}" for message, text in pairs]
@@ -151,8 +155,8 @@ def _without_private_ngrams(
     openings = (text[:_MAX_CHARACTERS].casefold().split() for text in texts)
     position_of_text = {" ".join(words): i for i, words in enumerate(openings)}
     distinct_texts = list(position_of_text.values())
-    ngrams, holders = np.unique(ngram_counts[distinct_texts].indices, return_counts=True)
-    is_shared = np.isin(ngram_counts.indices, ngrams[holders > 1])
+    ngrams, text_counts = np.unique(ngram_counts[distinct_texts].indices, return_counts=True)
+    is_shared = np.isin(ngram_counts.indices, ngrams[text_counts > 1])
     is_in_private_text = np.repeat(is_private, np.diff(ngram_counts.indptr))
     kept = ngram_counts.copy()
     kept.data[is_in_private_text & ~is_shared] = 0
