@@ -66,7 +66,7 @@ def gains_table(records: Sequence[Record], rival: str) -> pd.DataFrame:
 
 def before_and_after_table(records: Sequence[Record]) -> pd.DataFrame:
     """The paper's Table 1, with distillation beside it."""
-    stages = {"untuned": "before", "sandwich": "after", "distillation": "distillation"}
+    stages = {"untuned": "before", "sandwich": "Sandwiched Tuning", "distillation": "distillation"}
     columns = {
         f"{name}, {stage}": {
             f"{edge} on {title}": f"{own[method].score:.1f}"

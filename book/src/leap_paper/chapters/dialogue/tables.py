@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from leap_paper.chapters.dialogue.experiment import PAPERS_FORM
 from leap_paper.chapters.dialogue.parts import FEATURES
 from leap_paper.datasets.dialogue import COMPANIES
 from leap_paper.records.record import Record
@@ -55,7 +56,8 @@ def companies_table(records: Sequence[Record]) -> pd.DataFrame:
         for method, result in by_method(records).items():
             outcomes = _outcomes(result)[:, own]
             rate = f"{outcomes.mean():.0%}: " if own.sum() >= FEWEST_FOR_A_RATE else ""
-            line[method] = rate + _counts(outcomes)
+            column = f"Sandwiched Tuning ({method})" if method == PAPERS_FORM else method
+            line[column] = rate + _counts(outcomes)
         lines.append(line)
     return pd.DataFrame(lines)
 

@@ -103,6 +103,7 @@ def finding(found: Sequence[Standing]) -> str:
 
 def scores(records: Sequence[Record]) -> pd.DataFrame:
     names = {method: NAMES[method] for method in (*PROMPTS, WRITTEN, "sandwich")}
+    names[WRITTEN] = "Sandwiched Tuning (written)"
     return score_table(results(records), names).drop(columns=["metric", "seeds"])
 
 
