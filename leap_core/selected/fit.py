@@ -5,7 +5,7 @@ Every score here is of a row that neither the edge nor the head had seen. No tes
 
 import math
 import random
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, Literal
@@ -23,11 +23,13 @@ from leap_core.selected.head import Head
 from leap_core.selected.hints import Listing, Selector, lists_every_label
 from leap_core.selected.search import RECIPE, Search
 from leap_core.selected.trials import Bench, Trial
+from leap_core.task import Task
 
-METHOD_VERSION = 2  # raise it with any change that would alter a run with selected hints
+METHOD_VERSION = 3  # raise it with any change that would alter a run with selected hints
 _COVERED = 0.9  # the pool holds this share of the errors that the edge expects to make
 USUAL_SHARE = 0.35  # of all rows, which are sent if the replies help at all
 _CALL_PRICE = 0.04  # any further call must be expected to put this much of a row right
+_Z_SCORE = 1.28  # of a one-sided test at the 10% level
 Form = Literal["edge", "cloud", "sandwich"]
 
 
@@ -117,11 +119,51 @@ class Tuning:
             return self._beside_a_better_cloud(best if best.beats(plain) else plain, plain)
         silence = [replace(trace, reply=Reply(""), second=None) for trace in best.heard]
         alone = bench.judged(None, best.rows, bench.head.hear(silence))
-        rows = f"On {len(best.rows)} held-out training rows that the edge doubted, the replies"
         if best.beats(alone):
-            reason = f"{rows} made the right answers clearly likelier."
+            reason = (
+                f"On {len(best.rows)} labelled examples where the edge was uncertain, the replies "
+                "made the right answers significantly likelier."
+            )
             return self._policy("sandwich", best, self._threshold(best)), reason
-        return self._policy("edge", best, 0.0), f"{rows} gave no clear gain."
+        # A row on which the edge is surer than this cannot repay a call.
+        threshold = min(self._threshold(best), 1 - _CALL_PRICE)
+        if reason := self._evidence_against_the_cloud(best, threshold):
+            return self._policy("edge", best, 0.0), reason
+        reason = (
+            "There are too few examples to tell whether the cloud helps: it was tried on "
+            f"{len(best.rows)}. The rows on which the edge is uncertain are therefore sent."
+        )
+        return self._policy("sandwich", best, threshold), reason
+
+    def _evidence_against_the_cloud(self, trial: Trial, threshold: float) -> str | None:
+        """Return why no row should be sent, or None if the trial leaves that open.
+
+        Both tests are one-sided, at the 10% level. A gain that is merely not significant is no
+        evidence: on 30 examples, that is the usual outcome for a cloud 15 points ahead.
+        """
+        cloud_scores = self.bench.rights(trial, [trace.read for trace in trial.heard])
+        gains = cloud_scores - self._edges_rights(trial)
+
+        is_sent = np.array([trace.opinion.routing_score < threshold for trace in trial.heard])
+        sent_gains = gains[is_sent]
+        # One imagined win and one loss keep the bound wide where the two models never differed.
+        standard_error = math.sqrt(np.square(sent_gains).sum() + 2)
+        if sent_gains.sum() + _Z_SCORE * standard_error < _CALL_PRICE * len(sent_gains):
+            return (
+                f"On the {len(sent_gains)} labelled examples where the edge was least sure, the "
+                "cloud gained significantly less than a call is worth."
+            )
+
+        if self.bench.task.kind != "choice" or gains.sum() > 0:
+            return None
+        useful = least_useful_accuracy(self.bench.task, trial.heard)
+        standard_error = math.sqrt(useful * (1 - useful) / len(cloud_scores))
+        if cloud_scores.mean() + _Z_SCORE * standard_error < useful:
+            return (
+                f"On {len(cloud_scores)} labelled examples the cloud was no better than the edge, "
+                "and little better than a guess."
+            )
+        return None
 
     def _decide(self) -> None:
         self.policy, self.reason = self.decided()
@@ -129,7 +171,7 @@ class Tuning:
 
     def _beside_a_better_cloud(self, best: Trial, plain: Trial) -> tuple[Policy, str]:
         """The edge keeps the rows on which it is surer than the cloud is right."""
-        bench, reason = self.bench, f"On {len(plain.rows)} held-out training rows the cloud"
+        bench, reason = self.bench, f"On {len(plain.rows)} labelled examples the cloud"
         if self._is_flawless(plain):
             return self._policy("cloud", plain, ALWAYS), f"{reason} made no mistake."
         answers, obeyed = bench.answers(best), bench.answers(plain, obeys=True)
@@ -147,9 +189,9 @@ class Tuning:
         )
         for threshold in [least, *np.sort(routing_score[routing_score > least]).tolist()]:
             if (stays := routing_score >= threshold).any() and not is_clear(losses * stays):
-                reason += " clearly beat the edge, but not where the edge was sure."
+                reason += " significantly beat the edge, but not where the edge was sure."
                 return replace(policy, threshold=threshold), reason
-        return policy, f"{reason} clearly beat the edge, which was seldom sure."
+        return policy, f"{reason} significantly beat the edge, which was seldom sure."
 
     def _threshold(self, trial: Trial) -> float:
         """The sureness below which a row is sent.
@@ -217,6 +259,12 @@ class Tuning:
         }
         self.curve.append(point)
         return trial
+
+
+def least_useful_accuracy(task: Task, traces: Sequence[Trace]) -> float:
+    """Return the accuracy a third of the way from guessing among the offered options to 100%."""
+    chance = fmean(1 / len(trace.hint.offered or task.options(trace.row)) for trace in traces)
+    return chance + (1 - chance) / 3
 
 
 def doubtful(rows: list[LabelledTrace]) -> list[LabelledTrace]:

@@ -249,7 +249,7 @@ def test_a_real_encoder_learns_tickets_and_doubts_what_is_none(tmp_path):
     assert foreign["confidence"] < 0.5 < late["confidence"]
 
 
-@pytest.mark.parametrize(("unknowable", "form"), [(1, "edge"), (16, "cloud")])
+@pytest.mark.parametrize(("unknowable", "form"), [(1, "sandwich"), (16, "cloud")])
 def test_a_lead_of_one_row_does_not_send_every_row(tune, server, unknowable, form):
     rows = things(80, ["great", "dull"], plain=1)
     for row in rows[::2][:unknowable]:
@@ -257,6 +257,22 @@ def test_a_lead_of_one_row_does_not_send_every_row(tune, server, unknowable, for
     server.answer = knowing(rows)
     tuned = tune(rows, test=things(2, ["great"], seed=5))
     assert tuned.report["form"] == form
+    lines = tuned.stream(things(40, ["great", "dull"], plain=1, seed=6))
+    sent = sum(line["route"] == "cloud" for line in lines)
+    assert sent == 40 if form == "cloud" else sent < 25
+
+
+def test_with_too_few_examples_to_tell_the_uncertain_rows_are_sent(tune, server):
+    """The examples happen to be easy, so that the edge looks as good as a far better cloud."""
+    rows, new = things(40, plain=1), things(60, plain=0.6, seed=9)
+    server.answer = knowing(rows[3:] + new)
+    tuned = tune(rows)
+    assert "too few examples to tell" in tuned.report["reason"]
+
+    def count_right(answers):
+        return sum(answer == row["label"] for answer, row in zip(answers, new, strict=True))
+
+    assert count_right(tuned.predict(new)) >= 10 + count_right(tuned.predict(new, edge_only=True))
 
 
 def test_a_row_cannot_pass_for_the_prompts_own_lines(mixed):
