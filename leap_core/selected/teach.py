@@ -25,7 +25,7 @@ from leap_core.selected.label_scorer import REGRESSION_C, Scorer
 from leap_core.selected.spreading import USUAL, Graph, Known, Mix, explained, fewness
 from leap_core.task import Row
 
-METHOD_VERSION = 1  # raise it with any change that would alter what is taught
+METHOD_VERSION = 2  # raise it with any change that would alter what is taught
 _MOST_TAUGHT, _TAUGHT_A_LABEL = 6000, 30  # rows of the pile that the edge is fitted on
 _STEPS, _SAMPLED = 60, 500
 # A strong cloud errs alike on similar rows. At their full worth its replies would turn a whole
@@ -199,7 +199,9 @@ class Teacher:
 def _evidence(trace: Trace, y: Any) -> Tensor:
     weight = 1 + fewness(len(trace.opinion.answers)) / 2
     said = weight * evidence_of(trace, y)
-    return said if trace.second or trace.opinion.lost else said.clamp(max=_MOST_NATS * weight**2)
+    if trace.opinion.lost:  # the edge's opinion is a guess, which any reply must outweigh
+        return said
+    return said.clamp(max=_MOST_NATS * weight**2)
 
 
 def _affordable(sandwich: Sandwich) -> int | None:

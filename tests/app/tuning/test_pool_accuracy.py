@@ -1,6 +1,8 @@
 """How accurate the answers to an unlabelled pool are, with a real encoder and through `tune`."""
 
 import json
+import random
+import re
 from statistics import fmean
 
 import pytest
@@ -24,7 +26,7 @@ def tune(tmp_path_factory):
 
     def run(labelled, pool, cloud=None, **options):
         home = tmp_path_factory.mktemp("pool")
-        options |= {"encoder": ENCODER, "ledger": home / "ledger"}
+        options = {"encoder": ENCODER, "ledger": home / "ledger"} | options
         texts = [row["text"] for row in pool]
         with FakeEndpoint(cloud or knowing([])) as server:
             options |= {"cloud": server.model, "base_url": server.url}
@@ -53,9 +55,39 @@ def split(rows, per_label, labels=LABELS):
     return labelled, [row for row in rows if row not in labelled]
 
 
+FEW, _OTHERS = split(TICKETS, per_label=3)
+POOL = _OTHERS[:200]
+
+
 def test_label_propagation_gains_with_no_calls(tune):
     """With propagation switched off, 85% of these rows are right, and with it 96%."""
     labelled, pool = split(TICKETS, per_label=4)
     tuned, lines = tune(labelled, pool, budget=0)
     assert tuned.report["calls"] == 0
     assert accuracy(lines, pool) > 0.91
+
+
+def fallible(rows, share_right, seed):
+    """A cloud with one fixed belief for each row. It declines a shortlist that lacks its belief."""
+    generator = random.Random(seed)
+    labels = sorted({row["label"] for row in rows})
+    beliefs = []
+    for row in rows:
+        wrong = generator.choice([label for label in labels if label != row["label"]])
+        beliefs.append(row if generator.random() < share_right else row | {"label": wrong})
+    believed = knowing(beliefs)
+
+    def answer(prompt):
+        reply = believed(prompt)
+        way_out = re.search(r"^([A-Z])\. none of these$", prompt, re.MULTILINE)
+        return way_out[1] if way_out and len(reply) > 1 else reply
+
+    return answer
+
+
+@pytest.mark.parametrize("seed", [0, 4])
+def test_a_mediocre_cloud_is_not_clearly_worse_than_no_calls(tune, seed):
+    """If second answers are not capped, they outvote whole clusters, and these two draws get 66%."""
+    _, lines = tune(FEW, POOL, fallible(TICKETS, share_right=0.6, seed=seed))
+    assert any(line["route"] == "cloud" for line in lines)
+    assert accuracy(lines, POOL) > 0.86  # with no calls it is 0.925, give or take 0.02
