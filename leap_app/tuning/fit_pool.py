@@ -41,7 +41,8 @@ def teach(
     untuned = Policy("edge", Selector.start.tolist(), Head(edge).start, 0.0, widens=True)
     sandwich, is_heard = (tuning.policy if tuning else untuned).sandwich(edge, meter), False
     teacher.out_of_budget = not plan.makes_calls
-    if plan.makes_calls:
+    is_cloud_rejected = tuning is not None and tuning.policy.form == "edge"
+    if plan.makes_calls and not is_cloud_rejected:
         most = meter.paid_calls + sandwich.hinter.most_calls * len(plan.to_learn)
         say("Asking about the rows of the pile that the edge doubts most.")
         with progress(meter, min(meter.budget or most, most), "Teaching"):

@@ -91,3 +91,10 @@ def test_a_mediocre_cloud_is_not_clearly_worse_than_no_calls(tune, seed):
     _, lines = tune(FEW, POOL, fallible(TICKETS, share_right=0.6, seed=seed))
     assert any(line["route"] == "cloud" for line in lines)
     assert accuracy(lines, POOL) > 0.86  # with no calls it is 0.925, give or take 0.02
+
+
+def test_a_cloud_that_the_examples_reject_is_not_paid_for_the_pool(tune):
+    guessing = fallible(TICKETS, share_right=1 / len(LABELS), seed=0)
+    tuned, lines = tune(FEW, POOL, guessing)
+    assert tuned.report["form"] == "edge" and tuned.report["pile"]["asked"] == 0
+    assert accuracy(lines, POOL) > 0.9
