@@ -52,6 +52,8 @@ def teach(
     if out_of_fold:
         teacher.choose(seed)
     out_of_fold = teacher.teach(out_of_fold, seed)
+    if out_of_fold:
+        teacher.calibrate(seed)
     if tuning:
         tuning.retell(out_of_fold)
         return teacher, out_of_fold, tuning.policy, tuning.reason

@@ -36,6 +36,7 @@ class Mix:
 
 
 USUAL = Mix.at([0, 0, 0, 0])
+NO_PROPAGATION = Mix()
 
 
 @dataclass(frozen=True)

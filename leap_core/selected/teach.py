@@ -22,7 +22,14 @@ from leap_core.selected.head import evidence_of, fitting
 from leap_core.selected.held_out import HeldOut
 from leap_core.selected.label_edge import LabelEdge, chunks
 from leap_core.selected.label_scorer import REGRESSION_C, Scorer
-from leap_core.selected.spreading import USUAL, Graph, Known, Mix, explained, fewness
+from leap_core.selected.spreading import (
+    NO_PROPAGATION,
+    USUAL,
+    Graph,
+    Known,
+    explained,
+    fewness,
+)
 from leap_core.task import Row
 
 METHOD_VERSION = 2  # raise it with any change that would alter what is taught
@@ -100,14 +107,18 @@ class Teacher:
         importance = (in_pile[truths] / truths.bincount()[truths]).to(self.evidence)
         return HeldOut(self.graph, self.evidence, parts, truths, importance / importance.mean())
 
-    def choose(self, seed: int, wanted: Mix = USUAL) -> None:
-        """It spreads nothing if the solved rows are clearly better off without."""
+    def choose(self, seed: int) -> None:
+        """Switch label propagation off if it makes held-out examples significantly worse."""
         held_out = self.held_out(seed)
-        found = {mix: held_out.beliefs(mix) for mix in (wanted, Mix())}
-        spread, alone = ((own.argmax(dim=1) == held_out.truths).int() for own in found.values())
-        is_worse = is_clear(((alone - spread) * held_out.importance).tolist())
-        self.mix = list(found)[is_worse]
-        self.scale = held_out.scaled(found[self.mix])[1]
+        right_with = held_out.beliefs(USUAL).argmax(dim=1) == held_out.truths
+        right_without = held_out.beliefs(NO_PROPAGATION).argmax(dim=1) == held_out.truths
+        losses = (right_without.int() - right_with.int()) * held_out.importance
+        self.mix = NO_PROPAGATION if is_clear(losses.tolist()) else USUAL
+
+    def calibrate(self, seed: int) -> None:
+        """Fit the temperature of the pool's confidences on held-out labelled examples."""
+        held_out = self.held_out(seed)
+        self.scale = held_out.scaled(held_out.beliefs(self.mix))[1]
 
     def teach(self, untaught: Sequence[LabelledTrace], seed: int) -> list[LabelledTrace]:
         """Fits the edge anew, and gives its rehearsal. If that is clearly worse, the edge stays."""
@@ -121,6 +132,8 @@ class Teacher:
         ]
         if is_clear(losses):
             edge.distil, edge.weights, out_of_fold = None, self._weights, list(untaught)
+            # The beliefs that misled the edge must not answer the pool either.
+            self.mix = NO_PROPAGATION
         edge.fit(self.solved, seed)
         return out_of_fold
 

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from dataclasses import replace
 from statistics import fmean
 
 import pytest
@@ -98,3 +99,13 @@ def test_a_cloud_that_the_examples_reject_is_not_paid_for_the_pool(tune):
     tuned, lines = tune(FEW, POOL, guessing)
     assert tuned.report["form"] == "edge" and tuned.report["pile"]["asked"] == 0
     assert accuracy(lines, POOL) > 0.9
+
+
+def test_pseudo_labels_that_the_examples_reject_do_not_answer_the_pool(tune, monkeypatch):
+    def distil_badly(teacher, scorer, rows):
+        return teacher.edge.fit_scorer([replace(row, answer=LABELS[0]) for row in rows])
+
+    monkeypatch.setattr("leap_core.selected.teach.Teacher._taught", distil_badly)
+    tuned, lines = tune(FEW, POOL, budget=0)
+    assert not tuned.report["pile"]["taught"]
+    assert [line["answer"] for line in lines] == tuned.predict(POOL, edge_only=True)
