@@ -34,10 +34,9 @@ def teach(
     """The teacher, the taught edge's rehearsal, the policy for new rows, and the reason for it."""
     assert isinstance(edge, LabelEdge)
     say(f"Reading the pile's {len(plan.pool):,} unlabelled rows.")
-    teacher, seed = (
-        Teacher(edge, plan.splits.training, plan.to_learn, _vectors(plan, edge)),
-        plan.options.seed,
-    )
+    seed = plan.options.seed
+    vectors = _vectors(plan, edge)
+    teacher = Teacher(edge, plan.splits.training, plan.to_learn, vectors, _misses_labels(plan))
     untuned = Policy("edge", Selector.start.tolist(), Head(edge).start, 0.0, widens=True)
     sandwich, is_heard = (tuning.policy if tuning else untuned).sandwich(edge, meter), False
     teacher.out_of_budget = not plan.makes_calls
@@ -94,6 +93,18 @@ def report(plan: Plan, teacher: Teacher) -> dict[str, Any]:
             numbers[teacher.pile[i].identity] for i in teacher.worth_a_label(_LISTED)
         ],
     }
+
+
+def _misses_labels(plan: Plan) -> bool:
+    """Whether the examples leave out labels in a way that would bias the edge towards the rest.
+
+    The edge knows a label without examples only by its name, and would hardly ever predict it.
+    That is right for the few rare labels that a large sample misses, so those do not count.
+    """
+    covered = {row.answer for row in plan.splits.training}
+    if len(covered) in (0, len(plan.task.labels)):
+        return False
+    return not plan.is_judged or len(covered) <= len(plan.task.labels) / 2
 
 
 def _vectors(plan: Plan, edge: LabelEdge) -> torch.Tensor:

@@ -16,6 +16,7 @@ RIDGE = 2.0
 _SHARPNESS, _LINE_SCALE = 1.15, 5.0
 _FEW_LABELS = 8
 _NOISE = 0.5  # the variance of the labels' log counts that a doubt of 1 would explain
+_SINKHORN_STEPS = 30  # ample: the shares need only be roughly equal
 _TINY = 1e-9
 
 
@@ -115,6 +116,18 @@ def _links(points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     weights /= ours.bincount(weights)[ours]
     starts = torch.searchsorted(ours, torch.arange(len(points)))
     return theirs.to(points.device), starts.to(points.device), weights.to(points)
+
+
+def balanced(probabilities: Tensor, pool_start: int) -> Tensor:
+    """Rescale each label's column so that all labels have the same mean probability in the pool.
+
+    `probabilities` has shape (rows, labels), and the pool is its rows from `pool_start` on. This
+    is distribution alignment to a uniform prior, by Sinkhorn iterations.
+    """
+    for _ in range(_SINKHORN_STEPS):
+        label_shares = probabilities[pool_start:].mean(dim=0)
+        probabilities = normalize(probabilities / (label_shares + _TINY), p=1, dim=1)
+    return probabilities
 
 
 def explained(probabilities: Tensor) -> float:

@@ -27,6 +27,7 @@ from leap_core.selected.spreading import (
     USUAL,
     Graph,
     Known,
+    balanced,
     explained,
     fewness,
 )
@@ -43,12 +44,18 @@ _LEAST_CHANGE = 0.15  # by which a reply must raise the chance of the answer giv
 
 class Teacher:
     def __init__(
-        self, edge: LabelEdge, solved: Sequence[Row], pile: Sequence[Row], vectors: Tensor
+        self,
+        edge: LabelEdge,
+        solved: Sequence[Row],
+        pile: Sequence[Row],
+        vectors: Tensor,
+        balances_labels: bool = False,
     ) -> None:
         """The edge is rehearsed and fitted. The pile's rows are distinct, and have `vectors`."""
         self.edge, self.solved, self.pile, self._untaught = edge, solved, pile, edge.scorer
         self._rows, self._weights = [*solved, *pile], edge.weights
         self._vectors = torch.cat([edge.library.vectors, vectors])
+        self._balances_labels = balances_labels
         self._places = {id(row): place for place, row in enumerate(solved)}
         self._knowns: dict[tuple[int, ...], Known] = {}
         self.graph, self.known = Graph(self._vectors, len(solved)), self._known(edge.scorer, solved)
@@ -184,7 +191,12 @@ class Teacher:
             parts = zip(chunks(self._rows), chunks(self._vectors), strict=True)
             logits = torch.cat([scorer.scores(*part) @ self._weights.float() for part in parts])
             at, own = scorer.labels.new_tensor(places), logits.softmax(dim=1)
-            self._knowns[places] = Known(at, scorer.labels, own, explained(own[len(self.solved) :]))
+            if self._balances_labels:
+                own = balanced(own, pool_start=len(self.solved))
+                correction = 1.0
+            else:
+                correction = explained(own[len(self.solved) :])
+            self._knowns[places] = Known(at, scorer.labels, own, correction)
         return self._knowns[places]
 
     def _taught(self, scorer: Scorer, rows: Sequence[Row]) -> Scorer:

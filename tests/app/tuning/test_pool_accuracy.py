@@ -88,7 +88,7 @@ def fallible(rows, share_right, seed):
 
 @pytest.mark.parametrize("seed", [0, 4])
 def test_a_mediocre_cloud_is_not_clearly_worse_than_no_calls(tune, seed):
-    """If second answers are not capped, they outvote whole clusters, and these two draws get 66%."""
+    """Uncapped, its second answers outvote whole clusters, and these two draws get 66%."""
     _, lines = tune(FEW, POOL, fallible(TICKETS, share_right=0.6, seed=seed))
     assert any(line["route"] == "cloud" for line in lines)
     assert accuracy(lines, POOL) > 0.86  # with no calls it is 0.925, give or take 0.02
@@ -109,3 +109,11 @@ def test_pseudo_labels_that_the_examples_reject_do_not_answer_the_pool(tune, mon
     tuned, lines = tune(FEW, POOL, budget=0)
     assert not tuned.report["pile"]["taught"]
     assert [line["answer"] for line in lines] == tuned.predict(POOL, edge_only=True)
+
+
+def test_examples_of_only_two_labels_do_no_harm(tune):
+    labelled, others = split(TICKETS, per_label=10, labels=["damaged item", "password reset"])
+    pool = others[:200]
+    _, from_names = tune([], pool, labels=LABELS, budget=0)
+    _, with_examples = tune(labelled, pool, labels=LABELS, budget=0)
+    assert accuracy(with_examples, pool) >= accuracy(from_names, pool)
