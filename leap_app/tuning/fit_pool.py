@@ -52,7 +52,7 @@ def teach(
         teacher.choose(seed)
     out_of_fold = teacher.teach(out_of_fold, seed)
     if out_of_fold:
-        teacher.calibrate(seed)
+        teacher.calibrate(seed, tuning.chosen_trial if tuning else None)
     if tuning:
         tuning.retell(out_of_fold)
         return teacher, out_of_fold, tuning.policy, tuning.reason

@@ -100,6 +100,12 @@ class Tuning:
         self._plain = self._plain and retold(self._plain)
         self._decide()
 
+    @property
+    def chosen_trial(self) -> Trial:
+        """The trial of the hint that the policy uses."""
+        trials = [self._start, *self._tuned, self._plain]
+        return next(trial for trial in trials if trial and trial.x == self.policy.x)
+
     def cross_validated(self, most: int) -> list[tuple[Policy, list[LabelledTrace]]]:
         """At most so many rehearsed rows in folds, each with a policy decided without it."""
         rows = [each for each in self.out_of_fold if not self._tuned or each.trace in self._judges]

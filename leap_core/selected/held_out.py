@@ -30,3 +30,18 @@ class HeldOut:
         losses = [cross_entropy(s * logits, self.truths, reduction="none") for s in _SCALES]
         least = (torch.stack(losses) @ self.importance).min(dim=0)
         return least.values, _SCALES[int(least.indices)]
+
+
+def top_label_scale(logits: Tensor, truths: Tensor) -> float:
+    """Return the inverse temperature that minimises the Brier score of the top label's confidence.
+
+    `logits` has shape (examples, labels). On a few dozen replies the log loss would be ruled by
+    the cloud's two or three confident errors, and would flatten every confidence.
+    """
+    is_right = (logits.argmax(dim=1) == truths).to(logits)
+
+    def brier_score(scale: float) -> float:
+        confidences = (scale * logits).softmax(dim=1).amax(dim=1)
+        return float((confidences - is_right).square().mean())
+
+    return min(_SCALES, key=brier_score)

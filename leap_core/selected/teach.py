@@ -19,7 +19,7 @@ from leap_core.selected import sizes
 from leap_core.selected.edge import choose_answers
 from leap_core.selected.folds import folds
 from leap_core.selected.head import evidence_of, fitting
-from leap_core.selected.held_out import HeldOut
+from leap_core.selected.held_out import HeldOut, top_label_scale
 from leap_core.selected.label_edge import LabelEdge, chunks
 from leap_core.selected.label_scorer import REGRESSION_C, Scorer
 from leap_core.selected.spreading import (
@@ -31,6 +31,7 @@ from leap_core.selected.spreading import (
     explained,
     fewness,
 )
+from leap_core.selected.trials import Trial
 from leap_core.task import Row
 
 METHOD_VERSION = 2  # raise it with any change that would alter what is taught
@@ -60,6 +61,7 @@ class Teacher:
         self._knowns: dict[tuple[int, ...], Known] = {}
         self.graph, self.known = Graph(self._vectors, len(solved)), self._known(edge.scorer, solved)
         self.evidence, self.mix, self.scale = torch.zeros_like(self.known.own), USUAL, 1.0
+        self.sent_scale = 1.0  # as `scale`, the inverse temperature, for rows that were sent
         self.asked: dict[int, Trace] = {}  # by their place in the pile
         self.out_of_budget = False
         self.reached = [
@@ -122,10 +124,24 @@ class Teacher:
         losses = (right_without.int() - right_with.int()) * held_out.importance
         self.mix = NO_PROPAGATION if is_clear(losses.tolist()) else USUAL
 
-    def calibrate(self, seed: int) -> None:
-        """Fit the temperature of the pool's confidences on held-out labelled examples."""
+    def calibrate(self, seed: int, trial: Trial | None) -> None:
+        """Fit the temperatures of the pool's confidences on held-out labelled examples.
+
+        Rows that were sent get their own, from the examples that `trial` sent. A reply adds to
+        the edge's belief as if the two erred independently, which overstates their agreement.
+        """
         held_out = self.held_out(seed)
-        self.scale = held_out.scaled(held_out.beliefs(self.mix))[1]
+        beliefs = held_out.beliefs(self.mix)
+        self.scale = held_out.scaled(beliefs)[1]
+        if trial is None:
+            return
+        places = torch.cat([fold_places for _, fold_places in held_out.folds]).tolist()
+        position_of = {id(self.solved[place]): position for position, place in enumerate(places)}
+        sent = [position_of[id(truth)] for _, truth in trial.rows]
+        evidence = torch.stack([_evidence(trace, trial.y) for trace in trial.heard])
+        logits = (beliefs[sent] + 1e-9).log() + evidence.to(beliefs)
+        # The pool's sent rows are its hardest, so they are never sharpened more than the others.
+        self.sent_scale = min(self.scale, top_label_scale(logits, held_out.truths[sent]))
 
     def teach(self, untaught: Sequence[LabelledTrace], seed: int) -> list[LabelledTrace]:
         """Fits the edge anew, and gives its rehearsal. If that is clearly worse, the edge stays."""
@@ -146,7 +162,11 @@ class Teacher:
 
     def answers(self) -> list[Trace]:
         """For each row of the pile."""
-        labels, logits = self.edge.task.labels, self.scale * (self.beliefs() + 1e-9).log()
+        labels = self.edge.task.labels
+        log_beliefs = (self.beliefs() + 1e-9).log()
+        logits = self.scale * log_beliefs
+        sent = list(self.asked)
+        logits[sent] = self.sent_scale * log_beliefs[sent]
         found, traces = choose_answers([labels] * len(logits), logits, self.edge.label_weights), []
         for place, (answer, chance) in enumerate(found):
             opinion = Opinion(answer, chance, familiar=self.reached[place][0])

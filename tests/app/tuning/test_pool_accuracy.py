@@ -8,7 +8,7 @@ from statistics import fmean
 
 import pytest
 from fake_endpoint import FakeEndpoint
-from shipping import knowing
+from shipping import knowing, things
 
 import leap_core
 from leap_paper.datasets.tickets import tickets
@@ -117,3 +117,16 @@ def test_examples_of_only_two_labels_do_no_harm(tune):
     _, from_names = tune([], pool, labels=LABELS, budget=0)
     _, with_examples = tune(labelled, pool, labels=LABELS, budget=0)
     assert accuracy(with_examples, pool) >= accuracy(from_names, pool)
+
+
+def test_a_sent_row_with_a_high_confidence_is_right(tune, tiny):
+    labelled = things(48, plain=0.7, seed=1)
+    pool = things(200, plain=0.3, seed=5)
+    cloud = fallible(labelled + pool, share_right=0.7, seed=1)
+    _, lines = tune(labelled, pool, cloud, encoder=tiny())
+    are_right = [
+        line["answer"] == row["label"]
+        for line, row in zip(lines, pool, strict=True)
+        if line["route"] == "cloud" and line["confidence"] >= 0.9
+    ]
+    assert len(are_right) >= 10 and fmean(are_right) >= 0.9
