@@ -233,10 +233,11 @@ class Teacher:
         targets = torch.cat([one_hot(labels, count).to(beliefs), beliefs])
         vectors = torch.cat([scorer.library.vectors, scorer.names, self._vectors[at]])
         texts = [*(row.text for row in rows), *self.edge.names, *(self._rows[i].text for i in at)]
+        importance = _row_importance(self.edge, targets)
         return replace(
             scorer,
             means=normalize(targets.T @ vectors),
-            regression=_soft_regression(vectors, targets, scorer.regression),
+            regression=_soft_regression(vectors, targets, importance, scorer.regression),
             ngrams=self.edge.fit_ngrams(texts, targets, len(rows)),
         )
 
@@ -256,9 +257,19 @@ def _affordable(sandwich: Sandwich) -> int | None:
     return meter.budget and (meter.budget - meter.paid_calls) // sandwich.hinter.most_calls
 
 
+def _row_importance(edge: LabelEdge, targets: Tensor) -> Tensor:
+    """Return each row's class weight, given soft `targets` of shape (rows, labels).
+
+    Prediction divides the class weights out again, so the fit must have them. Beliefs already
+    lean by those weights; the harmonic mean weights a row without making it lean twice.
+    """
+    class_weights = [edge.label_weights.get(label, 1.0) for label in edge.task.labels]
+    return 1 / (targets / targets.new_tensor(class_weights)).sum(dim=1)
+
+
 @torch.enable_grad()
-def _soft_regression(vectors: Tensor, targets: Tensor, start: Tensor) -> Tensor:
-    """Logistic regression on chances, which scikit-learn's does not take."""
+def _soft_regression(vectors: Tensor, targets: Tensor, importance: Tensor, start: Tensor) -> Tensor:
+    """Fit a weighted logistic regression to soft targets, which scikit-learn's does not take."""
     weights = start.clone().contiguous().requires_grad_()
     optimizer = torch.optim.LBFGS(
         [weights], 1, _STEPS, history_size=10, line_search_fn="strong_wolfe"
@@ -267,8 +278,10 @@ def _soft_regression(vectors: Tensor, targets: Tensor, start: Tensor) -> Tensor:
     def loss() -> Tensor:
         optimizer.zero_grad()
         ridge = weights[:-1].square().sum() / (2 * REGRESSION_C * len(vectors))
-        (found := cross_entropy(vectors @ weights[:-1] + weights[-1], targets) + ridge).backward()
-        return found.detach()
+        logits = vectors @ weights[:-1] + weights[-1]
+        total = (importance * cross_entropy(logits, targets, reduction="none")).mean() + ridge
+        total.backward()
+        return total.detach()
 
     optimizer.step(loss)
     return weights.detach()
