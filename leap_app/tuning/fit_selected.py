@@ -208,7 +208,8 @@ def _compared(plan: Plan, meter: Meter, trained: Trained) -> dict[str, Any]:
     answers[report.SANDWICH] = [trace.answer for trace in traces]
     answers[report.EDGE] = [trace.answer for trace in kept]
     share = fmean(trace.is_sent for trace in traces)
-    return report.of_run(plan, meter, rows, answers, left_out) | {"share_sent": share} | unread
+    results = report.of_run(plan, meter, rows, answers, left_out, any_sent=share > 0)
+    return results | {"share_sent": share} | unread
 
 
 def _folds_with(plan: Plan, wanted: set[int]) -> list[tuple[list[Row], list[Row]]]:

@@ -16,6 +16,7 @@ _ORDER = SANDWICH, PLAIN, FEW_SHOT, EDGE, TFIDF = (
     "sandwich", "plain cloud", "few-shot cloud", "edge only", "TF-IDF + logistic regression",
 )  # fmt: skip
 _FEWEST_TO_TELL = 30
+_NEGLIGIBLE_GAIN = 0.02
 _UNJUDGED = (
     "Too few rows are solved to tell how often any answer is right, and confidences are not "
     "calibrated. Label some other rows, and run `leap evaluate`."
@@ -29,6 +30,7 @@ def of_run(
     rows: Sequence[Row],
     answers: Mapping[str, Sequence[str | None]],
     left_out: Mapping[str, str],
+    any_sent: bool = True,
 ) -> dict[str, Any]:
     """What the reports of both kinds of hints hold."""
     ordered = {name: answers[name] for name in _ORDER if name in answers}
@@ -39,7 +41,7 @@ def of_run(
         "compared": len(rows),
         "methods": methods,
         "left_out": dict(left_out),
-        "verdicts": (verdicts(methods, len(rows)) if rows else [_UNJUDGED])
+        "verdicts": (verdicts(methods, len(rows), any_sent) if rows else [_UNJUDGED])
         + [f"The {name} is left out, because {why}." for name, why in left_out.items()],
         "budget": plan.options.budget,
         "calls": meter.paid_calls,
@@ -76,7 +78,9 @@ def _by_row(task: Task, rows: Sequence[Row], answers: Sequence[str | None]) -> n
     return np.pad(own, [(0, 0), (0, len(task.labels) - own.shape[1]), (0, 0)])[None]
 
 
-def verdicts(methods: Mapping[str, Mapping[str, Any]], rows: int) -> list[str]:
+def verdicts(
+    methods: Mapping[str, Mapping[str, Any]], rows: int, any_sent: bool = True
+) -> list[str]:
     """A gain is claimed only where its interval leaves out 0 against every rival of that kind."""
     said = []
     if rows < _FEWEST_TO_TELL:
@@ -85,17 +89,24 @@ def verdicts(methods: Mapping[str, Mapping[str, Any]], rows: int) -> list[str]:
     for subject, rivals in (("The cloud", [EDGE, TFIDF]), ("Tuning", prompts)):
         if not rivals:
             continue
+        if subject == "The cloud" and not any_sent:
+            said.append("None of these rows was sent, so they cannot show whether the cloud helps.")
+            continue
         rival = min(rivals, key=lambda name: methods[name]["sandwich_lead"])
         lead, (low, high) = methods[rival]["sandwich_lead"], methods[rival]["lead_interval"]
         margin = f"{100 * lead:+.1f} points against {rival} ({100 * low:+.1f} to {100 * high:+.1f})"
-        if lead <= 0:
+        # The rule of three: methods that agree on all n rows may still differ on 3 in n.
+        largest_gain = high if high < 0 else max(high, 3 / rows)
+        if rows >= _FEWEST_TO_TELL and lead <= 0 and largest_gain < _NEGLIGIBLE_GAIN:
             said.append(f"{subject} adds nothing on these rows: what is served is {margin}.")
         elif rows >= _FEWEST_TO_TELL and all(
             methods[name]["lead_interval"][0] > 0 for name in rivals
         ):
             said.append(f"{subject} helps: what is served is {margin}.")
         else:
-            said.append(f"The rows are too few to tell whether {subject.lower()} helps: {margin}.")
+            said.append(
+                f"There are too few examples to tell whether {subject.lower()} helps: {margin}."
+            )
     return said
 
 
@@ -146,6 +157,13 @@ def summary(report: Mapping[str, Any], calibration: object = None) -> str:
         )
     if "pile" in report:
         lines += _pile(report["pile"])
+    if "pile" in report and report["methods"]:
+        lines.append("The table is about new rows, and not about the answers to the pool.")
+    if report["methods"]:
+        lines.append(
+            "Unless --test fixes the test rows, adding examples changes them, so scores from "
+            "before and after are not comparable."
+        )
     if "updated_rows" in report:
         lines.append(
             f"The edge has since been fitted again, with {report['updated_rows']:,} of the rows "

@@ -65,6 +65,11 @@ def test_every_row_of_the_pile_gets_a_line_in_order_with_no_text(taught):
     assert "Most worth a person's label" in taught.summary
 
 
+def test_the_summary_says_what_its_table_is_about(taught):
+    assert "The table is about new rows, and not about the answers to the pool" in taught.summary
+    assert "scores from before and after are not comparable" in taught.summary
+
+
 def test_a_row_of_the_pile_is_never_shown_as_solved(taught):
     assert set(map(asked, taught.prompts)) & set(TEXTS)
     for prompt in taught.prompts:

@@ -218,14 +218,18 @@ def test_few_shot_examples_are_training_rows_of_many_labels():
     ("rows", "ours", "theirs", "said"),
     [
         (100, 90, 60, "The cloud helps"),
-        (100, 90, 89, "too few to tell whether the cloud helps"),
-        (100, 90, 90, "The cloud adds nothing"),
-        (20, 20, 0, "too few to tell whether the cloud helps"),
+        (100, 90, 89, "too few examples to tell whether the cloud helps"),
+        (100, 90, 90, "too few examples to tell whether the cloud helps"),
+        (40, 35, 36, "too few examples to tell whether the cloud helps"),
+        (100, 70, 90, "The cloud adds nothing"),
+        (200, 180, 180, "The cloud adds nothing"),
+        (20, 20, 0, "too few examples to tell whether the cloud helps"),
     ],
 )
 def test_the_verdict_follows_the_interval(rows, ours, theirs, said):
     made = plan()
-    test = made.splits.test[:rows]
+    test = (made.splits.test + made.splits.training)[:rows]
+    assert len(test) == rows
     right = {SANDWICH: ours, EDGE: 0, TFIDF: theirs, PLAIN: 0, FEW_SHOT: 0}
     answers = {
         name: [row.answer if i < count else None for i, row in enumerate(test)]

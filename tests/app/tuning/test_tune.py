@@ -207,7 +207,7 @@ def test_multiple_choice_and_free_text(kind, causal, server, tiny, tmp_path, mon
         cloud=server.model, base_url=server.url, edge=tiny(causal=causal), hints="written",
     )  # fmt: skip
     assert tuned.predict(rows[:4], cloud_share=1) == [row["right"] for row in rows[:4]]
-    assert "Tuning adds nothing" in tuned.summary()
+    assert "too few examples to tell whether tuning helps" in tuned.summary()
     assert not (tmp_path / "out" / "checkpoint.safetensors").exists()
 
 
