@@ -87,7 +87,7 @@ def fallible(rows, share_right, seed):
     return answer
 
 
-@pytest.mark.parametrize("seed", [0, 4])
+@pytest.mark.parametrize("seed", [0, pytest.param(4, marks=pytest.mark.long)])
 def test_a_mediocre_cloud_is_not_clearly_worse_than_no_calls(tune, seed):
     """Uncapped, its second answers outvote whole clusters, and these two draws get 66%."""
     _, lines = tune(FEW, POOL, fallible(TICKETS, share_right=0.6, seed=seed))
