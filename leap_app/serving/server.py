@@ -22,7 +22,7 @@ from leap_app.storage.fingerprints import row_fingerprint, text_fingerprint, wit
 from leap_app.storage.folder import check_files, find_model, read_manifest
 from leap_app.storage.weights import load_edge, load_lora
 from leap_app.tuning import report
-from leap_app.tuning.fit_selected import make_edge
+from leap_app.tuning.choose_edge import make_edge
 from leap_core.cloud.function import FunctionCloud
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter

@@ -1,4 +1,8 @@
-"""The held-out comparison, and what it allows one to say."""
+"""The report of a tuning run: scores with intervals, verdicts on them, and the printed summary.
+
+A report is a dictionary that is stored in the folder's manifest. `summary` also prints those that
+earlier releases stored, so some of the keys that it reads are optional.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,16 +16,23 @@ from leap_core.intervals import Statistic, interval, paired_interval
 from leap_core.metrics import label_numbers, macro_f1, overall, score, tallies
 from leap_core.task import Row, Task
 
-_ORDER = SANDWICH, PLAIN, FEW_SHOT, EDGE, TFIDF = (
-    "sandwich", "plain cloud", "few-shot cloud", "edge only", "TF-IDF + logistic regression",
-)  # fmt: skip
-_FEWEST_TO_TELL = 30
-_NEGLIGIBLE_GAIN = 0.02
-_UNJUDGED = (
-    "Too few rows are solved to tell how often any answer is right, and confidences are not "
+# The methods' names, as reports store them.
+SANDWICH = "sandwich"  # what is served, even if that is the edge or the cloud alone
+PLAIN = "plain cloud"
+FEW_SHOT = "few-shot cloud"
+EDGE = "edge only"
+TFIDF = "TF-IDF + logistic regression"
+_TABLE_ORDER = (SANDWICH, PLAIN, FEW_SHOT, EDGE, TFIDF)
+
+Methods = Mapping[str, Mapping[str, Any]]  # each method's results, as `compare` returns them
+
+_FEWEST_ROWS_FOR_A_VERDICT = 30  # on fewer, a bootstrap interval is too narrow to trust
+_NEGLIGIBLE_GAIN = 0.02  # "adds nothing" needs evidence that any gain is below this
+_NO_SCORES = (
+    "There are too few examples to tell how often any answer is right, and confidences are not "
     "calibrated. Label some other rows, and run `leap evaluate`."
 )
-_FORMS = {"edge": "the edge alone", "cloud": "the cloud alone", "sandwich": "the sandwich"}
+_FORM_NAMES = {"edge": "the edge alone", "cloud": "the cloud alone", "sandwich": "the sandwich"}
 
 
 def of_run(
@@ -32,21 +43,32 @@ def of_run(
     left_out: Mapping[str, str],
     any_sent: bool = True,
 ) -> dict[str, Any]:
-    """What the reports of both kinds of hints hold."""
-    ordered = {name: answers[name] for name in _ORDER if name in answers}
-    methods = compare(plan.task, rows, ordered) if rows else {}
+    """Build the part of the report that selected and written hints share.
+
+    `answers` has each method's answers to the held-out `rows`, of which there may be none.
+    `left_out` has the reason for each baseline that was not run. `any_sent` says whether the
+    served method sent any of the rows to the cloud.
+    """
+    if rows:
+        ordered_answers = {name: answers[name] for name in _TABLE_ORDER if name in answers}
+        methods = compare(plan.task, rows, ordered_answers)
+        sentences = verdicts(methods, len(rows), any_sent)
+    else:
+        methods = {}
+        sentences = [_NO_SCORES]
+    for name, reason in left_out.items():
+        sentences.append(f"The {name} is left out, because {reason}.")
     return {
         "metric": plan.task.metric,
         "splits": {name: len(part) for name, part in plan.splits.parts.items()},
         "compared": len(rows),
         "methods": methods,
         "left_out": dict(left_out),
-        "verdicts": (verdicts(methods, len(rows), any_sent) if rows else [_UNJUDGED])
-        + [f"The {name} is left out, because {why}." for name, why in left_out.items()],
+        "verdicts": sentences,
         "budget": plan.options.budget,
-        "calls": meter.paid_calls,
-        "sent": meter.sent,
-        "retries": getattr(meter.cloud, "retries", 0),
+        "calls": meter.paid_calls,  # distinct requests, whether or not the ledger had them
+        "sent": meter.sent,  # those that really went out
+        "retries": getattr(meter.cloud, "retries", 0),  # only an endpoint has any
         "usage": dict(meter.usage),
     }
 
@@ -54,131 +76,188 @@ def of_run(
 def compare(
     task: Task, rows: Sequence[Row], answers: Mapping[str, Sequence[str | None]]
 ) -> dict[str, dict[str, Any]]:
-    """Each method's metric, and the sandwich's lead over it, with their 95% intervals."""
-    ours, methods = answers[SANDWICH], dict[str, dict[str, Any]]()
+    """Score each method's answers to `rows`, from 0 to 1, with 95% intervals.
+
+    `sandwich_lead` is the served method's score minus this method's, and `lead_interval` is the
+    paired bootstrap interval of that difference.
+    """
     statistic: Statistic = macro_f1 if task.metric == "macro_f1" else np.asarray
-    for name, given in answers.items():
-        by_row = _by_row(task, rows, given)
+    served_score = overall(task, rows, answers[SANDWICH])
+    served_by_row = _scores_by_row(task, rows, answers[SANDWICH])
+    methods: dict[str, dict[str, Any]] = {}
+    for name, method_answers in answers.items():
+        method_score = overall(task, rows, method_answers)
+        by_row = _scores_by_row(task, rows, method_answers)
         methods[name] = {
-            "score": overall(task, rows, given),
+            "score": method_score,
             "interval": interval(by_row, statistic),
-            "sandwich_lead": overall(task, rows, ours) - overall(task, rows, given),
-            "lead_interval": paired_interval(_by_row(task, rows, ours), by_row, statistic),
-            "unanswered": sum(answer is None for answer in given),
+            "sandwich_lead": served_score - method_score,
+            "lead_interval": paired_interval(served_by_row, by_row, statistic),
+            "unanswered": sum(answer is None for answer in method_answers),
         }
         if task.labels:
-            methods[name]["macro_f1"] = overall(replace(task, metric="macro_f1"), rows, given)
+            f1_task = replace(task, metric="macro_f1")
+            methods[name]["macro_f1"] = overall(f1_task, rows, method_answers)
     return methods
 
 
-def _by_row(task: Task, rows: Sequence[Row], answers: Sequence[str | None]) -> np.ndarray:
+def _scores_by_row(task: Task, rows: Sequence[Row], answers: Sequence[str | None]) -> np.ndarray:
+    """Return what the bootstrap resamples: each row's score, with shape (rows,).
+
+    Macro-F1 is no mean over rows, so for it these are the counts from which it is computed, with
+    shape (1 seed, rows, labels, 2).
+    """
     if task.metric != "macro_f1":
-        return np.array([score(task, row, each) for row, each in zip(rows, answers, strict=True)])
-    own = tallies(*label_numbers(task, rows, answers))
-    return np.pad(own, [(0, 0), (0, len(task.labels) - own.shape[1]), (0, 0)])[None]
+        pairs = zip(rows, answers, strict=True)
+        return np.array([score(task, row, answer) for row, answer in pairs])
+    counts = tallies(*label_numbers(task, rows, answers))
+    # Two methods' counts must have one shape, even if one never names the last labels.
+    missing_labels = len(task.labels) - counts.shape[1]
+    padded = np.pad(counts, [(0, 0), (0, missing_labels), (0, 0)])
+    return padded[np.newaxis]
 
 
-def verdicts(
-    methods: Mapping[str, Mapping[str, Any]], rows: int, any_sent: bool = True
-) -> list[str]:
-    """A gain is claimed only where its interval leaves out 0 against every rival of that kind."""
-    said = []
-    if rows < _FEWEST_TO_TELL:
-        said.append(f"{rows} test rows are too few to tell the methods apart: trust no lead below.")
-    prompts = [name for name in (PLAIN, FEW_SHOT) if name in methods]
-    for subject, rivals in (("The cloud", [EDGE, TFIDF]), ("Tuning", prompts)):
-        if not rivals:
-            continue
-        if subject == "The cloud" and not any_sent:
-            said.append("None of these rows was sent, so they cannot show whether the cloud helps.")
-            continue
-        rival = min(rivals, key=lambda name: methods[name]["sandwich_lead"])
-        lead, (low, high) = methods[rival]["sandwich_lead"], methods[rival]["lead_interval"]
-        margin = f"{100 * lead:+.1f} points against {rival} ({100 * low:+.1f} to {100 * high:+.1f})"
+def verdicts(methods: Methods, row_count: int, any_sent: bool = True) -> list[str]:
+    """Say in sentences whether the cloud helps, and whether tuning does.
+
+    The cloud is judged against the baselines that make no calls, and tuning against the untuned
+    prompts. If no row was sent, the first would compare the edge with itself, and is not made.
+    """
+    sentences = []
+    if row_count < _FEWEST_ROWS_FOR_A_VERDICT:
+        sentences.append(
+            f"{row_count} test rows are too few to tell the methods apart: trust no difference "
+            "below."
+        )
+    if any_sent:
+        sentences.append(_verdict("The cloud", [EDGE, TFIDF], methods, row_count))
+    else:
+        sentences.append(
+            "None of these rows was sent, so they cannot show whether the cloud helps."
+        )
+    prompt_baselines = [name for name in (PLAIN, FEW_SHOT) if name in methods]
+    if prompt_baselines:
+        sentences.append(_verdict("Tuning", prompt_baselines, methods, row_count))
+    return sentences
+
+
+def _verdict(subject: str, baselines: list[str], methods: Methods, row_count: int) -> str:
+    """Say whether `subject` helps, adds nothing, or cannot be judged on so few rows.
+
+    It helps if the interval of the difference lies above 0 for every baseline. It adds nothing if
+    the best baseline scores as well, and the interval rules out more than a negligible gain.
+    """
+    best = min(baselines, key=lambda name: methods[name]["sandwich_lead"])
+    difference = methods[best]["sandwich_lead"]
+    low, high = methods[best]["lead_interval"]
+    margin = (
+        f"{100 * difference:+.1f} points against {best} ({100 * low:+.1f} to {100 * high:+.1f})"
+    )
+    if row_count >= _FEWEST_ROWS_FOR_A_VERDICT:
+        if all(methods[name]["lead_interval"][0] > 0 for name in baselines):
+            return f"{subject} helps: what is served is {margin}."
         # The rule of three: methods that agree on all n rows may still differ on 3 in n.
-        largest_gain = high if high < 0 else max(high, 3 / rows)
-        if rows >= _FEWEST_TO_TELL and lead <= 0 and largest_gain < _NEGLIGIBLE_GAIN:
-            said.append(f"{subject} adds nothing on these rows: what is served is {margin}.")
-        elif rows >= _FEWEST_TO_TELL and all(
-            methods[name]["lead_interval"][0] > 0 for name in rivals
-        ):
-            said.append(f"{subject} helps: what is served is {margin}.")
-        else:
-            said.append(
-                f"There are too few examples to tell whether {subject.lower()} helps: {margin}."
-            )
-    return said
+        largest_gain = high if high < 0 else max(high, 3 / row_count)
+        if difference <= 0 and largest_gain < _NEGLIGIBLE_GAIN:
+            return f"{subject} adds nothing on these rows: what is served is {margin}."
+    return f"There are too few examples to tell whether {subject.lower()} helps: {margin}."
 
 
-def score_table(methods: Mapping[str, Mapping[str, Any]], form: str) -> list[str]:
+def score_table(methods: Methods, form: str) -> list[str]:
+    """Format the scores as lines of a table, in percent. `form` says what is served."""
     lines = [f"{'':30}{'score':>6}{'95% interval':>16}{'macro-F1':>10}{'unanswered':>12}"]
     for name, result in methods.items():
-        span = "{:.1f} to {:.1f}".format(*(100 * end for end in result["interval"]))
+        title = f"served: {_FORM_NAMES[form]}" if name == SANDWICH else name
+        low, high = result["interval"]
+        span = f"{100 * low:.1f} to {100 * high:.1f}"
         f1 = f"{100 * result['macro_f1']:.1f}" if "macro_f1" in result else "-"
-        shown = f"served: {_FORMS[form]}" if name == SANDWICH else name
         lines.append(
-            f"{shown:30}{100 * result['score']:6.1f}{span:>16}{f1:>10}{result['unanswered']:12}"
+            f"{title:30}{100 * result['score']:6.1f}{span:>16}{f1:>10}{result['unanswered']:12}"
         )
     return lines
 
 
-def _pile(pool: Mapping[str, Any]) -> list[str]:
-    taught = "The edge has learnt from the pile, and its scores include that."
-    if not pool["taught"]:
-        taught = "The edge was clearly worse for learning from the pile, so it stays as it was."
-    return [
-        f"The pile's {pool['rows']:,} rows are answered in answers.jsonl. The cloud was asked "
-        f"about {pool['asked']:,} of them. {taught}",
-        f"Most worth a person's label are its rows {', '.join(map(str, pool['worth_a_label']))}.",
-    ]
-
-
-def _reply_counts(usage: Mapping[str, int]) -> str:
-    """One line on the replies that were faulty. Not every report has counted unreadable ones."""
-    kinds = ["truncated", "filtered", "empty"]
-    if "unreadable" in usage:
-        kinds.append("unreadable")
-    counts = ", ".join(f"{usage.get(kind, 0)} {kind}" for kind in kinds)
-    return f"Replies: {counts}."
-
-
 def summary(report: Mapping[str, Any], calibration: object = None) -> str:
-    tested = report["splits"]["test"]
-    rows = f"{tested} held-out" if tested else f"{report['compared']} cross-validated"
-    table = score_table(report["methods"], report.get("form", "sandwich"))
-    lines = [f"{report['metric']} on {rows} rows, in percent:", *table, ""] * bool(
-        report["methods"]
-    )
-    usage = report["usage"]
-    if "form" in report:
+    """Return the text that `leap tune` prints: the table, a blank line, and then sentences.
+
+    `calibration` is the folder's calibration, if it has one; its `str` is one of the sentences.
+    """
+    lines = []
+    if report["methods"]:
+        lines.append(_table_heading(report))
+        lines += score_table(report["methods"], report.get("form", "sandwich"))
+        lines.append("")
+        lines += _table_caveats(report)
+    if "form" in report:  # only selected hints choose one
         lines.append(
-            f"Tuning chose to serve {_FORMS[report['form']]}, and to send about "
+            f"Tuning chose to serve {_FORM_NAMES[report['form']]}, and to send about "
             f"{report['share_sent']:.0%} of the rows. {report['reason']}"
         )
     if "pile" in report:
-        lines += _pile(report["pile"])
-    if "pile" in report and report["methods"]:
-        lines.append("The table is about new rows, and not about the answers to the pool.")
-    if report["methods"]:
-        lines.append(
-            "Unless --test fixes the test rows, adding examples changes them, so scores from "
-            "before and after are not comparable."
-        )
+        lines += _describe_pool(report["pile"])
     if "updated_rows" in report:
         lines.append(
             f"The edge has since been fitted again, with {report['updated_rows']:,} of the rows "
             "new, changed or gone. These scores are from before; `leap evaluate` gives new ones."
         )
-    lines += [
-        *filter(None, [str(calibration or ""), report.get("encoder")]),
-        *report["verdicts"],
+    if calibration:
+        lines.append(str(calibration))
+    if report.get("encoder"):
+        lines.append(report["encoder"])  # why it was chosen
+    lines += report["verdicts"]
+    lines += _describe_usage(report)
+    return "\n".join(lines)
+
+
+def _table_heading(report: Mapping[str, Any]) -> str:
+    """Name the metric, and the rows that it was measured on."""
+    test_rows = report["splits"]["test"]
+    rows = f"{test_rows} held-out" if test_rows else f"{report['compared']} cross-validated"
+    return f"{report['metric']} on {rows} rows, in percent:"
+
+
+def _table_caveats(report: Mapping[str, Any]) -> list[str]:
+    """Say what the table's scores must not be taken for."""
+    caveats = []
+    if "pile" in report:
+        caveats.append("The table is about new rows, and not about the answers to the pool.")
+    caveats.append(
+        "Unless --test fixes the test rows, adding examples changes them, so scores from "
+        "before and after are not comparable."
+    )
+    return caveats
+
+
+def _describe_pool(pool: Mapping[str, Any]) -> list[str]:
+    """Say what was done with the unlabelled pool, and which of its rows to label next."""
+    if pool["taught"]:
+        distillation = "The edge was refitted on their pseudo-labels, and its scores include that."
+    else:
+        distillation = "Their pseudo-labels made the edge significantly worse, and are not used."
+    suggested_rows = ", ".join(str(number) for number in pool["worth_a_label"])
+    return [
+        f"The pool's {pool['rows']:,} rows are answered in answers.jsonl. The cloud was asked "
+        f"about {pool['asked']:,} of them. {distillation}",
+        f"The pool's rows that are most worth labelling next: {suggested_rows}.",
+    ]
+
+
+def _describe_usage(report: Mapping[str, Any]) -> list[str]:
+    """Count the calls, the faulty replies, and the rows that a model could not read whole."""
+    usage = report["usage"]
+    faults = ["truncated", "filtered", "empty"]
+    if "unreadable" in usage:  # not every report has counted these
+        faults.append("unreadable")
+    fault_counts = ", ".join(f"{usage.get(fault, 0)} {fault}" for fault in faults)
+    lines = [
         f"Calls: {report['calls']} of a budget of {report['budget']}; {report['sent']} sent by the "
         f"last command, with {report['retries']} retries.",
-        _reply_counts(usage),
+        f"Replies: {fault_counts}.",
         f"Rows shortened to fit a model: {report['shortened_rows']}. Rows with characters that "
         f"the edge model cannot read: {report['rows_with_unknown_tokens']}.",
     ]
     if report["out_of_budget"]:
-        step = "early" if "hints" in report else f"at step {report['curve'][-1]['steps']}"
-        lines.append(f"The budget ended tuning {step}; a larger one continues it.")
-    return "\n".join(lines)
+        has_selected_hints = "hints" in report  # written hints do not store this key
+        when = "early" if has_selected_hints else f"at step {report['curve'][-1]['steps']}"
+        lines.append(f"The budget ended tuning {when}; a larger one continues it.")
+    return lines

@@ -1,6 +1,9 @@
-"""From solved rows to a policy. Tuning starts at the better half, and leaves it only on evidence.
+"""Choosing the policy: which hint to use, who answers, and which rows are sent to the cloud.
 
-Every score here is of a row that neither the edge nor the head had seen. No test row is read.
+Labelled examples are sent with the edge's out-of-fold predictions, and the head is cross-validated
+on the replies. Every score here is thus of a row that neither had seen, and no test row is read.
+Rows are routed by the edge's confidence. None is sent only on evidence that the cloud does not
+help; if the examples are too few to tell, the uncertain ones are.
 """
 
 import math
@@ -26,7 +29,7 @@ from leap_core.selected.trials import Bench, Trial
 from leap_core.task import Task
 
 METHOD_VERSION = 3  # raise it with any change that would alter a run with selected hints
-_COVERED = 0.9  # the pool holds this share of the errors that the edge expects to make
+_COVERED = 0.9  # a trial's rows hold this share of the errors that the edge expects to make
 USUAL_SHARE = 0.35  # of all rows, which are sent if the replies help at all
 _CALL_PRICE = 0.04  # any further call must be expected to put this much of a row right
 _Z_SCORE = 1.28  # of a one-sided test at the 10% level
@@ -35,17 +38,17 @@ Form = Literal["edge", "cloud", "sandwich"]
 
 @dataclass(frozen=True)
 class Policy:
-    """All that tuning decides."""
+    """All that tuning decides: the form, the hinter's and the head's weights, and the threshold."""
 
     form: Form  # who answers a row that is sent: the cloud alone, or else the head on both
     x: list[float] | None  # the selector's; None for the plain prompt
     y: list[float]  # the head's
-    threshold: float  # a row is sent if the edge's sureness is below it
+    threshold: float  # a row is sent if the edge's routing score is below it
     widens: bool = False  # as the selector's
 
     @property
     def served(self) -> Form:
-        """A half, if it answers every row."""
+        """The form as the user sees it: the cloud is alone only if it gets every row."""
         return "sandwich" if self.form == "cloud" and self.threshold < ALWAYS else self.form
 
     def sandwich(self, edge: LearningEdge, meter: Meter | None) -> Sandwich:
@@ -56,10 +59,18 @@ class Policy:
 
 
 class Tuning:
-    """Making one buys the trials. A policy can then be decided on any of their rows, at no call."""
+    """Queries the cloud on labelled examples, and chooses a `Policy` from the replies.
+
+    The constructor makes all the calls. The policy can then be chosen again at no cost: without
+    some examples (`cross_validated`), or for a refitted edge (`retell`).
+    """
 
     def __init__(
-        self, bench: Bench, out_of_fold: list[LabelledTrace], seed: int, most: int = sizes.POOL[1]
+        self,
+        bench: Bench,
+        out_of_fold: list[LabelledTrace],
+        seed: int,
+        most: int = sizes.MOST_TRIAL_ROWS,
     ) -> None:
         """At `most` so many rows are sent."""
         self.bench, self.search = bench, Search(bench, seed)
@@ -107,7 +118,7 @@ class Tuning:
         return next(trial for trial in trials if trial and trial.x == self.policy.x)
 
     def cross_validated(self, most: int) -> list[tuple[Policy, list[LabelledTrace]]]:
-        """At most so many rehearsed rows in folds, each with a policy decided without it."""
+        """At most so many out-of-fold examples in folds, each with a policy decided without it."""
         rows = [each for each in self.out_of_fold if not self._tuned or each.trace in self._judges]
         folds = filter(None, (rows[:most][fold :: sizes.FOLDS] for fold in range(sizes.FOLDS)))
         return [(self.decided({trace for trace, _ in own})[0], own) for own in folds]
@@ -200,10 +211,10 @@ class Tuning:
         return policy, f"{reason} significantly beat the edge, which was seldom sure."
 
     def _threshold(self, trial: Trial) -> float:
-        """The sureness below which a row is sent.
+        """The routing score below which a row is sent.
 
         A row's gain is how much likelier the head finds its own answer than the edge's. Summed
-        over the pool, it says what part of the edge's doubt a call removes. The few rows whose
+        over the trial, it says what part of the edge's doubt a call removes. The few rows whose
         answers changed are too noisy a guide to where the gain ends.
         """
         gain, routing_score = 0.0, [trace.opinion.routing_score for trace in trial.heard]
@@ -270,13 +281,13 @@ class Tuning:
 def least_useful_accuracy(task: Task, traces: Sequence[Trace]) -> float:
     """Return the accuracy a third of the way from guessing among the offered options to 100%."""
     chance = fmean(1 / len(trace.hint.offered or task.options(trace.row)) for trace in traces)
-    return chance + (1 - chance) / 3
+    return (1 + 2 * chance) / 3
 
 
 def doubtful(rows: list[LabelledTrace]) -> list[LabelledTrace]:
     """Those that could gain from a call, in their order."""
     ranked = sorted((trace for trace, _ in rows), key=lambda trace: trace.opinion.routing_score)
     errors = np.cumsum([1 - trace.opinion.routing_score for trace in ranked])
-    count = max(sizes.POOL[0], int(np.searchsorted(errors, _COVERED * errors[-1])) + 1)
+    count = max(sizes.FEWEST_TRIAL_ROWS, int(np.searchsorted(errors, _COVERED * errors[-1])) + 1)
     kept = set(ranked[:count])
     return [each for each in rows if each.trace in kept]

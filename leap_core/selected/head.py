@@ -1,4 +1,9 @@
-"""The adapter of selected hints: a weighted vote between the edge and the cloud."""
+"""The adapter of selected hints: a weighted vote between the edge and the cloud.
+
+It is a conditional logit model. Each candidate answer has a few features, such as the edge's
+log-probability and whether the cloud named it, and the weights y are fitted on the labelled
+examples' replies and out-of-fold predictions.
+"""
 
 import math
 from collections.abc import Sequence
@@ -36,6 +41,8 @@ _MISSED = 3.0  # what a row costs, in nats, whose right answer nobody proposed
 
 
 class Head(Adapter):
+    """Turns a reply into features of each candidate answer, and takes a softmax over them."""
+
     def __init__(self, edge: LearningEdge, obeys: bool = False) -> None:
         """If it `obeys`, the cloud's answer stands, and the head only says how far to trust it."""
         self.task, self.edge, self.obeys = edge.task, edge, obeys
@@ -145,7 +152,7 @@ def evidence_of(trace: Trace, y: Any) -> Tensor:
 
 
 def fitting(trace: Trace) -> float:
-    """The chance that the row is of the kind that was tuned on, which no solved row can teach."""
+    """The chance that the row is of the kind that was tuned on, which no example can teach."""
     return trace.opinion.familiar * (_DECLINED if trace.second else 1.0)
 
 

@@ -1,4 +1,7 @@
-"""Judging a mix by the solved rows, held out in turn. No call is made for it."""
+"""Cross-validation of label propagation on the labelled examples, and temperature scaling.
+
+Each fold's examples are treated as unlabelled nodes of the graph. No call is made.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,27 +12,44 @@ from torch.nn.functional import cross_entropy
 
 from leap_core.selected.spreading import Graph, Known, Mix
 
+# The inverse temperatures that are tried: from 1/4 to 2.8, four to each doubling.
 _SCALES = [2 ** (step / 4) for step in range(-8, 7)]
+_TINY = 1e-9  # keeps the logarithm of a probability of 0 finite
 
 
 @dataclass(frozen=True)
 class HeldOut:
+    """All that is needed to predict each labelled example as if its label were unknown."""
+
     graph: Graph
-    evidence: Tensor
-    folds: Sequence[tuple[Known, Tensor]]  # each with the places of the rows that it leaves out
-    truths: Tensor  # of those rows, in turn
-    importance: Tensor  # of each, so that the labels count as they do in the pile
+    evidence: Tensor  # (rows of the graph, labels): what the replies say, in nats
+    # For each fold: the labels and the edge without it, and its examples' indices in the graph.
+    folds: Sequence[tuple[Known, Tensor]]
+    truths: Tensor  # (examples,): the true labels, fold after fold
+    importance: Tensor  # (examples,): weights that match their label shares to the pool's
+
+    @property
+    def indices(self) -> list[int]:
+        """The examples' indices in the graph, in the order of `truths`."""
+        return torch.cat([indices for _, indices in self.folds]).tolist()
 
     def beliefs(self, mix: Mix) -> Tensor:
-        spread = self.graph.beliefs
-        return torch.cat([spread(known, self.evidence, mix)[own] for known, own in self.folds])
+        """Propagate labels with the settings `mix`. Return probabilities, (examples, labels)."""
+        by_fold = []
+        for known, indices in self.folds:
+            all_beliefs = self.graph.beliefs(known, self.evidence, mix)
+            by_fold.append(all_beliefs[indices])
+        return torch.cat(by_fold)
 
-    def scaled(self, beliefs: Tensor) -> tuple[Tensor, float]:
-        """The loss, and the power of the beliefs that makes it least. Sharpness is no merit."""
-        logits = (beliefs + 1e-9).log()
-        losses = [cross_entropy(s * logits, self.truths, reduction="none") for s in _SCALES]
-        least = (torch.stack(losses) @ self.importance).min(dim=0)
-        return least.values, _SCALES[int(least.indices)]
+    def best_scale(self, beliefs: Tensor) -> float:
+        """Return the inverse temperature for `beliefs`, of shape (examples, labels).
+
+        This is temperature scaling (Guo et al. 2017), by grid search on the weighted log loss.
+        """
+        logits = (beliefs + _TINY).log()
+        losses = [cross_entropy(scale * logits, self.truths, reduction="none") for scale in _SCALES]
+        total_losses = torch.stack(losses) @ self.importance
+        return _SCALES[int(total_losses.argmin())]
 
 
 def top_label_scale(logits: Tensor, truths: Tensor) -> float:

@@ -1,4 +1,6 @@
-"""The search for a better x. Each stage costs more than the last, and must be earned by it.
+"""The search for a better hint: x is the selector's weights, and each coordinate a "knob".
+
+Each stage costs more calls than the last, and runs only if that one showed a gain.
 
 A probe asks whether the cloud's answers move with x at all. A race tries a step of each
 knob, and asks whether the best, or all that help together, do clearly better than the start. Only
@@ -36,6 +38,8 @@ _LEAST_MOVED = 0.15  # the share of the probe's answers that must differ from th
 
 
 class Search:
+    """Looks for better weights x of the hinter, and stops at the first stage that shows no gain."""
+
     def __init__(self, bench: Bench, seed: int) -> None:
         self.bench, self.seed = bench, seed
         self.steps, self.out_of_budget = 0, False  # ZoCP's
@@ -45,14 +49,14 @@ class Search:
         bench, own = self.bench, [each for each in start.rows if each.trace not in hidden]
         if len(own) < sizes.PROBE or not (steps := self._moving(own[: sizes.PROBE])):
             return []
-        few, more = (own[:count] for count in sizes.RACE)
+        few, more = (own[:count] for count in (sizes.FIRST_RACE, sizes.SECOND_RACE))
         here, *stepped = (bench.trial(few, x) for x in [start.x, *steps])
         helpful = [x for x, t in zip(steps, stepped, strict=True) if t.misses < here.misses]
         leaps = [min(stepped, key=_MISSES).x, sum(map(np.array, helpful), Selector.start).tolist()]
         here, *tried = (bench.trial(more, x) for x in [start.x, *leaps])
         best = min(tried, key=_MISSES)
         # Few rows can make no lead clear, but they also make the rest of the search cheap.
-        is_cheap = len(more) < sizes.RACE[1]
+        is_cheap = len(more) < sizes.SECOND_RACE
         if not (best.beats(here) or (is_cheap and best.misses < here.misses - 1)):
             return []
         for step in steps:  # each is taken, or taken back

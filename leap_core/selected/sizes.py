@@ -1,18 +1,44 @@
-"""How much tuning with selected hints does. A dry run reads this without loading torch."""
+"""The sample sizes and limits of tuning with selected hints.
 
+A *trial* sends some labelled examples to the cloud with one setting x of the hint. These constants
+are apart from the code that uses them, so that a dry run can read them without loading torch.
+"""
+
+# Cross-validation of the edge
 FOLDS = 5
-MOST_OUT_OF_FOLD = 5000  # rows that are held out in turn; the edge itself learns from all
-FIRST_LOOK = 24  # rows that tell whether the plain cloud can be the better half
-POOL = (32, 240)  # the fewest and the most rows that are sent while tuning
-POOL_BESIDE_A_PILE = 120  # the most, where calls do more good on unsolved rows
-BATCH = (24, 200)  # the fewest and the most rows of a pile that are sent before replies spread
-PROBE = 8  # rows that tell whether the cloud's answers move with x
-RACE = (16, 48)  # rows for the first step of every knob, and for the best of them
-FINALISTS = 3  # the best x of a search, which are then tried on the rows that it did not see
-ROUNDS, STEPS = 4, 4
-PAIRS, CUT_ROWS = 12, 3  # upper and lower rows in a step, each with a direction of its own
+MOST_OUT_OF_FOLD = 5000  # examples that are predicted out of fold; the edge itself learns from all
 
-# The pool is asked plainly, at the start and for each finalist, and a quarter of it in each round.
-# A second question to the cloud is the plain one. Each of five knobs has a step, and two x leap.
-_POOLS = (2 + FINALISTS) * POOL[1] + (ROUNDS + 1) * POOL[1] // 4
-MOST_CALLS = _POOLS + 5 * RACE[0] + 8 * RACE[1] + ROUNDS * (STEPS + 1) * 3 * (PAIRS + CUT_ROWS)
+# Trials on the labelled examples
+FIRST_LOOK = 24  # rows in a cheap first test of the cloud, before more are paid for
+FEWEST_TRIAL_ROWS = 32  # even if the edge is uncertain about fewer: the head is fitted on them
+MOST_TRIAL_ROWS = 240
+MOST_TRIAL_ROWS_WITH_POOL = 120  # fewer, because calls do more good on unlabelled rows
+
+# Active learning: the pool's rows that are sent between two runs of label propagation
+SMALLEST_BATCH = 24
+LARGEST_BATCH = 200
+
+# The search for a better hint, whose stages grow in cost (see search.py)
+PROBE = 8  # rows that tell whether the cloud's answers depend on x at all
+FIRST_RACE = 16  # rows on which one step in each coordinate of x is tried
+SECOND_RACE = 48  # rows on which the best of those steps are tried again
+FINALISTS = 3  # the best settings, which are then tried on rows that the search did not see
+
+# ZoCP, the last stage of that search
+ROUNDS = 4
+STEPS = 4  # in each round
+PAIRS = 12  # upper rows in a step, each evaluated at two points along its own direction
+CUT_ROWS = 3  # lower rows in a step, likewise
+
+# An upper bound on the calls of all this, for the dry run and the progress bar.
+_COORDINATES = 5  # of x
+# All trial rows are sent with the plain prompt, with the starting hint, and with each finalist. A
+# follow-up after "none of these" is the plain prompt again, and so no further call.
+_FULL_TRIAL_CALLS = (2 + FINALISTS) * MOST_TRIAL_ROWS
+# A quarter of them is sent before ZoCP's first round and after each.
+_ROUND_CALLS = (ROUNDS + 1) * MOST_TRIAL_ROWS // 4
+# The second race tries the best step, all helpful steps together, each step again, and ZoCP's x.
+_RACE_CALLS = _COORDINATES * FIRST_RACE + (_COORDINATES + 3) * SECOND_RACE
+# Each row of a step is sent at x and at two points beside it.
+_STEP_CALLS = ROUNDS * (STEPS + 1) * 3 * (PAIRS + CUT_ROWS)
+MOST_CALLS = _FULL_TRIAL_CALLS + _ROUND_CALLS + _RACE_CALLS + _STEP_CALLS

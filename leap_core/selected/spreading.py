@@ -1,8 +1,11 @@
-"""What is known of some rows, spread to similar ones. All of it is dense work on one device."""
+"""Label propagation on a nearest-neighbour graph of sentence embeddings (Zhu and Ghahramani 2002).
 
-from collections.abc import Sequence
+Labelled examples are clamped to their labels. Every other row mixes the edge's probabilities, its
+neighbours' mean belief and a leave-one-out ridge regression, gets a class-prior correction, and
+adds the evidence of its own reply. All of it is dense work on one device.
+"""
+
 from dataclasses import dataclass
-from typing import Self
 
 import torch
 from scipy.special import expit
@@ -10,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize, one_hot
 
 _NEIGHBOURS, _AXES, _SWEEPS = 10, 256, 12
-_WHITENING = 0.2  # damps the few axes along which all of a pile's rows vary most
+_WHITENING = 0.2  # damps the few axes along which all of a pool's rows vary most
 _CELLS = 1 << 24  # cosines held at once
 RIDGE = 2.0
 _SHARPNESS, _LINE_SCALE = 1.15, 5.0
@@ -22,36 +25,30 @@ _TINY = 1e-9
 
 @dataclass(frozen=True)
 class Mix:
-    """How beliefs are formed. With these defaults a row hears only the edge and its own reply."""
+    """The settings of label propagation. By default a row uses only the edge and its reply."""
 
     trust: float = 1.0  # in a reply, as a multiple of what the head found
     spread: float = 0.0  # the neighbours' say, against the edge's
-    evenness: float = 0.0  # how much of the labels' unevenness is put down to the edge's errors
+    evenness: float = 0.0  # the strength of the class-prior correction
     line: float = 0.0  # the say of a linear fit to all other rows' beliefs
 
-    @classmethod
-    def at(cls, x: Sequence[float]) -> Self:
-        """Any x is allowed. 0 is the usual mix, and a step of 1 is a large change."""
-        trust, spread, evenness, line = x
-        return cls(2**trust, float(expit(1.2 + spread)), 2**evenness, float(expit(1 + 2 * line)))
 
-
-USUAL = Mix.at([0, 0, 0, 0])
+USUAL = Mix(trust=1.0, spread=float(expit(1.2)), evenness=1.0, line=float(expit(1.0)))
 NO_PROPAGATION = Mix()
 
 
 @dataclass(frozen=True)
 class Known:
-    """Solved rows that are held at their labels, and an edge that was fitted on those alone."""
+    """The labelled examples that are clamped, and the predictions of an edge fitted on those."""
 
     places: Tensor
     labels: Tensor
-    own: Tensor  # the edge's chances for every row
-    explained: float  # by its errors, of the unevenness in its answers to the pile
+    own: Tensor  # the edge's probabilities for every row
+    explained: float  # by its errors, of the unevenness in its answers to the pool
 
 
 class Graph:
-    """Each row with its nearest. The first `solved` rows are not of the pile."""
+    """A symmetric 10-nearest-neighbour graph: `solved` labelled examples, and then the pool."""
 
     def __init__(self, vectors: Tensor, solved: int) -> None:
         self.solved, centred = solved, vectors - vectors.mean(dim=0)
@@ -63,7 +60,7 @@ class Graph:
         self._links = _links(normalize(along / (kept + energy.mean()) ** _WHITENING))
 
     def beliefs(self, known: Known, evidence: Tensor, mix: Mix) -> Tensor:
-        """Every row's chances. `evidence` is what the replies say, in nats."""
+        """Every row's probabilities. `evidence` is what the replies say, in nats."""
         held = one_hot(known.labels, evidence.shape[1]).to(evidence)
         beliefs, line = known.own.index_copy(0, known.places, held), None
         for sweep in range(_SWEEPS if mix.spread else 1):
@@ -87,10 +84,10 @@ class Graph:
         others, starts, weights = self._links
         return embedding_bag(others, values, starts, mode="sum", per_sample_weights=weights)
 
-    def fitted(self, beliefs: Tensor, coefficients: Tensor | None = None) -> Tensor:
+    def fitted(self, beliefs: Tensor) -> Tensor:
         """What a ridge regression on all other rows' beliefs gives for each row."""
         mean = beliefs.mean(dim=0)
-        whole = self.basis @ (self.basis.T @ beliefs if coefficients is None else coefficients)
+        whole = self.basis @ (self.basis.T @ beliefs)
         return mean + (whole - self._leverage * (beliefs - mean)) / (1 - self._leverage)
 
 

@@ -1,7 +1,9 @@
-"""The cloud as a teacher. It is asked about the doubtful rows of a pile that nobody has solved.
+"""Active learning and pseudo-labelling on an unlabelled pool, with the cloud as the annotator.
 
-Its replies spread to similar rows, and the edge is fitted on what is then believed. Only the solved
-rows judge a choice, and only they are ever shown as examples.
+The rows with the smallest margin are sent in batches. Label propagation (spreading.py) turns the
+replies into a label distribution, the *belief*, for every row. The beliefs answer the pool, and are
+the soft pseudo-labels into which the edge is distilled. Only the labelled examples validate a
+choice, out of fold, and only they are ever shown to the cloud as examples.
 """
 
 from collections.abc import Sequence
@@ -17,6 +19,7 @@ from leap_core.intervals import is_clear
 from leap_core.sandwich import LabelledTrace, Opinion, Sandwich, Trace
 from leap_core.selected import sizes
 from leap_core.selected.edge import choose_answers
+from leap_core.selected.fit import least_useful_accuracy
 from leap_core.selected.folds import folds
 from leap_core.selected.head import evidence_of, fitting
 from leap_core.selected.held_out import HeldOut, top_label_scale
@@ -35,15 +38,22 @@ from leap_core.selected.trials import Trial
 from leap_core.task import Row
 
 METHOD_VERSION = 2  # raise it with any change that would alter what is taught
-_MOST_TAUGHT, _TAUGHT_A_LABEL = 6000, 30  # rows of the pile that the edge is fitted on
+_MOST_TAUGHT, _TAUGHT_A_LABEL = 6000, 30  # rows of the pool that the edge is fitted on
 _STEPS, _SAMPLED = 60, 500
 # A strong cloud errs alike on similar rows. At their full worth its replies would turn a whole
-# cluster that the solved rows had placed rightly.
+# cluster that the examples had placed rightly.
 _MOST_NATS = 1.5
 _LEAST_CHANGE = 0.15  # by which a reply must raise the chance of the answer given, on average
 
 
 class Teacher:
+    """Holds the pool, the cloud's replies and the beliefs, and distils them into the edge.
+
+    The steps are `ask` (active learning), `choose` (whether to propagate labels), `teach`
+    (distillation), `calibrate` and `answers`. `solved` are the labelled examples, and `pile` is the
+    unlabelled pool.
+    """
+
     def __init__(
         self,
         edge: LabelEdge,
@@ -52,7 +62,11 @@ class Teacher:
         vectors: Tensor,
         balances_labels: bool = False,
     ) -> None:
-        """The edge is rehearsed and fitted. The pile's rows are distinct, and have `vectors`."""
+        """The edge is already fitted. The pool's rows are distinct, and have `vectors`.
+
+        With `balances_labels` the class-prior correction is at full strength, towards equal shares.
+        That is for examples that leave out many labels.
+        """
         self.edge, self.solved, self.pile, self._untaught = edge, solved, pile, edge.scorer
         self._rows, self._weights = [*solved, *pile], edge.weights
         self._vectors = torch.cat([edge.library.vectors, vectors])
@@ -62,7 +76,7 @@ class Teacher:
         self.graph, self.known = Graph(self._vectors, len(solved)), self._known(edge.scorer, solved)
         self.evidence, self.mix, self.scale = torch.zeros_like(self.known.own), USUAL, 1.0
         self.sent_scale = 1.0  # as `scale`, the inverse temperature, for rows that were sent
-        self.asked: dict[int, Trace] = {}  # by their place in the pile
+        self.asked: dict[int, Trace] = {}  # by their place in the pool
         self.out_of_budget = False
         self.reached = [
             each
@@ -71,25 +85,24 @@ class Teacher:
         ]
 
     def beliefs(self) -> Tensor:
-        """Of the pile's rows."""
+        """Of the pool's rows."""
         return self.graph.beliefs(self.known, self.evidence, self.mix)[len(self.solved) :]
 
     def agrees(self, sandwich: Sandwich) -> bool:
-        """Whether the cloud beats a guess where the edge is surest. It needs no solved row."""
+        """Whether the cloud beats a guess where the edge is surest. It needs no example."""
         beliefs = self.beliefs()
         surest = self._doubtful(beliefs)[::-1][: max(sizes.FIRST_LOOK, len(self.pile) // 4)]
         places = surest[:: 1 + (len(surest) - 1) // sizes.FIRST_LOOK]
         heard = self._heard(sandwich, places[: _affordable(sandwich)], beliefs)
-        labels = self.edge.task.labels
-        guess = fmean(1 / len(trace.hint.offered or labels) for trace in heard)
-        if fmean(trace.read == trace.opinion.answer for trace in heard) > (1 + 2 * guess) / 3:
+        agreement = fmean(trace.read == trace.opinion.answer for trace in heard)
+        if agreement > least_useful_accuracy(self.edge.task, heard):
             return True
         self.evidence.zero_()
         return False
 
     def ask(self, sandwich: Sandwich) -> None:
         """In batches, until the replies no longer change its mind or the budget ends."""
-        least, most = sizes.BATCH
+        least, most = sizes.SMALLEST_BATCH, sizes.LARGEST_BATCH
         batch, gains, beliefs = min(max(len(self.pile) // 40, least), most), [], self.beliefs()
         while places := self._doubtful(beliefs)[:batch]:
             if not (places := places[: _affordable(sandwich)]):
@@ -132,11 +145,11 @@ class Teacher:
         """
         held_out = self.held_out(seed)
         beliefs = held_out.beliefs(self.mix)
-        self.scale = held_out.scaled(beliefs)[1]
+        self.scale = held_out.best_scale(beliefs)
         if trial is None:
             return
-        places = torch.cat([fold_places for _, fold_places in held_out.folds]).tolist()
-        position_of = {id(self.solved[place]): position for position, place in enumerate(places)}
+        held_out_rows = [self.solved[index] for index in held_out.indices]
+        position_of = {id(row): position for position, row in enumerate(held_out_rows)}
         sent = [position_of[id(truth)] for _, truth in trial.rows]
         evidence = torch.stack([_evidence(trace, trial.y) for trace in trial.heard])
         logits = (beliefs[sent] + 1e-9).log() + evidence.to(beliefs)
@@ -144,7 +157,10 @@ class Teacher:
         self.sent_scale = min(self.scale, top_label_scale(logits, held_out.truths[sent]))
 
     def teach(self, untaught: Sequence[LabelledTrace], seed: int) -> list[LabelledTrace]:
-        """Fits the edge anew, and gives its rehearsal. If that is clearly worse, the edge stays."""
+        """Distil the beliefs into the edge, and return its out-of-fold predictions.
+
+        If those are significantly worse than `untaught`, the earlier ones, the old edge stays.
+        """
         edge = self.edge
         edge.distil = self._taught
         out_of_fold = edge.predict_out_of_fold(self.solved, seed) if untaught else []
@@ -161,7 +177,7 @@ class Teacher:
         return out_of_fold
 
     def answers(self) -> list[Trace]:
-        """For each row of the pile."""
+        """For each row of the pool."""
         labels = self.edge.task.labels
         log_beliefs = (self.beliefs() + 1e-9).log()
         logits = self.scale * log_beliefs
@@ -175,7 +191,7 @@ class Teacher:
         return traces
 
     def looked_at(self) -> list[Trace]:
-        """The edge's own opinions of some of the pile."""
+        """The edge's own opinions of some of the pool."""
         some = slice(len(self.solved), None, 1 + len(self.pile) // _SAMPLED)
         rows, vectors = self._rows[some], self._vectors[some]
         return list(map(Trace.of, rows, self.edge.opinions_of(self.edge.scorer, rows, vectors)))
@@ -220,7 +236,7 @@ class Teacher:
         return self._knowns[places]
 
     def _taught(self, scorer: Scorer, rows: Sequence[Row]) -> Scorer:
-        """The scorer of those solved rows, fitted on what they and the replies say of the pile."""
+        """The scorer of those examples, fitted on what they and the replies say of the pool."""
         known, count = self._known(scorer, rows), len(scorer.names)
         readable = [place for place, (_, lost) in enumerate(self.reached) if not lost]
         most = max(_MOST_TAUGHT, _TAUGHT_A_LABEL * count)

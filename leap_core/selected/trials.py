@@ -1,4 +1,8 @@
-"""One x tried on some solved rows, and judged by a head that was fitted without each of them."""
+"""Trials: one setting x of the hint, sent with some labelled examples and scored out of fold.
+
+The head is cross-validated on the replies, so that each example is scored by weights that were
+fitted without it.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -20,6 +24,8 @@ _LEAST_NATS = 3.0  # a gain in likelihood of 20 to 1
 
 @dataclass(frozen=True)
 class Trial:
+    """The replies to one hint on some examples, and the head's out-of-fold predictions on them."""
+
     x: list[float] | None  # None for the plain prompt
     rows: list[LabelledTrace]  # as they came
     heard: list[Trace]
@@ -37,9 +43,11 @@ class Trial:
 
 
 class Bench:
-    def __init__(self, edge: LearningEdge, meter: Meter, widens: bool = True) -> None:
+    """Runs and scores trials for one edge and one cloud."""
+
+    def __init__(self, edge: LearningEdge, meter: Meter) -> None:
         self.task, self.edge, self.meter = edge.task, edge, meter
-        self.head, self.selector = Head(edge), Selector(edge.task, meter.cloud.fits, widens)
+        self.head, self.selector = Head(edge), Selector(edge.task, meter.cloud.fits)
 
     def trial(self, rows: list[LabelledTrace], x: list[float] | None) -> Trial:
         hinter = Listing(self.task, self.meter.cloud.fits) if x is None else self.selector

@@ -62,7 +62,7 @@ def test_the_second_encoder_is_fetched_only_with_reason(tune, tmp_path, monkeypa
         asked.append(name)
         raise leap_core.errors.Unavailable("No network.")
 
-    monkeypatch.setattr("leap_app.tuning.fit_selected.model_folder", unavailable)
+    monkeypatch.setattr("leap_app.tuning.choose_edge.model_folder", unavailable)
     tune(tickets(40))
     assert not asked
     shutil.rmtree(tmp_path / "out")

@@ -62,7 +62,7 @@ def test_every_row_of_the_pile_gets_a_line_in_order_with_no_text(taught):
     written = "".join(path.read_text("latin-1") for path in taught.folder.rglob("*.json*"))
     assert not any(text[-8:] in written for text in TEXTS)
     assert not any(row["text"][-8:] in json.dumps(lines) for row in SOLVED)
-    assert "Most worth a person's label" in taught.summary
+    assert "most worth labelling next" in taught.summary
 
 
 def test_the_summary_says_what_its_table_is_about(taught):
@@ -133,7 +133,7 @@ def test_names_alone_claim_no_accuracy_and_a_cloud_that_guesses_is_dropped(tmp_p
             base_url=server.url, ledger=tmp_path / "ledger",
         )  # fmt: skip
         assert "A. fruit (is eaten)\nB. vehicle\n" in server.prompts[0]
-    assert tuned.report["methods"] == {} and "Too few rows are solved" in tuned.summary()
+    assert tuned.report["methods"] == {} and "too few examples to tell how often" in tuned.summary()
     assert tuned.report["form"] == ("edge" if guesses else "sandwich")
     assert share_right([line["answer"] for line in lines_in(tmp_path / "out")], pile) > 0.95
     assert tuned.predict(["a lorry", "a peach"], edge_only=True) == ["vehicle", "fruit"]
