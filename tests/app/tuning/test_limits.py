@@ -100,7 +100,7 @@ def test_a_better_cloud_is_not_sent_the_rows_that_the_edge_is_sure_of(server, ti
     report = leap_core.tune(
         rows, "text", "label", tmp_path / "out", **on(server, tiny, tmp_path)
     ).report
-    assert "cloud clearly beat the edge" in report["reason"]
+    assert "cloud significantly beat the edge" in report["reason"]
     assert report["form"] == "sandwich" and report["share_sent"] < 0.8
 
 
