@@ -41,6 +41,7 @@ _ADAM = {"betas": (0.7, 0.95), "eps": 1e-30}
 _MAX_CUTS = 2  # the fewest with which the loop converges
 _GAP_CLOSED_PER_STEP = 0.5  # ηy·ρ·p, which must be below 1 for y to settle
 _GRADIENT_NORM_DECAY = 0.8  # in each round, of the running maximum of ‖∇yF‖
+_GRADIENT_CLIP = 3  # times that maximum, which ordinary noise seldom exceeds
 _TILT_SHARE = 0.1  # a tilt moves φ by this share of what a probe in x does: still linear
 _ROUGH_SOLVE = 0.2  # the tolerance of a lower solve in the loop, which the next round continues
 _FINE_SOLVE = 0.01  # the tolerance for a point that may be returned
@@ -233,7 +234,8 @@ class CuttingPlaneSearch:
         x, y, _ = self.best
         solver = Solver(self.problem, x, y, settings, derive_seed(self.seed, "restart", restarts))
         solver.x_optimizer.param_groups[0].update(_ADAM)
-        self.gradient_norm = norm(self.problem.upper_gradient(None, x, y))
+        self.problem.upper_gradient(None, x, y)
+        self.gradient_norm = self.problem.gradient_norm
         return solver
 
     def _settings(self, solver: Solver) -> Settings:
@@ -247,6 +249,8 @@ class CuttingPlaneSearch:
 
         y_step = self.sensitivity * self.rate  # as far as a step in x moves φ
         y_rate = y_step / (self.gradient_norm or 1)
+        # Otherwise a gradient that was near zero would throw y far away as soon as it grew.
+        self.problem.max_gradient_norm = _GRADIENT_CLIP * (self.gradient_norm or 1)
         tilt_response = self.sensitivity * self.problem.radius
         if not self.roughness.is_lower_noisy:  # noise would drown a small response
             tilt_response *= _TILT_SHARE
@@ -290,10 +294,14 @@ class CuttingPlaneSearch:
         """Whether autograd gives a useful gradient of F in y, which it cannot for an error rate."""
         upper = self.problem.upper
         x, y, _ = self.best
+        if self.roughness.jumps_in_y:
+            return False
         try:
-            if self.roughness.jumps_in_y or not upper.y_gradient(x, y).any():
+            # A gradient of zero may also mean that y happens to minimise F, so try beside it too.
+            nearby_y = y + typical_size(y) / 100
+            if not (upper.y_gradient(x, y).any() or upper.y_gradient(x, nearby_y).any()):
                 return False
-        except RuntimeError:  # as y.numpy() raises when y carries a gradient
+        except (RuntimeError, *DOMAIN_ERRORS):  # y.numpy() raises when y carries a gradient
             return False
         if self.roughness.upper_noise:
             return True  # noisy values cannot contradict it

@@ -1,5 +1,6 @@
 """Two plain loss functions as a `Problem` for the cutting-plane loop of `solver.py`."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -24,11 +25,12 @@ class FunctionProblem:
     # If positive, F's gradient in y is a Gaussian two-point estimate too, with this radius.
     y_radius: float = 0.0
     y_directions: int = 1
+    max_gradient_norm: float = math.inf  # ∇yF is clipped to this
 
     anchor: Tensor = field(init=False)  # x̄
     phi: Tensor = field(init=False)  # φ(x̄)
     anchor_gradient: Tensor = field(init=False)  # ∇y g(x̄, φ), which an inexact solve leaves
-    gradient_norm: float = field(default=0.0, init=False)  # ‖∇yF‖, when it was last computed
+    gradient_norm: float = field(default=0.0, init=False)  # of the last ∇yF, before clipping
 
     def begin_round(self, x: Tensor, generator: torch.Generator) -> None:
         self.anchor = self.clamp(x)
@@ -81,6 +83,8 @@ class FunctionProblem:
         else:
             gradient = self.upper.y_gradient(x, y)
         self.gradient_norm = norm(gradient)
+        if self.gradient_norm > self.max_gradient_norm:
+            return gradient * (self.max_gradient_norm / self.gradient_norm)
         return gradient
 
     def clamp(self, x: Tensor) -> Tensor:

@@ -57,6 +57,16 @@ def test_the_loop_backs_away_from_where_a_loss_is_undefined():
     assert result.algorithm == "CuttingPlanes" and result.y.item() == pytest.approx(2, abs=0.05)
 
 
+def test_a_start_where_the_upper_gradient_vanishes_does_not_throw_y_away():
+    generator = torch.Generator().manual_seed(0)
+
+    def upper(x, y):
+        return (x**2 + y**2).sum() + 0.005 * torch.randn((), generator=generator)
+
+    result = zocp(upper, lambda x, y: (x + y - 1).square().sum(), ZERO + 1, ZERO + 1, rounds=45)
+    assert result.x.item() == pytest.approx(0.5, abs=0.1)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize(
     ("loss", "is_step"),
