@@ -12,6 +12,7 @@ parts:
   - caption: The paper, rerun
     chapters:
       - file: understanding
+      - file: gpt4
       - file: written
       - file: dialogue
       - file: tools

@@ -22,7 +22,7 @@ from leap_paper.report.wording import listed, tally
 
 _NOT_RUN = "The methods that it compares were not run here."
 _ARITHMETIC = "Float-Arithmetic"
-_BASELINES = "Sandwiched Tuning beats its four baselines on most sets"
+_BASELINES = "Sandwiched Tuning beats its baselines (on most sets, by 1% to 43%)"
 _ABLATION = "the whole beats both ST-Prompt and ST-Adapter"
 _HALVES = {"ST-Prompt": "hint-only", "ST-Adapter": "adapter-only"}
 

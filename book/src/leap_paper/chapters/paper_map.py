@@ -45,13 +45,12 @@ def experiment_lines(records: Sequence[Record]) -> list[tuple[str, ...]]:
         if not own:
             lines.append((link, "not run", "–", "–"))
             continue
-        said = " ".join(f"That {claim.gist}: {claim.finding}." for claim in judge(own))
-        verdict = f"{said} ({wording.seeds(_repeats(own, item))})"
+        verdict = f"{_findings(judge(own))} ({wording.seeds(_repeats(own, item))})"
         shared = {"Table 3": "with Table 2", "Table 6": "with Table 5"}
         whole = [r for r in records if _chapter_of(r) == chapter]
         time = shared.get(item) or core_time(whole)
         lines.append((link, verdict, f"`leap reproduce {chapter}`", time))
-    return lines
+    return lines + _reply_table_lines(records)
 
 
 def sweep_of(routing: Sequence[Record]) -> Sweep:
@@ -66,6 +65,34 @@ def core_time(records: Sequence[Record]) -> str:
 
 def as_markdown(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in (head, ["---"] * len(head), *lines))
+
+
+def _reply_table_lines(records: Sequence[Record]) -> list[tuple[str, ...]]:
+    """The studies on reply tables, in which one record holds all the seeds."""
+    items: list[tuple[str, str, _Judge]] = [
+        ("Tables 5 and 6, with GPT-4", "gpt4", _with_gpt4),
+    ]
+    lines: list[tuple[str, ...]] = []
+    for title, chapter, judge in items:
+        link = f"[{title}]({chapter}.ipynb)"
+        runs = main_records(records, chapter.removeprefix("proofs/"))
+        if not runs:
+            lines.append((link, "not run", "–", "–"))
+            continue
+        seeds = wording.counted(len(runs[0].settings["seeds"]), "seed")
+        verdict = f"{_findings(judge(runs))} ({seeds})"
+        # These wait for no cloud, so their CPU time is their time.
+        minutes = sum(record.provenance["cpu_seconds"] for record in runs) / 60
+        lines.append((link, verdict, f"`leap reproduce {chapter}`", f"{minutes:.0f} min"))
+    return lines
+
+
+def _findings(judged: Sequence[claims.Claim]) -> str:
+    return " ".join(f"That {claim.gist}: {claim.finding}." for claim in judged)
+
+
+def _with_gpt4(records: Sequence[Record]) -> list[claims.Claim]:
+    return claims.understanding_with_gpt4(records) + claims.ablation_with_gpt4(records)
 
 
 def _chapter_of(record: Record) -> str:
