@@ -9,9 +9,9 @@ from unittest.mock import patch
 from leap_app.serving import attempts
 from leap_core import guarantee, solver
 from leap_core.functions.lower import Lower
+from leap_core.functions.problem import FunctionProblem
 from leap_core.functions.reduced import Reduced
 from leap_core.problem import SandwichProblem
-from leap_paper.chapters.zocp.stages import FunctionProblem
 from proofs import derived
 from proofs.curved import checks as curved
 from proofs.finding import Finding

@@ -4,7 +4,7 @@ from statistics import fmean
 
 from leap_paper.chapters.selected.tables import headline, of_the_book
 from leap_paper.chapters.strong import taught
-from leap_paper.chapters.zocp import rivals_report
+from leap_paper.chapters.zocp import tables as solver_tables
 from leap_paper.records.store import committed_records
 
 ROOT = Path(__file__).parents[1]
@@ -25,12 +25,12 @@ def test_its_other_figures_are_the_committed_ones():
     piles = committed_records(["teaching"])
     isear = taught.by_pile(piles)["isear"]
     run, cloud = taught.run_at(isear), taught.percent(each["cloud"] for each in isear)
-    published = [r for r in committed_records(["zocp"]) if "problem" in r.settings]
+    black_boxes = [r for r in committed_records(["zocp"]) if "black_box" in r.settings]
     said = [
         taught.finding(piles),
         f"LEAP scores {taught.percent(run['pile'])} in {fmean(run['calls']):,.0f} calls",
         f"its cloud {cloud} in {isear[0]['rows'][1]:,}.",
-        re.search("solves .* tuning", rivals_report.finding(published))[0],
+        solver_tables.black_box_finding(black_boxes),
     ]
     assert all(said) and [each for each in said if each not in README] == []
 

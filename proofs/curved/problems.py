@@ -43,7 +43,7 @@ class Paraboloid:
         upper = FlatLoss("upper", self._noisy_upper, *shapes)
         lower_loss = FlatLoss("lower", self._lower, *shapes)
         lower = Lower(lower_loss, 0 * self.target, torch.Generator().manual_seed(0), 1.0)
-        lower.reach = 1.0
+        lower.probe_length = 1.0
         unbounded = torch.full((self.n,), math.inf, dtype=torch.float64)
         self._reduced = Reduced(upper, lower, -unbounded, unbounded, self.radius)
 

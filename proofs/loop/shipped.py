@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from leap_core.functions.losses import FlatLoss
+from leap_core.functions.lower import Lower
+from leap_core.functions.problem import FunctionProblem
 from leap_core.problem import Batch, Recipe, SandwichProblem
 from leap_core.sandwich import LabelledTrace
 from leap_core.solver import Cut
-from leap_paper.chapters.zocp.stages import FunctionProblem
 from proofs.comparison import numeric
 from proofs.finding import Finding
 from proofs.loop.problem import Loop, Quadratic, Seen
@@ -73,11 +74,15 @@ def cuts_follow_x(run: Parameters) -> Finding:
     sandwich: Any = echo
     rows: Any = [LabelledTrace(anchor, None)] * 2  # type: ignore[arg-type]
     loss = FlatLoss("lower", lambda x, y: echo.losses([(x, None)], y), x.shape, x.shape)
+    generator = run.generator("solve")
+    functions = FunctionProblem(loss, Lower(loss, anchor, generator, None), radius=1.0)
+    functions.begin_round(anchor, generator)
+    functions.lower_solve(anchor, None)
     drifts = [
         SandwichProblem(sandwich, [], [], Recipe(), lambda _: []).cut_drift(
             Batch([], rows), x, cuts
         ),
-        FunctionProblem(loss, loss, anchor=anchor).cut_drift(None, x, cuts),
+        functions.cut_drift(None, x, cuts),
     ]
     statement = "In both problems that the loop runs on, G(x) − G(x̄) is −u·(φ(x) − φ(x̄))"
     return Finding(None, statement, numeric(torch.cat(drifts), "=", -2 * u @ (x - anchor)))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from leap_paper.chapters.zocp import momentum, profile
+from leap_paper.chapters.zocp import black_box, momentum, smooth
 from leap_paper.chapters.zocp.published import problems, vector
 
 
@@ -15,18 +15,17 @@ def test_a_published_response_solves_the_lower_problem(name):
     assert y.grad.norm() < 1e-5 and problem.gap(vector(problem.x0)) == 1
 
 
-@pytest.mark.parametrize("method", profile.METHODS)
-def test_each_method_solves_a_quadratic_and_is_charged(method):
-    ((uppers, solves),) = profile.cost(method, problems()["MacalHurter1997"], 0.0, seed=0)
-    assert 2 < uppers < 200 and solves > 0
+def test_a_shifted_problem_is_judged_in_its_own_coordinates():
+    run = smooth.solve(problems()["MitsosBarton2006Ex321"], seed=0, is_shifted=True)
+    assert (run["outcome"], run["algorithm"]) == ("solved", "LBFGS")
 
 
-def test_a_noisy_run_that_leaves_the_target_has_not_reached_it():
-    problem = problems()["HenrionSurowiec2011"]
-    tally = profile.Tally(problem, profile.NOISE, seed=0)
-    for x in (0.0, 0.05):
-        tally.offer(vector([x]))
-    assert tally.reached == [[0, 0], None]
+@pytest.mark.parametrize("method", black_box.METHODS)
+def test_each_method_learns_within_its_budget(method):
+    problem = black_box.draw_problem("word_hints", 100)
+    answers = black_box.METHODS[method](problem, 100, 700)
+    scores = black_box.score_curve(problem, answers, 700)
+    assert 600 < answers[-1].evaluations <= 700 and scores[-1] > scores[0] + 0.1
 
 
 def test_momentum_speeds_the_hypergradient_where_phi_is_steep():

@@ -47,7 +47,7 @@ PARAMETERS = {  # besides scale and recompute
     "dialogue": "seeds cloud base_url device methods budget",
     "decomposition": "seeds cloud base_url device methods dataset edge",
     "routing": "seeds cloud base_url edge device delay_ms",
-    "zocp": "seeds family n",
+    "zocp": "seeds problem",
     "speed": "device",
     **{f"proofs/{name}": "n d batch samples seed" for name in ("index", "algorithm", "cuts")},
 }

@@ -3,8 +3,9 @@ import torch
 from torch.func import grad, jacrev
 
 from leap_core.functions.losses import FlatLoss
-from leap_core.solver import Cut, dot, revise
-from leap_paper.chapters.zocp.stages import FunctionProblem
+from leap_core.functions.lower import Lower
+from leap_core.functions.problem import FunctionProblem
+from leap_core.solver import Cut, dot, revise, slopes
 
 E1, E2, E3 = torch.eye(3, dtype=torch.float64)
 
@@ -27,11 +28,14 @@ def test_the_gradient_of_g_is_the_hypergradient_of_a_differentiable_sandwich():
         return y
 
     loss = FlatLoss("lower", lower, x.shape, u.shape)
-    problem = FunctionProblem(loss, loss, 1e-4, lower_rate=0.2, weakest=0.05, anchor=x)
+    problem = FunctionProblem(loss, Lower(loss, torch.zeros_like(u), generator, 0.2), radius=1e-4)
+    problem.begin_round(x, generator)
     phi, tilted = (problem.lower_solve(torch.zeros_like(u), tilt) for tilt in (None, 0.01 * u))
     cut = Cut(u, ends=(tilted, 2 * phi - tilted), tilt=0.01)
     found = grad(lambda x: cut.term(lambda y: lower(x, y)))(x)
     torch.testing.assert_close(found, -jacrev(unrolled)(x).T @ u, rtol=1e-6, atol=1e-9)
+    pairs = problem.paired_losses(None, x, 1e-4 * torch.eye(3, dtype=torch.float64), phi, [cut])
+    torch.testing.assert_close(slopes(pairs[1], 1e-4), found, rtol=1e-6, atol=1e-9)
 
 
 def test_at_the_cap_the_oldest_two_merge_and_keep_their_pull():

@@ -5,7 +5,6 @@ import torch
 
 from leap_core import zocp
 from leap_paper.chapters.zocp.published import problems, vector
-from leap_paper.chapters.zocp.rescaled import RIGHT, trial
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -122,10 +121,3 @@ def test_mirrlees_problem_ends_at_the_lowest_well():
         result = zocp(problem.upper, problem.lower, vector([1.0]), vector([1.0]))
     assert result.x.item() == pytest.approx(1, abs=1e-3)
     assert result.y.item() == pytest.approx(0.9575, abs=1e-3)
-
-
-@pytest.mark.parametrize("precision", RIGHT)
-def test_rescaled_and_shifted_runs_are_right_or_say_so(precision):
-    trials = [trial(seed, precision) for seed in range(10)]
-    assert [each for each in trials if each["converged"] and not each["right"]] == []
-    assert sum(each["right"] and each["converged"] for each in trials) >= 9

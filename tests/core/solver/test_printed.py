@@ -9,10 +9,16 @@ from torch.func import grad
 from leap_core import InputError, zocp
 from leap_core.functions.losses import FlatLoss
 from leap_core.printed import Printed
-from leap_paper.chapters.zocp import departures
-from leap_paper.chapters.zocp.comparison import Alternating, follow
+from leap_paper.chapters.zocp.against_printed import (
+    SELECTION_SEED,
+    Alternating,
+    generator,
+    run_algorithm,
+    run_repaired,
+    score_path,
+    tune,
+)
 from leap_paper.chapters.zocp.families import family
-from leap_paper.chapters.zocp.race import SELECTION_SEED, generator, race, tuned
 
 ZERO = torch.zeros(2, dtype=torch.float64)
 
@@ -48,6 +54,7 @@ def test_zocp_runs_it_and_checks_its_end():
     one, two = family("ONE", 2), family("Q", 2)
     no_cuts = Printed(0.03, 0.3, tolerance=1e3)
     result = zocp(one.upper, one.upper, ZERO, ZERO, rounds=60, algorithm=no_cuts)
+    assert result.algorithm == "Printed"
     assert result.converged and one.error(result.x, result.y) < 1e-5
     with pytest.warns(RuntimeWarning, match="from the solution"):
         assert not zocp(two.upper, two.lower, ZERO, ZERO, rounds=5, algorithm=no_cuts).converged
@@ -61,7 +68,7 @@ def test_a_wrong_setting_is_named():
 
 
 def test_alternating_steps_solve_the_papers_problem_and_no_bilevel_one():
-    one, two = (follow(family(name, 2), Alternating(0.03), 2000, 0) for name in ("ONE", "Q"))
+    one, two = (run_algorithm(family(name, 2), Alternating(0.03), 2000, 0) for name in ("ONE", "Q"))
     assert one["to_target"] and two["error"] > 0.5
 
 
@@ -69,7 +76,7 @@ def test_a_swing_through_the_solution_does_not_count():
     problem = family("Q", 1)
     x, y = problem.optimum[:1], problem.optimum[1:]
     path = [((1 + e) * x, (1 + e) * y, 0, i) for i, e in enumerate([0.5] * 99 + [1e-4, 0.5, 0.5])]
-    assert race(problem, path, 101) == {"error": 0.5, "to_target": None, "most_cuts": 0}
+    assert score_path(problem, path, 101) == {"error": 0.5, "to_target": None, "most_cuts": 0}
 
 
 def test_settings_are_chosen_on_a_seed_that_is_not_reported():
@@ -77,14 +84,12 @@ def test_settings_are_chosen_on_a_seed_that_is_not_reported():
         best = 0.01 if seed == SELECTION_SEED else 1
         return {"error": abs(settings["rate"] - best), "to_target": None}
 
-    found = tuned(run, {"rate": (1e-3, 10)}, 40, [0])
+    found = tune(run, {"rate": (1e-3, 10)}, 40, [0])
     assert found["settings"]["rate"] == pytest.approx(0.01, rel=0.3)
     assert found["runs"][0]["error"] > 0.9
 
 
-def test_stored_cuts_are_the_refreshed_ones_where_phi_is_affine():
-    def error(name, variant):
-        return departures.solve(family(name, 2), 4000, variant, {"speed": 1, "pull": 1}, 0)["error"]
-
-    assert error("Q", "stored cuts") < 1e-3 and error("NL", "ours") < 1e-3
-    assert error("NL", "stored cuts") > 1e-2
+@pytest.mark.parametrize(("name", "n"), [("Q", 2), ("Q", 10), ("FLAT", 2), ("NL", 2), ("RAND", 2)])
+def test_the_repaired_loop_converges_where_the_losses_differ(name, n):
+    outcome = run_repaired(family(name, n), 60_000, seed=7)
+    assert outcome["error"] <= 1e-6 and outcome["most_cuts"] == 2

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from leap_core import InputError, LeapError, zocp
-from leap_paper.chapters.zocp.convergence import solve
 from leap_paper.chapters.zocp.families import FAMILIES, family
 
 ZERO = torch.zeros(1, dtype=torch.float64)
@@ -20,17 +19,11 @@ def lower(x, y):
     return ((y - x) ** 2).sum() / 2
 
 
-@pytest.mark.parametrize("n", [2, 10, 50])
 @pytest.mark.parametrize("name", FAMILIES)
-def test_reaches_the_known_solution(name, n):
-    found = solve(name, n, "ZoCP", seed=7)
-    assert found["converged"] and found["errors"][-1] < 2e-5
-
-
-def test_alternating_misses_it_and_the_other_rivals_do_not():
-    assert solve("Q", 2, "alternating", seed=0)["errors"][-1] > 0.1
-    for rival in ("hypergradient", "BFGS", "Nelder-Mead"):
-        assert solve("RAND", 2, rival, seed=0)["errors"][-1] <= 1e-3
+def test_reaches_the_known_solution(name):
+    problem, zero = family(name, 4, seed=7), torch.zeros(4, dtype=torch.float64)
+    result = zocp(problem.upper, problem.lower, zero, zero)
+    assert result.converged and problem.error(result.x, result.y) < 2e-5
 
 
 @pytest.mark.parametrize("name", FAMILIES)

@@ -12,15 +12,7 @@ from leap_paper.chapters.speed import suite
 from leap_paper.chapters.strong import experiment as strong
 from leap_paper.chapters.strong import steadiness, teaching
 from leap_paper.chapters.understanding import experiment as understanding
-from leap_paper.chapters.zocp import (
-    comparison,
-    convergence,
-    departures,
-    momentum,
-    profile,
-    real_hints,
-    rescaled,
-)
+from leap_paper.chapters.zocp import against_printed, black_box, momentum, real_hints, smooth
 from leap_paper.harness import grid
 from leap_paper.harness.setup import Setup
 from leap_paper.records.job import Job
@@ -47,11 +39,9 @@ CHAPTERS: dict[str, Callable[[Setup], list[Job]]] = {
     "tickets": lambda setup: ticket_case.jobs(setup.scale),
     "proofs/loop": lambda setup: [real_hints.job()],
     "zocp": lambda setup: [
-        *convergence.jobs("all", None, None, setup.scale),
-        *comparison.jobs(setup.scale),
-        *departures.jobs(setup.scale),
-        rescaled.job(setup.scale),
-        *profile.jobs(setup.scale),
+        *black_box.jobs(setup.scale),
+        *against_printed.jobs(setup.scale),
+        *smooth.jobs(setup.scale),
         *momentum.jobs(setup.scale),
     ],
 }

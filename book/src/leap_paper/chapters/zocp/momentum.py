@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from leap_core.solver import Cut, NonFiniteError, Settings, Solver, variance_factor
-from leap_paper.chapters.zocp.race import SELECTION_SEED, generator
+from leap_paper.chapters.zocp.against_printed import SELECTION_SEED, generator
 from leap_paper.records.job import Job
 
 METHOD_VERSION = 1
