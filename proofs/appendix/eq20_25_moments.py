@@ -3,7 +3,7 @@
 import sympy as sp
 
 from proofs import derived, moments, printed
-from proofs.comparison import exact
+from proofs.comparison import exact, worst
 from proofs.finding import Finding, Repair
 from proofs.moments import expectation, z
 from proofs.symbols import B, d, gradient2, n, noise, nu
@@ -47,7 +47,12 @@ def double_sum() -> Finding:
     return Finding(
         21,
         "ĝĝᵀ is a double sum over rows and directions",
-        exact(estimate * estimate.T, "=", printed.outer_product(directions, gradients)),
+        worst(
+            [
+                exact(estimate * estimate.T, "=", printed.outer_product(directions, gradients)),
+                exact(estimate, "=", printed.estimate(directions, gradients)),
+            ]
+        ),
         "n = d = B = 2",
     )
 

@@ -75,4 +75,11 @@ def contraction() -> Finding:
     )
 
 
-CHECKS = (equals_sign, progress_from_x_alone, contraction)
+def counterexample_obeys_the_lemma() -> Finding:
+    size = sp.Integer(10)
+    change = printed.descent(eta, 1, printed.gamma(size, 1, size), 1, 1)
+    statement = "The counterexample to Eq. 40 changes by just what Eq. 31 says, at every rate"
+    return Finding(None, statement, exact(moments.gap_after_step(size, eta) - HALF, "=", change))
+
+
+CHECKS = (equals_sign, progress_from_x_alone, contraction, counterexample_obeys_the_lemma)

@@ -96,6 +96,7 @@ def constants() -> Finding:
             [
                 exact(margin, "=", t * (1 - t) * (d - beta / mu) ** 2),
                 exact(sp.simplify(following), "=", 0),
+                exact(bound(0, d**2).diff(d), "=", 2 * d),
                 exact(frozen / R**2, "=", derived.leaving_bound(T, d**2, R, eta, mu, beta, s2)),
             ]
         ),

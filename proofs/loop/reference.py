@@ -143,7 +143,7 @@ def _compare(problem: Quadratic, settings: Settings, seed: int) -> Comparison:
         measured += [*solver.x.tolist(), *solver.y.tolist(), solver.steps]
         claimed += [*reference.run_round(index), *reference.w, (index + 1) * settings.steps]
         if len(measured) != len(claimed):  # the two hold different numbers of cuts
-            return numeric(len(solver.cuts), "=", len(reference.cuts))
+            return numeric(len(measured), "=", len(claimed))
     return numeric(measured, "=", claimed)
 
 

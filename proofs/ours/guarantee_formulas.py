@@ -46,6 +46,8 @@ def risk_is_a_martingale() -> Finding:
         spent = CLAIMED_SPENT_SHARE * risk
         mean, _ = quad(_risk_after, 0, 1, args=(risk,), points=[spent])
         comparisons.append(numeric(mean, "=", risk))
+        passes = [_risk_after(factor * spent, risk) >= 1 for factor in (0.999, 1.001)]
+        comparisons.append(numeric(passes, "=", [True, False]))
     # With much in hand, the rule would carry more than 1 after a near miss. That counts as a pass.
     comparisons.append(numeric(_risk_after(0.61, 0.9), "≤", 1))
     comparisons.append(numeric(_risk_after(0.67, 0.99), "=", 1))

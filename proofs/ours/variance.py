@@ -117,7 +117,12 @@ def without_replacement(run: Parameters) -> Finding:
         return sampled(draws, "=", printed.norm_moment(n, d, moment))
 
     statement = "Drawing B of N rows without replacement multiplies Σ by (N − B)/(N − 1)"
-    return Finding(None, statement, worst(compare(*case) for case in _cases(run, "replacement")))
+    # Two different rows have the covariance −Σ/(N − 1).
+    N, B, noise = sp.Symbol("N", positive=True), symbols.B, symbols.noise
+    variance = moments.batch_moment(0, noise, B, covariance=-noise / (N - 1))
+    comparisons = [exact(variance, "=", derived.without_replacement(N, B) * noise / B)]
+    comparisons += [compare(*case) for case in _cases(run, "replacement")]
+    return Finding(None, statement, worst(comparisons))
 
 
 def finite_radius(run: Parameters) -> Finding:

@@ -183,6 +183,7 @@ MUTATIONS = {
     "solver_is_the_stated_algorithm": [(solver, "_MAX_IDLE_ROUNDS", 3)],
     "float32_is_summed_in_float64": [(solver, "dot", lambda a, b: float((a * b).sum()))],
     "a_zero_draw_stays_on_the_sphere": [GAUSSIAN_SHIPPED],
+    "counterexample_obeys_the_lemma": [NO_HALF_IN_DESCENT],
     "sweeps_follow_from_blocks": [ONE_RHO_A_SWEEP],
     "p_value_is_the_binomial_tail": [times(1.01, guarantee, "p_value")],
     "risk_is_a_martingale": [times(0.99, guarantee, "risk_in_hand")],

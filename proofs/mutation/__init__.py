@@ -1,0 +1,1 @@
+"""Mutation testing of the checks: `python -m proofs.mutation`."""
