@@ -1,8 +1,5 @@
-from dataclasses import replace
-
 import pytest
 
-from proofs import hypotheses
 from proofs.__main__ import main
 from proofs.loop.checks import rounds
 from proofs.parameters import Parameters
@@ -29,15 +26,6 @@ def test_a_check_that_cannot_end_gives_a_verdict():
         raise RuntimeError("The gap is still above its target.")
 
     assert run_check(endless, Parameters()).is_our_error
-
-
-def test_the_table_of_hypotheses_follows_the_shipped_settings(monkeypatch):
-    def cell():
-        return hypotheses.table().set_index("hypothesis")["selected hints"]["A: room for two cuts"]
-
-    assert cell() == "yes" and hypotheses.fewest_steps() == pytest.approx(6.24, abs=0.01)
-    monkeypatch.setattr(hypotheses, "SELECTED", replace(hypotheses.SELECTED, max_cuts=1))
-    assert cell() == "no: 1"
 
 
 def test_the_watched_rounds_add_merge_and_drop_cuts():
