@@ -1,11 +1,15 @@
 """What the book's chapters share: their parameters, and the tables of verdicts."""
 
 import inspect
+import math
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from html import escape
 from typing import Any
 
 import pandas as pd
+import sympy as sp
 import torch
 from IPython.display import HTML
 
@@ -17,39 +21,31 @@ from proofs import report
 from proofs.finding import VERDICTS, Finding
 from proofs.parameters import RANGES, Parameters
 from proofs.sabotage import SABOTAGES
-from proofs.suite import CHAPTERS, name_of, verify
+from proofs.suite import CHAPTERS, name_of, run_check, verify
 
 _COLOURS = dict(zip(VERDICTS, (PALETTE[2], PALETTE[0], PALETTE[4], PALETTE[1]), strict=True))
-# Where a check is derived, by the end of its module's name or by its equation.
+# Where a check is derived, by the start of its name.
 _SECTIONS = {
-    "eq18_19_polytope": "cuts#nesting",
-    "eq20_25_moments": "algorithm#eq-20-to-25-sampling-variance",
-    "eq26_32_descent": "algorithm#eq-26-to-32-smoothness",
-    "eq33_36_multipliers": "cuts#descent-or-ascent",
-    "eq39_40_one_block": "cuts#the-rate",
-    "eq41_44_rate": "cuts#the-rate",
-    "calibration": "../calibrate#the-check",
-    "dimension": "algorithm#the-number-of-parameters",
-    "variance": "algorithm#eq-20-to-25-sampling-variance",
-    "effective_rank": "algorithm#eq-26-to-32-smoothness",
-    "multipliers": "cuts#descent-or-ascent",
-    "cut_count": "cuts#the-rate",
-    "theorem": "cuts#a-theorem-for-one-round",
-    "loop.checks": "loop#proof",
-    "loop.shipped": "loop#what-we-ship",
-    "curved.checks": "loop#theorem-c-a-curved-lower-solution-and-noise",
-    "steps.checks": "steps#proof",
-    "worked_examples": "index#the-worked-examples",
-    "loop.reference": "loop#proof",
-    "guarantee_formulas": "../calibrate#the-check",
-    "one_cut_circles": "loop#one-cut-is-not-enough",
-    "sphere_jumps": "steps#the-sphere-smooths-too-little",
-}
-_ALGORITHM = {
-    2: "eq-1-and-2-one-loss-on-both-levels",
-    7: "eq-3-to-7-one-step-and-a-polytope",
-    12: "eq-8-to-12-descent-and-ascent",
-    16: "eq-13-to-16-a-new-cut",
+    "main_text.eq": "verdicts#the-algorithm",
+    "appendix.eq18_19": "verdicts#nesting",
+    "ours.worked_examples": "verdicts#the-worked-examples",
+    "appendix.eq26_32": "index#smoothness",
+    "ours.effective_rank": "index#smoothness",
+    "appendix.eq20_25": "index#variance",
+    "ours.variance": "index#variance",
+    "appendix.eq33_36": "index#the-rate",
+    "appendix.eq39_40": "index#the-rate",
+    "appendix.eq41_44": "index#the-rate",
+    "main_text.dimension": "index#the-rate",
+    "ours.multipliers": "index#the-rate",
+    "ours.cut_count": "index#the-rate",
+    "ours.theorem": "theorems#one-round",
+    "loop.shipped": "theorems#what-we-ship",
+    "loop.": "theorems#theorem-a",
+    "steps.": "theorems#theorem-b",
+    "curved.": "theorems#theorem-c",
+    "ours.calibration": "../calibrate#the-check",
+    "ours.guarantee_formulas": "../calibrate#the-check",
 }
 _INLINE = 'style="display: inline; margin: 0"'
 _CHECKS = {name_of(check): check for checks in CHAPTERS.values() for check in checks}
@@ -67,54 +63,109 @@ def begin(
     return replace(run, samples=RANGES["samples"][0]) if scale == "smoke" else run
 
 
-def checked(run: Parameters, chapter: str | None = None) -> dict[str, Finding]:
-    """The prose relies on our own statements, so no page is made if one of them fails."""
-    findings = verify(run, chapter)
+def checked(run: Parameters, *chapters: str) -> dict[str, Finding]:
+    """Run the chapters' checks. The prose relies on our statements, so it raises if one fails."""
+    findings: dict[str, Finding] = {}
+    for chapter in chapters:
+        findings |= verify(run, chapter)
     if failed := [name for name, finding in findings.items() if finding.is_our_error]:
         raise LeapError(f"Statements of ours fail their checks: {', '.join(failed)}.")
     return findings
 
 
-def derivation(name: str, equation: int | None) -> str:
-    """The page and the section, as `page#section`."""
-    if name.startswith("main_text.eq") and equation:
-        return f"algorithm#{_ALGORITHM[min(last for last in _ALGORITHM if last >= equation)]}"
-    endings = (name, name.rpartition(".")[0])
-    return next(to for end in endings for key, to in _SECTIONS.items() if end.endswith(key))
+def derivation(name: str) -> str:
+    """Return the place that explains the check `name`, as `page#section`."""
+    return next(place for prefix, place in _SECTIONS.items() if name.startswith(prefix))
 
 
-def sabotage_table(run: Parameters) -> pd.DataFrame:
-    found = {name: each.finding(run) for name, each in SABOTAGES.items()}
-    return pd.DataFrame(
-        {
-            "name": name,
-            "fault": SABOTAGES[name].description,
-            "check": finding.statement,
-            "result": ("fails: " if finding.is_our_error else "PASSES: ")
-            + report.outcome(finding.comparison),
-        }
-        for name, finding in found.items()
-    )
+def worst_first(findings: dict[str, Finding]) -> dict[str, Finding]:
+    """Sort by equation, and within an equation from the worst verdict. Ours keep their order."""
+
+    def position(name: str) -> tuple[float, int]:
+        finding = findings[name]
+        return finding.equation or math.inf, -VERDICTS.index(finding.verdict)
+
+    return {name: findings[name] for name in sorted(findings, key=position)}
 
 
-def verdict_table(findings: dict[str, Finding], *prefixes: str, jumps: bool = False) -> HTML:
-    """The findings whose check's name starts with one of `prefixes`, or all of them."""
-    head = "".join(
-        f"<th>{name}</th>" for name in ("Eq.", "Verdict", "Statement", "Claimed", "Measured")
-    )
-    shown = {name: each for name, each in findings.items() if name.startswith(prefixes or "")}
-    firsts = {each.equation: name for name, each in reversed(shown.items()) if each.equation}
-    firsts = dict(sorted(firsts.items())) if jumps else {}
-    rows = [_row(name, each, name in firsts.values()) for name, each in shown.items()]
-    links = " ".join(f'<a href="#eq-{number}">{number}</a>' for number in firsts)
+def show_derivation(name: str, derived: sp.Expr, paper: sp.Expr) -> None:
+    """Show a derived formula under its TeX `name`, and how far it is from the paper's."""
+    difference = sp.factor(derived - paper)
+    comparison = "This is the paper's formula."
+    if difference != 0:
+        comparison = f"This minus the paper's formula is ${sp.latex(difference)}$."
+    display.say(f"$$\n{name}: \\quad {sp.latex(sp.factor(derived))}\n$$", comparison)
+
+
+def show_verdicts(*modules: str) -> HTML:
+    """List the equations of these modules under their worst verdict, each linked to its row."""
+    findings = {
+        name: run_check(check, Parameters())
+        for name, check in _CHECKS.items()
+        if name.split(".")[1].startswith(modules) and not name.startswith("ours.")
+    }
+    items = []
+    for verdict, equations in by_worst_verdict(findings.values()).items():
+        links = [
+            f'<a href="verdicts.html#eq-{number}">{number}</a>' for number in sorted(equations)
+        ]
+        items.append(f"<li>{_badge(verdict)}: Eq. {', '.join(links)}</li>")
+    return HTML(f"<ul>{''.join(items)}</ul>")
+
+
+def by_worst_verdict(findings: Iterable[Finding]) -> dict[str, list[int]]:
+    """Group the equations by verdict. One with several findings counts under its worst."""
+    worst: dict[int, int] = defaultdict(int)
+    for finding in findings:
+        if finding.equation:
+            worst[finding.equation] = max(worst[finding.equation], VERDICTS.index(finding.verdict))
+    return {
+        VERDICTS[rank]: [number for number in worst if worst[number] == rank]
+        for rank in sorted(set(worst.values()))
+    }
+
+
+def sabotage_table(run: Parameters, names: Iterable[str]) -> pd.DataFrame:
+    rows = []
+    for name in names:
+        finding = SABOTAGES[name].finding(run)
+        result = "fails" if finding.is_our_error else "PASSES"
+        rows.append(
+            {
+                "name": name,
+                "fault": SABOTAGES[name].description,
+                "check": finding.statement,
+                "result": f"{result}: {report.outcome(finding.comparison)}",
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def verdict_table(findings: dict[str, Finding], anchors: bool = False) -> HTML:
+    """Tabulate findings. With `anchors`, `#eq-N` leads to the worst finding on equation N."""
+    rows, linked = [], []
+    for name, finding in worst_first(findings).items():
+        is_anchor = anchors and finding.equation is not None and finding.equation not in linked
+        if is_anchor:
+            linked.append(finding.equation)
+        rows.append(_row(name, finding, is_anchor))
+    links = " ".join(f'<a href="#eq-{number}">{number}</a>' for number in linked)
     strip = f'<p class="equations">Go to Eq. {links}</p>' if links else ""
+    columns = ("Eq.", "Verdict", "Statement", "Claimed", "Measured")
+    head = "".join(f"<th>{column}</th>" for column in columns)
     body = f"<thead><tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody>"
     return HTML(f'{strip}<table class="table verdicts mathjax_ignore">{body}</table>')
 
 
-def plain_table(frame: pd.DataFrame, caption: str, index: str = "") -> None:
-    """`index` names the frame's index, if that is to be shown."""
-    display.show(frame.reset_index(names=index) if index else frame, caption)
+def folded(title: str, findings: dict[str, Finding]) -> HTML:
+    """A table of verdicts that opens on a click, under a line that counts them."""
+    holding = sum(finding.verdict == "holds" for finding in findings.values())
+    summary = f"<summary>{escape(title)}: {holding} of {len(findings)} hold.</summary>"
+    return HTML(f"<details>{summary}{verdict_table(findings).data}</details>")
+
+
+def _badge(verdict: str) -> str:
+    return f'<b style="border-bottom: 3px solid {_COLOURS[verdict]}">{verdict}</b>'
 
 
 def _note(text: str) -> str:
@@ -125,11 +176,10 @@ def _row(name: str, finding: Finding, is_anchor: bool) -> str:
     comparison = finding.comparison
     notes = "".join(_note(line) for line in report.details(finding))
     margin = f" ±&nbsp;{comparison.tolerance:.2g}" if comparison.method == "sampled" else ""
-    colour = _COLOURS[finding.verdict]
     cells = [
         str(finding.equation or "ours"),
-        f'<b style="border-bottom: 3px solid {colour}">{finding.verdict}</b>',
-        f"{escape(finding.statement)}.{notes} {_links(name, finding)}",
+        _badge(finding.verdict),
+        f"{escape(finding.statement)}.{notes} {_links(name)}",
         f"{comparison.relation}&nbsp;{_value(comparison.claimed)}",
         f"{_value(comparison.measured)}{margin}{_note(comparison.method)}",
     ]
@@ -137,8 +187,8 @@ def _row(name: str, finding: Finding, is_anchor: bool) -> str:
     return start + "".join(f"<td>{cell}</td>" for cell in cells) + "</tr>"
 
 
-def _links(name: str, finding: Finding) -> str:
-    page = derivation(name, finding.equation).replace("#", ".html#")
+def _links(name: str) -> str:
+    page = derivation(name).replace("#", ".html#")
     code = escape(f"# proofs.{name}\n{inspect.getsource(_CHECKS[name])}")
     return (
         f'<a href="{page}">derivation</a> · <details {_INLINE}><summary {_INLINE}><u>check</u>'

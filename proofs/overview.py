@@ -1,12 +1,11 @@
 """The verdicts on the paper's equations in a few lines, for the book's first page."""
 
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from proofs.finding import VERDICTS, Finding
-from proofs.notebook import derivation
+from proofs.finding import VERDICTS
+from proofs.notebook import by_worst_verdict, derivation
 from proofs.parameters import Parameters
 from proofs.suite import CHAPTERS, name_of, run_check
 
@@ -17,27 +16,20 @@ def equation_lines() -> Iterator[tuple[str, str, str, str, str]]:
     """For each chapter: its equations, page, command, the time of their checks, and verdicts."""
     for chapter, checks in CHAPTERS.items():
         started = time.process_time()
-        own = [run_check(c, Parameters()) for c in checks if name_of(c).startswith(_PAPERS)]
-        if equations := by_worst_verdict(own):
+        findings = {
+            name_of(check): run_check(check, Parameters())
+            for check in checks
+            if name_of(check).startswith(_PAPERS)
+        }
+        if equations := by_worst_verdict(findings.values()):
+            worst = max(findings, key=lambda name: VERDICTS.index(findings[name].verdict))
             yield (
                 f"Eq. {spans(number for each in equations.values() for number in each)}",
-                f"[{chapter}](proofs/{derivation(name_of(checks[0]), 1).replace('#', '.ipynb#')})",
+                f"[{chapter}](proofs/{derivation(worst).replace('#', '.ipynb#')})",
                 f"`python -m proofs --chapter {chapter}`",
                 f"{max(1, time.process_time() - started):.0f} s",
                 "; ".join(f"{verdict}: {spans(each)}" for verdict, each in equations.items()),
             )
-
-
-def by_worst_verdict(findings: Iterable[Finding]) -> dict[str, list[int]]:
-    """An equation with several findings counts once."""
-    worst: dict[int, int] = defaultdict(int)
-    for finding in findings:
-        if finding.equation:
-            worst[finding.equation] = max(worst[finding.equation], VERDICTS.index(finding.verdict))
-    return {
-        VERDICTS[rank]: [number for number in worst if worst[number] == rank]
-        for rank in sorted(set(worst.values()))
-    }
 
 
 def spans(numbers: Iterable[int]) -> str:

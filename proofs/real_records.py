@@ -36,7 +36,7 @@ def smoothness_records(scale: str, recompute: object = False) -> tuple[Record, R
     }
     curvature = {**shared, "probes": probes}
     line = {**shared, "points": points, "cloud": "google/flan-t5-base"}
-    command = f"papermill book/proofs/algorithm.ipynb out.ipynb -p scale {scale} -p recompute true"
+    command = f"papermill book/proofs/index.ipynb out.ipynb -p scale {scale} -p recompute true"
 
     def record(name: str, settings: dict[str, Any], measure: Callable[[], dict]) -> Record:
         def inputs() -> dict[str, Any]:

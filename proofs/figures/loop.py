@@ -1,4 +1,4 @@
-"""The figures for the chapter on Theorem A."""
+"""The figure for Theorem A."""
 
 import matplotlib.pyplot as plt
 import numpy as np

@@ -7,7 +7,7 @@ import pytest
 
 from leap_paper.harness.notebooks import book_notebooks
 from proofs.comparison import MOST_TESTS
-from proofs.notebook import derivation
+from proofs.notebook import derivation, verdict_table
 from proofs.ours import theorem, variance
 from proofs.parameters import LORA_SIZE, Parameters
 from proofs.suite import CHAPTERS, name_of
@@ -36,11 +36,17 @@ def test_our_statements_and_repairs_hold(findings):
 
 
 def test_every_verdict_links_to_a_section_that_exists(findings):
-    for link in {derivation(name, each.equation) for name, each in findings.items()}:
+    for link in {derivation(name) for name in findings}:
         page, section = link.split("#")
         cells = nbformat.read(book_notebooks()[posixpath.normpath(f"proofs/{page}")], 4).cells
         headings = re.findall(r"^## (.*)", "\n".join(cell.source for cell in cells), re.MULTILINE)
         assert section in [re.sub(r"\W+", "-", heading.lower()) for heading in headings]
+
+
+@pytest.mark.parametrize(("equation", "verdict"), [(44, F), (18, NEEDS), (39, NEEDS), (24, SLIP)])
+def test_an_equations_link_lands_on_its_worst_finding(findings, equation, verdict):
+    html = verdict_table(findings, anchors=True).data
+    assert re.findall(f'<tr id="eq-{equation}">.*?<b [^>]*>(\\w+)</b>', html) == [verdict]
 
 
 def test_no_verdict_on_the_paper_rests_on_sampling(findings):
