@@ -22,10 +22,8 @@ parts:
   - caption: The convergence proof
     chapters:
       - file: proofs/index
-      - file: proofs/algorithm
-      - file: proofs/cuts
-      - file: proofs/loop
-      - file: proofs/steps
+      - file: proofs/verdicts
+      - file: proofs/theorems
   - caption: Manual
     chapters:
       - file: tune

@@ -128,7 +128,7 @@ SABOTAGES = {
         *((Reduced,), "term", _times(0.0), curved.one_cut_gives_the_gradient),
     ),
     "no-tilt": Sabotage(
-        "`zocp` skips the tilted solve, as if the lower Hessian were the identity",
+        "zocp skips the tilted solve, as if the lower Hessian were the identity",
         (Lower,),
         "solve",
         lambda sound, lower, x, y, tilt: y + tilt,

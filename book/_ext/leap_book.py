@@ -63,7 +63,7 @@ def _describe_figures(app: Any, doctree: nodes.document) -> None:
 def _index_equations(app: Any, doctree: nodes.document) -> None:
     """Search skips numbers in the text, but finds an entry of the index such as "Eq. 24"."""
     html = "".join(raw.astext() for raw in doctree.findall(nodes.raw))
-    found = re.findall(r'<tr id="(eq-(\d+))"', html) if app.env.docname == "proofs/index" else []
+    found = re.findall(r'<tr id="(eq-(\d+))"', html) if app.env.docname == "proofs/verdicts" else []
     entries = [("single", f"Eq. {number}", anchor, "main", None) for anchor, number in found]
     doctree.append(addnodes.index(entries=entries))
 

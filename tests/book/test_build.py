@@ -100,7 +100,11 @@ def test_every_page_reads_on_a_phone_and_in_the_dark(site, tab):
 
 @pytest.mark.parametrize(
     ("query", "target"),
-    [("privacy", "privacy.html"), ("Excel", "files.html"), ("Eq. 24", "proofs/index.html#eq-24")],
+    [
+        ("privacy", "privacy.html"),
+        ("Excel", "files.html"),
+        ("Eq. 24", "proofs/verdicts.html#eq-24"),
+    ],
 )
 def test_search_leads_to_the_right_place(site, tab, query, target):
     tab.goto(f"{(site / 'search.html').as_uri()}?q={query}")

@@ -49,7 +49,7 @@ PARAMETERS = {  # besides scale and recompute
     "routing": "seeds cloud base_url edge device delay_ms",
     "zocp": "seeds problem",
     "speed": "device",
-    **{f"proofs/{name}": "n d batch samples seed" for name in ("index", "algorithm", "cuts")},
+    **{f"proofs/{name}": "n d batch samples seed" for name in ("index", "verdicts", "theorems")},
 }
 DATA_SETS = {
     "nlu": "sst2 mrpc tweets_hate wiki_toxic felm boolq wic copa swag squad drop",

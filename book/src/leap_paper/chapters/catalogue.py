@@ -37,7 +37,7 @@ CHAPTERS: dict[str, Callable[[Setup], list[Job]]] = {
     ],
     "method": lambda setup: cut_check.jobs(setup.scale),
     "tickets": lambda setup: ticket_case.jobs(setup.scale),
-    "proofs/loop": lambda setup: [real_hints.job()],
+    "proofs/theorems": lambda setup: [real_hints.job()],
     "zocp": lambda setup: [
         *black_box.jobs(setup.scale),
         *against_printed.jobs(setup.scale),

@@ -56,7 +56,7 @@ def job() -> Job:
         METHOD_VERSION,
         {**SIZES, **MODELS, "scale": "laptop"},
         lambda: measure(**SIZES, **MODELS),  # type: ignore[arg-type]
-        "leap reproduce proofs/loop",
+        "leap reproduce proofs/theorems",
         lambda: {role: model_revision(name) for role, name in MODELS.items()},
     )
 
