@@ -26,6 +26,8 @@ def read_bounds(bounds: Any, x0: Tensor) -> tuple[Tensor, Tensor]:
             low, high = _from_tuple_of_two(bounds, x0)
         else:
             low, high = _from_pairs(bounds, x0)
+            if x0.numel() == 2 and torch.equal(low, high):  # as from [[0, 0], [5, 5]]
+                raise InputError(f"{_FORMS} As pairs, these bounds would fix x.")
     except InputError:
         raise
     except (TypeError, ValueError, RuntimeError):
@@ -38,8 +40,8 @@ def read_bounds(bounds: Any, x0: Tensor) -> tuple[Tensor, Tensor]:
 def _from_tuple_of_two(bounds: tuple[Any, Any], x0: Tensor) -> tuple[Tensor, Tensor]:
     """Read (lowest, highest). If x has two numbers, two tuples may instead be SciPy's pairs.
 
-    The two readings have the same shape then. If only one is valid it is taken, and if both are
-    the bounds are refused. Lists, arrays and tensors always mean (lowest, highest).
+    The two readings have the same shape then. If only one leaves x any room it is taken, and if
+    both do the bounds are refused. Two lists, arrays or tensors always mean (lowest, highest).
     """
     is_two_pairs = all(isinstance(end, tuple) and len(end) == 2 for end in bounds)
     low, high = _as_tensors(*bounds, x0)
@@ -47,14 +49,19 @@ def _from_tuple_of_two(bounds: tuple[Any, Any], x0: Tensor) -> tuple[Tensor, Ten
         return low, high
     pair_low, pair_high = _from_pairs(bounds, x0)
     is_same = torch.equal(low, pair_low) and torch.equal(high, pair_high)
-    if is_same or not (pair_low <= pair_high).all():
+    if is_same or not _leaves_room(pair_low, pair_high):
         return low, high
-    if not (low <= high).all():
+    if not _leaves_room(low, high):
         return pair_low, pair_high
     raise InputError(
         f"`bounds={bounds}` is ambiguous, because x has two numbers. Give a list for one "
         "(min, max) pair for each, or scipy.optimize.Bounds(lowest, highest)."
     )
+
+
+def _leaves_room(low: Tensor, high: Tensor) -> bool:
+    """Whether these bounds are valid, and let at least one number in x move."""
+    return bool((low <= high).all() and (low < high).any())
 
 
 def _from_pairs(pairs: Any, x0: Tensor) -> tuple[Tensor, Tensor]:

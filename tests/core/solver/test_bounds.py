@@ -18,8 +18,9 @@ INF = math.inf
     [
         ((0, None), 2, [0, 0], [INF, INF]),
         (([0, 1], [2, 3]), 2, [0, 1], [2, 3]),
-        (((0, 0), (5, 5)), 2, None, None),
-        (((0, 5), (0, 5)), 2, None, None),
+        (((0, 0), (5, 5)), 2, [0, 0], [5, 5]),
+        (((0, 5), (0, 5)), 2, [0, 0], [5, 5]),
+        (((0, 1), (2, 3)), 2, None, None),
         (((1, 0), (5, 5)), 2, [1, 0], [5, 5]),  # (1, 0) is no (min, max) pair
         (((0, 5), (0, 1)), 2, [0, 0], [5, 1]),  # nor is 5 a lowest value below 1
         ([(0, 5), (1, None)], 2, [0, 1], [5, INF]),
@@ -40,7 +41,9 @@ def test_a_form_is_read_or_called_ambiguous(bounds, shape, low, high):
         assert [end.tolist() for end in read_bounds(bounds, x0)] == [low, high]
 
 
-@pytest.mark.parametrize("bounds", [[0, 1], [(0, 1)], 3, "ab", (0, [1, 2, 3]), (math.nan, 1)])
+@pytest.mark.parametrize(
+    "bounds", [[0, 1], [[0, 0], [5, 5]], [(0, 1)], 3, "ab", (0, [1, 2, 3]), (math.nan, 1)]
+)
 def test_a_wrong_form_is_refused(bounds):
     with pytest.raises(InputError, match="`bounds`"):
         read_bounds(bounds, torch.zeros(2))
