@@ -214,12 +214,14 @@ class NoisyLower(Lower):
     ) -> Tensor:
         """Take a fixed number of gradient steps on g(x, y) − tilt·y, whatever the `tolerance`."""
         self.solves += 1
+        rate = self.inverse_hessian.scale
+        assert rate is not None, "`first_solve` sets the learning rate"
         y = start
         for _ in range(_SGD_STEPS):
             gradient = self.loss.y_gradient(x, y)
             if tilt is not None:
                 gradient = gradient - tilt
-            y = y - self.inverse_hessian.scale * gradient
+            y = y - rate * gradient
         return require_finite(y, "The lower solution")
 
     def _largest_curvature(self, x: Tensor) -> float:
