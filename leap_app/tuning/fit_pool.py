@@ -23,6 +23,7 @@ from leap_core.selected.fit import USUAL_SHARE, Policy, Tuning
 from leap_core.selected.head import Head
 from leap_core.selected.hints import Selector
 from leap_core.selected.label_edge import LabelEdge
+from leap_core.selected.spreading import NO_PROPAGATION
 from leap_core.selected.teach import Teacher
 
 _ENCODING_BATCH = 1024  # rows between two updates of the progress bar
@@ -68,6 +69,13 @@ def learn_from_pool(
     if out_of_fold:
         teacher.choose(seed)
     out_of_fold = teacher.teach(out_of_fold, seed)
+    if edge.distil is None:
+        # The pseudo-labels made the edge worse, so they must not answer the pool either, unless
+        # they rest on the replies of a cloud that is as good as the edge. The test saw only rows
+        # without a reply, and discarding such a cloud's work has cost over 20 points.
+        has_good_replies = has_used_cloud and tuning is not None and not tuning.is_cloud_worse
+        if not has_good_replies:
+            teacher.mix = NO_PROPAGATION
     if out_of_fold:
         teacher.calibrate(seed, tuning.chosen_trial if tuning else None)
 

@@ -117,6 +117,13 @@ class Tuning:
         trials = [self._start, *self._tuned, self._plain]
         return next(trial for trial in trials if trial and trial.x == self.policy.x)
 
+    @property
+    def is_cloud_worse(self) -> bool:
+        """Whether the cloud's own answers were significantly less often right than the edge's."""
+        trial = self.chosen_trial
+        cloud_scores = self.bench.rights(trial, [trace.read for trace in trial.heard])
+        return is_clear(self._edges_rights(trial) - cloud_scores)
+
     def cross_validated(self, most: int) -> list[tuple[Policy, list[LabelledTrace]]]:
         """At most so many out-of-fold examples in folds, each with a policy decided without it."""
         rows = [each for each in self.out_of_fold if not self._tuned or each.trace in self._judges]
@@ -144,8 +151,8 @@ class Tuning:
             return self._policy("sandwich", best, self._threshold(best)), reason
         # A row on which the edge is surer than this cannot repay a call.
         threshold = min(self._threshold(best), 1 - _CALL_PRICE)
-        if reason := self._evidence_against_the_cloud(best, threshold):
-            return self._policy("edge", best, 0.0), reason
+        if objection := self._evidence_against_the_cloud(best, threshold):
+            return self._policy("edge", best, 0.0), objection
         reason = (
             "There are too few examples to tell whether the cloud helps: it was tried on "
             f"{len(best.rows)}. The rows on which the edge is uncertain are therefore sent."

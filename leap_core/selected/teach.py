@@ -171,8 +171,6 @@ class Teacher:
         ]
         if is_clear(losses):
             edge.distil, edge.weights, out_of_fold = None, self._weights, list(untaught)
-            # The beliefs that misled the edge must not answer the pool either.
-            self.mix = NO_PROPAGATION
         edge.fit(self.solved, seed)
         return out_of_fold
 

@@ -102,14 +102,24 @@ def test_a_cloud_that_the_examples_reject_is_not_paid_for_the_pool(tune):
     assert accuracy(lines, POOL) > 0.9
 
 
-def test_pseudo_labels_that_the_examples_reject_do_not_answer_the_pool(tune, monkeypatch):
+@pytest.fixture
+def failing_distillation(monkeypatch):
     def distil_badly(teacher, scorer, rows):
         return teacher.edge.fit_scorer([replace(row, answer=LABELS[0]) for row in rows])
 
     monkeypatch.setattr("leap_core.selected.teach.Teacher._taught", distil_badly)
+
+
+def test_pseudo_labels_that_the_examples_reject_do_not_answer_the_pool(tune, failing_distillation):
     tuned, lines = tune(FEW, POOL, budget=0)
     assert not tuned.report["pile"]["taught"]
     assert [line["answer"] for line in lines] == tuned.predict(POOL, edge_only=True)
+
+
+def test_a_good_clouds_replies_still_propagate_if_distillation_fails(tune, failing_distillation):
+    tuned, lines = tune(FEW, POOL, knowing(TICKETS))
+    assert not tuned.report["pile"]["taught"] and tuned.report["pile"]["mix"]["spread"] > 0
+    assert accuracy(lines, POOL) > 0.95
 
 
 def test_examples_of_only_two_labels_do_no_harm(tune):
