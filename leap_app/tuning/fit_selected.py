@@ -34,11 +34,11 @@ class Trained:
     """The result of `train`, before it is compared with any baseline or saved."""
 
     edge: LearningEdge
-    policy: Policy
+    policy: Policy  # the hint's settings, the head's weights and the routing threshold
     out_of_fold: list[LabelledTrace]  # empty if the examples are too few to validate on
     tuning: Tuning | None  # None if no labelled example was sent to the cloud
     manifest: dict[str, Any]  # its report lacks the comparison
-    teacher: Teacher | None = None  # None without a pool
+    teacher: Teacher | None = None  # the pool's active learner; None without a pool
 
 
 def tune(
@@ -59,8 +59,9 @@ def tune(
 
 
 def train(plan: Plan, meter: Meter, device: torch.device, embed: Embedder | None = None) -> Trained:
-    """Fit the edge, tune a policy on its out-of-fold predictions, and learn from any pool.
+    """Tune a policy on the edge's out-of-fold predictions, fit the edge, and learn from any pool.
 
+    A pool improves the edge, so its predictions and the policy are then made again.
     No test row is read and no file is written. `embed` is the encoder, if it is already loaded.
     """
     examples = plan.splits.training
@@ -90,18 +91,18 @@ def train(plan: Plan, meter: Meter, device: torch.device, embed: Embedder | None
     rounds_with_chosen_hint = [point["round"] for point in curve if point["x"] == policy.x]
     report = {
         "hints": "selected",
-        "form": policy.served,
-        "reason": reason,
-        "encoder": choice.reason,
+        "form": policy.served,  # who answers: "edge", "cloud" or "sandwich"
+        "reason": reason,  # why, in a sentence for the user
+        "encoder": choice.reason,  # why this encoder, if there was a choice
         "out_of_budget": any(stage.out_of_budget for stage in (tuning, teacher) if stage),
         "best_round": max(rounds_with_chosen_hint, default=0),
         "curve": curve,
     }
     if teacher:
-        report["pile"] = fit_pool.report(plan, teacher)
+        report["pile"] = fit_pool.report(plan, teacher)  # the pool's stored key
 
     models = {"encoder": choice.encoder}
-    if plan.task.kind != "choice":
+    if plan.task.kind != "choice":  # free text and calculations also need a language model
         models["edge"] = plan.edge
     manifest = describe_run(plan, meter, METHOD_VERSION, models)
     manifest["policy"] = asdict(policy)
@@ -122,9 +123,10 @@ def _tune_policy(
     else:
         most_calls = min(budget, sizes.MOST_CALLS)
         most_examples = sizes.MOST_TRIAL_ROWS
-        enforced_limit = None  # the meter's own budget
+        enforced_limit = None  # the meter has the budget, and no search exceeds `MOST_CALLS`
     say(f"Tuning with at most {most_calls} calls.")
     with progress(meter, most_calls, "Tuning"), meter.within(enforced_limit):
+        # The constructor makes the calls.
         return Tuning(Bench(edge, meter), out_of_fold, plan.options.seed, most_examples)
 
 

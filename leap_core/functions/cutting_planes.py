@@ -1,9 +1,10 @@
 """The repaired cutting-plane loop on plain loss functions, with no setting that has to be tuned.
 
 `solver.py` has the loop itself. This file finds its radius and step sizes, and decides when to
-stop. Rounds are grouped into stages. After a stage that lowers the upper loss, the step size is
-kept, or doubled if x went on in the same direction. After any other stage it is halved, as in a
-reduce-on-plateau schedule. The constants were chosen on the book's development problems.
+stop. Rounds are grouped into stages. After a stage that lowers the upper loss by more than its
+standard error, the step size is kept, or doubled if x went on in the same direction. After any
+other stage it is halved, as in a reduce-on-plateau schedule. A round's *anchor* is the x at which
+it starts and builds its cuts. The constants were chosen on the book's development problems.
 """
 
 import math
@@ -33,16 +34,16 @@ _FIRST_RADIUS = 0.5  # as a share of the typical entry of x0
 _RADIUS_TRIALS = 10  # each triples the first radius, or divides it by 3
 _RADIUS_PROBES = 4  # random points in each of those trials
 _RATE_PER_RADIUS = 0.5  # Adam moves each entry of x by at most about its rate
-_RADIUS_DECAY = 0.7  # when the rate is halved; noise in an estimate grows as the radius shrinks
+_RADIUS_DECAY = 0.7  # after a stalled stage; noise in an estimate grows as the radius shrinks
 _SAME_DIRECTION = 0.5  # the cosine between two stages' moves above which the rate is doubled
 # A short memory, because the gradient turns within a stage. No ε, because the loss has any scale.
 _ADAM = {"betas": (0.7, 0.95), "eps": 1e-30}
 
 _MAX_CUTS = 2  # the fewest with which the loop converges
-_GAP_CLOSED_PER_STEP = 0.5  # ηy·ρ·p, which must be below 1 for y to settle
+_GAP_CLOSED_PER_STEP = 0.5  # y's rate · penalty · cuts, which must be below 1 for y to settle
 _GRADIENT_NORM_DECAY = 0.8  # in each round, of the running maximum of ‖∇yF‖
 _GRADIENT_CLIP = 3  # times that maximum, which ordinary noise seldom exceeds
-_TILT_SHARE = 0.1  # a tilt moves φ by this share of what a probe in x does: still linear
+_TILT_SHARE = 0.1  # a tilt moves φ this share as far as a probe in x, so φ responds linearly
 _ROUGH_SOLVE = 0.2  # the tolerance of a lower solve in the loop, which the next round continues
 _FINE_SOLVE = 0.01  # the tolerance for a point that may be returned
 
@@ -97,12 +98,12 @@ class CuttingPlaneSearch:
     the luckiest, so it is the centre of the last stage that was not significantly worse than any.
 
     Args:
-        reduced: the two losses and the bounds.
+        reduced: the two losses and the bounds, as the problem in x alone: F(x, φ(x)).
         start: the first point, with its lower problem solved.
         options: the user's settings.
-        roughness: what the probes found.
+        roughness: the noise and jumps that `zocp` found in the losses before the run.
         rate: the first step size in x, or None to derive it from the radius.
-        seed: fixes the directions in x.
+        seed: fixes the solver's directions in x.
     """
 
     def __init__(
@@ -135,7 +136,7 @@ class CuttingPlaneSearch:
 
         # Three running measurements, which put every length in y on the scale of the steps in x.
         self.sensitivity = (norm(start.y) or 1) / typical_size(start.x)  # ‖Δφ‖ / radius
-        self.compliance = reduced.lower.inverse_hessian.scale or 1.0  # ‖v‖ / δ
+        self.compliance = reduced.lower.inverse_hessian.scale or 1.0  # ‖Δφ‖ / ‖tilt‖
         self.gradient_norm = 0.0  # ‖∇yF‖
 
     def __iter__(self) -> Iterator[Iterate]:
@@ -234,12 +235,12 @@ class CuttingPlaneSearch:
         x, y, _ = self.best
         solver = Solver(self.problem, x, y, settings, derive_seed(self.seed, "restart", restarts))
         solver.x_optimizer.param_groups[0].update(_ADAM)
-        self.problem.upper_gradient(None, x, y)
+        self.problem.upper_gradient(None, x, y)  # only to measure its norm; there is no batch
         self.gradient_norm = self.problem.gradient_norm
         return solver
 
     def _settings(self, solver: Solver) -> Settings:
-        """Return the next round's rates, penalty and tilt, from what the last round measured."""
+        """Update the running measurements, and derive the next round's rates, penalty and tilt."""
         decayed_norm = _GRADIENT_NORM_DECAY * self.gradient_norm
         self.gradient_norm = max(decayed_norm, self.problem.gradient_norm)
         for cut in solver.cuts:
@@ -309,6 +310,8 @@ class CuttingPlaneSearch:
             check_autograd(upper, x, y, self.generator)
         except DOMAIN_ERRORS:
             return True
+        # If autograd misses part of the slope, the check switches the loss to finite differences.
+        # Undo that, since this loop then uses two-point estimates instead.
         is_complete = upper.difference_step == 0
         upper.difference_step = 0.0
         return is_complete
