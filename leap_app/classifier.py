@@ -146,7 +146,7 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         columns = list(self._class_index.values())  # in the task's order of the labels
         probabilities = np.zeros((len(traces), class_count))
         for row, trace in enumerate(traces):
-            opinion = trace.weighed or trace.opinion  # the adapter's, if the row was sent
+            opinion = trace.adapter_opinion or trace.opinion  # the adapter's, if the row was sent
             probabilities[row, columns] = opinion.logprobs.exp().tolist()
         # Training for macro-F1 weights the classes, which inflates the rare ones. Undo that.
         class_weights = self._edge_state["label_weights"]

@@ -37,21 +37,21 @@ class Opinion:
     candidates: Sequence[str] = ()  # the answers as a hint would show them, the likeliest first
     # Labelled examples that a hint may show, the most similar first: one list for each
     # candidate, or a single list for the row.
-    solved: Sequence[Sequence[Row]] = ()
+    examples: Sequence[Sequence[Row]] = ()
     features: Any = None  # a tensor from which a linear head computes `logprobs`
-    need: float | None = None  # a learnt router's estimate of the gain from calling the cloud
+    expected_gain: float | None = None  # from calling the cloud, if a router has estimated it
     shortened: bool = False  # the row was truncated to fit the model
-    familiar: float = 1.0  # 1 for a row like the labelled examples, 0 for one unlike all of them
-    lost: bool = False  # the row is out of distribution, so `answer` is little more than a guess
+    familiarity: float = 1.0  # 1 for a row like the labelled examples, 0 for one unlike them all
+    is_ood: bool = False  # the row is out of distribution, so `answer` is little more than a guess
 
     @property
     def routing_score(self) -> float:
         """How little the row needs the cloud, from 0 to 1. Rows below a threshold are sent."""
-        if self.lost:
+        if self.is_ood:
             return 0.0
-        if self.need is None:
+        if self.expected_gain is None:
             return self.confidence
-        return 1 / (1 + math.exp(self.need))
+        return 1 / (1 + math.exp(self.expected_gain))
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Hint:
     request: Request
     shortened: bool = False  # the row or the hint was truncated to fit a model
     offered: tuple[str, ...] = ()  # the answers that the prompt lists, in that order
-    solved: tuple[Row, ...] = ()  # the labelled examples that `text` opens with
+    examples: tuple[Row, ...] = ()  # the labelled examples that `text` opens with
     advice: str = ""  # the part of `text` after those examples
 
 
@@ -77,7 +77,7 @@ class Trace:
     second: Reply | None = None  # the reply to a follow-up request, if the hinter made one
     is_sent: bool = False
     read: str | None = None  # the cloud's own answer, parsed from its reply
-    weighed: Opinion | None = None  # the adapter's prediction
+    adapter_opinion: Opinion | None = None  # the adapter's prediction
     answer: str | None = None  # the final answer
     confidence: float = 0.0
 
@@ -90,13 +90,13 @@ class Trace:
         """Start a trace with the edge's answer, which is final unless the row is sent."""
         if row.is_blank:
             return cls(row, opinion)
-        confidence = opinion.confidence * opinion.familiar
+        confidence = opinion.confidence * opinion.familiarity
         return cls(row, opinion, answer=opinion.answer, confidence=confidence)
 
     @property
     def shortened(self) -> bool:
         """Whether any stage saw only a truncated form of the row."""
-        stages = (self.opinion, self.hint, self.reply, self.second, self.weighed)
+        stages = (self.opinion, self.hint, self.reply, self.second, self.adapter_opinion)
         return any(stage and stage.shortened for stage in stages)
 
 

@@ -55,4 +55,4 @@ def judged(row, read, answers, logprobs):
     """A trace on which the adapter has these log-probabilities."""
     answer, own = answers[logprobs.index(max(logprobs))], torch.tensor(logprobs).double()
     confidence = float(own.max().exp()) if answer else 0.0
-    return Trace(row, read=read, weighed=Opinion(answer, confidence, answers, own))
+    return Trace(row, read=read, adapter_opinion=Opinion(answer, confidence, answers, own))

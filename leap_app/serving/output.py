@@ -49,9 +49,9 @@ def numbered_hint(hint: Hint, numbers: Mapping[str, int]) -> str:
 
     `numbers` maps an example's hash to its number.
     """
-    if not hint.solved:
+    if not hint.examples:
         return hint.text
-    listed = ", ".join(str(numbers[example.hash]) for example in hint.solved)
+    listed = ", ".join(str(numbers[example.hash]) for example in hint.examples)
     return f"Solved rows: {listed}\n{hint.advice}".strip()
 
 

@@ -136,14 +136,14 @@ class Tuned:
         """
         hint = trace.hint.text
         reply = (trace.second or trace.reply).text
-        if trace.hint.solved and not show_hints:
+        if trace.hint.examples and not show_hints:
             hint = numbered_hint(trace.hint, self._example_numbers)
             reply = self._redact_examples(reply, trace)
         return line(number, trace, hint, reply, min_confidence)
 
     def _redact_examples(self, reply: str, trace: Trace) -> str:
         """Replace each example's cell that the reply quotes by that example's number."""
-        for example in trace.hint.solved:
+        for example in trace.hint.examples:
             placeholder = f"[solved row {self._example_numbers[example.hash]}]"
             for cell in example.fields.values():
                 shown = cell[:EXAMPLE_CHARACTERS]  # the cloud saw no more of it

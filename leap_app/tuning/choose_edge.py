@@ -63,14 +63,14 @@ def choose_edge(plan: Plan, device: torch.device, embed: Embedder | None) -> Edg
     tried too, and the one with the better out-of-fold score is kept.
     """
     embed = embed or Embedder(model_folder(plan.encoder), device)
-    rows = plan.splits.training if plan.is_judged else plan.to_learn
+    rows = plan.splits.training if plan.can_validate else plan.to_learn
     if not (plan.settings.get("chooses_encoder") and _should_try_multilingual(embed, rows)):
         return _cross_validate(plan, plan.encoder, embed)
 
     name = defaults.MULTILINGUAL_ENCODER
     multilingual = _cross_validate(plan, name, Embedder(model_folder(name), device))
     # Where answers are generated, the encoder only retrieves examples, and no score depends on it.
-    if plan.is_judged and plan.task.kind == "choice":
+    if plan.can_validate and plan.task.kind == "choice":
         choice = _better_of(plan.task, _cross_validate(plan, plan.encoder, embed), multilingual)
     else:
         reason = f"The encoder is {name}, because many rows do not look English."
@@ -83,7 +83,7 @@ def _cross_validate(plan: Plan, encoder: str, embed: Embedder) -> EdgeChoice:
     """Build an edge on this encoder, and get its out-of-fold predictions if the examples allow."""
     writer = None if plan.task.kind == "choice" else model_folder(plan.edge)
     edge = make_edge(plan.task, embed, plan.options.examples, writer)
-    if not plan.is_judged:
+    if not plan.can_validate:
         return EdgeChoice(encoder, edge, [])
     out_of_fold = edge.predict_out_of_fold(plan.splits.training, plan.options.seed)
     return EdgeChoice(encoder, edge, out_of_fold)

@@ -120,7 +120,7 @@ def _untuned_hints(plan: Plan, fits: Fits, traces: Sequence[Trace]) -> tuple[lis
 def _sandwich_calls(plan: Plan, skipped_baselines: dict[str, str]) -> dict[str, int]:
     """The most calls of each phase that sends the sandwich's own prompts."""
     available = plan.options.budget - plan.reserved
-    if not plan.is_judged:
+    if not plan.can_validate:
         tuning_calls = 0
     elif plan.hints == "written":
         tuning_calls = available
@@ -198,7 +198,7 @@ def _traces_without_an_edge(plan: Plan, rows: Sequence[Row]) -> Iterator[Trace]:
             [example for example in group[: MOST_EXAMPLES + 1] if example is not row]
             for group in groups
         ]
-        yield Trace(row, Opinion(None, 0.0, candidates=shortlist, solved=examples))
+        yield Trace(row, Opinion(None, 0.0, candidates=shortlist, examples=examples))
 
 
 def _random_shortlist(task: Task, row: Row) -> list[str]:

@@ -175,7 +175,7 @@ def _misses_labels(plan: Plan) -> bool:
     covered = {row.answer for row in plan.splits.training}
     if len(covered) in (0, len(plan.task.labels)):
         return False
-    return not plan.is_judged or len(covered) <= len(plan.task.labels) / 2
+    return not plan.can_validate or len(covered) <= len(plan.task.labels) / 2
 
 
 def _encode_pool(plan: Plan, edge: LabelEdge) -> torch.Tensor:

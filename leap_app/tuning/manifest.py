@@ -27,6 +27,6 @@ def describe_run(
         "inputs": plan.inputs,
         "label": plan.label,
         "task": plan.task.stored(),
-        "marks": plan.marks,
-        "pile": " ".join(plan.pool_marks),
+        "marks": plan.fingerprints,
+        "pile": " ".join(plan.pool_fingerprints),
     }

@@ -45,7 +45,7 @@ class Plan:
     recipe: dict[str, Any]  # the hyperparameters of written hints
     has_own_test: bool = False  # whether the user gave the test set
     pool: Pool = ()  # the unlabelled rows, as they were given
-    is_judged: bool = True  # whether there are enough labelled rows to validate anything on
+    can_validate: bool = True  # whether there are enough labelled rows to validate anything on
     data_warnings: Sequence[str] = ()  # about how the user's tables were read
 
     @property
@@ -74,7 +74,7 @@ class Plan:
         They are the test set. Without one they are cross-validated rows, as many as the budget and
         a fixed cap allow, or none if there are too few labelled rows to validate on.
         """
-        if self.splits.test or not self.is_judged:
+        if self.splits.test or not self.can_validate:
             return len(self.splits.test)
         if self.pool:
             limit = defaults.MOST_COMPARED_WITH_POOL
@@ -132,7 +132,7 @@ class Plan:
         return [*self.data_warnings, *about_labels]
 
     @property
-    def marks(self) -> dict[str, str]:
+    def fingerprints(self) -> dict[str, str]:
         """The fingerprints of the training rows and of the test rows, as a manifest holds them."""
         parts = {"training": self.splits.training + self.splits.selection, "test": self.splits.test}
         return {name: " ".join(sorted(map(row_fingerprint, rows))) for name, rows in parts.items()}
@@ -149,7 +149,7 @@ class Plan:
         return list({row.identity: row for row in new_rows}.values())
 
     @cached_property
-    def pool_marks(self) -> list[str]:
+    def pool_fingerprints(self) -> list[str]:
         """The text fingerprint of each row of the pool, in order."""
         return [text_fingerprint(row) for _, row in self.pool]
 
@@ -245,10 +245,10 @@ def make_plan(
         )
 
     # Where labelled rows are needed, `_check_labelled_rows` has already found enough of them.
-    is_judged = needs_labelled_rows or _is_enough_to_validate(rows, test_rows or [], len(named))
+    can_validate = needs_labelled_rows or _is_enough_to_validate(rows, test_rows or [], len(named))
     if hints == "written":
         splits = split(task, rows, test_rows, options.seed)
-    elif is_judged:
+    elif can_validate:
         # None asks for a test set to be split off, and an empty list for none.
         splits = split_off_test(task, rows, test_rows if compare else [], options.seed)
     else:
@@ -265,12 +265,12 @@ def make_plan(
         recipe=defaults.RECIPE,
         has_own_test=test is not None,
         pool=pool,
-        is_judged=is_judged,
+        can_validate=can_validate,
         data_warnings=tuning_data.warnings,
     )
     if pool and not plan.to_learn:
         # A few stray empty labels can be ignored, but not a pool that was given or is needed.
-        if unlabelled is not None or not is_judged:
+        if unlabelled is not None or not can_validate:
             raise InputError(
                 "Every row of the pool is blank, or has the text of a labelled row, or a label of "
                 "its own. To have rows answered, empty their labels."

@@ -233,9 +233,7 @@ def _describe_pool(pool: Mapping[str, Any]) -> list[str]:
     if pool["taught"]:
         distillation = "The edge was refitted on their pseudo-labels, and its scores include that."
     else:
-        distillation = (
-            "Their pseudo-labels made the edge significantly worse, so it is unchanged."
-        )
+        distillation = "Their pseudo-labels made the edge significantly worse, so it is unchanged."
     suggested_rows = ", ".join(str(number) for number in pool["worth_a_label"])
     return [
         f"The pool's {pool['rows']:,} rows are answered in answers.jsonl. The cloud was asked "

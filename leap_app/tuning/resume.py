@@ -116,10 +116,12 @@ def _is_revision_of(saved: dict[str, Any], plan: Plan) -> bool:
     if not changed_fields <= _TASK_FIELDS_FROM_DATA:
         return False
     old_labelled = _labelled_texts(saved["marks"])
-    new_labelled = _labelled_texts(plan.marks)
+    new_labelled = _labelled_texts(plan.fingerprints)
     old_pool = set(saved.get("pile", "").split())
     kept_labelled = old_labelled & new_labelled
-    kept_pool = old_pool & (new_labelled | set(plan.pool_marks))  # a row may have got a label
+    kept_pool = old_pool & (
+        new_labelled | set(plan.pool_fingerprints)
+    )  # a row may have got a label
     return len(kept_labelled) >= len(old_labelled) / 2 and len(kept_pool) >= len(old_pool) / 2
 
 

@@ -34,7 +34,7 @@ def can_update(plan: Plan, out: Path) -> bool:
         return False  # the task itself has changed, as it does with a new label
     if plan.pool or manifest.get("pile"):
         return False  # the pool's answers depend on every label
-    if plan.has_own_test and plan.marks["test"] != manifest["marks"]["test"]:
+    if plan.has_own_test and plan.fingerprints["test"] != manifest["marks"]["test"]:
         return False
     if manifest["report"]["out_of_budget"] and plan.options.budget > manifest["budget"]:
         return False  # the user wants the tuning to go on
@@ -80,7 +80,7 @@ def update_folder(plan: Plan, out: Path, device: torch.device) -> None:
 def _count_changed_rows(plan: Plan, manifest: dict[str, Any]) -> int:
     """Count the rows added, removed or relabelled since the last whole tuning."""
     old_rows = _fingerprints(manifest["marks"], "training", "test")
-    new_rows = _fingerprints(plan.marks, "training", "test")
+    new_rows = _fingerprints(plan.fingerprints, "training", "test")
     return len(without_answers(old_rows ^ new_rows))
 
 

@@ -226,8 +226,10 @@ class Tuning:
         """
         gain, routing_score = 0.0, [trace.opinion.routing_score for trace in trial.heard]
         for trace, probabilities in zip(trial.heard, trial.logprobs.exp().tolist(), strict=True):
-            assert trace.weighed
-            own = dict(zip(trace.weighed.answers, probabilities, strict=False)) | {None: 0.0}
+            assert trace.adapter_opinion
+            own = dict(zip(trace.adapter_opinion.answers, probabilities, strict=False)) | {
+                None: 0.0
+            }
             gain += max(own.values()) - own[trace.opinion.answer]
         worthwhile = 1 - _CALL_PRICE * sum(1 - each for each in routing_score) / gain if gain else 0
         usual = np.quantile(

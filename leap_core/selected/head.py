@@ -58,7 +58,9 @@ class Head(Adapter):
         for trace, opinion, own in zip(traces, widened, proposals, strict=True):
             votes = [answer_of(self.task, text) if text else None for text in own]
             weighed = replace(opinion, features=self._features(trace, opinion, votes))
-            heard.append(replace(trace, read=votes[trace.second is not None], weighed=weighed))
+            heard.append(
+                replace(trace, read=votes[trace.second is not None], adapter_opinion=weighed)
+            )
         return heard
 
     def conclude(self, traces: Sequence[Trace], y: Any) -> list[Trace]:
@@ -70,14 +72,14 @@ class Head(Adapter):
 
     def concluded(self, traces: Sequence[Trace], logprobs: Tensor) -> list[Trace]:
         answers = [_weighed(trace).answers for trace in traces]
-        forced = [t.read if self.obeys or t.opinion.lost else None for t in traces]
+        forced = [t.read if self.obeys or t.opinion.is_ood else None for t in traces]
         found = choose_answers(answers, logprobs, self.edge.label_weights, forced)
         return [
             replace(
                 t,
                 answer=answer,
                 confidence=chance * fitting(t),
-                weighed=replace(_weighed(t), logprobs=own),
+                adapter_opinion=replace(_weighed(t), logprobs=own),
             )
             for t, (answer, chance), own in zip(traces, found, logprobs, strict=True)
         ]
@@ -141,21 +143,21 @@ class Head(Adapter):
                 signs[answers.index(vote), column] = _SECOND_VOTE if trace.second else _VOTE
         offsets = torch.eye(len(answers), self.offsets, dtype=torch.float64)
         heard = torch.cat([signs, offsets], dim=1).to(opinion.logprobs.device)
-        say = _LOST if opinion.lost else 1.0
+        say = _LOST if opinion.is_ood else 1.0
         return torch.cat([say * opinion.logprobs[:, None], heard], dim=1)
 
 
 def evidence_of(trace: Trace, y: Any) -> Tensor:
     """What a reply says for each answer, in nats. The edge and its shortlist have no part in it."""
     features = _weighed(trace).features
-    return features[:, 2:] @ features.new_tensor(y)[2:] / (_LOST if trace.opinion.lost else 1.0)
+    return features[:, 2:] @ features.new_tensor(y)[2:] / (_LOST if trace.opinion.is_ood else 1.0)
 
 
 def fitting(trace: Trace) -> float:
     """The chance that the row is of the kind that was tuned on, which no example can teach."""
-    return trace.opinion.familiar * (_DECLINED if trace.second else 1.0)
+    return trace.opinion.familiarity * (_DECLINED if trace.second else 1.0)
 
 
 def _weighed(trace: Trace) -> Opinion:
-    assert trace.weighed, "the head has not heard this row's reply"
-    return trace.weighed
+    assert trace.adapter_opinion, "the head has not heard this row's reply"
+    return trace.adapter_opinion

@@ -114,7 +114,9 @@ class Selector(Hinter):
 
     def hint(self, trace: Trace, style: Style) -> Hint:
         """Build one row's hint and request: labelled examples, the row, and then the advice."""
-        if self.widens and trace.opinion.lost:  # out of distribution, so a shortlist would mislead
+        if (
+            self.widens and trace.opinion.is_ood
+        ):  # out of distribution, so a shortlist would mislead
             return self._hint_with_all_labels(trace)
         shortlist = self._shortlist(trace, style)
         advice = self._advice(trace, shortlist, style)
@@ -184,7 +186,7 @@ class Selector(Hinter):
     def _examples(self, trace: Trace, style: Style) -> list[Row]:
         """Return the nearest labelled examples of each candidate, in the order to show them."""
         examples: list[Row] = []
-        for nearest in trace.opinion.solved[: style.candidates]:
+        for nearest in trace.opinion.examples[: style.candidates]:
             examples += nearest[: style.examples]
         return examples if style.likeliest_first else examples[::-1]
 

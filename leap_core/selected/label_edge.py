@@ -145,9 +145,9 @@ class LabelEdge(LearningEdge):
                 answers=labels,
                 logprobs=logprobs[row],
                 candidates=candidates[row],
-                solved=examples[row],
-                familiar=familiarity,
-                lost=is_out_of_distribution,
+                examples=examples[row],
+                familiarity=familiarity,
+                is_ood=is_out_of_distribution,
             )
             opinions.append(opinion)
         return opinions

@@ -97,7 +97,7 @@ class OptionEdge(LearningEdge):
                 answers=options[row],
                 logprobs=logprobs[row],
                 candidates=[options[row][index] for index in shortlist[row]],
-                solved=[examples[row]],
+                examples=[examples[row]],
             )
             for row, (answer, confidence) in enumerate(choices)
         ]

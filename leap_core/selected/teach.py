@@ -183,7 +183,7 @@ class Teacher:
         logits[sent] = self.sent_scale * log_beliefs[sent]
         found, traces = choose_answers([labels] * len(logits), logits, self.edge.label_weights), []
         for place, (answer, chance) in enumerate(found):
-            opinion = Opinion(answer, chance, familiar=self.reached[place][0])
+            opinion = Opinion(answer, chance, familiarity=self.reached[place][0])
             trace = self.asked.get(place) or Trace(self.pile[place], opinion)
             traces.append(replace(trace, answer=answer, confidence=chance * fitting(trace)))
         return traces
@@ -259,7 +259,7 @@ class Teacher:
 def _evidence(trace: Trace, y: Any) -> Tensor:
     weight = 1 + fewness(len(trace.opinion.answers)) / 2
     said = weight * evidence_of(trace, y)
-    if trace.opinion.lost:  # the edge's opinion is a guess, which any reply must outweigh
+    if trace.opinion.is_ood:  # the edge's opinion is a guess, which any reply must outweigh
         return said
     return said.clamp(max=_MOST_NATS * weight**2)
 

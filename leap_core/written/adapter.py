@@ -68,7 +68,7 @@ class LanguageAdapter(Adapter):
         for trace, opinion in zip(traces, opinions, strict=True):
             whole_prompt = fill(self.task.adapter_template, self._template_values(trace))
             opinion = replace(opinion, shortened=not self.fill.fits(whole_prompt))
-            trace = replace(trace, weighed=opinion)
+            trace = replace(trace, adapter_opinion=opinion)
             answer, confidence = self.blend.verdict(self.task, trace)
             if confidence is None:
                 confidence = 0.0 if answer is None else self.usual_confidence

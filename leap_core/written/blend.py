@@ -39,7 +39,7 @@ class Blend:
 
     def verdict(self, task: Task, trace: Trace) -> tuple[str | None, float | None]:
         """Return the final answer and its probability, which is None if only the cloud gave it."""
-        prediction = trace.weighed
+        prediction = trace.adapter_opinion
         cloud_answer = trace.read
         if prediction is None or self.adapter == 0 or prediction.answer is None:
             return cloud_answer, None
@@ -106,7 +106,9 @@ def _fit_threshold(task: Task, rows: Sequence[Row], traces: Sequence[Trace]) -> 
         answers = [blend.verdict(task, trace)[0] for trace in traces]
         return sum(score(task, row, answer) for row, answer in zip(rows, answers, strict=True))
 
-    logprobs = [float(trace.weighed.logprobs[0]) for trace in traces if trace.weighed]
+    logprobs = [
+        float(trace.adapter_opinion.logprobs[0]) for trace in traces if trace.adapter_opinion
+    ]
     deciles = np.quantile(logprobs, np.arange(1, 10) / 10).tolist()
     candidates = [Blend(), *(Blend(1.0, 1.0, threshold) for threshold in [None, *deciles])]
     return max(candidates, key=total_score)
@@ -114,9 +116,9 @@ def _fit_threshold(task: Task, rows: Sequence[Row], traces: Sequence[Trace]) -> 
 
 def _option_features(trace: Trace) -> np.ndarray:
     """Shape (options, 2): the adapter's log-probability, and whether the cloud chose the option."""
-    assert trace.weighed
-    is_cloud_answer = [option == trace.read for option in trace.weighed.answers]
-    return np.column_stack([trace.weighed.logprobs.numpy(), is_cloud_answer])
+    assert trace.adapter_opinion
+    is_cloud_answer = [option == trace.read for option in trace.adapter_opinion.answers]
+    return np.column_stack([trace.adapter_opinion.logprobs.numpy(), is_cloud_answer])
 
 
 def _fit_weights(

@@ -44,7 +44,9 @@ def fit_router(traces: Sequence[Trace], gains: Sequence[float]) -> Router:
 
 def _features(traces: Sequence[Trace]) -> np.ndarray:
     """A row for each trace: 1, the model's uncertainty, and the text's log length."""
-    uncertainties = [1 - trace.weighed.confidence if trace.weighed else 1.0 for trace in traces]
+    uncertainties = [
+        1 - trace.adapter_opinion.confidence if trace.adapter_opinion else 1.0 for trace in traces
+    ]
     log_lengths = [math.log(1 + sum(map(len, trace.row.fields.values()))) for trace in traces]
     return np.column_stack([np.ones(len(traces)), uncertainties, log_lengths])
 
@@ -64,6 +66,6 @@ class ModelEdge:
         """The same as `look`, from traces that `alone` has already answered."""
         gains = self.router.needs(traces).tolist()
         return [
-            Opinion(trace.answer, trace.confidence, need=gain, shortened=trace.shortened)
+            Opinion(trace.answer, trace.confidence, expected_gain=gain, shortened=trace.shortened)
             for trace, gain in zip(traces, gains, strict=True)
         ]

@@ -51,7 +51,7 @@ def test_the_selector_starts_as_retrieval_and_never_shows_a_thread_itself(librar
 
 def test_the_selector_learns_what_the_judge_rewards(library):
     def errors(solved):
-        return [-sum(len(each.answer) for each in trace.hint.solved) / 50 for trace, _ in solved]
+        return [-sum(len(each.answer) for each in trace.hint.examples) / 50 for trace, _ in solved]
 
     def merit(x):
         return -sum(errors([(trace, None) for trace in replace(sandwich, x=x).run(library.rows)]))

@@ -19,7 +19,7 @@ START = [0, 0, 0, 0, 0]
 def hint(x=START, room=10_000, passage=PASSAGE, question=QUESTION, solved=()):
     row = Row({"input1": passage, "input2": question})
     hinter = (Selector if x else Listing)(TASK, lambda prompt: len(prompt) <= room)
-    return hinter([Trace(row, Opinion(None, 0, solved=[solved]))], np.array(x))[0]
+    return hinter([Trace(row, Opinion(None, 0, examples=[solved]))], np.array(x))[0]
 
 
 def test_a_passage_that_fits_is_sent_whole():

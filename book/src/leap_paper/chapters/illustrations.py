@@ -67,7 +67,9 @@ def selected_prompt(**turned: float) -> str:
         for label in labels
     ]
     x = [sum(step for word, step in turned.items() if word in knob) for knob in KNOBS]
-    trace = Trace(Row({field: asked["text"]}), Opinion(None, 0, candidates=labels, solved=examples))
+    trace = Trace(
+        Row({field: asked["text"]}), Opinion(None, 0, candidates=labels, examples=examples)
+    )
     return Selector(task)([trace], np.array(x))[0].request.prompt
 
 

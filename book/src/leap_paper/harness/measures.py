@@ -118,7 +118,9 @@ def shown_trace(trace: Trace, row: Row) -> dict[str, Any]:
         "question": row.text,
         "hint": trace.hint.text,
         "reply": trace.reply.text,
-        "adapter": next(iter(trace.weighed.candidates), None) if trace.weighed else None,
+        "adapter": next(iter(trace.adapter_opinion.candidates), None)
+        if trace.adapter_opinion
+        else None,
         "answer": trace.answer,
         "truth": row.answer,
     }

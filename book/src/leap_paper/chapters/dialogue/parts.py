@@ -103,7 +103,7 @@ class Examples(Hinter):
         # The nearest stands next to the question.
         text = "".join(f"Example:\n{r.fields['shown']}\nAgent: {r.answer}\n\n" for r in shown[::-1])
         prompt = self.fill(TEMPLATE, {"examples": text, "turns": row.fields["turns"]})
-        return Hint(text, Request(prompt, self.task.reply_tokens), solved=shown)
+        return Hint(text, Request(prompt, self.task.reply_tokens), examples=shown)
 
 
 class Speech(Adapter):
@@ -118,7 +118,7 @@ class Speech(Adapter):
         return [replace(trace, answer=self.choose(trace)) for trace in traces]
 
     def choose(self, trace: Trace) -> str:
-        copied = "".join(each.answer for each in trace.hint.solved[:1])
+        copied = "".join(each.answer for each in trace.hint.examples[:1])
         return copied if trace.read is None else trace.read
 
 

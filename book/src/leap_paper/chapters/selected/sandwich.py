@@ -16,7 +16,9 @@ def tuned_and_tested(case: Case) -> dict[str, Any]:
     sent = [(row.answer, trace) for row, trace in zip(test, traces, strict=True) if trace.is_sent]
     # The rows whose right answer was on the shortlist, or among the proposals.
     results["offered"] = sum(
-        truth in (t.hint.offered or t.weighed.answers) for truth, t in sent if t.weighed
+        truth in (t.hint.offered or t.adapter_opinion.answers)
+        for truth, t in sent
+        if t.adapter_opinion
     )
     if case.data.strays and case.seed == 0 and case.setup.scale != "smoke":
         strays = [Row({"input1": text}) for text in case.data.strays()]

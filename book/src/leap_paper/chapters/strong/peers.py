@@ -26,7 +26,7 @@ class Untaught:
 
     def __init__(self, plan: Plan, draw: Draw, embed: Embedder) -> None:
         self.draw, self.embed, self.edge = draw, embed, LabelEdge(plan.task, embed, False)
-        if plan.is_judged:
+        if plan.can_validate:
             self.edge.predict_out_of_fold(plan.splits.training, plan.options.seed)
         self.edge.fit(plan.splits.training, plan.options.seed)
         self.opinions = self.edge.opinions([Row({"input1": row["text"]}) for row in draw.pile])
