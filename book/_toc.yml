@@ -13,6 +13,7 @@ parts:
     chapters:
       - file: understanding
       - file: gpt4
+      - file: learning
       - file: written
       - file: dialogue
       - file: tools
@@ -22,6 +23,7 @@ parts:
   - caption: The convergence proof
     chapters:
       - file: proofs/index
+      - file: proofs/rank
       - file: proofs/verdicts
       - file: proofs/theorems
   - caption: Manual

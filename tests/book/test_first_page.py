@@ -21,7 +21,7 @@ def test_the_map_counts_only_what_its_chapter_shows():
 def test_the_map_gives_no_verdict_without_records():
     lines = experiment_lines(store.committed_records(["dialogue"]))
     assert [line[0].partition(",")[0] for line in lines if line[1] != "not run"] == ["[Table 4"]
-    assert len(lines) == 8
+    assert len(lines) == 9
 
 
 def test_a_run_that_the_ledger_served_is_not_shown_as_free():

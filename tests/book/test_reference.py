@@ -27,7 +27,8 @@ def test_it_has_each_notebooks_parameters(name, path):
     (cell,) = (
         c for c in nbformat.read(path, 4).cells if "parameters" in c.metadata.get("tags", [])
     )
-    row = re.search(rf"^\| `{re.sub('/.*', r'/[*]', name)}` \|.*", REFERENCE, re.MULTILINE)
+    listed_as = name if f"| `{name}` |" in REFERENCE else re.sub("/.*", "/[*]", name)
+    row = re.search(rf"^\| `{listed_as}` \|.*", REFERENCE, re.MULTILINE)
     shared = REFERENCE.partition("| Parameter |")[2].partition("\n\n")[0]
     named = {"scale", "recompute", *re.findall(r"`(\w+)`", row[0] if row else shared)}
     if row and "all of them" in row[0]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from leap_paper.chapters import cut_check, edge_sizes, standalone, ticket_case
 from leap_paper.chapters.decomposition import experiment as decomposition
 from leap_paper.chapters.dialogue import experiment as dialogue
-from leap_paper.chapters.reply_tables import gpt4
+from leap_paper.chapters.reply_tables import gpt4, learning, rank
 from leap_paper.chapters.routing import experiment as routing
 from leap_paper.chapters.selected import experiment as selected
 from leap_paper.chapters.speed import suite
@@ -26,6 +26,8 @@ CHAPTERS: dict[str, Callable[[Setup], list[Job]]] = {
     "understanding": lambda setup: understanding.jobs(device=setup.device),
     "written": edge_sizes.jobs,
     "gpt4": gpt4.jobs,
+    "learning": lambda setup: [learning.job(setup)],
+    "proofs/rank": rank.jobs,
     "dialogue": dialogue.jobs,
     "decomposition": decomposition.jobs,
     "routing": lambda setup: [*routing.jobs(setup), routing.latency_job(setup)],

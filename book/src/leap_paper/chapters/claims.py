@@ -164,10 +164,10 @@ def rate(records: Sequence[Record]) -> list[Claim]:
         Claim(
             text,
             verdicts.judge(effect, verdicts.NO_GROWTH),
-            "The paper predicts the power 0, and the usual bound for a zeroth-order method has 1. "
-            f"At a fixed n they grow as r + 2 to the power {rank_report.as_power(of_rank)}, where "
-            "the paper predicts 1.",
-            f"at a fixed r the pairs grow as n to the power {rank_report.as_power(of_n)}",
+            "The verdict is on the power of n, which is 0 in the paper and 1 in the usual bound "
+            "for a zeroth-order method. The paper's power of r is 1.",
+            f"with the pairs growing as n to the power {rank_report.as_power(of_n)}, and as r + 2 "
+            f"to the power {rank_report.as_power(of_rank)}",
         )
     ]
 

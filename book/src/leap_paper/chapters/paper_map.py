@@ -71,6 +71,7 @@ def _reply_table_lines(records: Sequence[Record]) -> list[tuple[str, ...]]:
     """The studies on reply tables, in which one record holds all the seeds."""
     items: list[tuple[str, str, _Judge]] = [
         ("Tables 5 and 6, with GPT-4", "gpt4", _with_gpt4),
+        ("Eq. 44, the rate", "proofs/rank", claims.rate),
     ]
     lines: list[tuple[str, ...]] = []
     for title, chapter, judge in items:

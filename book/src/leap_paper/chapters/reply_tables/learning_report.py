@@ -51,7 +51,8 @@ def cost_of(results: Results, arm: str, gain: float) -> tuple[float, float] | No
     if not (gains >= gain).any():
         return None
     after = int(np.argmax(gains >= gain))
-    segment = slice(after - 1, after + 1)
+    # Within the first step nothing was measured, so its whole cost counts.
+    segment = slice(max(after - 1, 1), after + 1)
     pairs = np.interp(gain, gains[segment], results[arm]["pairs"][segment])
     calls = np.interp(gain, gains[segment], mean_curve(results, arm, "calls")[segment])
     return float(pairs), float(calls)
