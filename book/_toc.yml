@@ -30,11 +30,9 @@ parts:
     chapters:
       - file: tune
       - file: predict
-      - file: calibrate
       - file: privacy
       - file: files
       - file: endpoints
       - file: reproducing
       - file: extending
       - file: reference
-      - file: glossary

@@ -10,7 +10,7 @@ lower. Two devices keep the probability of certifying any point that falls short
 - Over retries, a recursive combination test (Brannath, Posch and Bauer 2002). Each batch of new
   rows gets an exact binomial test with part of the risk, and the rest is carried to the next.
 
-`book/calibrate.ipynb` has the derivation and the assumptions.
+`book/predict.ipynb` has the derivation and the assumptions.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The tables of `book/calibrate.ipynb`."""
+"""The tables of `book/predict.ipynb`."""
 
 from itertools import count
 from statistics import fmean

@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import nbformat
 import pandas as pd
 import pytest
 from fake_endpoint import PATIENCE, FakeEndpoint
@@ -145,7 +146,8 @@ def test_threads_overlap_and_get_the_answers_of_one(mixed, tmp_path):
 
 
 def test_the_manuals_web_service(mixed, monkeypatch, tmp_path):
-    manual = (Path(__file__).parents[3] / "book" / "predict.md").read_text()
+    notebook = nbformat.read(Path(__file__).parents[3] / "book" / "predict.ipynb", 4)
+    manual = "\n".join(cell.source for cell in notebook.cells)
     code = re.search(r"```python\n(import os\n.*?)```", manual, re.DOTALL)[1]
     monkeypatch.setenv("CLOUD_URL", mixed.server.url)
     (path := tmp_path / "service.py").write_text(code.replace('"tuned"', repr(str(mixed.folder))))

@@ -52,10 +52,10 @@ def finding(records: Sequence[Record]) -> str:
         return ""
     whole, free, (solved, rows, _) = run_at(found), run_at(found, 0), found[0]["rows"]
     return (
-        f"From {solved} labelled examples, LEAP answers {rows:,} banking questions with an accuracy of "
-        f"{percent(whole['pile'])}% in {fmean(whole['calls']):,.0f} calls to GPT-4. GPT-4 alone "
-        f"scores {percent(each['cloud'] for each in found)}% in {rows:,} calls, and LEAP with no "
-        f"call at all scores {percent(free['pile'])}%."
+        f"From {solved} labelled examples, LEAP answers {rows:,} banking questions with an "
+        f"accuracy of {percent(whole['pile'])}% in {fmean(whole['calls']):,.0f} calls to GPT-4. "
+        f"GPT-4 alone scores {percent(each['cloud'] for each in found)}% in {rows:,} calls, and "
+        f"LEAP with no call at all scores {percent(free['pile'])}%."
     )
 
 
