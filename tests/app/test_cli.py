@@ -78,7 +78,8 @@ def test_results_lists_every_method_that_suits_sst2():
         for r in lines
         if (r["dataset"], r["variant"], r["metric"]) == ("sst2", "main", r["headline"])
     ]
-    suited = {name for name, method in METHODS.items() if method.suits("sst2")}
+    shown = {name: method for name, method in METHODS.items() if method.shown_on != "no table"}
+    suited = {name for name, method in shown.items() if method.suits("sst2")}
     assert {line["method"] for line in main} == suited | {"sandwich-written"}
     assert all(r["rows"] == "500" and int(r["paid_calls"]) <= 1500 for r in main)
 
