@@ -44,8 +44,8 @@ _SECTIONS = {
     "loop.": "theorems#theorem-a",
     "steps.": "theorems#theorem-b",
     "curved.": "theorems#theorem-c",
-    "ours.calibration": "../calibrate#the-check",
-    "ours.guarantee_formulas": "../calibrate#the-check",
+    "ours.calibration": "../predict#checking-the-guarantee",
+    "ours.guarantee_formulas": "../predict#checking-the-guarantee",
 }
 _INLINE = 'style="display: inline; margin: 0"'
 _CHECKS = {name_of(check): check for checks in CHAPTERS.values() for check in checks}

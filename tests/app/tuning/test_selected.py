@@ -76,7 +76,9 @@ def test_a_perfect_cloud_gives_the_clouds_score(tune, server):
     assert tuned.predict(TEXTS) == [row["label"] for row in NEW]
 
 
-@pytest.mark.parametrize(("labels", "each"), [(60, 2), (1000, 1)])
+@pytest.mark.parametrize(
+    ("labels", "each"), [(60, 2), pytest.param(1000, 1, marks=pytest.mark.long)]
+)
 def test_many_labels_with_few_rows(tune, server, labels, each):
     rows = things(labels * each, [f"shade {number}x" for number in range(labels)])
     server.answer = knowing(rows)

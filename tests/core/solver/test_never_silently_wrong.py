@@ -115,6 +115,7 @@ def test_a_loss_with_no_minimum_says_so():
         assert not run(lambda x, y: y, start=(0.0, 0.0), rounds=30).converged
 
 
+@pytest.mark.long
 def test_mirrlees_problem_ends_at_the_lowest_well():
     problem = problems()["Mirrlees1999"]
     with pytest.warns(RuntimeWarning, match="has not converged"):  # f jumps at its solution
