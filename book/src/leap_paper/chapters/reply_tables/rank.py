@@ -7,6 +7,7 @@ optimisation, so the F1 is that of the rows which are trained on.
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, cast
@@ -89,6 +90,20 @@ def first_passage(features: WideFeatures, rate: float, seed: int, most_pairs: fl
     return Passage(most_pairs, solver.x)
 
 
+def first_passages(
+    features: WideFeatures, rate: float, seeds: Sequence[int], most_pairs: float
+) -> list[Passage]:
+    """Run one seed on each core. Drawing directions takes most of a run, and uses only one."""
+    threads = torch.get_num_threads()
+    try:
+        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            return list(
+                pool.map(lambda seed: first_passage(features, rate, seed, most_pairs), seeds)
+            )
+    finally:
+        torch.set_num_threads(threads)
+
+
 def best_rate(features: WideFeatures, rates: Sequence[float], most_pairs: int) -> float:
     """Return the rate that needs the fewest pairs, on seeds that the study does not use.
 
@@ -96,7 +111,7 @@ def best_rate(features: WideFeatures, rates: Sequence[float], most_pairs: int) -
     """
 
     def cost(rate: float) -> tuple[float, float]:
-        passages = [first_passage(features, rate, seed, most_pairs) for seed in _TUNING_SEEDS]
+        passages = first_passages(features, rate, _TUNING_SEEDS, most_pairs)
         pairs = sum(passage.pairs for passage in passages)
         return pairs, sum(features.mean_loss(passage.x) for passage in passages)
 
@@ -108,7 +123,7 @@ def measure(
 ) -> dict[str, Any]:
     """Run every seed, and measure the smoothed loss at the point where the first one stopped."""
     rate = best_rate(features, rates, most_pairs)
-    passages = [first_passage(features, rate, seed, most_pairs) for seed in seeds]
+    passages = first_passages(features, rate, seeds, most_pairs)
     x = passages[0].x
     geometry = smoothed_loss.geometry(features, x, WideProblem.radius)
     return {
