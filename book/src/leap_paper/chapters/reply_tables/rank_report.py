@@ -40,7 +40,8 @@ def exponents(records: Sequence[Record]) -> tuple[Difference, Difference] | None
     sizes = {record.settings["weights"] for record in finished}
     if len(_by_spectrum(finished)) < 2 or len(sizes) < 2 or len(finished) < 4:
         return None
-    design = np.log([[np.e, record.settings["weights"], _gamma_of(record)] for record in records])
+    logs = np.log([[record.settings["weights"], _gamma_of(record)] for record in records])
+    design = np.column_stack([np.ones(len(records)), logs])  # the ones are for the intercept
     observed = np.log([pairs(record).points for record in records])
     is_finished = np.array([not is_stopped(record) for record in records])
     predicted = design @ np.linalg.lstsq(design[is_finished], observed[is_finished])[0]
