@@ -22,6 +22,7 @@ def setup(app: Any) -> dict[str, bool]:
     app.connect("env-get-outdated", lambda app, env, *changes: list(env.found_docs))
     app.connect("doctree-read", _describe_figures)
     app.connect("doctree-read", _index_equations)
+    app.connect("doctree-read", _index_the_papers_tables)
     app.connect("html-page-context", _leave_out_thebe, priority=900)
     if sys.platform == "linux":  # elsewhere it is not safe to fork once torch is imported
         kernels = ExitStack()
@@ -65,6 +66,15 @@ def _index_equations(app: Any, doctree: nodes.document) -> None:
     html = "".join(raw.astext() for raw in doctree.findall(nodes.raw))
     found = re.findall(r'<tr id="(eq-(\d+))"', html) if app.env.docname == "proofs/verdicts" else []
     entries = [("single", f"Eq. {number}", anchor, "main", None) for anchor, number in found]
+    doctree.append(addnodes.index(entries=entries))
+
+
+def _index_the_papers_tables(app: Any, doctree: nodes.document) -> None:
+    """Make a search for "Table 4" lead to the section whose heading starts with those words."""
+    entries = []
+    for section in doctree.findall(nodes.section):
+        if item := re.match(r"(Table|Figure) \d+\b", section[0].astext()):
+            entries.append(("single", item[0], section["ids"][0], "main", None))
     doctree.append(addnodes.index(entries=entries))
 
 

@@ -1,6 +1,8 @@
 // MathJax breaks no lines, so a formula that is wider than the page is shrunk until it fits.
 // Below this size it would be too small to read, and scrolls instead.
 const LEAST_PIXELS = 10;
+// The first holds a table that a cell shows, and the second a Markdown table.
+const TABLE_BOXES = ".scrolling, .pst-scrollable-table-container";
 
 const overflows = (element) => element.scrollWidth > element.clientWidth + 1;
 
@@ -14,9 +16,20 @@ function fitToThePage() {
       box.style.fontSize = `${size}px`;
     }
   }
-  for (const box of document.querySelectorAll(".scrolling")) {
-    box.classList.toggle("overflows", overflows(box));
+  for (const box of document.querySelectorAll(TABLE_BOXES)) {
+    markHiddenColumns(box);
   }
+}
+
+// A table that is cut off looks complete, so a line above it says that it scrolls.
+function markHiddenColumns(box) {
+  if (!box.previousElementSibling?.matches(".scroll-notice")) {
+    const notice = document.createElement("p");
+    notice.className = "scroll-notice";
+    notice.textContent = "Scroll sideways for more columns →";
+    box.before(notice);
+  }
+  box.previousElementSibling.hidden = !overflows(box);
 }
 
 addEventListener("load", async () => {

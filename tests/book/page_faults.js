@@ -32,7 +32,9 @@ async () => {
   });
   each("table", (table) => {
     const box = scroller(table);
-    if (box && innerWidth > 1000 && table.scrollWidth > 1.15 * box.clientWidth) return "a wide table";
+    if (box && innerWidth > 1000) return "a wide table";
+    const notice = box?.previousElementSibling;
+    if (box && !(notice?.matches(".scroll-notice") && notice.offsetHeight)) return "hidden columns";
     return box && getComputedStyle(box).isolation !== "isolate" && "sticky cells may cover the menu";
   });
   each("p .pre", (word) => /^--[a-z-]+$/.test(word.textContent) && word.getClientRects().length > 1 && "a broken flag");

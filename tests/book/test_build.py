@@ -14,7 +14,7 @@ from leap_paper.report.display import NO_COMMENTARY
 
 ROOT = Path(__file__).parents[2]
 FAULTS = Path(__file__).with_name("page_faults.js").read_text()
-PHONE, DESK = {"width": 390, "height": 800}, {"width": 1300, "height": 800}
+PHONE, DESK = {"width": 390, "height": 800}, {"width": 1280, "height": 800}
 BROWSER = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 )
@@ -104,6 +104,11 @@ def test_every_page_reads_on_a_phone_and_in_the_dark(site, tab):
         ("privacy", "privacy.html"),
         ("Excel", "files.html"),
         ("Eq. 24", "proofs/verdicts.html#eq-24"),
+        ("Table 1", "decomposition.html#table-1"),
+        ("Table 2", "tools.html#table-2"),
+        ("Table 4", "dialogue.html#table-4"),
+        ("Table 6", "understanding.html#table-6"),
+        ("Figure 2", "routing.html#figure-2"),
     ],
 )
 def test_search_leads_to_the_right_place(site, tab, query, target):
@@ -119,8 +124,17 @@ def test_the_browser_sees_each_fault(site, tab):
         article p { min-width: 500px }
         article td, article th { position: static !important }
         article img { max-width: 150px !important }
+        article table { min-width: 500px }
+        .scroll-notice { display: none }
         """
     )
     faults = " ".join(tab.evaluate(FAULTS))
-    for fault in ("clipped maths", "overflow", "row names scroll away", "small text"):
+    expected = (
+        "clipped maths",
+        "overflow",
+        "row names scroll away",
+        "hidden columns",
+        "small text",
+    )
+    for fault in expected:
         assert fault in faults
