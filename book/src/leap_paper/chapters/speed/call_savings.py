@@ -23,7 +23,7 @@ MEZO = "mezo"
 LOOP_NAMES = {MEZO: "MeZO-style", "two_point": "two-point", "sampled": "sampled hints"}
 RATES = {MEZO: (0.06, 0.2, 0.6), "two_point": (0.02, 0.05, 0.12), "sampled": (0.01, 0.03, 0.1)}
 _MEZO_BATCH = 16
-# The MeZO-style loop's calls, our budget, and the looks at the selection rows that each gets.
+# The MeZO-style loop's calls, our budget, and the validations that each gets.
 _SIZES = {"laptop": (5000, 1500, 12), "smoke": (128, 120, 2)}
 _STEPS_BETWEEN_LOOKS = 4
 
@@ -51,7 +51,7 @@ def savings(records: Sequence[Record]) -> dict[str, dict[str, Any]]:
 
 
 def compared(records: Sequence[Record]) -> dict[str, int] | None:
-    """The distinct prompts that each side needs for the yardstick's best, if that is a gain."""
+    """The distinct prompts that each side needs for the baseline's best, if that is a gain."""
     found = savings(records) if records else {}
     if not (found and found["two_point"]["reached"] and found[MEZO]["reached"]["paid_calls"]):
         return None
@@ -63,8 +63,8 @@ def compared(records: Sequence[Record]) -> dict[str, int] | None:
 
 def explained(calls: dict[str, int]) -> str:
     return (
-        f"To reach its best score, a MeZO-style loop sends {calls['yardstick']:,} distinct "
-        f"prompts, and we send {calls['ours']:,}. Both have a ledger. call_savings is the ratio."
+        f"A MeZO-style tuner sends {calls['yardstick']:,} distinct prompts to reach its best "
+        f"validation score. The two-point estimator reaches that score with {calls['ours']:,}."
     )
 
 
@@ -112,7 +112,7 @@ def _ours(estimator: Any, run: Run, rate: float) -> Curve:
 
 
 def _mezo(run: Run, rate: float) -> Curve:
-    """Its looks at the selection rows are free, where ours are paid for."""
+    """Its calls for validation are free, whereas ours are charged."""
     calls, _, looks = _SIZES[run.setup.scale]
     sandwich, splits = run.assemble(), run.splits
     meter = sandwich.meter

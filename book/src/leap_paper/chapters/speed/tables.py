@@ -70,11 +70,11 @@ def savings_table(counted: Sequence[Record]) -> pd.DataFrame:
     def line(loop: str, found: Mapping[str, Any]) -> dict[str, object]:
         scores, reached = [100 * point["selection"] for point in found["curve"]], found["reached"]
         return {
-            "loop": LOOP_NAMES[loop],
+            "tuner": LOOP_NAMES[loop],
             "rate": f"{found['rate']:g}",
             "start, %": f"{scores[0]:.1f}",
             "best, %": f"{max(scores):.1f}",
-            "distinct prompts to the MeZO-style best": reached.get(
+            "prompts to reach the baseline's best": reached.get(
                 "distinct_calls", reached["paid_calls"]
             )
             if reached

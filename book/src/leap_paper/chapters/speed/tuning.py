@@ -22,6 +22,12 @@ from leap_paper.datasets.tickets import tickets
 from leap_paper.harness.smoke import tiny_model
 
 ROWS, TEST_ROWS, BUDGET = 240, 100, 900
+_COSTS = {
+    "seconds": "seconds, without the cloud's",
+    "peak_megabytes": "peak memory, MB",
+    "folder_megabytes": "folder, MB",
+    "calls": "calls",
+}
 
 
 def measure(scale: str, device: torch.device, scratch: Path, repeats: int) -> dict[str, Any]:
@@ -43,26 +49,17 @@ def finding(results: dict[str, Any]) -> str:
 
 
 def table(results: dict[str, Any]) -> pd.DataFrame:
-    ours, theirs = results["selected"], results["written"]
-
-    def line(name: str, key: str, target: str) -> list[str]:
-        return [
-            name,
-            f"{ours[key]:,.0f}",
-            f"{theirs[key]:,.0f}",
-            f"{ours[key] / theirs[key]:.2f}",
-            target,
-        ]
-
-    lines = [
-        line("seconds, without the cloud's", "seconds", "a ratio of 0.125 or less"),
-        line("peak memory, MB", "peak_megabytes", "a ratio of 0.5 or less"),
-        line("folder, MB", "folder_megabytes", "under 150"),
-        line("calls", "calls", "none"),
-        ["test accuracy, %", *(f"{100 * e['accuracy']:.0f}" for e in (ours, theirs)), "–", "none"],
-        ["a row on the edge, in bare encoders", str(results["edge_row"]), "–", "–", "2 or less"],
-    ]
-    return pd.DataFrame(lines, columns=["measure", "selected", "written", "ratio", "target"])
+    """The two forms of hint side by side, one measure a row."""
+    selected = results["selected"]
+    written = results["written"]
+    rows = []
+    for key, name in _COSTS.items():
+        ratio = selected[key] / written[key]
+        rows.append([name, f"{selected[key]:,.0f}", f"{written[key]:,.0f}", f"{ratio:.2f}"])
+    accuracies = [f"{100 * run['accuracy']:.0f}" for run in (selected, written)]
+    rows.append(["test accuracy, %", *accuracies, "–"])
+    rows.append(["time of a prediction / of the encoder", str(results["edge_row"]), "–", "–"])
+    return pd.DataFrame(rows, columns=["measure", "selected", "written", "ratio"])
 
 
 def _plan(hints: str, scale: str) -> Plan:

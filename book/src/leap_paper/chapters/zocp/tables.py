@@ -145,7 +145,7 @@ def cuts_table(records: Sequence[Record]) -> pd.DataFrame:
             regime.append("noisy")
         regime.append(f"{record.settings['solves']} solves")
         gaps = {method: f"{gap:.1e}" for method, gap in _median_gaps(record).items()}
-        lines.append({"regime": ", ".join(regime), **gaps})
+        lines.append({"setting": ", ".join(regime), **gaps})
     return pd.DataFrame(lines)
 
 
@@ -159,8 +159,9 @@ def cuts_finding(records: Sequence[Record]) -> str:
         wins += baseline > TIE_FACTOR * cuts
         losses += cuts > TIE_FACTOR * baseline
     return (
-        "Against a hypergradient with momentum, which needs no cuts, the loop with cuts wins "
-        f"{wins} of {len(records)} regimes, ties {len(records) - wins - losses} and loses {losses}."
+        "Against hypergradient descent with momentum, which needs no cuts, the method with cuts is "
+        f"better in {wins} of {len(records)} settings, about equal in "
+        f"{len(records) - wins - losses}, and worse in {losses}."
     )
 
 
