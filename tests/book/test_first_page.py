@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from leap_paper.chapters.paper_map import experiment_lines, main_records
+from leap_paper.chapters.paper_map import ITEMS, main_records, verdict_table
 from leap_paper.records import store
 from leap_paper.records.record import Record
 from leap_paper.records.spending import core_minutes
@@ -19,9 +19,9 @@ def test_the_map_counts_only_what_its_chapter_shows():
 
 
 def test_the_map_gives_no_verdict_without_records():
-    lines = experiment_lines(store.committed_records(["dialogue"]))
-    assert [line[0].partition(",")[0] for line in lines if line[1] != "not run"] == ["[Table 4"]
-    assert len(lines) == 9
+    rows = verdict_table(store.committed_records(["dialogue"])).splitlines()[2:]
+    assert [row.partition("]")[0] for row in rows if "not run" not in row] == ["| [Table 4"]
+    assert len(rows) == len(ITEMS)
 
 
 def test_a_run_that_the_ledger_served_is_not_shown_as_free():

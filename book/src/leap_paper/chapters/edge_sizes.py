@@ -37,6 +37,12 @@ def obtain(setup: Setup, seeds: object, recompute: object) -> list[Record]:
     return [record for record in records if record.settings["seed"] in larger_seeds]
 
 
+def is_compared(record: Record) -> bool:
+    """Whether a record of the `nlu` experiment is one side of this comparison."""
+    is_sandwich = record.settings["method"] == "sandwich"
+    return is_sandwich and record.settings["dataset"] in _CHEAPEST_SETS.split(",")
+
+
 def gains(records: Sequence[Record]) -> dict[str, Difference]:
     """The larger edge model's score minus the usual one's, by the title of each set."""
     return {title: larger.minus(usual) for title, (usual, larger) in _pairs(records).items()}
