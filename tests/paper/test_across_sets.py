@@ -12,7 +12,7 @@ from leap_paper.chapters import claims, edge_sizes
 from leap_paper.datasets.yes_no import TWEETS_HATE
 from leap_paper.records.record import Record
 from leap_paper.report import across_sets, tables
-from leap_paper.report.scores import Result, among, by_method, lead
+from leap_paper.report.scores import Result, among, by_method, versus_best
 
 TASK = TWEETS_HATE.task
 
@@ -61,11 +61,11 @@ def test_a_blend_names_a_rare_label_that_is_never_the_likelier():
     assert overall(TASK, rows, answers) == 1
 
 
-def test_a_lead_is_over_the_closest_rival_and_shows_both_scores():
+def test_a_difference_is_from_the_best_baseline_and_shows_both_scores():
     records = [sandwich(70, 70, 70), made("manual", 50, selection=0.9), made("icl", 90)]
     (line,) = across_sets.verdict_table(records).to_dict("records")
-    assert line["over the closest prompt"].startswith("▼ -20.0")
-    assert line["over the closest prompt"].endswith("70.0 against 90.0 for icl")
+    assert line["minus the best prompt"].startswith("▼ -20.0")
+    assert line["minus the best prompt"].endswith("70.0 against 90.0 for icl")
 
 
 @pytest.mark.parametrize(
@@ -83,12 +83,14 @@ def test_results_meet_on_the_seeds_that_both_have():
     assert three.minus(Result([made("manual", 50)])).points == pytest.approx(25)
 
 
-def test_a_rival_that_learns_is_met_on_its_own_seeds():
+def test_a_baseline_that_learns_is_compared_on_its_own_seeds():
     ours = Result([made("sandwich", right, seed=i) for i, right in enumerate((60, 80))])
-    rivals = by_method([made("icl", 55, selection=0.9), made("opro", 58), made("manual", 50)])
-    found = lead(ours, rivals)
-    assert (found.rival, found.points) == ("opro", 2) and found.compared == pytest.approx((60, 58))
-    assert lead(ours, among(rivals, ["manual"])).points == 20  # no seed changes it
+    baselines = by_method([made("icl", 55, selection=0.9), made("opro", 58), made("manual", 50)])
+    found = versus_best(ours, baselines)
+    assert (found.baseline, found.points) == ("opro", 2) and found.compared == pytest.approx(
+        (60, 58)
+    )
+    assert versus_best(ours, among(baselines, ["manual"])).points == 20  # no seed changes it
 
 
 def test_a_table_of_scores_has_a_dash_where_a_method_was_not_run():

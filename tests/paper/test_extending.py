@@ -93,7 +93,7 @@ def test_a_baseline_sees_no_test_answer_and_may_be_the_best_rival(page):
         return answer
 
     table = scores_table(compare(page.reviews, ["majority", by_the_last_word], scale="smoke"))
-    assert list(table.iloc[1][["accuracy, %", "less the best rival"]]) == ["100.0", "the rival"]
+    assert list(table.iloc[1][["accuracy, %", "minus the best baseline"]]) == ["100.0", "–"]
 
 
 def test_a_baseline_cannot_pass_the_budget():

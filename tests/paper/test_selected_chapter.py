@@ -5,7 +5,7 @@ import pytest
 
 from leap_core import InputError
 from leap_paper.chapters.selected import experiment, tables
-from leap_paper.chapters.selected.standing import standings
+from leap_paper.chapters.selected.standing import comparisons
 from leap_paper.datasets import feedback
 from leap_paper.harness.setup import Setup
 from leap_paper.records import store
@@ -28,18 +28,19 @@ def test_the_gain_is_over_the_closest_rival_and_can_be_a_loss():
     records = [sandwich(150, 120), record("regression", 130)]
     assert tables.headline(records)["gain"][0].startswith("▲ +10.0")
     records.append(record("nearest", 170))
-    assert standings(records)[0].better_half == "nearest examples"
-    assert "clearly worse" in tables.finding(records) and "(-10.0)" in tables.finding(records)
+    assert comparisons(records)[0].best_baseline == "nearest examples"
+    assert "significantly worse" in tables.finding(records)
+    assert "(-10.0)" in tables.finding(records)
 
 
 def test_a_lead_is_taken_on_the_rows_and_seeds_that_the_rival_has():
     records = [sandwich(40, 0), sandwich(200, 0, seed=1), record("nearest", 30, rows=50)]
-    assert standings(records)[0].lead("nearest examples").points == 20
+    assert comparisons(records)[0].versus("nearest examples").points == 20
 
 
 def test_a_rival_is_not_shown_with_seeds_that_the_sandwich_lacks():
     records = [sandwich(150, 120), record("regression", 130), record("regression", 200, seed=1)]
-    assert tables.headline(records)["closest rival"][0].startswith("65.0, ")
+    assert tables.headline(records)["best baseline"][0].startswith("65.0, ")
 
 
 def test_a_smaller_draw_lies_within_a_larger_one():

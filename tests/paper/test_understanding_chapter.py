@@ -82,7 +82,7 @@ def test_the_command_of_a_run_without_a_notebook_makes_its_record(monkeypatch):
 def test_a_baseline_of_the_papers_counts_once_it_was_run():
     records = [sandwich("sst2", 180, edge=150, plain=170), record("sst2", "icl", 195)]
     (found,) = tables.standings(records)
-    assert found.better_half == "icl" and found.gain.points == -7.5
+    assert found.best_baseline == "icl" and found.gain.points == -7.5
 
 
 def test_the_papers_form_meets_its_best_baseline_and_gets_no_credit_for_ours():

@@ -1,4 +1,4 @@
-"""The methods of the tables: the sandwich, the sandwich with parts taken out, and its rivals."""
+"""The methods of the tables: the sandwich, the sandwich with parts taken out, and baselines."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -85,4 +85,4 @@ _ALL = (
 METHODS = {method.name: method for method in _ALL}
 PROMPTS = ("manual", "cot", "icl", "opro")  # the paper's baselines
 # Every method that has no hint writer.
-RIVALS = tuple(name for name, method in METHODS.items() if not method.writer)
+BASELINES = tuple(name for name, method in METHODS.items() if not method.writer)

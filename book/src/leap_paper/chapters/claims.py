@@ -70,7 +70,7 @@ def tool_use(records: Sequence[Record]) -> list[Claim]:
     if over_edge := across_sets.gaps(records, ["edge-only"]):
         evidence += f" Against an edge model that never had a cloud, it is {tally(over_edge)}."
     arithmetic = {_ARITHMETIC: across_sets.sets(records).get(_ARITHMETIC, {})}
-    over_no_cloud = across_sets.leads(arithmetic, "sandwich", [WITHOUT_CLOUD])
+    over_no_cloud = across_sets.differences(arithmetic, "sandwich", [WITHOUT_CLOUD])
     return [
         _judged(
             "Sandwiched Tuning beats Cloud-Only (with its models, by 33.8% on average)",
@@ -131,7 +131,9 @@ def edge_size(gaps: Gaps) -> Claim:
 
 def ablation(records: Sequence[Record]) -> list[Claim]:
     sets = across_sets.sets(records)
-    gaps = {name: across_sets.leads(sets, "sandwich", [half]) for name, half in _HALVES.items()}
+    gaps = {
+        name: across_sets.differences(sets, "sandwich", [half]) for name, half in _HALVES.items()
+    }
     return [_over_both_halves(gaps)]
 
 
@@ -197,14 +199,14 @@ def _judged(
     """`effects` has the pooled effect against each baseline that the claim names."""
     if not effects:
         return Claim(text, "cannot tell", _NOT_RUN)
-    named = [replace(effect, rival=baseline) for baseline, effect in effects.items()]
+    named = [replace(effect, baseline=baseline) for baseline, effect in effects.items()]
     deciding = verdicts.deciding(named, threshold)
     sentences = [f"The smallest effect of interest is {threshold.smallest:+g}."]
-    if others := [f"{e} against {e.rival}" for e in named if e is not deciding]:
+    if others := [f"{e} against {e.baseline}" for e in named if e is not deciding]:
         sentences.append(f"The effect is {listed(others)}.")
     return Claim(
         text,
         verdicts.judge(deciding, threshold),
         " ".join([*sentences, evidence]).strip(),
-        f"{deciding} {unit} against {deciding.rival}",
+        f"{deciding} {unit} against {deciding.baseline}",
     )

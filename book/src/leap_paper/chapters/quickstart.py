@@ -5,29 +5,29 @@ from collections.abc import Sequence
 import numpy as np
 
 from leap_paper.chapters.selected import tables as selected_tables
-from leap_paper.chapters.selected.standing import standings
+from leap_paper.chapters.selected.standing import comparisons
 from leap_paper.records.record import Record
 from leap_paper.report import display
 
 
 def show_result(records: Sequence[Record]) -> None:
-    if found := standings(records):
+    if found := comparisons(records):
         each = found[0]
         results = each.sandwich.records[0].results
         display.say(
-            f"From {results['training_rows']} solved rows and {each.sandwich.paid_calls} calls, "
+            f"From {results['training_rows']} examples and {each.sandwich.paid_calls} calls, "
             f"the sandwich scores {each.sandwich.score:.1f}% on {len(results['sent'])} remarks, of "
-            f"which it sends {each.share_sent:.0%} to the cloud. Its closest rival is "
-            f"“{each.better_half}”, and its lead over that is {each.gain} points.",
+            f"which it sends {each.share_sent:.0%} to the cloud. Its best baseline is "
+            f"“{each.best_baseline}”, and the difference is {each.gain} points.",
             f"With each row given the reply to another, it scores "
             f"{each.control('shuffled_replies').score:.1f}%. With the selector left untuned, it "
             f"scores {each.control('untuned').score:.1f}%.",
         )
         display.show(
             selected_tables.rivals(each),
-            "The sandwich against its halves.",
-            "The first two rivals use no cloud, and the last two only ask the cloud. ▲ marks a "
-            f"lead whose interval lies above 0. {selected_tables.RIVALS_LEGEND}",
+            "The sandwich against its baselines.",
+            "The first two baselines use no cloud, and the last two only ask the cloud. ▲ marks "
+            f"a significant difference. {selected_tables.RIVALS_LEGEND}",
         )
     else:
         display.show(selected_tables.scores(records), "Test scores.")
@@ -39,7 +39,7 @@ def show_rows(records: Sequence[Record]) -> None:
         display.say(
             f"The edge doubted the first remark below, with a confidence of "
             f"{first['edge_confidence']:.2f} in its best label. So it sent this prompt, which has "
-            "its shortlist and any solved rows that it chose to show.",
+            "its shortlist and any labelled examples that it chose to show.",
             f"````text\n{first['prompt']}\n````",
             "The head then weighed the cloud's reply against the edge's own scores.",
         )
@@ -48,7 +48,7 @@ def show_rows(records: Sequence[Record]) -> None:
         display.show(
             selected_tables.traces(traced[0]),
             "The first test rows whose answer a reply changed, or with none, the first sent.",
-            f"In all, the replies put {sum(changes > 0)} rows right, and {sum(changes < 0)} wrong.",
+            f"The replies corrected {sum(changes > 0)} rows and spoiled {sum(changes < 0)}.",
         )
     else:
         display.say("No sandwich of these runs sent a test row to the cloud.")

@@ -9,19 +9,19 @@ from leap_paper.report.scores import by_dataset
 
 
 def finding(records: Sequence[Record], prompts: Sequence[str]) -> str:
-    """How the sandwich fares against each of its halves."""
-    halves = {"the best prompt for the cloud": prompts, "the edge model alone": ["edge-only"]}
+    """How the sandwich fares against the cloud-only and the edge-only baseline."""
+    baselines = {"the best prompt for the cloud": prompts, "the edge model alone": ["edge-only"]}
     parts = [
-        f"Against {half}, the sandwich has {wording.score_line(gaps)}."
+        f"Against {baseline}, the sandwich has {wording.score_line(gaps)}."
         if len(gaps) > 1
-        else f"Against {half}, the sandwich is {wording.tally(gaps)}."
-        for half, methods in halves.items()
+        else f"Against {baseline}, the sandwich is {wording.tally(gaps)}."
+        for baseline, methods in baselines.items()
         if (gaps := across_sets.gaps(records, methods))
     ]
     sets = across_sets.sets(records)
     ran = wording.listed(sets) if len(sets) < 4 else wording.counted(len(sets), "data set")
     seeds = wording.seeds(by_dataset(records).values())
-    found = " ".join(parts) or "There is no run of the sandwich and of a rival to compare."
+    found = " ".join(parts) or "There is no run of the sandwich and of a baseline to compare."
     return f"**{found}** The runs are on {ran}, with {seeds}. {wording.models(records)}"
 
 
@@ -51,4 +51,6 @@ def show_scores(records: Sequence[Record]) -> None:
     """Of one data set."""
     title = DATASETS[records[0].settings["dataset"]].title
     legend = f"{tables.caption(records)} {tables.SCORES_LEGEND}"
-    display.show(tables.scores_table(records), f"{title}, every method.", legend)
+    left_out = ["cloud alone, %", "unreadable, %", "local seconds"]  # so that it fits the page
+    table = tables.scores_table(records).drop(columns=left_out)
+    display.show(table, f"{title}, every method.", legend)

@@ -14,7 +14,7 @@ from leap_paper.report.scores import (
     among,
     by_dataset,
     by_method,
-    lead,
+    versus_best,
 )
 from leap_paper.report.wording import where
 
@@ -34,33 +34,37 @@ Gaps = Mapping[str, Difference]  # by title
 
 
 def sets(records: Sequence[Record], having: str | None = None) -> Sets:
-    """The sandwich's controls count as methods."""
-    found = {DATASETS[name].title: by_method(own) for name, own in by_dataset(records).items()}
-    for own in found.values():
-        if sandwich := own.get("sandwich"):
+    """The results on each data set that has the method `having`. Controls count as methods."""
+    by_title = {}
+    for name, set_records in by_dataset(records).items():
+        results = by_method(set_records)
+        if sandwich := results.get("sandwich"):
             for control in sandwich.records[0].results.get("controls", {}):
-                own.setdefault(control, sandwich.under(control))
-    return {title: own for title, own in found.items() if having is None or having in own}
+                results.setdefault(control, sandwich.under(control))
+        if having is None or having in results:
+            by_title[DATASETS[name].title] = results
+    return by_title
 
 
-def leads(found: Sets, ours: str, rivals: Sequence[str]) -> Gaps:
-    """On the sets that have both `ours` and a rival."""
+def differences(by_title: Sets, method: str, baselines: Sequence[str]) -> Gaps:
+    """`method` minus the best of `baselines`, on each set that has it and one of them."""
     return {
-        title: lead(own[ours], ran)
-        for title, own in found.items()
-        if ours in own and (ran := among(own, rivals))
+        title: versus_best(results[method], among(results, baselines))
+        for title, results in by_title.items()
+        if method in results and among(results, baselines)
     }
 
 
 def gaps(records: Sequence[Record], methods: Sequence[str]) -> Gaps:
-    """The sandwich less the closest of `methods`."""
-    return leads(sets(records), "sandwich", methods)
+    """The sandwich minus the best of `methods`."""
+    return differences(sets(records), "sandwich", methods)
 
 
 def marked(gaps: Gaps, names: Mapping[str, str] | None = None) -> dict[str, str]:
-    """A column of a table. With `names`, each cell also names its rival."""
+    """A column of a table. With `names`, each cell also names its baseline."""
     return {
-        k: gap.worked_out + (f" for {names[gap.rival]}" if names else "") for k, gap in gaps.items()
+        title: gap.worked_out + (f" for {names[gap.baseline]}" if names else "")
+        for title, gap in gaps.items()
     }
 
 
@@ -70,19 +74,19 @@ def table_of(columns: Mapping[str, Mapping[str, object]], lines: str = "set") ->
     return table.fillna("–").rename_axis(lines).reset_index()
 
 
-def tidy(found: Sets) -> pd.DataFrame:
+def tidy(by_title: Sets) -> pd.DataFrame:
     """One line for each method on each set."""
     lines = [
         (title, METRIC_NAMES[result.metric], method, result.score, len(result.records))
-        for title, own in found.items()
-        for method, result in own.items()
+        for title, results in by_title.items()
+        for method, result in results.items()
     ]
     return pd.DataFrame(lines, columns=["set", "metric", "method", "score", "seeds"])
 
 
-def score_table(found: Sets, names: Mapping[str, str]) -> pd.DataFrame:
+def score_table(by_title: Sets, names: Mapping[str, str]) -> pd.DataFrame:
     """`names` give each method's column. The seeds are the sandwich's, or else the most."""
-    scores = tidy(found).set_index(["set", "metric"])
+    scores = tidy(by_title).set_index(["set", "metric"])
     wide = scores.pivot(columns="method", values="score").reindex(scores.index.unique())
     wide = wide.filter(list(names)).map("{:.1f}".format, na_action="ignore")
     most = scores.seeds.groupby(scores.index.names).max()
@@ -100,8 +104,8 @@ def verdict_table(records: Sequence[Record], prompts: Sequence[str] = PROMPTS) -
     names = {method: method for method in prompts}
     return table_of(
         {
-            "over the closest prompt": marked(gaps(records, prompts), names),
-            "over the edge alone": marked(gaps(records, ["edge-only"])),
+            "minus the best prompt": marked(gaps(records, prompts), names),
+            "minus the edge alone": marked(gaps(records, ["edge-only"])),
         }
     )
 
@@ -118,13 +122,13 @@ def controls_table(records: Sequence[Record]) -> pd.DataFrame:
             "distinct hints, %": sandwich.percent("distinct_hints"),
         }
 
-    own = sets(records, "sandwich")
-    return pd.DataFrame(line(title, results["sandwich"]) for title, results in own.items())
+    by_title = sets(records, "sandwich")
+    return pd.DataFrame(line(title, results["sandwich"]) for title, results in by_title.items())
 
 
 def credited(records: Sequence[Record], part: str) -> list[str]:
-    """The sets on which the sandwich clearly loses if its "hint" or "cloud" is another row's."""
-    return where(leads(sets(records), "sandwich", [_CONTROLS[part]]), "better")
+    """The sets where the score falls significantly if the "hint" or "cloud" is another row's."""
+    return where(differences(sets(records), "sandwich", [_CONTROLS[part]]), "better")
 
 
 def ablation_table(records: Sequence[Record]) -> pd.DataFrame:
@@ -144,7 +148,7 @@ def parts_table(records: Sequence[Record]) -> pd.DataFrame:
         {"part": part, "measured as": f"{having} − {lacking}"}
         | {k: gain.marked for k, gain in gains.items()}
         for part, having, lacking in PARTS
-        if (gains := leads(_ablated(records), having, [lacking]))
+        if (gains := differences(_ablated(records), having, [lacking]))
     ]
     return pd.DataFrame(lines).fillna("–")
 

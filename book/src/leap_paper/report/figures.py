@@ -15,14 +15,14 @@ Curve = Sequence[Mapping[str, Any]]
 
 
 def learning_curves(curves: Mapping[str, Curve]) -> None:
-    """The selection score against steps, and against paid calls."""
+    """The validation score against steps, and against paid calls."""
     figure, axes = plt.subplots(1, 2, sharey=True, figsize=(7.5, 3.2 + 0.1 * len(curves)))
     for number, (name, curve) in enumerate(curves.items()):
         style = {"color": PALETTE[number % len(PALETTE)], "marker": MARKERS[number % len(MARKERS)]}
         scores = [100 * point["selection"] for point in curve]
         axes[0].plot([point["steps"] for point in curve], scores, label=name, **style)
         axes[1].plot([point["paid_calls"] for point in curve], scores, **style)
-    axes[0].set(xlabel="Steps", ylabel="Selection score, %")
+    axes[0].set(xlabel="Steps", ylabel="Validation score, %")
     axes[1].set(xlabel="Paid calls")
     columns = 2 if max(map(len, curves), default=0) > 16 else 4
     figure.legend(loc="outside lower center", ncols=columns, fontsize="small")
@@ -74,6 +74,6 @@ def score_against_calls(loops: Mapping[str, Mapping[str, Any]]) -> None:
         axis.plot(calls, [100 * score for score in scores], marker=marker, label=LOOP_NAMES[loop])
     axis.axhline(100 * next(iter(loops.values()))["reached"]["selection"], color="0.4", ls=":")
     axis.set_xscale("symlog", linthresh=10)
-    axis.set(xlabel="Paid calls", ylabel="Selection score, %", xlim=(0, None))
+    axis.set(xlabel="Paid calls", ylabel="Validation score, %", xlim=(0, None))
     axis.legend()
     plt.show()

@@ -21,10 +21,12 @@ _SEEDLESS = {name for name, method in METHODS.items() if method.seedless}
 
 @dataclass(frozen=True)
 class Difference:
+    """A paired difference of two scores, with its 95% bootstrap interval."""
+
     points: float
     low: float
     high: float
-    rival: str = ""  # its name, if `lead` chose it
+    baseline: str = ""  # its name, if `versus_best` chose it
     compared: tuple[float, float] = (0.0, 0.0)  # the two scores, on the rows and seeds that count
 
     @classmethod
@@ -35,18 +37,18 @@ class Difference:
         return cls(unit * gap, unit * low, unit * high)
 
     def against(self, margin: float) -> str:
-        """The book's one rule for "clearly": the whole 95% interval lies on one side."""
+        """The book's one rule for "significantly": the whole 95% interval lies on one side."""
         if self.low > margin:
             return "better"
-        return "worse" if self.high < margin else "no clear difference"
+        return "worse" if self.high < margin else "no significant difference"
 
     @property
-    def reading(self) -> str:
+    def outcome(self) -> str:
         return self.against(0)
 
     @property
     def marked(self) -> str:
-        return {"better": "▲ ", "worse": "▼ "}.get(self.reading, "") + str(self)
+        return {"better": "▲ ", "worse": "▼ "}.get(self.outcome, "") + str(self)
 
     @property
     def worked_out(self) -> str:
@@ -104,7 +106,7 @@ class Result:
         return replace(self, control=control)
 
     def minus(self, other: "Result") -> Difference:
-        """Seed by seed, on the seeds that both have. A single seed meets each of the other's."""
+        """Seed by seed, on the seeds that both have. A single seed is paired with every seed."""
         ours, theirs = self, other
         if min(len(self.records), len(other.records)) > 1:
             ours, theirs = self.matched_to(other), other.matched_to(self)
@@ -126,31 +128,29 @@ class Result:
     def _rows(self) -> np.ndarray:
         results = [record.results for record in self.records]
         if self.control:
-            results = [each["controls"][self.control] for each in results]
+            results = [run["controls"][self.control] for run in results]
         if self.metric == "macro_f1":
-            rows = [tallies(each["test_truths"], each["test_given"]) for each in results]
+            rows = [tallies(run["test_truths"], run["test_given"]) for run in results]
         else:
-            rows = [each["test_scores"] for each in results]
+            rows = [run["test_scores"] for run in results]
         return np.array(rows)[:, : self.first_rows]
 
 
 Results = dict[str, Result]  # by method
 
 
-def lead(ours: Result, rivals: Mapping[str, Result]) -> Difference:
-    """The least of our leads, since a method has to beat every rival.
+def versus_best(ours: Result, baselines: Mapping[str, Result]) -> Difference:
+    """Our score minus that of the best baseline, which is the least of the paired differences.
 
-    Each is met on the rows that it answered and, if it learns, on its seeds.
+    Each baseline is compared on the test rows that it answered and, if it learns, on its seeds.
     """
-
-    def met(rival: Result) -> tuple[Result, Result]:
-        own = ours if rival.method in _SEEDLESS else ours.matched_to(rival)
-        rows = len(rival.records[0].results["test_scores"])
-        return replace(own, first_rows=rows), rival.matched_to(ours)
-
-    pairs = {name: met(rival) for name, rival in rivals.items()}
-    name = min(pairs, key=lambda name: pairs[name][0].score - pairs[name][1].score)
-    return replace(Result.minus(*pairs[name]), rival=name)
+    pairs = {}
+    for name, baseline in baselines.items():
+        on_its_seeds = ours if baseline.method in _SEEDLESS else ours.matched_to(baseline)
+        row_count = len(baseline.records[0].results["test_scores"])
+        pairs[name] = (replace(on_its_seeds, first_rows=row_count), baseline.matched_to(ours))
+    best = min(pairs, key=lambda name: pairs[name][0].score - pairs[name][1].score)
+    return replace(Result.minus(*pairs[best]), baseline=best)
 
 
 def among(results: Results, methods: Iterable[str]) -> Results:
@@ -171,7 +171,7 @@ def grouped(records: Iterable[Record], key: Callable[[Record], Key]) -> dict[Key
 
 def results_of(records: Iterable[Record]) -> list[Result]:
     """One for each method and variant, from the records of one data set."""
-    return [Result(own) for own in grouped(records, label).values()]
+    return [Result(group) for group in grouped(records, label).values()]
 
 
 def by_method(records: Iterable[Record]) -> Results:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leap_paper.baselines.methods import METHODS, RIVALS
+from leap_paper.baselines.methods import BASELINES, METHODS
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.record import Record
 from leap_paper.records.store import is_committed
@@ -27,17 +27,16 @@ def curves(records: Sequence[Record]) -> dict[str, list[dict[str, Any]]]:
 
 
 SCORES_LEGEND = (
-    "The best rival is the method without a hint writer that scores most. "
-    "“Cloud alone” scores the cloud's replies before the adapter sees them, and an unreadable "
-    "reply holds no answer. Paid calls are the distinct prompts sent before testing."
+    "The best baseline is the highest-scoring method that has no hint writer. Paid calls are the "
+    "distinct prompts sent before testing."
 )
 DIFFERENCES_LEGEND = (
-    "Differences are in points on the same test rows, with 95% intervals. ▲ and ▼ mark an "
-    "interval that lies wholly above or below 0."
+    "Differences are in points on the same test rows, with 95% paired bootstrap intervals. ▲ and ▼ "
+    "mark a significant one, whose interval lies wholly above or below 0."
 )
 CONTROLS_LEGEND = (
     "The points that the sandwich loses when each row gets another row's hint or reply. A part "
-    "gets credit if that loss is clear (▲). Few distinct hints mean that rows share them."
+    "gets credit if that loss is significant (▲). Few distinct hints mean that rows share them."
 )
 TRACE_LEGEND = (
     "The questions are invented and are in no split. The right answer is in brackets. Before "
@@ -46,9 +45,9 @@ TRACE_LEGEND = (
 
 
 def scores_table(records: Sequence[Record]) -> pd.DataFrame:
-    """The records of one data set. The best rival is the best method without a hint writer."""
+    """The records of one data set. The best baseline is the best method with no hint writer."""
     results = results_of(records)
-    rival = best_of(r for r in results if r.method in RIVALS or r.method not in METHODS)
+    baseline = best_of(r for r in results if r.method in BASELINES or r.method not in METHODS)
 
     def line(result: Result) -> dict[str, object]:
         metric = result.metric
@@ -59,8 +58,8 @@ def scores_table(records: Sequence[Record]) -> pd.DataFrame:
         }
         if beside := _BESIDE.get(metric):
             cells[f"{beside.replace('_', ' ')}, %"] = result.percent(beside)
-        if rival:
-            cells["less the best rival"] = "the rival" if result is rival else result.minus(rival)
+        if baseline:
+            cells["minus the best baseline"] = "–" if result is baseline else result.minus(baseline)
         return cells | {
             "cloud alone, %": result.percent(f"cloud_{metric}"),
             "unreadable, %": result.percent("unreadable"),
@@ -83,7 +82,7 @@ def caption(records: Sequence[Record]) -> str:
     flaws = [f"{shortened} prompts were shortened"] if shortened else []
     flaws += [f"{unknown:.1%} of the cloud's tokens were unknown to it"] if unknown >= 5e-4 else []
     return (
-        f"{data.title}: {rows['training']} training, {rows['selection']} selection and "
+        f"{data.title}: {rows['training']} training, {rows['selection']} validation and "
         f"{rows['test']} test rows. The hint is a {data.template_of(data.task)}. {mark}."
         + (f" In any one run, at most {' and '.join(flaws)}." if flaws else "")
     )
@@ -164,8 +163,8 @@ def cut_check_table(records: Sequence[Record]) -> pd.DataFrame:
         return {
             "AdamW's ϵ": f"{record.settings['recipe']['damping']:g}",
             "error of v(2δ) = 2v(δ)": f"{record.results['nonlinearity']:.0%}",
-            "correlation of foretold and measured": f"{np.corrcoef(predicted, measured)[0, 1]:.2f}",
-            "size, measured / foretold": f"{size:.2g}",
+            "correlation, predicted and measured": f"{np.corrcoef(predicted, measured)[0, 1]:.2f}",
+            "size, measured / predicted": f"{size:.2g}",
             "trials": len(measured),
         }
 

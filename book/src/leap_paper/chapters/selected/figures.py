@@ -7,11 +7,11 @@ import numpy as np
 from cycler import cycler
 
 from leap_paper.records.record import Record
-from leap_paper.report.halves import Standing
+from leap_paper.report.default_form import Comparison
 from leap_paper.report.plots import PALETTE
 
 
-def gain_against_share(found: Sequence[Standing]) -> None:
+def gain_against_share(found: Sequence[Comparison]) -> None:
     """Each line ends at the least share that any of its seeds sent: no later row has a reply."""
     sending = {e.title: [g for g in map(_gains, e.sandwich.records) if len(g) > 1] for e in found}
     if not any(sending.values()):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from leap_paper.chapters.selected.experiment import SETS
 from leap_paper.records.record import Record
-from leap_paper.report.halves import Standing
+from leap_paper.report.default_form import Comparison
 from leap_paper.report.scores import Result, Results, grouped
 from leap_paper.report.wording import counted
 
@@ -13,11 +13,11 @@ PROMPTS = {"manual": "plain prompt", "nearest": "nearest examples"}
 _CALCULATED = {"whole_working": "working recalculated", "first_step": "first step recalculated"}
 
 
-def standings(records: Iterable[Record]) -> list[Standing]:
+def comparisons(records: Iterable[Record]) -> list[Comparison]:
     """One for each data set and size on which the sandwich has run."""
     runs = grouped(sorted(records, key=lambda record: record.settings["seed"]), _run)
 
-    def standing(dataset: str, size: int | None) -> Standing:
+    def standing(dataset: str, size: int | None) -> Comparison:
         sandwich = Result(runs[dataset, size, "sandwich"])
 
         def rivals(names: dict[str, str]) -> Results:
@@ -30,7 +30,7 @@ def standings(records: Iterable[Record]) -> list[Standing]:
 
         rows = f", {counted(size, 'row')} a label" if size else ""
         local = {LOCAL["edge"]: sandwich.under("edge")} | rivals(LOCAL)
-        return Standing(SETS[dataset].title + rows, sandwich, local, rivals(PROMPTS))
+        return Comparison(SETS[dataset].title + rows, sandwich, local, rivals(PROMPTS))
 
     cases = [(dataset, size) for dataset, size, method in runs if method == "sandwich"]
     cases.sort(key=lambda case: (list(SETS).index(case[0]), case[1] or 0))

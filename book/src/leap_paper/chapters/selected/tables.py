@@ -8,10 +8,10 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from leap_paper.chapters.selected.experiment import SETS
-from leap_paper.chapters.selected.standing import PROMPTS, standings
+from leap_paper.chapters.selected.standing import PROMPTS, comparisons
 from leap_paper.records.record import Record
-from leap_paper.report import halves
-from leap_paper.report.halves import Standing
+from leap_paper.report import default_form
+from leap_paper.report.default_form import Comparison
 from leap_paper.report.scores import results_of
 
 HEADLINE_LEGEND = (
@@ -21,7 +21,7 @@ HEADLINE_LEGEND = (
 )
 RIVALS_LEGEND = (
     "The brackets hold 95% intervals. An unreadable reply counts as wrong for a plain prompt, "
-    "where the sandwich falls back on its edge. Up to that many points of a lead are due to that."
+    "where the sandwich falls back on its edge. Up to that many points of a gain are due to that."
 )
 _BINS = 10
 _SURE = 500  # thousandths
@@ -38,11 +38,11 @@ def of_the_book(records: Iterable[Record]) -> list[Record]:
 
 
 def headline(records: Iterable[Record], generated: bool = False) -> pd.DataFrame:
-    return halves.headline(_shown(records, generated))
+    return default_form.headline(_shown(records, generated))
 
 
 def finding(records: Iterable[Record], generated: bool = False) -> str:
-    return halves.finding(_shown(records, generated), "test accuracy")
+    return default_form.finding(_shown(records, generated), "test accuracy")
 
 
 def scores(records: Iterable[Record]) -> pd.DataFrame:
@@ -54,13 +54,13 @@ def scores(records: Iterable[Record]) -> pd.DataFrame:
     )
 
 
-def rivals(each: Standing) -> pd.DataFrame:
+def rivals(each: Comparison) -> pd.DataFrame:
     results = {"sandwich": each.sandwich} | each.local | each.prompts
     return pd.DataFrame(
         {
             "method": name,
             "accuracy, %": result.with_interval(),
-            "the sandwich's lead": "" if name == "sandwich" else each.lead(name).worked_out,
+            "the sandwich minus it": "" if name == "sandwich" else each.versus(name).worked_out,
             "unreadable, %": "–" if result.control else result.percent("unreadable"),
             "seeds": len(result.records),
             "test rows": len(result.records[0].results["test_scores"]),
@@ -79,12 +79,12 @@ def as_in_table_2(records: Iterable[Record]) -> pd.DataFrame:
             "Sandwiched Tuning-Edge": f"{each.control('edge').score:.1f}",
             "best prompt with the tool": f"{max(r.score for r in each.prompts.values()):.1f}",
         }
-        for each in standings(r for r in records if r.settings["dataset"] == "svamp")
+        for each in comparisons(r for r in records if r.settings["dataset"] == "svamp")
     )
 
 
-def rows_sent(found: Sequence[Standing]) -> pd.DataFrame:
-    def line(each: Standing) -> dict[str, str]:
+def rows_sent(found: Sequence[Comparison]) -> pd.DataFrame:
+    def line(each: Comparison) -> dict[str, str]:
         sent = _joined(each, "sent") == 1
         edge, cloud = (_joined(each, "test_scores", c) for c in ("edge", "cloud_where_sent"))
         counts = {
@@ -99,8 +99,8 @@ def rows_sent(found: Sequence[Standing]) -> pd.DataFrame:
     return pd.DataFrame(line(each) for each in found if each.share_sent)
 
 
-def confidence(found: Sequence[Standing]) -> pd.DataFrame:
-    def line(each: Standing) -> dict[str, str]:
+def confidence(found: Sequence[Comparison]) -> pd.DataFrame:
+    def line(each: Comparison) -> dict[str, str]:
         stated, right = _joined(each, "confidence") / 1000, _joined(each, "test_scores")
         bins = np.minimum(stated * _BINS, _BINS - 1).astype(int)
         error = np.abs(np.bincount(bins, stated - right)).sum() / len(right)
@@ -114,7 +114,7 @@ def confidence(found: Sequence[Standing]) -> pd.DataFrame:
     return pd.DataFrame(map(line, found))
 
 
-def out_of_scope(found: Sequence[Standing]) -> pd.DataFrame:
+def out_of_scope(found: Sequence[Comparison]) -> pd.DataFrame:
     def line(title: str, record: Record) -> dict[str, str]:
         inside = np.array(record.results["confidence"])
         outside = np.array(record.results["out_of_scope_confidence"])
@@ -149,12 +149,12 @@ def traces(record: Record) -> pd.DataFrame:
     )
 
 
-def _shown(records: Iterable[Record], generated: bool) -> list[Standing]:
+def _shown(records: Iterable[Record], generated: bool) -> list[Comparison]:
     own = (record for record in records if record.settings.get("hints") == "selected")
-    return standings(r for r in own if generated or not SETS[r.settings["dataset"]].is_generated)
+    return comparisons(r for r in own if generated or not SETS[r.settings["dataset"]].is_generated)
 
 
-def _joined(each: Standing, name: str, control: str | None = None) -> np.ndarray:
+def _joined(each: Comparison, name: str, control: str | None = None) -> np.ndarray:
     """A list with an entry for each test row, for one seed after another."""
     results = (record.results for record in each.sandwich.records)
     return np.concatenate([(r["controls"][control] if control else r)[name] for r in results])

@@ -7,13 +7,13 @@ import pandas as pd
 
 from leap_paper.chapters.routing.experiment import TARGET_SHARE
 from leap_paper.records.record import Record
-from leap_paper.report.halves import Standing
+from leap_paper.report.default_form import Comparison
 from leap_paper.report.scores import sent_at
 
 TOGETHER = "all of these, each counting the same"
 
 
-def table(found: Sequence[Standing]) -> pd.DataFrame:
+def table(found: Sequence[Comparison]) -> pd.DataFrame:
     scores = {
         each.title: np.mean([_scores(record) for record in own], axis=0)
         for each in found

@@ -19,7 +19,7 @@ from leap_paper.report.across_sets import (
     sets,
     table_of,
 )
-from leap_paper.report.halves import Standing
+from leap_paper.report.default_form import Comparison
 from leap_paper.report.scores import among, by_dataset
 from leap_paper.report.wording import counted, listed, score_line
 
@@ -78,15 +78,15 @@ def results(records: Sequence[Record]) -> Sets:
     return found
 
 
-def standings(records: Sequence[Record]) -> list[Standing]:
+def standings(records: Sequence[Record]) -> list[Comparison]:
     return [
-        Standing(title, own["sandwich"], among(own, _LOCAL), among(own, _OUR_PROMPTS + PROMPTS))
+        Comparison(title, own["sandwich"], among(own, _LOCAL), among(own, _OUR_PROMPTS + PROMPTS))
         for title, own in results(records).items()
         if "sandwich" in own
     ]
 
 
-def finding(found: Sequence[Standing]) -> str:
+def finding(found: Sequence[Comparison]) -> str:
     if not found:
         return ""
     served = Counter(r.results["policy"]["form"] for each in found for r in each.sandwich.records)
@@ -107,7 +107,7 @@ def scores(records: Sequence[Record]) -> pd.DataFrame:
     return score_table(results(records), names).drop(columns=["metric", "seeds"])
 
 
-def leads(found: Sequence[Standing]) -> pd.DataFrame:
+def leads(found: Sequence[Comparison]) -> pd.DataFrame:
     kinds = {
         "over our closest prompt": _OUR_PROMPTS,
         "over the closest local model": _LOCAL,
@@ -134,6 +134,6 @@ def show_set(records: Sequence[Record]) -> None:
     display.show(table, f"{title}, every method.", f"On {rows} test rows, with 95% intervals.")
 
 
-def _over(found: Sequence[Standing], rivals: Sequence[str]) -> Gaps:
+def _over(found: Sequence[Comparison], rivals: Sequence[str]) -> Gaps:
     ran = (each for each in found if among(each.local | each.prompts, rivals))
-    return {each.title: each.over_the_closest(rivals) for each in ran}
+    return {each.title: each.versus_best_of(rivals) for each in ran}

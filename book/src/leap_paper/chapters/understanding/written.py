@@ -9,7 +9,7 @@ from leap_paper.baselines.methods import PROMPTS
 from leap_paper.chapters.understanding.experiment import ABLATIONS, WRITTEN
 from leap_paper.chapters.understanding.tables import NAMES, results
 from leap_paper.records.record import Record
-from leap_paper.report.across_sets import Gaps, leads, marked, table_of
+from leap_paper.report.across_sets import Gaps, differences, marked, table_of
 
 LEGEND = (
     "Each column is written less a rival, in points, with its 95% interval. The two scores "
@@ -29,11 +29,11 @@ def with_its_ablations(records: Sequence[Record]) -> list[Record]:
 
 
 def over_the_baselines(records: Sequence[Record]) -> Gaps:
-    return leads(results(records), WRITTEN, PROMPTS)
+    return differences(results(records), WRITTEN, PROMPTS)
 
 
 def over_the_edge(records: Sequence[Record]) -> Gaps:
-    return leads(results(records), WRITTEN, ["edge-only"])
+    return differences(results(records), WRITTEN, ["edge-only"])
 
 
 def table(records: Sequence[Record]) -> pd.DataFrame:
@@ -41,7 +41,7 @@ def table(records: Sequence[Record]) -> pd.DataFrame:
         {
             "the closest baseline": marked(over_the_baselines(records), NAMES),
             "the tuned edge model": marked(over_the_edge(records)),
-            "selected hints": marked(leads(results(records), WRITTEN, ["sandwich"])),
+            "selected hints": marked(differences(results(records), WRITTEN, ["sandwich"])),
         }
     )
 
