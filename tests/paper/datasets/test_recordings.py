@@ -7,7 +7,7 @@ from threading import Thread
 import pytest
 
 from leap_core.errors import Unavailable
-from leap_paper.datasets import prompt_recordings, recordings
+from leap_paper.datasets import benchmark_sets, prompt_recordings, recordings
 
 FILES = {
     f"{recordings._OCATS}/processed/banking77/train.csv": "label,label_name\n0,fees\n1,cards\n",
@@ -35,6 +35,17 @@ for wording in prompt_recordings._WIC_WORDINGS:
         FILES[f"{prompt_recordings._WIC}/zs_tsv/gpt-4o-2024-05-13_{wording}_{split}_323.tsv"] = (
             f"w\tl\tc1\tc2\tpred\nbank\tF\tA bank .\tTo bank .\t{'FT'[wording == 'the same']}\n"
         )
+TEXTCLASS = benchmark_sets._TEXTCLASS
+FILES[f"{TEXTCLASS}/policy_DA_cycle_11/gpt-4o-2024-11-20.csv"] = (
+    'text,annotation\n"Om skat,\nog told",18\nOm skoler,11\n'
+)
+FILES[f"{TEXTCLASS}/comparative_agendas_project/DK/y_test.csv"] = "majortopic\n1\n6\n"
+for split in ("train", "test"):
+    FILES[f"{benchmark_sets._PHRASEBANK}/df_{split}_HF_2024-02-06-21-57_mixtral.csv"] = (
+        f"label_llm_cot,label_llm,label_experts,text\nnegative,neutral,positive,A {split} row\n"
+    )
+FILES[f"{benchmark_sets._CSS}/ibc/test.json"] = '{"context": {"9": "Cut tax.", "4": "It rains."}}'
+FILES[f"{benchmark_sets._CSS}/ibc/answer-chatgpt"] = "0\tConservative\t&&&A\n1\tNeutral\tC\n"
 
 
 @pytest.fixture
@@ -88,3 +99,37 @@ def test_each_wording_of_wic_is_a_column(served):
     record = prompt_recordings.recorded("wic")[0]
     assert record["text"] == "Word: bank\n1: A bank .\n2: To bank ."
     assert (record["gpt-4o/same"], record["gpt-4o/related"]) == ("same", "different")
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        (
+            "policy_da",
+            [
+                ("Om skat,\nog told", "macroeconomics", "foreign trade"),
+                ("Om skoler", "education", ""),
+            ],
+        ),
+        (
+            "phrasebank",
+            [("A train row", "positive", "neutral"), ("A test row", "positive", "neutral")],
+        ),
+        (
+            "ideology",
+            [("Cut tax.", "conservative", "liberal"), ("It rains.", "neutral", "neutral")],
+        ),
+    ],
+)
+def test_a_benchmark_set_has_its_labels_and_replies_by_name(served, name, expected):
+    rows = benchmark_sets.read_set(name)
+    assert [(row["text"], row["label"], row["reply"]) for row in rows] == expected
+
+
+def test_a_local_copy_of_a_benchmark_set_comes_before_the_download(served, tmp_path, monkeypatch):
+    (tmp_path / "recorded").mkdir()
+    line = '{"text": "A copy.", "label": "neutral", "gpt-3.5/zero": null}\n'
+    (tmp_path / "recorded" / "ideology.jsonl").write_text(line)
+    monkeypatch.setenv("LEAP_DATA_DIR", str(tmp_path))
+    rows = benchmark_sets.read_set("ideology")
+    assert rows == [{"text": "A copy.", "label": "neutral", "reply": ""}]

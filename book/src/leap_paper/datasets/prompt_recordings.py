@@ -5,17 +5,12 @@ commits. A record has the row's `text`, its `label` by people, and under `MODEL/
 that each reply gives, or None.
 """
 
-import csv
-import io
-import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote
 
-from leap_paper.datasets import recordings
-from leap_paper.datasets.sources import own_folder
+from leap_paper.datasets.recordings import fetched_table, local_copy
 
 Records = list[dict[str, Any]]
 
@@ -52,17 +47,14 @@ class Recording:
 
 def recorded(name: str) -> Records:
     """Return the records of one of `RECORDINGS`."""
-    folder = own_folder("recorded")
-    if folder and (folder / f"{name}.jsonl").is_file():
-        return [json.loads(line) for line in (folder / f"{name}.jsonl").read_bytes().splitlines()]
-    return RECORDINGS[name].download()
+    return local_copy(name) or RECORDINGS[name].download()
 
 
 def _wic() -> Records:
     records = []
     for split in ("train", "dev", "test"):
         tables = {
-            f"gpt-4o/{wording.removeprefix('the ')}": _table(
+            f"gpt-4o/{wording.removeprefix('the ')}": fetched_table(
                 f"{_WIC}/zs_tsv/gpt-4o-2024-05-13_{wording}_{split}_323.tsv", delimiter="\t"
             )
             for wording in _WIC_WORDINGS
@@ -88,8 +80,8 @@ def _health_advice() -> Records:
 
 def _health(zero_shot: str, few_shot: str, prompt: str, labels: Sequence[str]) -> Records:
     """Join a file of zero-shot replies to one of few-shot replies, by position."""
-    plain_lines = _table(f"{_HEALTH}/test_outputs/{zero_shot}_0shot_gpt4.csv")
-    reasoned_lines = _table(f"{_HEALTH}/test_outputs/gpt4_3cot/{few_shot}_yy_3cot_gpt4.csv")
+    plain_lines = fetched_table(f"{_HEALTH}/test_outputs/{zero_shot}_0shot_gpt4.csv")
+    reasoned_lines = fetched_table(f"{_HEALTH}/test_outputs/gpt4_3cot/{few_shot}_yy_3cot_gpt4.csv")
     return [
         {
             "text": plain["context"].strip(),
@@ -111,12 +103,14 @@ def _last_named(reply: str, labels: Sequence[str]) -> str | None:
 
 def _media_bias() -> Records:
     """The authors relabelled rows on which GPT-4 disagreed. This restores the original labels."""
-    relabelled = _table(
+    relabelled = fetched_table(
         f"{_BIAS}/reannotation/gpt_4_babe_mismatch/mismatched-reannotation/christoph_.csv"
     )
     original_labels = {line["text"].strip(): line["label"] for line in relabelled}
     tables = {
-        f"gpt-4-turbo/{prompt}": _table(f"{_BIAS}/benchmark/{folder}/all_runs_with_errors.csv")
+        f"gpt-4-turbo/{prompt}": fetched_table(
+            f"{_BIAS}/benchmark/{folder}/all_runs_with_errors.csv"
+        )
         for prompt, folder in _BIAS_FOLDERS.items()
     }
     records = []
@@ -126,11 +120,6 @@ def _media_bias() -> Records:
         replies = [_BIAS_LABELS.get(line["gpt_4_label"]) for line in lines]
         records.append({"text": text, "label": label} | dict(zip(tables, replies, strict=True)))
     return records
-
-
-def _table(path: str, delimiter: str = ",") -> list[dict[str, str]]:
-    text = recordings.fetched(f"{recordings.HOST}/{quote(path)}")
-    return list(csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter))
 
 
 RECORDINGS = {

@@ -2,7 +2,10 @@
 
 import csv
 import io
+import json
 from functools import cache
+from typing import Any
+from urllib.parse import quote
 from urllib.request import urlopen
 
 from leap_core.errors import Unavailable
@@ -20,37 +23,55 @@ _ISEAR_REPLIES = (
 
 
 def recorded(name: str, split: str) -> Table:
-    """Each row's `text`, its `label` by people, and the model's `reply`."""
+    """Return Banking77's or ISEAR's rows: `text`, the `label` by people, and the `reply`."""
     source = Source(f"{name}_replies", "", {}, ("text", "label", MODELS[name]))
     if own_folder(source.name):
-        found = [tuple(row.values()) for row in source.read(split)]
+        rows = [tuple(row.values()) for row in source.read(split)]
     else:
-        found = _banking77(split) if name == "banking77" else _isear()
-    return [dict(zip(("text", "label", "reply"), row, strict=True)) for row in found]
+        rows = _banking77(split) if name == "banking77" else _isear()
+    return [dict(zip(("text", "label", "reply"), row, strict=True)) for row in rows]
+
+
+def local_copy(name: str) -> list[dict[str, Any]] | None:
+    """Return the lines of `LEAP_DATA_DIR/recorded/NAME.jsonl`, or None if there is no such file."""
+    folder = own_folder("recorded")
+    if not (folder and (folder / f"{name}.jsonl").is_file()):
+        return None
+    return [json.loads(line) for line in (folder / f"{name}.jsonl").read_bytes().splitlines()]
 
 
 def _banking77(split: str) -> list[tuple[str, ...]]:
-    def table(path: str) -> Table:
-        return list(csv.DictReader(io.StringIO(fetched(f"{HOST}/{_OCATS}/{path}"))))
-
-    names = {row["label"]: row["label_name"] for row in table("processed/banking77/train.csv")}
-    rows = table(f"{'raw' if split == 'test' else 'processed'}/banking77/{split}.csv")
+    """The files have class numbers, which only the training file names."""
+    training_rows = fetched_table(f"{_OCATS}/processed/banking77/train.csv")
+    names = {row["label"]: row["label_name"] for row in training_rows}
+    folder = "raw" if split == "test" else "processed"
+    rows = fetched_table(f"{_OCATS}/{folder}/banking77/{split}.csv")
     return [(row["text"], names[row["label"]], names[row["gpt-label"]]) for row in rows]
 
 
 def _isear() -> list[tuple[str, ...]]:
     """The replies come without their rows, in the same order. An á marks a line break."""
-    lines = io.StringIO(fetched(f"{HOST}/{_ISEAR}"))
+    lines = io.StringIO(fetched_text(_ISEAR))
     rows = csv.DictReader(lines, delimiter="|", quoting=csv.QUOTE_NONE)
-    replies = fetched(f"{HOST}/{_ISEAR_REPLIES}").splitlines()
+    replies = fetched_text(_ISEAR_REPLIES).splitlines()
     return [
         (" ".join(row["SIT"].replace("á", " ").split()), row["Field1"], reply.strip())
         for row, reply in zip(rows, replies, strict=True)
     ]
 
 
+def fetched_table(path: str, delimiter: str = ",") -> Table:
+    """Download a CSV file. `path` is as for `fetched_text`."""
+    return list(csv.DictReader(io.StringIO(fetched_text(path), newline=""), delimiter=delimiter))
+
+
+def fetched_text(path: str) -> str:
+    """Download a file from GitHub, given as OWNER/REPOSITORY/COMMIT/PATH."""
+    return _download(f"{HOST}/{quote(path)}")
+
+
 @cache
-def fetched(url: str) -> str:
+def _download(url: str) -> str:
     try:
         with urlopen(url, timeout=60) as response:
             return response.read().decode()
