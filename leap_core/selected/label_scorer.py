@@ -43,10 +43,10 @@ class Scorer:
         """Score `rows`, whose sentence vectors are `vectors`. The shape is (rows, labels, 5)."""
         return self.stack_scores(self.ngrams.scores([row.text for row in rows]), vectors)
 
-    def stack_scores(self, ngram_scores: np.ndarray, vectors: Tensor) -> Tensor:
+    def stack_scores(self, ngram_scores: np.ndarray | Tensor, vectors: Tensor) -> Tensor:
         """As `scores`, for rows whose n-gram scores, of shape (rows, labels), are known."""
         logits = vectors @ self.regression[:-1] + self.regression[-1]
-        by_ngrams = torch.from_numpy(ngram_scores).to(vectors)
+        by_ngrams = torch.as_tensor(ngram_scores).to(vectors)
         to_centroids = vectors @ self.means.T
         to_names = vectors @ self.names.T
         to_rows = vectors @ self.library.vectors.T
