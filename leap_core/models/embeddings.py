@@ -34,6 +34,7 @@ class Embedder:
 
     Attributes:
         longest: the most tokens that the encoder reads of a text.
+        prefix: what the encoder puts before each text, such as "query: "; usually empty.
     """
 
     def __init__(
@@ -57,9 +58,9 @@ class Embedder:
             self.model = model.to(device, torch.float32)
         self.device = device
         self.batcher = Batcher(_BATCH_TOKENS, device)
-        self._strips_markup = strips_markup
+        self.strips_markup = strips_markup
         # Some encoders put a prefix such as "query: " before each text, which takes up tokens.
-        self._prefix = model.prompts.get(model.default_prompt_name) or ""
+        self.prefix = model.prompts.get(model.default_prompt_name) or ""
         self._known: dict[str, Tensor] = {}  # the cache of `__call__`
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
@@ -88,11 +89,11 @@ class Embedder:
 
     def readable(self, text: str) -> str:
         """Return the part of `text` that the encoder is given."""
-        return visible_text(text) if self._strips_markup else text
+        return visible_text(text) if self.strips_markup else text
 
     def fits(self, text: str) -> bool:
         """Whether the encoder reads all of `text`, without truncating it."""
-        ids = self.tokenizer(self._prefix + self.readable(text), verbose=False).input_ids
+        ids = self.tokenizer(self.prefix + self.readable(text), verbose=False).input_ids
         return len(ids) <= self.longest
 
     def cannot_spell(self, text: str) -> bool:
