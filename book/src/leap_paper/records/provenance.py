@@ -11,15 +11,14 @@ from typing import Any
 import torch
 
 _SOURCE = Path(__file__).resolve().parents[4]
+_PACKAGES = ("leap_core", "leap_app", "book/src", "proofs")  # all the code that a job may run
 
 
 def provenance() -> dict[str, Any]:
     libraries = {name: version(name) for name in ("torch", "transformers", "ctranslate2")}
     return {
         "commit": _git("rev-parse", "HEAD"),
-        "modified": bool(
-            _git("status", "--porcelain", "-uno", "--", "leap_core", "book/src", "proofs")
-        ),
+        "modified": bool(_git("status", "--porcelain", "--", *_PACKAGES)),
         "date": datetime.now(UTC).date().isoformat(),
         "hardware": {
             "cpu": _cpu_name(),
