@@ -26,12 +26,11 @@ def results(
 ) -> dict[str, Any]:
     """The `invented` rows are traced before and after tuning."""
     sandwich, meter, task = outcome.sandwich, outcome.meter, outcome.sandwich.task
-    paid, sent = (meter.paid_calls, meter.sent) if meter else (0, 0)
+    paid = meter.paid_calls if meter else 0
     traces = sandwich.run(test)
     found = {
         "metrics": metrics(task, test, traces),
         "paid_calls": paid,
-        "sent_before_testing": sent,
         "test_calls": meter.paid_calls - paid if meter else 0,
         "usage": dict(meter.usage) if meter else {},
         "shortened": _shortened(sandwich),
@@ -51,7 +50,7 @@ def results(
     parts = (sandwich.hinter, meter, sandwich.adapter)
     watches = filter(None, (getattr(part, "stopwatch", None) for part in parts))
     seconds = {name: round(spent, 3) for each in watches for name, spent in each.seconds.items()}
-    return found | {"sent": meter.sent if meter else 0, "seconds_by_part": seconds}
+    return found | {"seconds_by_part": seconds}
 
 
 def untuned(sandwich: Sandwich) -> Sandwich:
