@@ -9,11 +9,11 @@ import os
 import sqlite3
 import threading
 import uuid
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from filelock import FileLock, Timeout
 
@@ -24,6 +24,8 @@ from leap_core.storage import cache_dir, digest
 
 # Overrides the default file within one context, as when a record is verified with no stored reply.
 default_path: ContextVar[Path | None] = ContextVar("default_path", default=None)
+# Stands in front of the default file within one context, as when the book's runs are repeated.
+default_archive: ContextVar["ReplyArchive | None"] = ContextVar("default_archive", default=None)
 
 _KEY_LENGTH = 32  # hexadecimal digits; 128 bits make a collision negligible
 _BUSY_SECONDS = 120  # to wait while another process writes
@@ -45,6 +47,21 @@ class ServedModel(NamedTuple):
     name: str
 
 
+class ReplyArchive(Protocol):
+    """Published replies, which a meter prefers to the ledger's. All mappings are by request key."""
+
+    def look_up(self, requests: Mapping[str, Request]) -> dict[str, Reply]:
+        """Return the replies that it has to these requests."""
+
+    def collect(
+        self,
+        identity: dict[str, str],
+        requests: Mapping[str, Request],
+        replies: Mapping[str, Reply],
+    ) -> None:
+        """Be shown the replies that a run got from the cloud with this `identity`."""
+
+
 def request_key(identity: dict[str, str], request: Request) -> str:
     """The hash under which the cloud with this `identity` has its reply to `request` stored."""
     parts = [identity, request.prompt, request.max_tokens, request.options]
@@ -61,6 +78,7 @@ class Ledger:
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = Path(path or default_path.get() or cache_dir() / "ledger.sqlite")
+        self.archive = None if path else default_archive.get()
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self._file_locks: dict[str, FileLock] = {}  # by cloud key
         self._keys_in_flight: set[str] = set()
@@ -200,6 +218,8 @@ class Ledger:
 
 class MemoryLedger:
     """A ledger with no file, for one thread. Its methods are those of `Ledger`."""
+
+    archive = None
 
     def __init__(self) -> None:
         self._replies: dict[str, Reply] = {}

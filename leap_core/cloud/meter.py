@@ -144,6 +144,8 @@ class Meter:
                 replies |= self._send(missing)
             # If another run stored its reply first, that one stands.
             replies |= self.ledger.look_up(missing)
+        if self.ledger.archive:
+            self.ledger.archive.collect(self.cloud.identity, distinct, replies)
 
         for key in new_keys:
             self._count(key, distinct[key], replies[key])
@@ -163,6 +165,8 @@ class Meter:
             current_keys = {request_key(former_identity, requests[key]): key for key in requests}
             for former_key, reply in self.ledger.look_up(current_keys).items():
                 replies[current_keys[former_key]] = reply
+        if self.ledger.archive:
+            replies |= self.ledger.archive.look_up(requests)
         # A run for another folder may have bought them from a later model.
         if replies and self._tuned_on and self.served_model != self._tuned_on:
             self._check_model(self.served_model)

@@ -24,12 +24,15 @@ def reproduce(
     base_url: BaseUrl = None,
     edge: Annotated[str | None, flag("MODEL", "In place of the book's edge model.")] = None,
     device: Device = "auto",
+    ask_afresh: Annotated[
+        bool, typer.Option("--ask-afresh", help="Use none of the committed replies.")
+    ] = False,
 ) -> None:
     """Recompute the book's records into runs/. The same command resumes after a stop."""
     from leap_paper.harness.notebooks import reproduce
 
     models = {"cloud": cloud, "base_url": base_url, "edge": edge}
-    reproduce(notebooks or [], scale, scheduler, device=device, **models)
+    reproduce(notebooks or [], scale, scheduler, ask_afresh, device=device, **models)
 
 
 def verify(

@@ -9,7 +9,7 @@ from pathlib import Path
 from leap_app.options import CloudOptions, check_endpoint
 from leap_core.errors import LeapError, Unavailable, check_choice
 from leap_paper.harness.parameters import SCALES
-from leap_paper.records import cluster
+from leap_paper.records import cluster, replies
 from leap_paper.records.store import project_root, runs_dir
 
 
@@ -29,7 +29,11 @@ def declared_parameters(notebook: Path) -> set[str]:
 
 
 def reproduce(
-    names: list[str], scale: str, scheduler: str | None = None, **options: str | None
+    names: list[str],
+    scale: str,
+    scheduler: str | None = None,
+    ask_afresh: bool = False,
+    **options: str | None,
 ) -> None:
     """Committed records are ignored, and those already in `runs/` are kept.
 
@@ -40,6 +44,8 @@ def reproduce(
     check_endpoint(options.get("cloud"), options.get("base_url"), CloudOptions())
     plain = [name.rpartition("book/")[2].removesuffix(".ipynb") for name in names]
     chosen = [check_choice("notebook", name, known) for name in plain] or list(known)
+    if ask_afresh:
+        os.environ[replies.AFRESH_VARIABLE] = "1"
     if scheduler:
         workers = cluster.connect(scheduler).nthreads()
         print(f"{len(workers)} workers at {scheduler}; runs wait until one is free.", flush=True)

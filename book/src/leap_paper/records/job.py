@@ -18,9 +18,18 @@ class Calls:
 class Job:
     experiment: str  # the folder of its records
     name: str  # the readable start of its file name
-    method_version: int  # raise it whenever a change to the code would alter the results
+    method_version: int  # of all the methods that it runs: see `combined_version`
     settings: dict[str, Any]  # with "scale"; smoke records are never promoted
     compute: Callable[[], dict[str, Any]]
     command: str  # what a reader types to make this record
     inputs: Callable[[], dict[str, Any]] = dict  # may load rows and look up models
     calls: Calls | None = None  # if given, they are announced before any is made
+
+
+def combined_version(*versions: int) -> int:
+    """The version of a job that runs several methods, which rises whenever one of theirs does.
+
+    A method at version 1 adds nothing, so naming one more outdates no record. If a job stops
+    running a method, raise its own version by enough that the sum still rises.
+    """
+    return 1 + sum(version - 1 for version in versions)

@@ -16,7 +16,7 @@ from typing import Any
 from leap_core.errors import InputError, LeapError, Unavailable
 from leap_core.storage import digest
 from leap_paper.harness.parameters import recompute_mode
-from leap_paper.records import cluster
+from leap_paper.records import cluster, replies
 from leap_paper.records.announcement import announce
 from leap_paper.records.job import Job
 from leap_paper.records.record import Record, read_record, record_key, write_record
@@ -69,7 +69,10 @@ def find(job: Job, recompute: object = False) -> Record | None:
     if mode == "yes":
         return None
     if mode == "resume":
-        return _newest(job, _inputs(job), [runs_dir()])
+        record = _newest(job, _inputs(job), [runs_dir()])
+        if record and replies.asks_afresh() and record.provenance.get("committed_replies"):
+            return None
+        return record
     committed = committed_record(job)
     try:
         inputs = _inputs(job)
@@ -168,33 +171,62 @@ def with_further_seeds(
 
 def promote(experiment: str) -> list[Path]:
     """Copy an experiment's new records to `data/results/`, replacing those that they outdate."""
-    made = _oldest_first(runs_dir() / experiment, "*.json")
-    made = [path for path in made if read_record(path).settings.get("scale") != "smoke"]
-    if not made:
+    paths = _oldest_first(runs_dir() / experiment, "*.json")
+    paths = [path for path in paths if read_record(path).settings.get("scale") != "smoke"]
+    if not paths:
         raise InputError(f"{runs_dir() / experiment} holds no record above smoke scale.")
-    folder = committed_dir() / experiment
+    newest_by_name = {_name(path): path for path in paths}
+    return [promote_file(path) for path in newest_by_name.values()]
+
+
+def promote_file(path: Path) -> Path:
+    """Commit one record with its replies, in place of any of the same name."""
+    folder = committed_dir() / path.parent.name
     folder.mkdir(parents=True, exist_ok=True)
-    for name, path in {_name(path): path for path in made}.items():
-        outdated = [old for old in folder.glob("*.json") if _name(old) == name]
-        shutil.copyfile(path, folder / path.name)
-        for old in outdated:
-            if old.name != path.name:
-                old.unlink()
-    return [folder / path.name for path in made if (folder / path.name).exists()]
+    outdated = [old for old in folder.glob("*.json") if _name(old) == _name(path)]
+    target = folder / path.name
+    if replies.replies_path(path).exists():
+        shutil.copyfile(replies.replies_path(path), replies.replies_path(target))
+    shutil.copyfile(path, target)
+    for old in outdated:
+        if old != target:
+            replies.replies_path(old).unlink(missing_ok=True)
+            old.unlink()
+    return target
 
 
 def make_record(job: Job) -> Record:
-    """Run the job here, and write nothing."""
+    """Run the job here with no committed reply, and write nothing."""
+    record, _ = _run(job, afresh=True)
+    return record
+
+
+def _run(job: Job, afresh: bool) -> tuple[Record, replies.StoredReplies]:
+    """The job's record, and the replies of its local clouds."""
     from leap_paper.records.provenance import provenance
 
-    inputs, origin = job.inputs(), provenance()
-    started, cpu_started = time.perf_counter(), time.process_time()
-    with counting() as total:
+    inputs = job.inputs()
+    origin = provenance()
+    started = time.perf_counter()
+    cpu_started = time.process_time()
+    with counting() as total, replies.archiving([] if afresh else _reply_files(job)) as archive:
         results = job.compute()
     origin["spent"] = asdict(total())
+    origin["committed_replies"] = len(archive.served_keys)
     origin["seconds"] = round(time.perf_counter() - started, 1)
     origin["cpu_seconds"] = round(time.process_time() - cpu_started, 1)
-    return Record(job.experiment, job.method_version, job.settings, inputs, results, origin)
+    record = Record(job.experiment, job.method_version, job.settings, inputs, results, origin)
+    return record, archive.collected
+
+
+def _reply_files(job: Job) -> list[Path]:
+    """All the committed ones. The job's own comes first, in case two processors disagreed."""
+    if not _clone() or job.settings.get("scale") == "smoke":
+        return []
+    paths = sorted(committed_dir().glob(f"*/*{replies.SUFFIX}"))
+    return sorted(
+        paths, key=lambda path: (path.parent.name, _name(path)) != (job.experiment, job.name)
+    )
 
 
 def run_of(made: Job | Record) -> str:
@@ -235,9 +267,12 @@ def _completed(jobs: Sequence[Job], found: Sequence[Record | None]) -> list[Reco
             f"No committed record for {job.experiment}/{job.name}. Make it with\n"
             f"    {job.command}\n    leap promote {job.experiment}"
         )
-    for place, record in cluster.finishing([partial(make_record, jobs[i]) for i in missing]):
+    works = [partial(_run, jobs[i], replies.asks_afresh()) for i in missing]
+    for place, (record, collected) in cluster.finishing(works):
         job = jobs[missing[place]]
         path = runs_dir() / job.experiment / f"{job.name}-{record.key}.json"
+        if collected.replies and job.settings.get("scale") != "smoke":
+            replies.write_replies(collected, replies.replies_path(path))
         write_record(record, path)
         records[missing[place]] = read_record(path)
         if cluster.address():
