@@ -76,7 +76,8 @@ def tune(
         str | None, flag("COLUMN", "The column of labels. It may be omitted with --labels.")
     ] = None,
     unlabelled: Annotated[
-        Path | None, flag("FILE", "An unlabelled pool, to answer and to learn from.")
+        list[Path] | None,
+        flag("FILE", "An unlabelled pool, to answer and to learn from; repeat for more."),
     ] = None,
     labels: Annotated[
         Path | None,
@@ -152,7 +153,7 @@ def tune(
         options,
         test,
         earlier=earlier_run(out),
-        unlabelled=unlabelled,
+        unlabelled=unlabelled or None,
         labels=labels,
     )
     if dry_run:

@@ -5,7 +5,7 @@ import math
 import re
 import sys
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, time
 from decimal import Decimal
 from typing import Any
@@ -32,6 +32,12 @@ class Cells(dict[str, str]):
     def __init__(self, texts: Mapping[str, str], raw: Mapping[str, object]) -> None:
         super().__init__(texts)
         self.raw = raw
+
+    def only(self, columns: Iterable[str]) -> "Cells":
+        """Return the cells of those `columns` that this row has."""
+        present = [column for column in columns if column in self]
+        texts = {column: self[column] for column in present}
+        return Cells(texts, raw={column: self.raw[column] for column in present})
 
 
 def cell_text(value: Any) -> str:

@@ -12,7 +12,7 @@ from leap_app.files.annotations import (
     review_columns,
     without_rejected_votes,
 )
-from leap_app.files.cells import cell_text, is_shortened, spreadsheet_error
+from leap_app.files.cells import Cells, cell_text, is_shortened, spreadsheet_error
 from leap_app.files.class_labels import has_class_names, with_class_names
 from leap_app.files.labels import is_spreadsheet_error, label_key, normalise_label
 from leap_app.files.limits import check_row_count, check_size
@@ -34,17 +34,23 @@ class LabelledRow:
     number: int = field(default=0, compare=False)  # from 1, counting blank rows, as `predict` does
     # The label as the table stores it, where that is an index into a list of class names.
     class_index: str = field(default="", compare=False)
+    # The cells of the `extra` columns that the reader was asked for, as far as the row has them.
+    extra: Cells = field(default_factory=lambda: Cells({}, raw={}), compare=False)
 
 
 def collect_labelled(
-    rows: Iterable[TableRow], inputs: Sequence[str], label: str, allow_unlabelled: bool
+    rows: Iterable[TableRow],
+    inputs: Sequence[str],
+    label: str,
+    allow_unlabelled: bool,
+    extra: Sequence[str] = (),
 ) -> list[LabelledRow]:
     """Return the examples among `rows`, with one spelling for each label.
 
     `inputs` and `label` name columns. Blank rows are dropped. So are rows that an annotation tool
     rejected, which it records in the `review_columns`, such as Prodigy's "answer". Of several
     annotators' votes the majority is taken, and a tied row is dropped. A row without a label is
-    an error unless `allow_unlabelled` is set.
+    an error unless `allow_unlabelled` is set. The cells of the `extra` columns are carried along.
     """
     examples = []
     reviews: dict[str, list[str]] = {column: [] for column in review_columns(inputs, label)}
@@ -55,7 +61,7 @@ def collect_labelled(
         check_size(characters, "labelled data", "Tune on a sample.")
         if row.blank:
             continue
-        examples.append(_example(row, number, inputs, label))
+        examples.append(_example(row, number, inputs, label, extra))
         check_row_count(len(examples))
         for column, cells in reviews.items():
             cells.append(row.cells.get(column, ""))
@@ -101,7 +107,9 @@ def match_class_indices(
     ]
 
 
-def _example(row: TableRow, number: int, inputs: Sequence[str], label: str) -> LabelledRow:
+def _example(
+    row: TableRow, number: int, inputs: Sequence[str], label: str, extra: Sequence[str]
+) -> LabelledRow:
     """Split a row into its inputs and its label, which is "" if it has none.
 
     A class index becomes its name. A spreadsheet error, or a label so long that the table's reader
@@ -119,7 +127,8 @@ def _example(row: TableRow, number: int, inputs: Sequence[str], label: str) -> L
             f"{row.place}: the label in column {label!r} has more than {len(text):,} characters."
         )
     cells = {column: row.cells[column] for column in inputs}
-    return LabelledRow(row.place, cells, normalise_label(text), number, class_index)
+    extra_cells = row.cells.only(extra)
+    return LabelledRow(row.place, cells, normalise_label(text), number, class_index, extra_cells)
 
 
 def _require_labels(examples: list[LabelledRow], column: str) -> None:

@@ -66,17 +66,24 @@ def rows_from_records(
 
 
 def read_labelled(
-    path: str | os.PathLike[str], inputs: Sequence[str], label: str, allow_unlabelled: bool = False
+    path: str | os.PathLike[str],
+    inputs: Sequence[str],
+    label: str,
+    allow_unlabelled: bool = False,
+    extra: Sequence[str] = (),
 ) -> list[LabelledRow]:
-    """Read a file's examples into memory. Only `allow_unlabelled` permits an empty label."""
+    """Read a file's examples into memory. Only `allow_unlabelled` permits an empty label.
+
+    The `extra` columns are read too, from the rows that have them.
+    """
     inputs = _validate_columns(inputs)
     required = _validate_columns([*inputs, label])
-    optional = review_columns(inputs, label)
+    optional = (*review_columns(inputs, label), *extra)
     with _errors_name_the_file(path) as file:
         check_size(file.stat().st_size, "labelled data", "Tune on a sample.")
         records = _read_file(file, required, optional, labelled=True)
         rows = (make_row(record, required, optional) for record in records)
-        return collect_labelled(rows, inputs, label, allow_unlabelled)
+        return collect_labelled(rows, inputs, label, allow_unlabelled, extra)
 
 
 def labelled_from_records(
@@ -84,23 +91,28 @@ def labelled_from_records(
     inputs: Sequence[str],
     label: str,
     allow_unlabelled: bool = False,
+    extra: Sequence[str] = (),
 ) -> list[LabelledRow]:
     """Like `read_labelled`, for mappings or a data frame."""
     inputs = _validate_columns(inputs)
     required = _validate_columns([*inputs, label])
-    optional = review_columns(inputs, label)
+    optional = (*review_columns(inputs, label), *extra)
     table = read_python_table(records, required, MAX_LABELLED_ROWS)
     rows = (make_row(record, required, optional) for record in table)
-    return collect_labelled(rows, inputs, label, allow_unlabelled)
+    return collect_labelled(rows, inputs, label, allow_unlabelled, extra)
 
 
 def read_table(
-    table: Table, inputs: Sequence[str], label: str, allow_unlabelled: bool = False
+    table: Table,
+    inputs: Sequence[str],
+    label: str,
+    allow_unlabelled: bool = False,
+    extra: Sequence[str] = (),
 ) -> list[LabelledRow]:
     """Read the labelled examples of a file or of a table in Python."""
     if isinstance(table, str | os.PathLike):
-        return read_labelled(table, inputs, label, allow_unlabelled)
-    return labelled_from_records(table, inputs, label, allow_unlabelled)
+        return read_labelled(table, inputs, label, allow_unlabelled, extra)
+    return labelled_from_records(table, inputs, label, allow_unlabelled, extra)
 
 
 def stream_table(table: Any, columns: Sequence[str], optional: Columns = ()) -> Iterator[TableRow]:

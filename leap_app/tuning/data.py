@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from leap_app.files import LabelledRow, Table, label_key, match_class_indices, read_table
+from leap_app.files.cells import Cells
 from leap_app.files.labels import minus_one_is_a_label
 from leap_app.options import Options
 from leap_app.tuning.kinds import infer_kind
@@ -25,35 +26,37 @@ class TuningData:
     pool: Pool
     empty_labels: list[LabelledRow]  # the rows of the labelled table that joined the pool
     warnings: list[str]
+    # The pool's cells in the `extra` columns, by row number. A labelled row holds its own.
+    extra_cells: Mapping[int, Cells]
 
 
 def read_tuning_data(
     data: Table,
-    unlabelled: Table | None,
+    unlabelled: Sequence[Table],
     inputs: list[str],
     label: str | None,
     named_labels: Mapping[str, str],
     options: Options,
+    extra: Sequence[str] = (),
 ) -> TuningData:
-    """Read the labelled table `data` and the pool's table `unlabelled`.
+    """Read the labelled table `data` and the pool's tables `unlabelled`.
 
     Rows of `data` without a label join the pool, and rows of the pool with one join the labelled
     examples. If `label` is None, all of `data` joins the pool. `named_labels` has the names that
     `--labels` gave, if any. Every label must then be among them, and takes their spelling.
+    The `extra` columns are read too, from the rows that have them.
     """
     if label is None:
-        return _pool_only([data] if unlabelled is None else [unlabelled, data], inputs)
-    examples = read_table(data, inputs, label, allow_unlabelled=True)
+        return _pool_only([*unlabelled, data], inputs, extra)
+    examples = read_table(data, inputs, label, allow_unlabelled=True, extra=extra)
     examples, warnings = _read_minus_one(examples, inputs, named_labels, options)
     labelled = [example for example in examples if example.label]
     empty_labels = [example for example in examples if not example.label]
 
-    pool = PoolBuilder(inputs)
-    if unlabelled is not None:
+    pool = PoolBuilder(inputs, extra)
+    for table in unlabelled:
         known_labels = list(named_labels) or [example.label for example in labelled]
-        from_pool, pool_warnings = _align_pool_labels(
-            pool.add_table(unlabelled, label), known_labels
-        )
+        from_pool, pool_warnings = _align_pool_labels(pool.add_table(table, label), known_labels)
         labelled += from_pool
         warnings += pool_warnings
     pool.add_examples(empty_labels)
@@ -63,13 +66,13 @@ def read_tuning_data(
     warnings += _conflict_warnings(labelled)
     warnings += _lookalike_warnings(labelled)
     warnings += _no_text_warnings(labelled)
-    return TuningData(labelled, pool.rows, empty_labels, warnings)
+    return TuningData(labelled, pool.rows, empty_labels, warnings, pool.extra_cells)
 
 
-def _pool_only(tables: list[Table], inputs: list[str]) -> TuningData:
+def _pool_only(tables: list[Table], inputs: list[str], extra: Sequence[str]) -> TuningData:
     """Join the tables into a pool. No label column was named, so warn if they seem to have one."""
     likely_column = None if "label" in map(label_key, inputs) else "label"
-    pool = PoolBuilder(inputs)
+    pool = PoolBuilder(inputs, extra)
     ignored = sum(len(pool.add_table(table, likely_column)) for table in tables)
     warnings = []
     if ignored:
@@ -77,7 +80,7 @@ def _pool_only(tables: list[Table], inputs: list[str]) -> TuningData:
             f"The column 'label' is filled in {ignored:,} of the rows, but is not read. To use "
             "those rows as labelled examples, give --label label."
         )
-    return TuningData([], pool.rows, [], warnings)
+    return TuningData([], pool.rows, [], warnings, pool.extra_cells)
 
 
 def _align_pool_labels(

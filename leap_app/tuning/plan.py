@@ -9,14 +9,16 @@ from typing import Any
 
 from leap_app import defaults
 from leap_app.files import LabelledRow, Table, label_key, match_class_indices, read_table
+from leap_app.files.header import name_key
 from leap_app.options import Options
 from leap_app.storage.fingerprints import row_fingerprint, text_fingerprint
 from leap_app.storage.migrate import PLAN_VERSION
 from leap_app.tuning import prompts
 from leap_app.tuning.data import read_tuning_data
+from leap_app.tuning.given_replies import read_replies
 from leap_app.tuning.label_file import Labels, read_labels
 from leap_app.tuning.label_warnings import label_warnings
-from leap_app.tuning.pool import Pool
+from leap_app.tuning.pool import Pool, PoolTables, pool_tables
 from leap_app.tuning.splitting import split, split_off_test, unsplit
 from leap_app.tuning.tasks import build_task, choose_hints
 from leap_core.errors import InputError
@@ -47,6 +49,7 @@ class Plan:
     pool: Pool = ()  # the unlabelled rows, as they were given
     can_validate: bool = True  # whether there are enough labelled rows to validate anything on
     data_warnings: Sequence[str] = ()  # about how the user's tables were read
+    replies: Sequence[Row] = ()  # of `--replies`: distinct texts, with an LLM's label as the answer
 
     @property
     def cloud(self) -> str:
@@ -177,6 +180,9 @@ class Plan:
             "plan": PLAN_VERSION,
             "chooses_encoder": self.hints == "selected" and not options.encoder,
             "pile": digest(numbered_pool) if self.pool else None,
+            "replies": digest([(row.identity, row.answer) for row in self.replies])
+            if self.replies
+            else None,
             "function": options.cloud_function is not None,
             "no_examples": not options.examples,
             "reply_tokens": options.reply_tokens,
@@ -193,8 +199,9 @@ def make_plan(
     test: Table | None = None,
     earlier: Mapping[str, Any] | None = None,
     compare: bool = True,
-    unlabelled: Table | None = None,
+    unlabelled: PoolTables | None = None,
     labels: Labels | None = None,
+    replies: str | None = None,
 ) -> Plan:
     """Read and check the user's tables, build the task, and split the rows.
 
@@ -208,8 +215,10 @@ def make_plan(
         earlier: the manifest or checkpoint header that the output folder already holds.
         compare: if False, as for `SandwichClassifier`, selected hints hold out no test set, and
             the budget need not cover the final comparison.
-        unlabelled: the unlabelled pool. Any of its rows that have a label count as labelled.
+        unlabelled: the unlabelled pool, in one table or several. Any of its rows that have a
+            label count as labelled.
         labels: the labels' names, and optionally their descriptions.
+        replies: the column with an LLM's earlier answers.
 
     Raises:
         InputError: if the tables, the flags or the budget do not allow tuning.
@@ -219,7 +228,10 @@ def make_plan(
     if label is None and (test is not None or not named):
         alternative = "" if named else ", or the labels' names (--labels) if no row is labelled"
         raise InputError(f"Give the column of right answers (--label){alternative}.")
-    tuning_data = read_tuning_data(data, unlabelled, inputs, label, named, options)
+    extra = [] if replies is None else [replies]
+    _check_replies_column(replies, inputs, label)
+    tables = pool_tables(unlabelled)
+    tuning_data = read_tuning_data(data, tables, inputs, label, named, options, extra)
     labelled = tuning_data.labelled
     pool = tuning_data.pool
 
@@ -229,8 +241,12 @@ def make_plan(
         _check_labelled_rows(labelled, label, has_pool=bool(pool))
     hints = choose_hints(options, inputs, earlier)
     task = build_task(labelled, inputs, options, hints, named)
-    if pool or named:
+    if pool or named or replies:
         _check_pool(task, hints, pool, tuning_data.empty_labels)
+    given_replies: list[Row] = []
+    reply_warnings: list[str] = []
+    if replies:
+        given_replies, reply_warnings = read_replies(tuning_data, replies, inputs, task.labels)
 
     rows = prompts.as_rows(task, labelled, inputs)
     test_rows = None
@@ -266,7 +282,8 @@ def make_plan(
         has_own_test=test is not None,
         pool=pool,
         can_validate=can_validate,
-        data_warnings=tuning_data.warnings,
+        data_warnings=tuning_data.warnings + reply_warnings,
+        replies=given_replies,
     )
     if pool and not plan.to_learn:
         # A few stray empty labels can be ignored, but not a pool that was given or is needed.
@@ -278,6 +295,19 @@ def make_plan(
         plan = replace(plan, pool=())
     _check_budget(plan, reserved=plan.reserved if compare else 0)
     return plan
+
+
+def _check_replies_column(replies: str | None, inputs: list[str], label: str | None) -> None:
+    """Refuse a column of replies that has no name, or that already has another role."""
+    if replies is None:
+        return
+    if not isinstance(replies, str) or not replies.strip():
+        raise InputError("`replies` (--replies) is the name of a column.")
+    if name_key(replies) in map(name_key, [*inputs, label]):
+        raise InputError(
+            f"The column {replies!r} cannot hold the replies: it is an input or the label. "
+            "--label is for true labels only, and --replies for an LLM's answers."
+        )
 
 
 def _check_labelled_rows(labelled: list[LabelledRow], label: str | None, has_pool: bool) -> None:
@@ -299,8 +329,9 @@ def _check_pool(task: Task, hints: str, pool: Pool, empty_labels: list[LabelledR
     if hints != "selected" or not task.classifies:
         cause = f"{empty_labels[0].place}: the label is empty. " if empty_labels else ""
         raise InputError(
-            f"{cause}Unlabelled rows and `labels` are for a classification with selected hints. "
-            "Label those rows or leave them out, or give --kind classification if it is one."
+            f"{cause}Unlabelled rows, `labels` and `replies` are for a classification with "
+            "selected hints. Label those rows or leave them out, or give --kind classification if "
+            "it is one."
         )
     # Label propagation holds a probability for each row and each label.
     max_rows = defaults.MOST_BELIEFS // len(task.labels)

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,11 @@ from leap_app.storage.folder import is_whole, read_checkpoint_header, read_manif
 from leap_app.tuning.plan import Plan
 from leap_core.errors import InputError
 
-_DATA_SETTINGS = {"rows", "pile"}  # the hashes of the labelled rows and of the pool
+_DATA_SETTINGS = {
+    "rows",
+    "pile",
+    "replies",
+}  # hashes of the labelled rows, the pool and `--replies`
 _TASK_FIELDS_FROM_DATA = {"labels", "answer_tokens", "reply_tokens"}  # new rows may change these
 
 
@@ -59,6 +64,15 @@ def is_finished(folder: Path, plan: Plan) -> bool:
     return not ran_out_of_budget or manifest["budget"] == plan.options.budget
 
 
+def missing_pool_rows(saved: Mapping[str, Any], plan: Plan) -> int:
+    """Count the distinct texts of the `saved` run's pool that are in none of the plan's tables."""
+    old_pool = set(saved.get("pile", "").split())
+    if not old_pool:
+        return 0
+    now_labelled = _labelled_texts(plan.fingerprints)
+    return len(old_pool - now_labelled - set(plan.pool_fingerprints))
+
+
 def has_resumable_checkpoint(folder: Path) -> bool:
     """Whether `folder` holds a checkpoint that was made with today's prompts and splits."""
     if not (folder / layout.CHECKPOINT).exists():
@@ -93,6 +107,7 @@ def _check_same_run(folder: Path, saved: dict[str, Any], plan: Plan) -> None:
     data_changed = not _DATA_SETTINGS.isdisjoint(changed)
     only_data_changed = data_changed and set(changed) <= _DATA_SETTINGS | {"template"}
     if only_data_changed and _is_revision_of(saved, plan):
+        _check_nothing_is_forgotten(folder, saved, plan)
         return
     if changed:
         raise InputError(
@@ -107,7 +122,7 @@ def _check_same_run(folder: Path, saved: dict[str, Any], plan: Plan) -> None:
 
 
 def _is_revision_of(saved: dict[str, Any], plan: Plan) -> bool:
-    """Whether `plan` has the saved task, and at least half of its labelled rows and of its pool."""
+    """Whether `plan` has the saved task, and at least half of its labelled rows."""
     if plan.hints != "selected" or "marks" not in saved:
         return False
     old_task = saved["task"]
@@ -116,13 +131,28 @@ def _is_revision_of(saved: dict[str, Any], plan: Plan) -> bool:
     if not changed_fields <= _TASK_FIELDS_FROM_DATA:
         return False
     old_labelled = _labelled_texts(saved["marks"])
-    new_labelled = _labelled_texts(plan.fingerprints)
-    old_pool = set(saved.get("pile", "").split())
-    kept_labelled = old_labelled & new_labelled
-    kept_pool = old_pool & (
-        new_labelled | set(plan.pool_fingerprints)
-    )  # a row may have got a label
-    return len(kept_labelled) >= len(old_labelled) / 2 and len(kept_pool) >= len(old_pool) / 2
+    kept_labelled = old_labelled & _labelled_texts(plan.fingerprints)
+    return len(kept_labelled) >= len(old_labelled) / 2
+
+
+def _check_nothing_is_forgotten(folder: Path, saved: dict[str, Any], plan: Plan) -> None:
+    """Refuse a revision that lacks most of the earlier pool, or the earlier column of replies.
+
+    A folder stores neither, so tuning without them would undo what they taught the edge.
+    """
+    old_pool_rows = len(set(saved.get("pile", "").split()))
+    if missing_pool_rows(saved, plan) > old_pool_rows / 2:
+        raise InputError(
+            f"{folder} has learnt from a pool of {old_pool_rows:,} rows, and does not store their "
+            "text. To keep what it has learnt, give the earlier pool's file as well: --unlabelled "
+            "EARLIER --unlabelled NEW, or in Python a list of both. No row that has a reply is "
+            "asked about again. To answer rows without learning from them, use `leap predict`."
+        )
+    if saved["settings"].get("replies") and not plan.replies:
+        raise InputError(
+            f"{folder} has learnt from a column of replies, which it does not store. Give "
+            "--replies again, or choose another folder to tune without them."
+        )
 
 
 def _labelled_texts(marks: dict[str, str]) -> set[str]:

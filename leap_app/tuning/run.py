@@ -22,7 +22,8 @@ from leap_app.tuning import fit_selected, fit_written
 from leap_app.tuning.label_file import Labels
 from leap_app.tuning.label_warnings import RENAME_ADVICE, quote_first
 from leap_app.tuning.plan import Plan, make_plan
-from leap_app.tuning.resume import check_folder, earlier_run, is_finished
+from leap_app.tuning.pool import PoolTables
+from leap_app.tuning.resume import check_folder, earlier_run, is_finished, missing_pool_rows
 from leap_app.tuning.update import can_update, update_folder
 from leap_core.cloud.function import CloudFunction
 from leap_core.cloud.ledger import Ledger
@@ -39,7 +40,7 @@ def tune(
     label: str | None,
     out: str | os.PathLike[str],
     *,
-    unlabelled: Table | None = None,
+    unlabelled: PoolTables | None = None,
     labels: Labels | None = None,
     template: str | None = None,
     cloud: str | CloudFunction | None = None,
@@ -71,7 +72,8 @@ def tune(
         inputs: the input column, or several.
         label: the label column. With `labels` it may be None, and all of `data` is then the pool.
         out: the folder to write.
-        unlabelled: a pool of rows to answer and to learn from.
+        unlabelled: a pool of rows to answer and to learn from. A list of paths, of data frames or
+            of lists is joined in order, as when a new pool extends a tuned folder.
         labels: the labels' names, as a file, a list, or a mapping from names to descriptions.
         cloud: a model's name, a function from a prompt to its reply, or a `FunctionCloud`.
         test: the test set. By default a fifth of `data`.
@@ -136,6 +138,11 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
         say(
             f"An earlier release began {out}, so it is tuned from the start with today's method. "
             "Replies to prompts that recur come from the ledger."
+        )
+    if missing_rows := missing_pool_rows(earlier, plan):
+        say(
+            f"Warning: {missing_rows:,} rows of the earlier pool are not given this time, so the "
+            "edge no longer learns from them."
         )
     cloud = connect_for_tuning(plan, device, earlier.get("cloud_precision"))
     meter = Meter(cloud, ledger, plan.options.budget, earlier.get("served_model"))

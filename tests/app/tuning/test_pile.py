@@ -1,6 +1,7 @@
 """A pile of unsolved rows, as a user gives it: to the command, to `tune`, or to the classifier."""
 
 import json
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -93,11 +94,27 @@ def test_a_stopped_run_pays_for_no_reply_twice_and_ends_the_same(taught):
     assert lines_in(taught.home / "stopped") == lines_in(taught.folder)
 
 
-def test_another_pile_cannot_replace_the_answers(taught):
-    other = taught.home / "other.csv"
-    pd.DataFrame(things(50, seed=9))[["text"]].to_csv(other, index=False)
-    status, _, errors = taught.tune("out", "--unlabelled", other)
-    assert status == 2 and "(pile)" in errors
+def test_a_new_pool_needs_the_earlier_one_and_then_follows_it(taught):
+    home, new_rows = taught.home, things(50, plain=1, seed=9)
+    pd.DataFrame(new_rows)[["text"]].to_csv(home / "new.csv", index=False)
+    folder = shutil.copytree(taught.folder, home / "extended")
+    command = ["tune", home / "solved.csv", "--out", folder, *flags(taught.options)]
+    status, _, errors = leap(*command, "--unlabelled", home / "new.csv")
+    assert status == 2 and "give the earlier pool's file as well" in errors
+    assert lines_in(folder) == lines_in(taught.folder)
+
+    assert taught.tune("extended", "--unlabelled", home / "new.csv")[0] == 0
+    answers = [line["answer"] for line in lines_in(folder)]
+    assert share_right(answers[:120]) > 0.85 and share_right(answers[123:], new_rows) > 0.85
+
+
+def test_several_pools_are_joined_but_file_names_are_not_taken_for_texts(tmp_path):
+    pd.DataFrame({"text": TEXTS[:3]}).to_csv(path := tmp_path / "first.csv", index=False)
+    tables = [path, pd.DataFrame({"text": TEXTS[3:5]}), TEXTS[5:9]]
+    plan = make_plan(SOLVED, "text", "label", Options(), unlabelled=tables)
+    assert [(number, row.text) for number, row in plan.pool] == list(enumerate(TEXTS[:9], start=1))
+    with pytest.raises(InputError, match=r"give each as a pathlib\.Path"):
+        make_plan(SOLVED, "text", "label", Options(), unlabelled=[str(path)])
 
 
 def test_no_promise_is_made_from_rows_that_taught_the_edge(taught):
