@@ -6,7 +6,6 @@ parts:
       - file: quickstart
       - file: method
       - file: strong
-      - file: selected
       - file: zocp
       - file: limits
   - caption: The paper, rerun

@@ -161,7 +161,7 @@ def test_a_chapter_of_two_versions_has_its_tables_and_counts_the_earlier(tmp_pat
     new = [record for record in mixed if record.settings["dataset"] in remade]
     assert {record.method_version for record in new} == {9}
     for records in (mixed, store.book_records()):
-        assert headline(records, generated=True).equals(headline(usual, generated=True))
+        assert headline(records).equals(headline(usual))
         assert origins.earlier(records) == (
             f"{len(usual) - len(new)} of the {len(usual)} records behind this page were made by an "
             "earlier version of the method, so today's code may give other figures."

@@ -1,5 +1,7 @@
+import shlex
 import sys
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -74,3 +76,19 @@ def test_many_ties_are_counted_and_a_loss_is_still_named():
         records[-1].settings["rows_a_label"] = rows_a_label
     said = tables.finding(records)
     assert "1 row a label (-25.0)" in said and "4 of the 5 cases (-0.5 to +0.5)" in said
+
+
+def test_only_the_sandwichs_earlier_runs_are_named_as_earlier():
+    earlier = sandwich(150, 120)
+    current = replace(earlier, method_version=experiment.METHOD_VERSION)
+    assert "runs on Banking77 were made by an earlier" in tables.version_warning([earlier])
+    assert tables.version_warning([current, record("regression", 130)]) == ""
+
+
+def test_the_command_of_a_job_makes_its_record(monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("LEAP_RUNS_DIR", str(tmp_path))
+    (job,) = experiment.jobs(Setup("smoke"), "feedback", "regression", seeds=3)
+    _, _, program = shlex.split(job.command)
+    exec(program)  # noqa: S102 - the project's own command
+    assert store.find(job, "resume")
+    assert "feedback, regression, smoke, seed 3: " in capsys.readouterr().out

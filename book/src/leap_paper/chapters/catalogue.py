@@ -9,8 +9,7 @@ from leap_paper.chapters.reply_tables import gpt4, learning, rank
 from leap_paper.chapters.routing import experiment as routing
 from leap_paper.chapters.selected import experiment as selected
 from leap_paper.chapters.speed import suite
-from leap_paper.chapters.strong import experiment as strong
-from leap_paper.chapters.strong import steadiness, teaching
+from leap_paper.chapters.strong import teaching
 from leap_paper.chapters.understanding import experiment as understanding
 from leap_paper.chapters.zocp import against_printed, black_box, momentum, real_hints, smooth
 from leap_paper.harness import grid
@@ -21,7 +20,6 @@ CHAPTERS: dict[str, Callable[[Setup], list[Job]]] = {
     "tools": lambda setup: [run.job() for run in grid.plan("tools", device=setup.device)],
     "standalone": lambda setup: standalone.jobs(grid.plan("tools", device=setup.device)),
     "selected": selected.book_jobs,
-    "strong": lambda setup: strong.jobs(setup) + steadiness.jobs(setup),
     "teaching": teaching.jobs,
     "understanding": lambda setup: understanding.jobs(device=setup.device),
     "written": edge_sizes.jobs,

@@ -158,6 +158,10 @@ def _command(experiment: str, parameters: dict[str, object]) -> str:
         arguments = ", ".join(f"{name}={value!r}" for name, value in keywords.items())
         call = f"compare({dataset!r}, {arguments})"
         return f'python -c "from leap_paper.extending import compare; {call}"'
+    if experiment == "selected":  # nor has this
+        arguments = ", ".join(f"{name}={value!r}" for name, value in parameters.items())
+        module = "leap_paper.chapters.selected.experiment"
+        return f'python -c "from {module} import run; run({arguments})"'
     if experiment == "understanding":
         method = parameters["methods"]
         parameters = parameters | {"methods": _FORM_NAMES.get(method, method)}

@@ -1,4 +1,4 @@
-"""The chapter's jobs: a method on a data set, with so many rows a label, for one seed."""
+"""The jobs with a weak local cloud: a method on a set, with so many rows a label, for one seed."""
 
 import importlib.util
 from collections.abc import Callable, Sequence
@@ -16,6 +16,7 @@ from leap_paper.datasets import banking77, clinc150, feedback, svamp
 from leap_paper.datasets.labelled import LabelledSet
 from leap_paper.harness.parameters import choices, integer, integers
 from leap_paper.harness.setup import Setup
+from leap_paper.records import store
 from leap_paper.records.job import Calls, Job
 
 _RIVALS_VERSIONS = {"regression": 1, "setfit": 1, "nearest": 2, "manual": 2}
@@ -59,6 +60,26 @@ def jobs(
             usual = _usual(method, cases, methods == "all", seeds is None)
             found += [_job(method, case) for case in usual]
     return found
+
+
+def run(
+    dataset: object = PUBLIC,
+    methods: object = "all",
+    rows_a_label: object = None,
+    seeds: object = None,
+    encoder: str | None = None,
+    budget: object = None,
+    recompute: object = "resume",
+    **setup_options: Any,
+) -> None:
+    """Make the records of `jobs` in `runs/`, and print each one's test accuracy.
+
+    `setup_options` are those of `Setup`, such as `scale`, `cloud` and `base_url`.
+    """
+    wanted = jobs(Setup(**setup_options), dataset, methods, rows_a_label, seeds, encoder, budget)
+    for record in store.obtain_available(wanted, recompute):
+        title = "{dataset}, {method}, {variant}, seed {seed}".format(**record.settings)
+        print(f"{title}: {record.results['metrics']['accuracy']:.1%}")
 
 
 def book_jobs(setup: Setup) -> list[Job]:

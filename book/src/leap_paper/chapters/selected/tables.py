@@ -1,18 +1,18 @@
-"""The tables and the sentences of the chapter on when the cloud pays."""
+"""The tables and the sentences on a weak cloud, for the benchmark's chapter and the quick start."""
 
 import re
 from collections.abc import Iterable, Sequence
 
-import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
 
+from leap_core.selected.fit import METHOD_VERSION
 from leap_paper.chapters.selected.experiment import SETS
 from leap_paper.chapters.selected.standing import PROMPTS, comparisons
 from leap_paper.records.record import Record
 from leap_paper.report import default_form
 from leap_paper.report.default_form import Comparison
 from leap_paper.report.scores import results_of
+from leap_paper.report.wording import listed
 
 HEADLINE_LEGEND = (
     "Test accuracy in percent. The gain is over whichever local model or prompt comes closest, and "
@@ -23,8 +23,7 @@ RIVALS_LEGEND = (
     "The brackets hold 95% intervals. An unreadable reply counts as wrong for a plain prompt, "
     "where the sandwich falls back on its edge. Up to that many points of a gain are due to that."
 )
-_BINS = 10
-_SURE = 500  # thousandths
+CONTROLS_LEGEND = default_form.CONTROLS_LEGEND
 
 
 def of_the_book(records: Iterable[Record]) -> list[Record]:
@@ -37,12 +36,39 @@ def of_the_book(records: Iterable[Record]) -> list[Record]:
     ]
 
 
-def headline(records: Iterable[Record], generated: bool = False) -> pd.DataFrame:
-    return default_form.headline(_shown(records, generated))
+def public_records(records: Iterable[Record]) -> list[Record]:
+    """`of_the_book`, without the quick start's generated rows."""
+    return [r for r in of_the_book(records) if not SETS[r.settings["dataset"]].is_generated]
 
 
-def finding(records: Iterable[Record], generated: bool = False) -> str:
-    return default_form.finding(_shown(records, generated), "test accuracy")
+def headline(records: Iterable[Record]) -> pd.DataFrame:
+    return default_form.headline(_public_comparisons(records))
+
+
+def finding(records: Iterable[Record]) -> str:
+    return default_form.finding(_public_comparisons(records), "test accuracy")
+
+
+def controls(records: Iterable[Record]) -> pd.DataFrame:
+    """The last column is the difference from the untuned selector, so that one is left out."""
+    table = default_form.controls(_public_comparisons(records))
+    return table.drop(columns="selector untuned", errors="ignore")
+
+
+def version_warning(records: Sequence[Record]) -> str:
+    """Name the sets whose runs of LEAP were made by an earlier version of the method."""
+    titles = {
+        SETS[record.settings["dataset"]].title
+        for record in records
+        if record.settings["method"] == "sandwich" and record.method_version < METHOD_VERSION
+    }
+    if not titles:
+        return ""
+    return (
+        f"> **LEAP's runs on {listed(sorted(titles))} were made by an earlier version of the "
+        "method**, and so were its edge's scores and the controls. Today's code may give other "
+        "figures. The other baselines do not depend on the method."
+    )
 
 
 def scores(records: Iterable[Record]) -> pd.DataFrame:
@@ -83,59 +109,6 @@ def as_in_table_2(records: Iterable[Record]) -> pd.DataFrame:
     )
 
 
-def rows_sent(found: Sequence[Comparison]) -> pd.DataFrame:
-    def line(each: Comparison) -> dict[str, str]:
-        sent = _joined(each, "sent") == 1
-        edge, cloud = (_joined(each, "test_scores", c) for c in ("edge", "cloud_where_sent"))
-        counts = {
-            "edge right": edge[sent].sum(),
-            "cloud right": cloud[sent].sum(),
-            "sandwich right": _joined(each, "test_scores")[sent].sum(),
-            "either right": np.maximum(edge, cloud)[sent].sum(),
-            "a candidate right": sum(r.results["offered"] for r in each.sandwich.records),
-        }
-        return {"set": each.title} | {k: f"{n / sent.sum():.0%}" for k, n in counts.items()}
-
-    return pd.DataFrame(line(each) for each in found if each.share_sent)
-
-
-def confidence(found: Sequence[Comparison]) -> pd.DataFrame:
-    def line(each: Comparison) -> dict[str, str]:
-        stated, right = _joined(each, "confidence") / 1000, _joined(each, "test_scores")
-        bins = np.minimum(stated * _BINS, _BINS - 1).astype(int)
-        error = np.abs(np.bincount(bins, stated - right)).sum() / len(right)
-        return {
-            "set": each.title,
-            "mean confidence, %": f"{100 * stated.mean():.1f}",
-            "accuracy, %": f"{100 * right.mean():.1f}",
-            "calibration error, points": f"{100 * error:.1f}",
-        }
-
-    return pd.DataFrame(map(line, found))
-
-
-def out_of_scope(found: Sequence[Comparison]) -> pd.DataFrame:
-    def line(title: str, record: Record) -> dict[str, str]:
-        inside = np.array(record.results["confidence"])
-        outside = np.array(record.results["out_of_scope_confidence"])
-        is_inside = [1] * len(inside) + [0] * len(outside)
-        return {
-            "set": title,
-            "median confidence, in scope": f"{np.median(inside) / 1000:.2f}",
-            "out of scope": f"{np.median(outside) / 1000:.2f}",
-            "below 0.5, in scope": f"{(inside < _SURE).mean():.0%}",
-            "below 0.5, out of scope": f"{(outside < _SURE).mean():.0%}",
-            "AUC": f"{roc_auc_score(is_inside, [*inside, *outside]):.2f}",
-        }
-
-    return pd.DataFrame(
-        line(each.title, record)
-        for each in found
-        for record in each.sandwich.records
-        if "out_of_scope_confidence" in record.results
-    )
-
-
 def traces(record: Record) -> pd.DataFrame:
     return pd.DataFrame(
         {
@@ -149,12 +122,6 @@ def traces(record: Record) -> pd.DataFrame:
     )
 
 
-def _shown(records: Iterable[Record], generated: bool) -> list[Comparison]:
-    own = (record for record in records if record.settings.get("hints") == "selected")
-    return comparisons(r for r in own if generated or not SETS[r.settings["dataset"]].is_generated)
-
-
-def _joined(each: Comparison, name: str, control: str | None = None) -> np.ndarray:
-    """A list with an entry for each test row, for one seed after another."""
-    results = (record.results for record in each.sandwich.records)
-    return np.concatenate([(r["controls"][control] if control else r)[name] for r in results])
+def _public_comparisons(records: Iterable[Record]) -> list[Comparison]:
+    selected = (record for record in records if record.settings.get("hints") == "selected")
+    return comparisons(r for r in selected if not SETS[r.settings["dataset"]].is_generated)

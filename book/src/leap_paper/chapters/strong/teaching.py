@@ -25,7 +25,6 @@ from leap_core.cloud.meter import Meter
 from leap_core.errors import Unavailable
 from leap_core.models.embeddings import Embedder
 from leap_core.models.loading import model_folder, model_revision
-from leap_core.selected.teach import METHOD_VERSION
 from leap_core.storage import digest
 from leap_paper.chapters.strong import peers, setfit_peer
 from leap_paper.chapters.strong.piles import TITLES, Draw, accuracy, drawn
@@ -33,6 +32,7 @@ from leap_paper.harness.parameters import choices, integers
 from leap_paper.harness.setup import Setup
 from leap_paper.records.job import Calls, Job
 
+METHOD_VERSION = 2
 SEEDS = (0, 1, 2)
 # Besides the default. ISEAR's largest pays for a fifth of its pile.
 BUDGETS = {"banking77": (0, 600), "names": (0,), "isear": (0, 720)}
@@ -102,7 +102,7 @@ def _run(setup: Setup, name: str, draw: Draw, seed: int, budget: int) -> dict[st
         if each["confidence"] >= 0.9
     ]
     listed = [number - 1 for number in report["pile"]["worth_a_label"]]
-    return {key: report["pile"][key] for key in ("asked", "mix", "taught")} | {
+    return {key: report["pile"][key] for key in ("asked",)} | {
         "budget": budget,
         "calls": report["calls"],
         "form": report["form"],
