@@ -70,7 +70,7 @@ def _count_unreadable_rows(plan: Plan, trained: "Trained") -> dict[str, int]:
     texts = [row.text for row in plan.splits.training + plan.splits.test + plan.to_learn]
     return {
         "shortened_rows": sum(not embed.fits(text) for text in texts),
-        "rows_with_unknown_tokens": sum(embed.cannot_spell(text) for text in texts),
+        "rows_with_unknown_tokens": embed.count_unspellable(texts),
     }
 
 

@@ -19,6 +19,8 @@ DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 _UNSTATED = 1_000_000  # a limit above this is a tokeniser's way to say that it knows none
 _USUAL_TOKENS = 512  # BERT's limit, which is assumed where a model states none
 _BATCH_TOKENS = 4096
+_MOST_SPECIAL_TOKENS = 8  # that a tokeniser adds around a text; two or three are usual
+_TOKENISED_AT_ONCE = 1024  # texts; enough to hide the cost of a call to the tokeniser
 _WEIGHT_OPTIONS = {"dtype": torch.float32, "use_safetensors": True}
 
 
@@ -93,13 +95,21 @@ class Embedder:
 
     def fits(self, text: str) -> bool:
         """Whether the encoder reads all of `text`, without truncating it."""
-        ids = self.tokenizer(self.prefix + self.readable(text), verbose=False).input_ids
-        return len(ids) <= self.longest
+        encoded_text = self.prefix + self.readable(text)
+        # No ASCII character takes more than one token, so most rows need not be tokenised.
+        if encoded_text.isascii() and len(encoded_text) + _MOST_SPECIAL_TOKENS <= self.longest:
+            return True
+        return len(self.tokenizer(encoded_text, verbose=False).input_ids) <= self.longest
 
-    def cannot_spell(self, text: str) -> bool:
-        """Whether some of `text` becomes the tokeniser's unknown token."""
-        ids = self.tokenizer(self.readable(text), verbose=False).input_ids
-        return self.tokenizer.unk_token_id in ids
+    def count_unspellable(self, texts: Sequence[str]) -> int:
+        """Count the texts of which some part becomes the tokeniser's unknown token."""
+        unknown_token = self.tokenizer.unk_token_id
+        count = 0
+        for start in range(0, len(texts), _TOKENISED_AT_ONCE):
+            batch = [self.readable(text) for text in texts[start : start + _TOKENISED_AT_ONCE]]
+            ids_by_text = self.tokenizer(batch, verbose=False).input_ids
+            count += sum(unknown_token in ids for ids in ids_by_text)
+        return count
 
     def similarities(self, texts: Sequence[str], others: Sequence[str]) -> list[float]:
         """Return the cosine similarity of each text with the one at the same place in `others`."""

@@ -86,6 +86,8 @@ def test_a_text_past_the_last_position_is_shortened(folder):
     edit(folder / "config.json", max_position_embeddings=128)
     embed = Embedder(folder, CPU)
     assert embed(TEXTS).shape == (2, 384) and list(map(embed.fits, TEXTS)) == [True, False]
+    # Each mark is a token, and so is each of the three letters in a Korean syllable.
+    assert embed.fits("!" * 126) and not embed.fits("!" * 127) and not embed.fits("한 " * 50)
 
 
 def test_half_precision_weights_run_in_float32(folder):

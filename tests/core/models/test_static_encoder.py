@@ -40,7 +40,7 @@ def test_a_vector_is_the_mean_over_the_whole_text(tmp_path, config):
     embed, long_text = Embedder(model_folder(str(tmp_path)), CPU), "late " * 900 + "parcel " * 1200
     assert torch.allclose(embed([long_text, ""]), torch.tensor([[0, 0.6, 0.8, 0, 0], [0] * 5]))
     assert embed.fits(long_text)
-    assert embed.cannot_spell("late train") and not embed.cannot_spell("late parcel")
+    assert embed.count_unspellable(["late parcel", "late train", "late parcel"] * 400) == 400
 
 
 def test_it_is_found_in_the_hub_cache_with_its_module_in_a_subfolder(tmp_path):
