@@ -13,6 +13,7 @@ from typing import Any
 import leap_core
 from leap_app.serving.server import Server
 from leap_app.serving.tuned import unlabelled_rows
+from leap_core.storage import digest
 from leap_paper.chapters.benchmark.draws import Draw
 from leap_paper.chapters.benchmark.replay import Replay
 from leap_paper.datasets.labelled import Table
@@ -93,6 +94,7 @@ def run_without_pool(
         server = Server.opened(folder, device=device)
         edge_traces = server.edge_traces(list(unlabelled_rows(texts_of(draw.new), ["text"])))
     per_row = {
+        "row": [digest(row["text"], 8) for row in draw.new],  # the same in every seed's draw
         "routing_score": [round(trace.opinion.routing_score, 4) for trace in edge_traces],
         "edge_right": _marks([trace.answer for trace in edge_traces], draw.new),
         "cloud_right": _marks([row["reply"] for row in draw.new], draw.new),
