@@ -12,9 +12,9 @@ from torch import Tensor
 from leap_core import solver
 from leap_core.errors import InputError
 from leap_core.seeds import derive_seed
+from leap_paper.chapters.smoothness.curvature import measure_curvature
 from proofs import derived, printed
 from proofs.comparison import Relation, margin_of_error
-from proofs.curvature import measure_curvature
 
 _MISS = 1e-3  # the nominal chance that an interval misses its true value
 _GROUPS, _PROBES = 20, 100

@@ -6,9 +6,9 @@ import sympy as sp
 import torch
 from torch import Tensor
 
+from leap_paper.chapters.smoothness.curvature import measure_curvature
 from proofs import printed, sampling
 from proofs.comparison import Comparison, exact, numeric, sampled, worst
-from proofs.curvature import measure_curvature
 from proofs.finding import Finding
 from proofs.moments import expectation, z
 from proofs.parameters import LORA_SIZE, Parameters

@@ -8,7 +8,8 @@ import torch
 
 from leap_core import guarantee, solver
 from leap_core.functions.reduced import Reduced
-from proofs import curvature, derived, moments, printed, testbed
+from leap_paper.chapters.smoothness import curvature
+from proofs import derived, moments, printed, testbed
 from proofs.appendix import eq18_19_polytope as polytope
 from proofs.appendix import eq41_44_rate as rate
 from proofs.main_text import eq01_07_relaxation as relaxation

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from proofs.curvature import measure_curvature
+from leap_paper.chapters.smoothness.curvature import measure_curvature
 from proofs.real_records import curvature_table, flat_share, smoothness_records
 
 

@@ -8,6 +8,7 @@ from leap_paper.chapters.dialogue import experiment as dialogue
 from leap_paper.chapters.reply_tables import gpt4, learning, rank
 from leap_paper.chapters.routing import experiment as routing
 from leap_paper.chapters.selected import experiment as selected
+from leap_paper.chapters.smoothness import experiment as smoothness
 from leap_paper.chapters.speed import suite
 from leap_paper.chapters.strong import teaching
 from leap_paper.chapters.understanding import experiment as understanding
@@ -37,6 +38,7 @@ CHAPTERS: dict[str, Callable[[Setup], list[Job]]] = {
     ],
     "method": lambda setup: cut_check.jobs(setup.scale),
     "tickets": lambda setup: ticket_case.jobs(setup.scale),
+    "proofs/index": lambda setup: smoothness.jobs(setup.scale),
     "proofs/theorems": lambda setup: [real_hints.job()],
     "zocp": lambda setup: [
         *black_box.jobs(setup.scale),

@@ -22,10 +22,10 @@ from leap_core.training import problem_of
 from leap_core.written.adapter import LanguageAdapter
 from leap_core.written.blend import Blend
 from leap_core.written.hints import HintWriter
+from leap_paper.chapters.smoothness.curvature import measure_curvature
 from leap_paper.datasets.invented import reviews
 from leap_paper.datasets.sst2 import TASK
 from leap_paper.harness.smoke import tiny_model
-from proofs.curvature import measure_curvature
 
 _CPU = torch.device("cpu")
 _CALIBRATION_ROWS = 64

@@ -1,0 +1,59 @@
+"""The two jobs on smoothness. Listing them loads no model."""
+
+from types import ModuleType
+from typing import Any
+
+from leap_app.defaults import DEFAULT_EDGE
+from leap_core.errors import check_choice
+from leap_core.problem import Recipe
+from leap_core.written import fit
+from leap_paper.harness.parameters import SCALES
+from leap_paper.records.job import Job, combined_version
+
+METHOD_VERSION = 2  # of the measurements
+# Rows, probes of the trace, and points on the line.
+_SIZES = {"smoke": (2, 4, 9), "laptop": (12, 100, 161), "paper": (64, 400, 641)}
+
+
+def jobs(scale: str) -> list[Job]:
+    """The hint writer's curvature, and the sandwich's loss along a line."""
+    rows, probes, points = _SIZES[check_choice("scale", scale, SCALES)]
+    shared: dict[str, Any] = {
+        "scale": scale,
+        "seed": 0,
+        "rows": rows,
+        "edge": DEFAULT_EDGE,
+        "rank": Recipe.rank,
+        "radius": Recipe.radius,
+    }
+    curvature = shared | {"probes": probes}
+    line = shared | {"points": points, "cloud": "google/flan-t5-base"}
+    version = combined_version(METHOD_VERSION, fit.METHOD_VERSION)
+    command = f"leap reproduce proofs/index --scale {scale}"
+    return [
+        Job(
+            "smoothness",
+            f"curvature-{scale}",
+            version,
+            curvature,
+            lambda: _measurements().hint_writer_curvature(curvature),
+            command,
+            lambda: _measurements().fingerprint(curvature),
+        ),
+        Job(
+            "smoothness",
+            f"line-{scale}",
+            version,
+            line,
+            lambda: _measurements().sandwich_along_a_line(line),
+            command,
+            lambda: _measurements().fingerprint(line),
+        ),
+    ]
+
+
+def _measurements() -> ModuleType:
+    """Imported only for a run, since it imports transformers, which takes seconds."""
+    from leap_paper.chapters.smoothness import measurements
+
+    return measurements
