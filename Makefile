@@ -5,6 +5,7 @@ INSTALLED := .venv/installed
 BUILD := $(BIN)/jupyter-book build book/ --warningiserror --keep-going
 FRESH := $(CURDIR)/runs/fresh
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+REPRODUCED := gpt4 learning proofs/rank
 QUICK := tests/core tests/app/files \
 	$(addprefix tests/paper/,datasets test_baselines.py test_golden.py test_verify.py)
 
@@ -13,7 +14,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 # Compiling all the packages takes minutes, so each module is compiled when it is first imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: all install book proofs lint quick test pytest test-long gpu
+.PHONY: all install book proofs reproduce rerun awaiting lint quick test pytest test-long gpu
 
 all: $(INSTALLED)
 	mkdir -p "$(FRESH)"
@@ -28,6 +29,19 @@ book: $(INSTALLED)
 
 proofs: $(INSTALLED)
 	$(BIN)/python -m proofs
+
+# The README's figures and every result from a reply table, again, and then the book from those runs.
+reproduce: $(INSTALLED)
+	$(BIN)/leap reproduce $(REPRODUCED)
+	LEAP_BOOK_RUNS="$${LEAP_RUNS_DIR:-runs}" $(BUILD)
+
+# Make every stale record again, into data/results/. It resumes after a stop.
+rerun: $(INSTALLED)
+	$(BIN)/python -m leap_paper.records.stale rerun
+
+# List every stale record as awaiting that rerun.
+awaiting: $(INSTALLED)
+	$(BIN)/python -m leap_paper.records.stale list
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

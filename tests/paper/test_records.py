@@ -13,7 +13,7 @@ from leap_paper.datasets.catalogue import DATASETS, IN_DEPTH
 from leap_paper.harness.grid import plan
 from leap_paper.harness.run import Run
 from leap_paper.harness.setup import Setup
-from leap_paper.records import store
+from leap_paper.records import awaiting, store
 from leap_paper.records.export import write_csv
 from leap_paper.records.record import read_record
 
@@ -83,28 +83,6 @@ def test_promotion_replaces_what_it_outdates_and_skips_smoke(job):
     assert [record.method_version for record in store.records_in(store.committed_dir())] == [2]
 
 
-def test_an_earlier_versions_record_serves_until_it_is_remade(job, monkeypatch, capsys):
-    def absent():
-        raise Unavailable("No rows.")
-
-    made = store.obtain(job)
-    later = replace(job, method_version=3)
-    assert store.find(later) is None  # a reader's own earlier record does not serve
-    store.promote("demo")
-    assert store.obtain(later) == store.obtain(replace(later, inputs=absent)) == made
-    assert store.obtain(replace(later, inputs=lambda: {"rows": "b"})) == made
-    assert "other rows or models" in capsys.readouterr().out
-    assert store.find(replace(later, settings={})) is None
-    with monkeypatch.context() as building:
-        building.setenv("LEAP_BUILDING_BOOK", "1")
-        assert store.obtain(later) == made
-    assert store.find(later, recompute=True) is None
-    assert [number(later, "resume"), number(later)] == [1, 1]  # as `leap reproduce` asks
-    store.promote("demo")
-    assert store.committed_record(later).method_version == 3
-    assert store.committed_record(job) is None
-
-
 def test_a_newer_or_broken_record_is_refused(job):
     path = store.obtain(job).path
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
@@ -128,6 +106,24 @@ def test_a_runs_record_holds_no_row_and_exports_its_scores(job):
     assert (line["dataset"], line["estimator"], line["rows"]) == ("sst2", "two_point", "12")
 
 
+def test_the_results_cover_every_record_and_mark_those_that_await_a_rerun():
+    records = store.records_in(store.committed_dir())
+    write_csv(records, table := io.StringIO())
+    lines = list(csv.DictReader(table.getvalue().splitlines()))
+    assert {line["record"] for line in lines} == {record.name for record in records}
+    marked = {line["record"] for line in lines if line["awaits_rerun"] == "yes"}
+    assert marked == awaiting.names(store.committed_dir())
+
+
+def test_a_record_without_scores_is_exported_by_the_paths_of_its_numbers(job):
+    results = {"runs": [{"error": 2e-9, "name": "a"}], "f1": [5, 4, 6], "draws": [1, 2, 3, 6]}
+    write_csv([store.obtain(replace(job, compute=lambda: results))], table := io.StringIO())
+    lines = csv.DictReader(table.getvalue().splitlines())
+    assert {line["metric"]: float(line["value"]) for line in lines} == {
+        "runs/0/error": 2e-9, "f1/0": 5, "f1/1": 4, "f1/2": 6, "draws/mean": 3,
+    }  # fmt: skip
+
+
 def test_the_results_score_the_shipped_router():
     records = store.committed_records(["routing"])
     write_csv(records, table := io.StringIO())
@@ -135,7 +131,7 @@ def test_the_results_score_the_shipped_router():
     values = [float(line["value"]) for line in lines if line["metric"] == "accuracy"]
     in_the_chapter = sweep_of(records).scores("learned", 0.6).mean(axis=1)
     assert values == pytest.approx(in_the_chapter, abs=1e-6)
-    assert {line["headline"] for line in lines} == {"accuracy"}
+    assert {line["headline"] for line in lines if line["method"] == "router"} == {"accuracy"}
 
 
 @pytest.mark.parametrize("name", [n for n, d in DATASETS.items() if d.public and n not in IN_DEPTH])

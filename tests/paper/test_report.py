@@ -12,9 +12,6 @@ import pytest
 
 from leap_core import InputError
 from leap_paper.chapters import claims
-from leap_paper.chapters.selected import experiment as selected
-from leap_paper.chapters.selected.tables import headline
-from leap_paper.harness.setup import Setup
 from leap_paper.records import store
 from leap_paper.records.record import write_record
 from leap_paper.report import display, exports, origins, pictures
@@ -143,34 +140,6 @@ def test_the_book_takes_the_latest_version_of_a_run_whoever_made_it(ours, monkey
     latest = stored(replace(ours, method_version=3), store.committed_dir())
     stored(later, store.runs_dir(), seed=7)
     assert store.book_records() == [latest]
-
-
-def test_a_chapter_of_two_versions_has_its_tables_and_counts_the_earlier(tmp_path, monkeypatch):
-    usual = [store.committed_record(job) for job in selected.book_jobs(Setup())]
-    raised = [replace(job, method_version=9) for job in selected.book_jobs(Setup())]
-    remade = ("svamp", "feedback")
-    for job, record in zip(raised, usual, strict=True):
-        if job.settings["dataset"] in remade:
-            record = replace(record, method_version=9)
-        write_record(record, tmp_path / "selected" / f"{job.name}-{record.key}.json")
-    monkeypatch.setattr(store, "committed_dir", lambda: tmp_path)
-    monkeypatch.setattr(origins, "book_jobs", lambda: raised)
-    monkeypatch.setenv("LEAP_BUILDING_BOOK", "1")
-
-    mixed = store.with_further_seeds(store.obtain_available(raised))
-    new = [record for record in mixed if record.settings["dataset"] in remade]
-    assert {record.method_version for record in new} == {9}
-    for records in (mixed, store.book_records()):
-        assert headline(records).equals(headline(usual))
-        assert origins.earlier(records) == (
-            f"{len(usual) - len(new)} of the {len(usual)} records behind this page were made by an "
-            "earlier version of the method, so today's code may give other figures."
-        )
-    assert origins.earlier(new) == ""
-    texts = []
-    monkeypatch.setattr(display, "show", lambda table, *around: texts.extend(around))
-    origins.show(mixed)
-    assert texts[-1].endswith(origins.earlier(mixed))
 
 
 def test_commentary_ends_when_a_result_changes(ours, monkeypatch):

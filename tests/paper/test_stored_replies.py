@@ -18,6 +18,7 @@ from leap_paper.harness.setup import Setup
 from leap_paper.records import replies, store
 from leap_paper.records.record import read_record
 from leap_paper.records.spending import counted
+from leap_paper.records.verify import verify_named
 
 PROMPTS = ["Is the Zebra striped?", "Is the okapi shy?"]
 
@@ -92,6 +93,11 @@ def test_asking_afresh_repeats_a_run_that_used_our_replies_and_then_resumes(mode
     monkeypatch.delenv(replies.AFRESH_VARIABLE)
     # The ledger now has this processor's replies, and ours still come first.
     assert store.obtain(job, recompute=True).results["ends"] == ["first", "first"]
+
+
+def test_verify_asks_the_model_again(model):
+    (check,) = verify_named([asking(model, PROMPTS)], ["demo/run"])
+    assert model.prompts == PROMPTS and check.verdict != "skipped"
 
 
 def test_a_ledger_of_its_own_bypasses_them_as_a_timing_needs(model, tmp_path):

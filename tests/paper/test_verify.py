@@ -10,9 +10,9 @@ from leap_paper.chapters.dialogue import experiment as dialogue
 from leap_paper.chapters.routing import experiment as routing
 from leap_paper.harness.run import Run
 from leap_paper.harness.setup import Setup
-from leap_paper.records import store
+from leap_paper.records import awaiting, store
 from leap_paper.records.record import write_record
-from leap_paper.records.verify import book_jobs, verify
+from leap_paper.records.verify import verify_named, verify_sample
 
 SMOKE = Setup("smoke")
 JOB = Run.named("sst2", "hint-only", 0, SMOKE).job()
@@ -28,8 +28,8 @@ def check(tmp_path, monkeypatch):
     monkeypatch.setattr(store, "committed_dir", lambda: tmp_path)
 
     def against(committed, job=JOB):
-        write_record(committed, tmp_path / job.experiment / f"run-{committed.key}.json")
-        (found,) = verify([job], sample=1, minutes=5, seed=0)
+        write_record(committed, tmp_path / job.experiment / f"{job.name}-{committed.key}.json")
+        (found,) = verify_sample([job], sample=1, minutes=5, seed=0)
         return found
 
     return against
@@ -39,23 +39,25 @@ def test_a_true_record_is_made_again_without_the_ledger(record, check, monkeypat
     usual, look_up, opened = Ledger().path, Ledger.look_up, set()
     monkeypatch.setattr(Ledger, "look_up", lambda s, keys: opened.add(s.path) or look_up(s, keys))
     found = check(record)
-    assert found.agrees and "identical" in found.line
+    assert found.verdict == "identical"
     assert opened and usual not in opened and Ledger().path == usual
 
 
 def test_a_flattered_record_is_caught(record, check):
     found = check(replace(record, results=record.results | {"test_scores": [1.0] * 12}))
-    assert found.recomputed and not found.agrees and "DIFFERENT" in found.line
+    assert found.verdict == "DIFFERENT"
 
 
-def test_an_earlier_versions_record_is_never_drawn(record, check):
+def test_a_record_that_awaits_its_rerun_is_never_recomputed(record, check):
+    awaiting.write(store.committed_dir(), [JOB.full_name])
     with pytest.raises(InputError, match="No committed record"):
-        check(record, replace(JOB, method_version=JOB.method_version + 1))
+        check(record)
+    assert "awaits its rerun" in verify_named([JOB], [JOB.full_name])[0].detail
 
 
 def test_other_rows_are_reported_and_not_compared(record, check):
     found = check(replace(record, inputs=record.inputs | {"rows": "others"}))
-    assert not found.recomputed and "different rows" in found.line
+    assert found.verdict == "skipped" and "different rows" in found.detail
 
 
 @pytest.mark.parametrize(
@@ -71,19 +73,39 @@ def test_a_flattered_record_of_a_further_study_is_caught(job, check):
     true = store.make_record(job)
     perfect = [1.0] * len(true.results["test_scores"])
     found = check(replace(true, results=true.results | {"test_scores": perfect}), job)
-    assert found.recomputed and not found.agrees
-    assert f"{100 * fmean(true.results['test_scores']):.1f} now" in found.line
+    assert found.verdict == "DIFFERENT"
+    assert f"{100 * fmean(true.results['test_scores']):.1f} now" in found.detail
 
 
-def test_every_job_of_the_book_finds_its_committed_record_and_every_record_has_a_job():
-    found = {f"{job.experiment}/{job.name}": store.committed_record(job) for job in book_jobs()}
-    assert [name for name, record in found.items() if not record] == []
-    committed = store.records_in(store.committed_dir())
-    # The jobs of `smoothness` belong to the proofs, and that of `gpu` needs one.
-    ours = {record.path for record in committed if record.experiment not in ("smoothness", "gpu")}
-    assert {record.path for record in found.values()} == ours
+def study(**results):
+    return store.Job("demo", "study", 1, {"scale": "laptop"}, lambda: results, "make it")
+
+
+@pytest.mark.parametrize(
+    ("recorded", "verdict"),
+    [
+        ({"pairs": (100, 200), "seconds": 9}, "identical"),
+        ({"pairs": [101, 200]}, "close"),
+        ({"pairs": [100, 150]}, "DIFFERENT"),
+        ({"pairs": [100, 200], "gone": 1}, "DIFFERENT"),
+    ],
+)
+def test_a_record_without_test_scores_is_compared_figure_by_figure(check, recorded, verdict):
+    job = study(pairs=(100, 200), seconds=1)
+    assert check(replace(store.make_record(job), results=recorded), job).verdict == verdict
+
+
+def test_a_record_is_verified_by_name_or_path_and_a_timing_only_so(check):
+    job = study(seconds=1)
+    with pytest.raises(InputError, match="No committed record"):
+        check(replace(store.make_record(job), results={"seconds": 9}), job)
+    (path,) = store.committed_dir().glob("demo/*.json")
+    for outcome in verify_named([JOB, job], ["demo/study", str(path)]):
+        assert str(outcome) == "demo/study: timed. seconds 9 recorded, 1 now."
+    with pytest.raises(InputError, match="Did you mean 'demo/study'"):
+        verify_named([JOB, job], ["demo/stud"])
 
 
 def test_no_time_is_refused():
-    with pytest.raises(InputError, match="No committed record can be made in 0 minutes"):
-        verify(book_jobs(), 1, 0, None)
+    with pytest.raises(InputError, match="No committed record can be made in -1 minutes"):
+        verify_sample([Run.named("sst2", "edge-only").job()], 1, -1, None)

@@ -36,7 +36,11 @@ def reproduce(
 
 
 def verify(
-    sample: Annotated[int, typer.Option(metavar="N", min=1, help="Records to recompute.")] = 3,
+    records: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RECORD]...", help="Names or paths. [default: a random sample]"),
+    ] = None,
+    sample: Annotated[int, typer.Option(metavar="N", min=1, help="Records to draw.")] = 3,
     minutes: Annotated[
         float, typer.Option(metavar="M", help="Draw only records that take at most so long.")
     ] = 4,
@@ -45,14 +49,19 @@ def verify(
     ] = None,
     device: Device = "auto",
 ) -> None:
-    """Recompute committed records, drawn at random, with no ledger, and report the differences."""
-    from leap_paper.records.verify import book_jobs, verify
+    """Recompute committed records with no stored reply, and report the differences."""
+    from leap_paper.chapters.catalogue import book_jobs
+    from leap_paper.records.verify import verify_named, verify_sample
 
-    checks = verify(book_jobs(device), sample, minutes, seed)
-    if not any(check.recomputed for check in checks):
+    jobs = book_jobs(device)
+    checks = verify_named(jobs, records) if records else verify_sample(jobs, sample, minutes, seed)
+    verdicts = [check.verdict for check in checks]
+    if "DIFFERENT" in verdicts:
+        raise LeapError(f"{verdicts.count('DIFFERENT')} recomputed record(s) differ from ours.")
+    if records and "skipped" in verdicts:
+        raise LeapError(f"{verdicts.count('skipped')} named record(s) could not be recomputed.")
+    if set(verdicts) == {"skipped"}:
         raise LeapError("No record could be recomputed from the rows at hand.")
-    if failed := sum(not check.agrees for check in checks):
-        raise LeapError(f"{failed} recomputed score(s) lie outside the recorded 95% interval.")
 
 
 def bench(
@@ -78,7 +87,7 @@ def results(
         Path | None, flag("DIR", "Other records, such as runs. [default: the committed ones]")
     ] = None,
 ) -> None:
-    """Print the scores of records as CSV."""
+    """Print the figures of every record as CSV."""
     from leap_paper.records.export import write_csv
     from leap_paper.records.store import committed_dir, records_in
 
@@ -88,7 +97,7 @@ def results(
 
 
 def promote(experiment: Annotated[str, typer.Argument(help="A folder in runs/.")]) -> None:
-    """Copy an experiment's new records to data/results/, where the book reads them."""
+    """Copy an experiment's new records and replies to data/results/, where the book reads them."""
     from leap_paper.records.store import promote
 
     print(*promote(experiment), sep="\n")

@@ -8,23 +8,25 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from leap_paper.records.figures import figures
 from leap_paper.records.record import Record
+from leap_paper.records.store import awaits_rerun
 
 SHIPPED = "learned"  # the router of `leap predict --cloud-share` with written hints
 COLUMNS = (
     "experiment", "dataset", "method", "variant", "estimator", "signal", "template", "seed",
     "metric", "headline", "value", "rows", "paid_calls", "seconds", "cpu_seconds", "cloud", "edge",
-    "key",
+    "key", "record", "awaits_rerun",
 )  # fmt: skip
+_SETTINGS = ("dataset", "method", "variant", "seed", "cloud")  # that have a column
 
 
 def write_csv(records: Iterable[Record], file: TextIO) -> None:
-    """One line for each metric of each scored run. Studies of the theory have no such scores."""
+    """One line for each figure of each record. A column that does not apply to it is empty."""
     writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
     writer.writeheader()
     for record in records:
-        if "test_scores" in record.results:
-            writer.writerows(_lines(as_shipped(record)))
+        writer.writerows(_lines(as_shipped(record)))
 
 
 def as_shipped(record: Record) -> Record:
@@ -43,23 +45,34 @@ def as_shipped(record: Record) -> Record:
 
 
 def _lines(record: Record) -> Iterator[dict[str, Any]]:
-    settings, results = record.settings, record.results
+    settings = record.settings
+    shared = {
+        "experiment": record.experiment,
+        **{name: settings.get(name) for name in _SETTINGS},
+        "edge": settings.get("edge", settings.get("encoder")),
+        "seconds": record.provenance["seconds"],
+        "cpu_seconds": record.provenance["cpu_seconds"],
+        "key": record.key,
+        "record": record.name,
+        "awaits_rerun": "yes" if awaits_rerun(record) else "no",
+    }
+    if "test_scores" in record.results:
+        shared |= _columns_of_a_scored_run(record)
+    for metric, value in figures(record).items():
+        # Decimals would turn an error of 1e-9 into 0.
+        rounded = round(value, 6) if abs(value) >= 1e-3 else float(f"{value:.4g}")
+        yield shared | {"metric": metric, "value": rounded}
+
+
+def _columns_of_a_scored_run(record: Record) -> dict[str, Any]:
+    settings = record.settings
     recipe = settings.get("recipe") or {}
     tunes_hints = recipe.get("train_hints")
-    for metric, value in results["metrics"].items():
-        yield {
-            "experiment": record.experiment,
-            **{k: settings[k] for k in ("dataset", "method", "variant", "seed", "cloud")},
-            "edge": settings.get("edge", settings.get("encoder")),
-            "estimator": recipe["estimator"] if tunes_hints else "none",
-            "signal": recipe["signal"] if tunes_hints else "text",
-            "template": settings.get("template", settings.get("hints")),
-            "metric": metric,
-            "headline": settings["task"]["metric"],
-            "value": round(value, 6),
-            "rows": len(results["test_scores"]),
-            "paid_calls": results["paid_calls"],
-            "seconds": record.provenance["seconds"],
-            "cpu_seconds": record.provenance["cpu_seconds"],
-            "key": record.key,
-        }
+    return {
+        "estimator": recipe["estimator"] if tunes_hints else "none",
+        "signal": recipe["signal"] if tunes_hints else "text",
+        "template": settings.get("template", settings.get("hints")),
+        "headline": settings["task"]["metric"],
+        "rows": len(record.results["test_scores"]),
+        "paid_calls": record.results["paid_calls"],
+    }

@@ -25,6 +25,11 @@ class Job:
     inputs: Callable[[], dict[str, Any]] = dict  # may load rows and look up models
     calls: Calls | None = None  # if given, they are announced before any is made
 
+    @property
+    def full_name(self) -> str:
+        """The `name` of its record."""
+        return f"{self.experiment}/{self.name}"
+
 
 def combined_version(*versions: int) -> int:
     """The version of a job that runs several methods, which rises whenever one of theirs does.

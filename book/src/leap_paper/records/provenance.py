@@ -18,7 +18,7 @@ def provenance() -> dict[str, Any]:
     libraries = {name: version(name) for name in ("torch", "transformers", "ctranslate2")}
     return {
         "commit": _git("rev-parse", "HEAD"),
-        "modified": bool(_git("status", "--porcelain", "--", *_PACKAGES)),
+        "modified": is_modified(),
         "date": datetime.now(UTC).date().isoformat(),
         "hardware": {
             "cpu": _cpu_name(),
@@ -28,6 +28,18 @@ def provenance() -> dict[str, Any]:
         },
         "versions": {"python": platform.python_version(), **libraries},
     }
+
+
+def is_modified() -> bool:
+    """Whether the code differs from that of the last commit."""
+    return bool(_git("status", "--porcelain", "--", *_PACKAGES))
+
+
+def commits() -> set[str]:
+    """The repository's history up to the last commit, or nothing if it has not all of it."""
+    if _git("rev-parse", "--is-shallow-repository") != "false":
+        return set()
+    return set((_git("rev-list", "HEAD") or "").split())
 
 
 def _git(*arguments: str) -> str | None:

@@ -25,6 +25,16 @@ class Record:
     def key(self) -> str:
         return record_key(self.experiment, self.method_version, self.settings, self.inputs)
 
+    @property
+    def name(self) -> str:
+        """Such as `tools/ape210k-cot-main-seed0`. A record with no file has only its experiment."""
+        return self.name_of(self.path) if self.path else self.experiment
+
+    @staticmethod
+    def name_of(path: Path) -> str:
+        """The file's folder and name, without the two hashes."""
+        return f"{path.parent.name}/{path.name.rsplit('-', 2)[0]}"
+
 
 def record_key(experiment: str, version: int, settings: object, inputs: object) -> str:
     """Two hashes, so that a reader without data or models can find a record by the first."""

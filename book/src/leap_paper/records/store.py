@@ -8,7 +8,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from typing import Any
 from leap_core.errors import InputError, LeapError, Unavailable
 from leap_core.storage import digest
 from leap_paper.harness.parameters import recompute_mode
-from leap_paper.records import cluster, replies
+from leap_paper.records import awaiting, cluster, replies
 from leap_paper.records.announcement import announce
 from leap_paper.records.job import Job
 from leap_paper.records.record import Record, read_record, record_key, write_record
@@ -58,14 +58,18 @@ def is_committed(record: Record) -> bool:
     return bool(_clone() and record.path and committed_dir() in record.path.parents)
 
 
-def find(job: Job, recompute: object = False) -> Record | None:
-    """The record that `obtain` would return without running anything.
+def awaits_rerun(record: Record) -> bool:
+    """Whether it is a committed record that today's code would not produce."""
+    return is_committed(record) and record.name in awaiting.names(committed_dir())
 
-    One of an earlier method version serves if there is none of the job's own, unless recomputing.
-    """
+
+def find(job: Job, recompute: object = False) -> Record | None:
+    """The record that `obtain` would return without running anything."""
     mode = recompute_mode(recompute)
     if building_book():
-        return _latest_version(job, _book_dirs())
+        own_folder = own_book_dir()
+        own_record = _newest(job, None, [own_folder]) if own_folder else None
+        return own_record or committed_record(job)
     if mode == "yes":
         return None
     if mode == "resume":
@@ -73,25 +77,22 @@ def find(job: Job, recompute: object = False) -> Record | None:
         if record and replies.asks_afresh() and record.provenance.get("committed_replies"):
             return None
         return record
-    committed = committed_record(job)
     try:
         inputs = _inputs(job)
     except Unavailable as error:
-        if not committed:
+        if not (committed := committed_record(job)):
             raise
         print(f"{job.name}: showing the committed record unchecked. {error}")
         return committed
     record = _newest(job, inputs, [runs_dir(), committed_dir()] if _clone() else [runs_dir()])
-    if record or not committed or committed.method_version == job.method_version:
-        return record
-    if digest(committed.inputs) != digest(inputs):
-        print(f"{job.name}: showing an earlier version's record, which had other rows or models.")
-    return committed
+    return record or _awaiting_record(job)
 
 
 def committed_record(job: Job) -> Record | None:
-    """By the settings alone, so it needs no rows or models. It may be of an earlier version."""
-    return _latest_version(job, [committed_dir()]) if _clone() else None
+    """By the settings and the method version alone, so it needs no rows or models."""
+    if not _clone():
+        return None
+    return _newest(job, None, [committed_dir()]) or _awaiting_record(job)
 
 
 def obtain(job: Job, recompute: object = False) -> Record:
@@ -175,7 +176,7 @@ def promote(experiment: str) -> list[Path]:
     paths = [path for path in paths if read_record(path).settings.get("scale") != "smoke"]
     if not paths:
         raise InputError(f"{runs_dir() / experiment} holds no record above smoke scale.")
-    newest_by_name = {_name(path): path for path in paths}
+    newest_by_name = {Record.name_of(path): path for path in paths}
     return [promote_file(path) for path in newest_by_name.values()]
 
 
@@ -183,7 +184,8 @@ def promote_file(path: Path) -> Path:
     """Commit one record with its replies, in place of any of the same name."""
     folder = committed_dir() / path.parent.name
     folder.mkdir(parents=True, exist_ok=True)
-    outdated = [old for old in folder.glob("*.json") if _name(old) == _name(path)]
+    name = Record.name_of(path)
+    outdated = [old for old in folder.glob("*.json") if Record.name_of(old) == name]
     target = folder / path.name
     if replies.replies_path(path).exists():
         shutil.copyfile(replies.replies_path(path), replies.replies_path(target))
@@ -224,9 +226,7 @@ def _reply_files(job: Job) -> list[Path]:
     if not _clone() or job.settings.get("scale") == "smoke":
         return []
     paths = sorted(committed_dir().glob(f"*/*{replies.SUFFIX}"))
-    return sorted(
-        paths, key=lambda path: (path.parent.name, _name(path)) != (job.experiment, job.name)
-    )
+    return sorted(paths, key=lambda path: Record.name_of(path) != job.full_name)
 
 
 def run_of(made: Job | Record) -> str:
@@ -238,8 +238,16 @@ def _title(record: Record) -> tuple[object, ...]:
     return record.experiment, *map(record.settings.get, ("dataset", "method", "variant"))
 
 
-def _book_dirs() -> list[Path]:
-    return [own, committed_dir()] if (own := own_book_dir()) else [committed_dir()]
+def _awaiting_record(job: Job) -> Record | None:
+    """The stale record that stands in for the job's, if the list names one."""
+    if not _clone() or job.full_name not in awaiting.names(committed_dir()):
+        return None
+    for path in (committed_dir() / job.experiment).glob("*.json"):
+        if Record.name_of(path) == job.full_name:
+            record = read_record(path)
+            # Some jobs have one name at every scale.
+            return record if record.settings.get("scale") == job.settings.get("scale") else None
+    return None
 
 
 def _oldest_first(folder: Path, pattern: str) -> list[Path]:
@@ -264,8 +272,10 @@ def _completed(jobs: Sequence[Job], found: Sequence[Record | None]) -> list[Reco
     elif missing:
         job = jobs[missing[0]]
         raise MissingRecordError(
-            f"No committed record for {job.experiment}/{job.name}. Make it with\n"
-            f"    {job.command}\n    leap promote {job.experiment}"
+            f"No committed record of {job.full_name} has today's method version and settings. "
+            f"Make it with\n    {job.command}\n    leap promote {job.experiment}\n"
+            "If your change outdated it, `make rerun` makes all such records again, and "
+            "`make awaiting` lists them as awaiting that."
         )
     works = [partial(_run, jobs[i], replies.asks_afresh()) for i in missing]
     for place, (record, collected) in cluster.finishing(works):
@@ -283,15 +293,6 @@ def _completed(jobs: Sequence[Job], found: Sequence[Record | None]) -> list[Reco
 def _inputs(job: Job) -> dict[str, Any]:
     """As the machine that would run the job sees them: it may have another device than this one."""
     return dict(cluster.finishing([job.inputs]))[0]
-
-
-def _name(path: Path) -> str:
-    return path.name.rsplit("-", 2)[0]
-
-
-def _latest_version(job: Job, folders: list[Path]) -> Record | None:
-    versions = (replace(job, method_version=v) for v in range(job.method_version, 0, -1))
-    return next(filter(None, (_newest(each, None, folders) for each in versions)), None)
 
 
 def _newest(job: Job, inputs: object, folders: list[Path]) -> Record | None:

@@ -1,11 +1,11 @@
 """The end of a chapter: the reader's own runs beside ours, and where the runs came from."""
 
 from collections.abc import Iterable, Sequence
+from html import escape
 from pathlib import PurePath
 
 import pandas as pd
 
-from leap_paper.chapters.catalogue import book_jobs
 from leap_paper.records import store
 from leap_paper.records.export import as_shipped
 from leap_paper.records.record import Record
@@ -29,28 +29,24 @@ def show(records: Sequence[Record]) -> None:
     display.show(
         origins_table(records),
         "The machines and the code behind this page.",
-        "A committed record is in data/results/, and a fresh one was made on this machine. "
-        f"{earlier(records)}".strip(),
+        "A committed record is in data/results/, and a fresh one was made on this machine.",
     )
-
-
-def earlier(records: Sequence[Record], shown: str = "this page") -> str:
-    """A warning, if any of a page's records is of an earlier method version than its job."""
-    versions = {store.run_of(job): job.method_version for job in book_jobs()}
-    old = sum(r.method_version < versions.get(store.run_of(r), 0) for r in records)
-    if not old:
-        return ""
-    many = f"{old} of the {len(records)} records" if len(records) > 1 else "The record"
-    return (
-        f"{many} behind {shown} {'was' if old == 1 else 'were'} made by an earlier version of "
-        "the method, so today's code may give other figures."
-    )
+    warn_of_earlier(records)
 
 
 def warn_of_earlier(records: Sequence[Record], shown: str = "this page") -> None:
-    """Above the results, where `show` would say it only at the end."""
-    if warning := earlier(records, shown):
-        display.say(f"> **{warning}** `leap reproduce` makes such records again.")
+    """Name those of the records that await their rerun, if there are any."""
+    names = sorted(record.name for record in records if store.awaits_rerun(record))
+    if not names:
+        return
+    share = f"{len(names)} of the {len(records)} records" if len(records) > 1 else "The record"
+    awaits = "awaits" if len(names) == 1 else "await"
+    items = "".join(f"<li><code>{escape(name)}</code></li>" for name in names)
+    display.say(
+        f"> **{share} behind {shown} {awaits} a rerun.** The method or the copy of the cloud model "
+        "has changed since, so today's code may give other figures.",
+        f"<details><summary>Which records</summary><ul>{items}</ul></details>",
+    )
 
 
 def beside_table(own: Sequence[Record], ours: Sequence[Record]) -> pd.DataFrame:
