@@ -95,7 +95,7 @@ ITEMS = (
 
 
 def verdict_table(records: Sequence[Record], book: str = "") -> str:
-    """A Markdown table with one row for each claim. `book` is the path that its links start with."""
+    """A Markdown table with one row for each claim. Its links start with the path `book`."""
     rows = []
     for item in ITEMS:
         link = f"[{item.title}]({book}{item.page})"
