@@ -200,6 +200,10 @@ class Adapter:
         """Give each parsed trace its final answer and confidence, using the weights y."""
         return [replace(trace, answer=trace.read, confidence=0.0) for trace in traces]
 
+    def highest_confidences(self, traces: Sequence[Trace], y: Any) -> list[float]:
+        """Bound the confidence that any reply could give each unsent trace. By default it is 1."""
+        return [1.0] * len(traces)
+
     def validate(self, sandwich: Sandwich, rows: Sequence[Row]) -> tuple[Sandwich, list[Trace]]:
         """Run `sandwich`, which holds this adapter, on the validation rows.
 

@@ -84,6 +84,10 @@ class Head(Adapter):
             for t, (answer, chance), own in zip(traces, found, logprobs, strict=True)
         ]
 
+    def highest_confidences(self, traces: Sequence[Trace], y: Any) -> list[float]:
+        """No reply lifts the out-of-distribution factor, so that bounds the confidence."""
+        return [trace.opinion.familiarity for trace in traces]
+
     def cases(self, solved: Sequence[LabelledTrace]) -> softmax.Cases:
         return softmax.Cases.of(
             [_weighed(trace).features for trace, _ in solved],
