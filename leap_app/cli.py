@@ -8,14 +8,15 @@ import json
 import os
 import sys
 from importlib.metadata import entry_points, version
-from itertools import tee
+from itertools import islice, tee
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from leap_app.defaults import DEFAULT_BUDGET
-from leap_app.options import Options
+from leap_app.endpoint.address import normalise_url
+from leap_app.options import Options, check_device_name
 from leap_core.errors import InputError, LeapError, printable
 
 
@@ -33,14 +34,27 @@ def _parse_extra_body(text: str | None) -> Any:
         raise InputError(f"--extra-body is not JSON: {error}.") from None
 
 
+def _check_base_url(base_url: str | None) -> str | None:
+    if base_url:
+        normalise_url(base_url)
+    return base_url
+
+
 # Options that several commands share.
 BaseUrl = Annotated[
-    str | None, flag("URL", "An OpenAI-compatible server. The key is LEAP_API_KEY.")
+    str | None,
+    typer.Option(
+        metavar="URL",
+        callback=_check_base_url,
+        help="An OpenAI-compatible server. The key is LEAP_API_KEY.",
+    ),
 ]
 LedgerFile = Annotated[
     Path | None, flag("FILE", "The cache of the cloud's replies. [default: in the user's cache]")
 ]
-Device = Annotated[str, flag("NAME", "auto, cpu, cuda or cuda:N.")]
+Device = Annotated[
+    str, typer.Option(metavar="NAME", callback=check_device_name, help="auto, cpu, cuda or cuda:N.")
+]
 Concurrency = Annotated[int | None, flag("N", "Calls in flight to an endpoint. [default: 4]")]
 TransportFields = Annotated[
     str | None, flag("JSON", "Fields of each request that change no reply, such as service_tier.")
@@ -60,6 +74,12 @@ BatchBudget = Annotated[
     typer.Option(
         metavar="CALLS", min=0, help="The most cloud calls. If more rows are due, none is sent."
     ),
+]
+Keep = Annotated[
+    list[str] | None, flag("COLUMN", "Copy this column to the answers; repeat for more.")
+]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Print the calls that it needs, and make none.")
 ]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `leap tune` wrote.")]
 
@@ -82,6 +102,14 @@ def tune(
     labels: Annotated[
         Path | None,
         flag("FILE", "The classes: a table with a column label, and optionally description."),
+    ] = None,
+    keep: Keep = None,
+    file_format: Annotated[
+        str, typer.Option("--format", metavar="NAME", help="jsonl or csv, for the pool's answers.")
+    ] = "jsonl",
+    review: Annotated[
+        Path | None,
+        flag("FILE", "A filled-in review sheet from elsewhere. Those in DIR are always read."),
     ] = None,
     kind: Annotated[
         str | None,
@@ -138,10 +166,12 @@ def tune(
     """Tune a sandwich on labelled examples. The same command resumes a stopped run."""
     arguments = dict(locals())  # most flags are named like the fields of `Options`
     arguments["examples"] = not no_examples
+    arguments["format"] = file_format
     arguments["extra_body"] = _parse_extra_body(extra_body)
     options = Options.among(arguments)
 
     from leap_app.endpoint.costs import Price
+    from leap_app.review.filled import read_review
     from leap_app.tuning.plan import make_plan
     from leap_app.tuning.resume import check_folder, earlier_run
 
@@ -155,6 +185,7 @@ def tune(
         earlier=earlier_run(out),
         unlabelled=unlabelled or None,
         labels=labels,
+        review=read_review(out, review),
     )
     if dry_run:
         from leap_app.tuning.dry_run import estimate
@@ -174,15 +205,20 @@ def tune(
 def predict(
     folder: Folder,
     file: Annotated[Path, typer.Argument(help="Rows with the input columns.")],
-    keep: Annotated[
-        list[str] | None, flag("COLUMN", "Copy this column to the output; repeat for more.")
-    ] = None,
+    keep: Keep = None,
     file_format: Annotated[
         str, typer.Option("--format", metavar="NAME", help="jsonl or csv.")
     ] = "jsonl",
     min_confidence: Annotated[
-        float | None, flag("P", "Give no answer with a lower confidence. [default: as calibrated]")
+        float | None,
+        flag("P", "Leave an answer blank below this confidence. [default: as calibrated]"),
     ] = None,
+    top_labels: Annotated[
+        bool,
+        typer.Option(
+            "--top-labels", help="Add the three likeliest labels and their probabilities."
+        ),
+    ] = False,
     show_hints: Annotated[
         bool,
         typer.Option(
@@ -195,19 +231,31 @@ def predict(
     concurrency: Concurrency = None,
     extra_body: TransportFields = None,
     budget: Annotated[
-        int | None, flag("CALLS", "The most cloud calls. [default: no limit]")
+        int | None,
+        typer.Option(metavar="CALLS", min=0, help="The most cloud calls. [default: no limit]"),
     ] = None,
     ledger: LedgerFile = None,
     device: Device = "auto",
 ) -> None:
     """Answer each row, on standard output and in input order."""
     from leap_app.files import stream_rows
+    from leap_app.progress import say
+    from leap_app.serving import arguments
     from leap_app.serving.output import Output
     from leap_app.storage.folder import read_manifest
 
-    output = Output(file_format, read_manifest(folder)["inputs"], keep or [])
+    manifest = read_manifest(folder)
+    output = Output(file_format, manifest["inputs"], keep or [], top_labels)
+    share = arguments.share_to_send(edge_only, cloud_share)
+    arguments.check_fraction("min_confidence", min_confidence)
+    if top_labels:
+        arguments.check_top_labels(manifest)
+    transport_fields = _parse_extra_body(extra_body)
+    arguments.cloud_options(manifest, concurrency, transport_fields)
     # The file is read once: one copy of each row is answered, and the other supplies --keep.
     rows, rows_for_output = tee(row.cells for row in stream_rows(file, output.columns))
+    if arguments.may_send(folder, manifest, share, min_confidence):
+        arguments.check_cloud_is_named(manifest, base_url)
 
     from leap_app.serving.tuned import load
 
@@ -217,7 +265,7 @@ def predict(
         ledger=ledger,
         device=device,
         concurrency=concurrency,
-        extra_body=_parse_extra_body(extra_body),
+        extra_body=transport_fields,
     )
     lines = tuned.stream(
         rows,
@@ -226,9 +274,11 @@ def predict(
         cloud_share=cloud_share,
         min_confidence=min_confidence,
         show_hints=show_hints,
+        top_labels=top_labels,
     )
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     output.write(zip(lines, rows_for_output, strict=True), sys.stdout)
+    say(lines.summary())
 
 
 def evaluate(
@@ -248,35 +298,38 @@ def evaluate(
     price: Prices = None,
     ledger: LedgerFile = None,
     device: Device = "auto",
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the calls that it needs, and make none.")
-    ] = False,
+    dry_run: DryRun = False,
 ) -> None:
     """Score a tuned sandwich. It sends the rows that `leap predict` would send, and no others."""
     from leap_app.endpoint.costs import Price
     from leap_app.files import read_labelled
-    from leap_app.serving import evaluation_report
+    from leap_app.serving import arguments, evaluation_report
+    from leap_app.serving.forecast import check_row_count, forecast_line
     from leap_app.storage.folder import label_column, read_manifest
 
     prices = Price.parsed(price)
     manifest = read_manifest(folder)
+    share = arguments.share_to_send(edge_only, cloud_share)
+    transport_fields = _parse_extra_body(extra_body)
+    arguments.cloud_options(manifest, concurrency, transport_fields)
     if plot:
         evaluation_report.check_plot(plot)
     rows = read_labelled(file, manifest["inputs"], label_column(manifest, label))
+    check_row_count(len(rows))
+    if not dry_run and arguments.may_send(folder, manifest, share):
+        arguments.check_cloud_is_named(manifest, base_url)
 
     from leap_app.serving.evaluation import Evaluation
     from leap_app.serving.server import Server
-    from leap_app.serving.tuned import share_to_send
 
-    share = share_to_send(edge_only, cloud_share)
     server = Server.opened(folder, base_url, ledger, device, concurrency)
-    server.use_transport(_parse_extra_body(extra_body))
+    server.use_transport(transport_fields)
     evaluation = Evaluation(server, rows, share)
     forecast = evaluation.forecast(prices)
     if dry_run:
         print(json.dumps(forecast, indent=2))
         return
-    print(evaluation_report.forecast_line(forecast), file=sys.stderr, flush=True)
+    print(forecast_line(forecast), file=sys.stderr, flush=True)
     results = evaluation.run(budget)
     text = json.dumps(results, indent=2) if as_json else evaluation_report.as_text(results)
     print(text, flush=True)
@@ -288,7 +341,7 @@ def calibrate(
     folder: Folder,
     file: Annotated[Path, typer.Argument(help="A random sample of the rows to come.")],
     accuracy: Annotated[
-        float | None, flag("P", "Guarantee this accuracy with the fewest calls, such as 0.95.")
+        float | None, flag("P", "Guarantee this accuracy of the answers, such as 0.95.")
     ] = None,
     share: Annotated[
         float | None,
@@ -297,25 +350,54 @@ def calibrate(
         ),
     ] = None,
     label: Label = None,
+    edge_only: Annotated[
+        bool,
+        typer.Option("--edge-only", help="Reach the accuracy with no call, by leaving rows blank."),
+    ] = False,
     base_url: BaseUrl = None,
     concurrency: Concurrency = None,
     extra_body: TransportFields = None,
     budget: BatchBudget = DEFAULT_BUDGET,
+    price: Prices = None,
     ledger: LedgerFile = None,
     device: Device = "auto",
+    dry_run: DryRun = False,
 ) -> None:
     """Set the thresholds of `leap predict`, for an accuracy guarantee or a share of rows sent."""
-    from leap_app.serving.tuned import load
+    from leap_app.endpoint.costs import Price
+    from leap_app.files import read_labelled, stream_rows
+    from leap_app.serving import arguments
+    from leap_app.serving.forecast import MOST_ROWS, check_row_count, forecast, forecast_calibration
+    from leap_app.storage.folder import label_column, read_manifest
 
-    tuned = load(
-        folder,
-        base_url=base_url,
-        ledger=ledger,
-        device=device,
-        concurrency=concurrency,
-        extra_body=_parse_extra_body(extra_body),
-    )
-    print(tuned.calibrate(file, accuracy=accuracy, share=share, label=label, budget=budget))
+    arguments.check_target(accuracy, share, edge_only)
+    prices = Price.parsed(price)
+    manifest = read_manifest(folder)
+    transport_fields = _parse_extra_body(extra_body)
+    arguments.cloud_options(manifest, concurrency, transport_fields)
+    if accuracy is None:
+        rows = [row.cells for row in islice(stream_rows(file, manifest["inputs"]), MOST_ROWS + 1)]
+        check_row_count(len(rows))
+        estimate = forecast(manifest, len(rows), rows_sent=0, price=prices)
+    else:
+        labelled = read_labelled(file, manifest["inputs"], label_column(manifest, label))
+        estimate = forecast_calibration(manifest, labelled, edge_only, prices)
+    if dry_run:
+        print(json.dumps(estimate, indent=2))
+        return
+    if estimate["rows_sent"]:
+        arguments.check_cloud_is_named(manifest, base_url)
+
+    from leap_app.serving import calibration
+    from leap_app.serving.server import Server
+    from leap_app.serving.tuned import unlabelled_rows
+
+    server = Server.opened(folder, base_url, ledger, device, concurrency)
+    server.use_transport(transport_fields)
+    if share is not None:
+        print(calibration.for_share(server, unlabelled_rows(rows, manifest["inputs"]), share))
+    elif accuracy is not None:
+        print(calibration.for_accuracy(server, labelled, accuracy, budget, edge_only, prices))
 
 
 def _print_version(is_asked: bool) -> None:

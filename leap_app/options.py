@@ -1,7 +1,8 @@
 """The options of a tuning run, and their checks. `leap --help` imports this, so it stays light."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -26,6 +27,7 @@ _VALID_VALUES = {
     "kind": ("classification", "multiple-choice", "text"),
     "metric": ("accuracy", "macro-f1", "token-f1"),
     "tool": ("calculator",),
+    "format": ("jsonl", "csv"),
 }
 
 
@@ -95,6 +97,8 @@ class Options(CloudOptions):
     encoder: str | None = None
     tool: str | None = None
     examples: bool = True
+    keep: Sequence[str] = ()  # columns to copy to the pool's answers and to the review sheet
+    format: str = "jsonl"  # of the pool's answers
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:
@@ -111,6 +115,9 @@ class Options(CloudOptions):
             if value is not None:
                 hyphenated = str(value).lower().replace("_", "-").replace(" ", "-")
                 self._normalise(name, check_choice(name, hyphenated, valid_values))
+        self._normalise(
+            "keep", (self.keep,) if isinstance(self.keep, str) else tuple(self.keep or ())
+        )
         if self.tool and self.kind:
             raise InputError("Give `tool` or `kind`, not both: a tool's answers are numbers.")
         check_endpoint(self.cloud, self.base_url, self)
@@ -126,6 +133,13 @@ class Options(CloudOptions):
     def has_local_cloud(self) -> bool:
         """Whether the cloud is a model on this machine, and not an endpoint or a function."""
         return not self.base_url and self.cloud_function is None
+
+
+def check_device_name(name: str) -> str:
+    """Refuse a name that is no device's. Only torch can tell whether this machine has it."""
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+        raise InputError(f"Unknown device {name!r}. Valid choices: auto, cpu, cuda, cuda:N.")
+    return name
 
 
 def check_endpoint(

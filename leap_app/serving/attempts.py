@@ -26,6 +26,7 @@ class Attempt:
     rows_digest: str  # of the labelled rows, in order
     batch_ends: list[int]  # the file's number of rows at each attempt on it, this one included
     series: int  # counted from 0
+    edge_only: bool = False  # part of the target, since it tests other operating points
 
     @property
     def row_count(self) -> int:
@@ -45,7 +46,11 @@ class Attempt:
 
 
 def next_attempt(
-    history: Sequence[Attempt], model: str, accuracy: float, row_hashes: Sequence[str]
+    history: Sequence[Attempt],
+    model: str,
+    accuracy: float,
+    row_hashes: Sequence[str],
+    edge_only: bool = False,
 ) -> Attempt:
     """Assign an attempt on these rows to its series, and split the rows into batches."""
     # A model that was tuned again starts afresh, except on rows that have been tried before:
@@ -55,11 +60,11 @@ def next_attempt(
 
     series = max((past.series + 1 for past in related), default=0)
     for past in on_this_file:
-        if past.model == model and past.accuracy == accuracy:
+        if (past.model, past.accuracy, past.edge_only) == (model, accuracy, edge_only):
             series = past.series
 
     batch_ends = sorted({len(row_hashes), *(past.row_count for past in on_this_file)})
-    return Attempt(model, accuracy, digest(row_hashes), batch_ends, series)
+    return Attempt(model, accuracy, digest(row_hashes), batch_ends, series, edge_only)
 
 
 def _latest_on_growing_file(history: Sequence[Attempt], row_hashes: Sequence[str]) -> list[Attempt]:

@@ -6,22 +6,44 @@ from itertools import compress, islice
 
 import numpy as np
 
+from leap_app.endpoint.costs import Price
 from leap_app.files import LabelledRow
 from leap_app.progress import say
 from leap_app.serving import attempts, shares
-from leap_app.serving.evaluation import MOST_ROWS, Evaluation
-from leap_app.serving.output import printed_confidence
-from leap_app.serving.server import Server
+from leap_app.serving.evaluation import Evaluation
+from leap_app.serving.forecast import MOST_ROWS, forecast_line
+from leap_app.serving.output import printed
+from leap_app.serving.routing import Routing, RoutingSignals, max_useful_threshold, tuned_threshold
+from leap_app.serving.server import Server, routing_signals, rows_to_send
 from leap_app.serving.shares import Calibration
 from leap_app.storage.fingerprints import text_fingerprint
 from leap_app.storage.folder import read_manifest, writing_to
 from leap_core import guarantee
 from leap_core.errors import InputError, LeapError
 from leap_core.metrics import score
-from leap_core.sandwich import Trace
+from leap_core.sandwich import ALWAYS, Trace
 from leap_core.task import Row
 
 _FEWEST_ROWS_FOR_A_SHARE = 20  # with fewer, one row moves the share by more than 5 points
+
+
+class ServedOutcomes(guarantee.Outcomes):
+    """Outcomes under the `Routing` that `leap predict` would serve at each operating point.
+
+    That rule reads only the row, and is fixed before any label is read. So the answered rows are
+    still independent draws, which is all that the binomial test needs.
+    """
+
+    signals: RoutingSignals
+    asks_before_blank: bool
+
+    def routing(self, point: guarantee.OperatingPoint) -> Routing:
+        return Routing(point.threshold, point.min_confidence, self.asks_before_blank)
+
+    def answers(self, point: guarantee.OperatingPoint) -> tuple[np.ndarray, np.ndarray]:
+        stage = self.routing(point).sends(self.signals).astype(int)  # 0: edge, 1: after a call
+        rows = np.arange(len(stage))
+        return self.confidence[stage, rows] >= point.min_confidence, self.correct[stage, rows]
 
 
 def for_share(server: Server, given_rows: Iterable[Row], share: float) -> Calibration:
@@ -37,36 +59,43 @@ def for_share(server: Server, given_rows: Iterable[Row], share: float) -> Calibr
     edge_traces = server.edge_traces(rows)
     threshold = shares.threshold_for(share, shares.percentiles(edge_traces))
     with _locked_as_loaded(server):
-        return _store(server, guarantee.OperatingPoint(threshold), edge_traces, None, 1.0)
+        return _store(server, Routing(threshold), edge_traces, None, 1.0)
 
 
 def for_accuracy(
-    server: Server, labelled: Sequence[LabelledRow], accuracy: float, budget: int | None
+    server: Server,
+    labelled: Sequence[LabelledRow],
+    accuracy: float,
+    budget: int | None,
+    edge_only: bool = False,
+    price: Price | None = None,
 ) -> Calibration:
     """Store the cheapest operating point that these rows certify at the target `accuracy`.
 
     If they certify none, raise a `LeapError` that says what would help. Either way the attempt is
     recorded in the folder, unless it is refused before any answer is compared with its label.
+    With `edge_only` no row is sent, now or later.
     """
-    if not 0 < accuracy < 1:
-        raise InputError(f"`accuracy` must be between 0 and 1, such as 0.95, not {accuracy!r}.")
     accuracy = float(accuracy)
-    evaluation = Evaluation(server, labelled, None, sends_all_useful=True)
+    max_threshold = 0.0 if edge_only else max_useful_threshold(server.manifest)
+    threshold = 0.0 if edge_only else tuned_threshold(server.manifest)
+    evaluation = Evaluation(server, labelled, None, Routing(max_threshold))
     row_hashes = [row.hash for row in evaluation.rows]
     percentiles = server.tuning_percentiles or [0, 1]  # evenly spaced thresholds, if it has none
-    sequences = guarantee.fixed_sequences(
-        accuracy, server.max_useful_threshold, server.tuned_threshold, percentiles
-    )
+    sequences = guarantee.fixed_sequences(accuracy, max_threshold, threshold, percentiles)
 
     with _locked_as_loaded(server):
         history = attempts.read_history(server.folder)
         model = shares.model_digest(server.manifest)
-        attempt = attempts.next_attempt(history, model, accuracy, row_hashes)
+        attempt = attempts.next_attempt(history, model, accuracy, row_hashes, edge_only)
         design = guarantee.Design(accuracy, attempt.risk, sequences, attempt.batch_ends)
         may_be_copy = _possible_copies(server, evaluation.rows, guarantee.fewest_rows(design))
         _refuse_too_few_rows(design, int((~may_be_copy).sum()))
         _refuse_too_small_a_retry(design, attempt, history)
-        outcomes = _outcomes(evaluation, may_be_copy, budget)
+        say(forecast_line(evaluation.forecast(price)))
+        # Asking about a row that would be left blank can be tested only if every row has a reply.
+        asks_before_blank = max_threshold >= ALWAYS
+        outcomes = _outcomes(evaluation, may_be_copy, budget, asks_before_blank)
         if history[-1:] != [attempt]:
             attempts.write_history(server.folder, [*history, attempt])
         if attempt.series > 0:
@@ -79,7 +108,8 @@ def for_accuracy(
         if point is None:
             raise LeapError(_explain_failure(outcomes, design))
         is_answered, _ = outcomes.answers(point)
-        return _store(server, point, evaluation.edge_traces, accuracy, float(is_answered.mean()))
+        routing = outcomes.routing(point)
+        return _store(server, routing, evaluation.edge_traces, accuracy, float(is_answered.mean()))
 
 
 @contextmanager
@@ -148,8 +178,8 @@ def _refuse_too_small_a_retry(
 
 
 def _outcomes(
-    evaluation: Evaluation, may_be_copy: np.ndarray, budget: int | None
-) -> guarantee.Outcomes:
+    evaluation: Evaluation, may_be_copy: np.ndarray, budget: int | None, asks_before_blank: bool
+) -> ServedOutcomes:
     """Send every row that some operating point would send, and score both of its answers."""
     edge_traces = evaluation.edge_traces
     cloud_traces = evaluation.final_traces(evaluation.send(budget))
@@ -158,11 +188,14 @@ def _outcomes(
     for traces in (edge_traces, cloud_traces):
         pairs = zip(evaluation.rows, traces, strict=True)
         correct.append([score(evaluation.task, row, trace.answer) == 1 for row, trace in pairs])
-        confidence.append([printed_confidence(trace) for trace in traces])
-    routing_score = [trace.opinion.routing_score for trace in edge_traces]
-    return guarantee.Outcomes(
-        np.array(routing_score), np.array(correct), np.array(confidence), may_be_copy
+        confidence.append([printed(trace.confidence) for trace in traces])
+    signals = routing_signals(evaluation.server.sandwich(), edge_traces)
+    outcomes = ServedOutcomes(
+        signals.routing_score, np.array(correct), np.array(confidence), may_be_copy
     )
+    outcomes.signals = signals
+    outcomes.asks_before_blank = asks_before_blank
+    return outcomes
 
 
 def _explain_failure(outcomes: guarantee.Outcomes, design: guarantee.Design) -> str:
@@ -193,19 +226,20 @@ def _explain_failure(outcomes: guarantee.Outcomes, design: guarantee.Design) -> 
 
 def _store(
     server: Server,
-    point: guarantee.OperatingPoint,
+    routing: Routing,
     edge_traces: Sequence[Trace],
     accuracy: float | None,
     share_answered: float,
 ) -> Calibration:
     """Write the calibration to the folder, whose lock is held, and serve with it from now on."""
-    rows_sent = sum(trace.opinion.routing_score < point.threshold for trace in edge_traces)
+    is_sent = rows_to_send(routing, server.sandwich(), edge_traces)
     calibration = Calibration(
-        threshold=point.threshold,
-        min_confidence=point.min_confidence,
+        threshold=routing.threshold,
+        min_confidence=routing.min_confidence,
+        asks_before_blank=routing.asks_before_blank,
         accuracy=accuracy,
         rows=len(edge_traces),
-        share_sent=rows_sent / len(edge_traces),
+        share_sent=float(is_sent.mean()),
         share_answered=share_answered,
         sureness=shares.percentiles(edge_traces),
     )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from statistics import fmean
 from typing import Any
 
@@ -10,8 +11,10 @@ from leap_app.defaults import MOST_LABELS
 from leap_app.endpoint.costs import Price
 from leap_app.files import LabelledRow, label_key, match_class_indices
 from leap_app.progress import progress
-from leap_app.serving.output import printed_confidence
-from leap_app.serving.server import Server
+from leap_app.serving.forecast import check_row_count, forecast
+from leap_app.serving.output import printed
+from leap_app.serving.routing import Routing
+from leap_app.serving.server import Server, rows_to_send
 from leap_app.tuning import report
 from leap_app.tuning.prompts import as_rows
 from leap_core.cloud.meter import BudgetExhausted
@@ -20,7 +23,6 @@ from leap_core.metrics import overall, score
 from leap_core.sandwich import ALWAYS, Trace
 from leap_core.task import Row, Task
 
-MOST_ROWS = 20_000  # limits memory: the bootstrap holds 4,000 numbers for each row
 _CURVE_STEPS = 20  # the curve has a point at every 5% of the rows that are sent
 _CONFUSIONS_LISTED = 10
 _CONFIDENCE_LIMITS = (0.5, 0.7, 0.8, 0.9, 0.95)  # the values of --min-confidence that are tabled
@@ -37,7 +39,7 @@ class Evaluation:
         server: the tuned folder.
         labelled: the rows to score.
         share: about the share of rows to send, or None for the folder's own threshold.
-        sends_all_useful: ignore `share`, and send every row that a call may help.
+        routing: a rule to apply in place of `share`.
     """
 
     def __init__(
@@ -45,10 +47,9 @@ class Evaluation:
         server: Server,
         labelled: Sequence[LabelledRow],
         share: float | None,
-        sends_all_useful: bool = False,
+        routing: Routing | None = None,
     ) -> None:
-        if not 0 < len(labelled) <= MOST_ROWS:
-            raise InputError(f"There are {len(labelled):,} rows; scoring takes 1 to {MOST_ROWS:,}.")
+        check_row_count(len(labelled))
         labelled = match_class_indices(labelled, server.task.labels)
         self.server = server
         self.unknown_labels = _unknown_labels(server.task, labelled)
@@ -56,30 +57,16 @@ class Evaluation:
         self.rows = as_rows(self.task, labelled, server.manifest["inputs"])
         self.edge_traces = server.edge_traces(self.rows)
 
-        if sends_all_useful:
-            threshold = server.max_useful_threshold
-        else:
-            threshold = server.threshold(share, self.edge_traces)
-        sandwich = replace(server.sandwich(), threshold=threshold)
-        to_send = [trace for trace in self.edge_traces if sandwich.sends(trace)]
+        if routing is None:
+            min_confidence = server.calibration.min_confidence if server.calibration else 0.0
+            routing = server.routing(share, min_confidence, self.edge_traces)
+        is_sent = rows_to_send(routing, server.sandwich(), self.edge_traces)
+        to_send = compress(self.edge_traces, is_sent)
         self._to_send = sorted(to_send, key=lambda trace: trace.opinion.routing_score)
 
     def forecast(self, price: Price | None) -> dict[str, Any]:
         """Estimate the calls, tokens and cost, taking each row for one average call of tuning."""
-        rows_sent = len(self._to_send)
-        tuning_report = self.server.manifest["report"]
-        tuning_calls = max(1, tuning_report["calls"])
-        prompt_tokens = rows_sent * tuning_report["usage"].get("prompt_tokens", 0) / tuning_calls
-        reply_tokens = rows_sent * tuning_report["usage"].get("reply_tokens", 0) / tuning_calls
-        forecast: dict[str, Any] = {
-            "rows": len(self.rows),
-            "rows_sent": rows_sent,
-            "most_calls": rows_sent * self.server.sandwich().hinter.most_calls,
-            "estimated_tokens": round(prompt_tokens + reply_tokens),
-        }
-        if price:
-            forecast["estimated_cost"] = price.of(prompt_tokens, reply_tokens)
-        return forecast
+        return forecast(self.server.manifest, len(self.rows), len(self._to_send), price)
 
     def run(self, budget: int | None) -> dict[str, Any]:
         """Send the rows, and return the object that `leap evaluate --json` prints."""
@@ -211,7 +198,7 @@ def _coverage_and_accuracy(
     scores = [
         score(task, row, trace.answer)
         for row, trace in zip(rows, traces, strict=True)
-        if printed_confidence(trace) >= min_confidence
+        if printed(trace.confidence) >= min_confidence
     ]
     return {
         "min_confidence": min_confidence,

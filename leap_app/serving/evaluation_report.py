@@ -17,21 +17,6 @@ _CURVE_STEPS = 5  # the text shows the curve at every fifth of the rows that are
 Results = Mapping[str, Any]  # from `Evaluation.run`
 
 
-def forecast_line(forecast: Mapping[str, Any]) -> str:
-    """Put `Evaluation.forecast` into words."""
-    rows_sent = forecast["rows_sent"]
-    if not rows_sent:
-        return f"The edge answers all {forecast['rows']:,} rows, so there are no calls."
-    text = f"Sending {rows_sent:,} of {forecast['rows']:,} rows, at one call each"
-    if forecast["estimated_tokens"]:
-        text += f": about {forecast['estimated_tokens']:,} tokens"
-        if "estimated_cost" in forecast:
-            text += f", which cost {forecast['estimated_cost']:.4f}"
-    if forecast["most_calls"] > rows_sent:
-        text += ". A row takes one more if the cloud declines its shortlist"
-    return f"{text}. Replies that the ledger holds are free."
-
-
 def as_text(results: Results) -> str:
     """Return what `leap evaluate` prints: the scores, and then each table that has content."""
     served = "sandwich" if results["rows_sent"] else "edge"

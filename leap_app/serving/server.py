@@ -6,16 +6,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import numpy as np
 import torch
 
 from leap_app.endpoint.connect import connect
-from leap_app.options import CloudOptions
-from leap_app.serving import shares
+from leap_app.serving import arguments, shares
+from leap_app.serving.output import printed
 from leap_app.serving.repeats import TuningTexts
+from leap_app.serving.routing import Routing, RoutingSignals
 from leap_app.storage import layout, migrate
 from leap_app.storage.documents import parse_entry
 from leap_app.storage.fingerprints import row_fingerprint, text_fingerprint, without_answers
@@ -55,8 +57,6 @@ class Server:
 
     Attributes:
         task: the templates, labels and metric.
-        tuned_threshold: the routing threshold that tuning chose.
-        max_useful_threshold: the highest threshold at which calls are not known to do harm.
         calibration: what `leap calibrate` stored, if it was run.
     """
 
@@ -90,11 +90,8 @@ class Server:
         return server
 
     def __post_init__(self) -> None:
-        settings = self.manifest["settings"]
         self.task = self._manifest_entry(Task, "task")
-        self._cloud_options = CloudOptions(
-            self.concurrency, settings.get("reply_tokens"), settings.get("extra_body")
-        )
+        self._cloud_options = arguments.cloud_options(self.manifest, self.concurrency, None)
         # Early releases embedded a row by mean pooling over this many tokens. Otherwise it is None,
         # and the encoder runs with its own sentence-transformers modules.
         self._mean_of = migrate.mean_of(self.manifest)
@@ -104,54 +101,54 @@ class Server:
         self._policy: Policy | None = None
         if self.manifest["hints"] == "selected":
             self._policy = self._manifest_entry(Policy, "policy")
-            self.tuned_threshold = self._policy.threshold
-            # `form` is "edge", "cloud" or "sandwich". The last has a head that weighs each reply
-            # against the edge's prediction, so it can be given any row.
-            uses_head = self._policy.form == "sandwich"
-            self.max_useful_threshold = ALWAYS if uses_head else self.tuned_threshold
-        else:
-            # "winner" names the better on the validation set: the sandwich or the edge alone.
-            sends_every_row = self._manifest_entry(str, "winner") == "sandwich"
-            self.tuned_threshold = ALWAYS if sends_every_row else 0.0
-            self.max_useful_threshold = self.tuned_threshold
 
         self.calibration: shares.Calibration | None = None
         if not self.stored:
-            self.calibration = shares.read_calibration(self.folder, self.manifest)
+            self.calibration = shares.read_calibration(self.folder, self.manifest, warns=True)
 
     def use_transport(self, extra_body: Mapping[str, Any] | None) -> None:
         """Add fields such as `service_tier` to each request. Call it before any prediction."""
         self._cloud_options = self._cloud_options.with_transport(extra_body)
 
-    def threshold(self, share: float | None, edge_traces: Sequence[Trace]) -> float:
-        """Return the routing threshold that sends about `share` of the rows.
+    def routing(
+        self, share: float | None, min_confidence: float, edge_traces: Sequence[Trace] = ()
+    ) -> Routing:
+        """Return the rule that sends about `share` of the rows, or with None the folder's own.
 
-        With no share it is the calibrated threshold, or else the tuned one. `edge_traces` are used
-        only if the folder stores no percentiles of the routing score.
+        `edge_traces` are used only if the folder stores no percentiles of the routing score.
         """
         if share is None:
-            return self.calibration.threshold if self.calibration else self.tuned_threshold
+            return shares.stored_routing(self.manifest, self.calibration, min_confidence)
         if share in (0, 1):
-            return shares.threshold_for(share, [])
-        # "sureness" is the stored key for percentiles of the routing score.
-        if self.calibration and self.calibration.sureness:
-            return shares.threshold_for(share, self.calibration.sureness)
-        percentiles = self.tuning_percentiles or shares.percentiles(edge_traces)
-        return shares.threshold_for(share, percentiles)
+            percentiles = []
+        elif self.calibration and self.calibration.sureness:
+            percentiles = self.calibration.sureness  # the stored key for them
+        else:
+            percentiles = self.tuning_percentiles or shares.percentiles(edge_traces)
+        return Routing(shares.threshold_for(share, percentiles), min_confidence)
 
     def traces(
-        self, rows: Iterator[Row], budget: int | None = None, share: float | None = None
+        self,
+        rows: Iterator[Row],
+        budget: int | None = None,
+        share: float | None = None,
+        min_confidence: float = 0.0,
     ) -> Iterator[Trace]:
         """Answer the rows lazily and in order, sending about `share` of them within `budget` calls.
 
-        Several threads may each run this. They take turns at the local models, and their calls to
-        an endpoint overlap.
+        A row is not sent if no reply could give it a confidence of `min_confidence`. Several
+        threads may each run this. They take turns at the local models, and their calls to an
+        endpoint overlap.
         """
-        # For a share between 0 and 1, each chunk sets its own threshold. Until then 1.0 stands in,
-        # which loads both the edge and the cloud.
-        threshold = self.threshold(share, []) if share in (None, 0, 1) else 1.0
+        needs_cloud = True
+        needs_edge = True
+        if share in (None, 0, 1):  # any other share may depend on the rows
+            routing = self.routing(share, min_confidence)
+            needs_cloud = routing.needs_cloud
+            needs_edge = routing.threshold < ALWAYS
         with self._model_lock:
-            sandwich = self.sandwich(threshold, budget, needs_edge=threshold < ALWAYS)
+            # It is handed only the rows to send, so its own threshold lets all of them through.
+            sandwich = self.sandwich(ALWAYS if needs_cloud else 0.0, budget, needs_edge)
         next_batch_size = None
         if sandwich.meter:
             sandwich.meter.waiting = self._releasing_model_lock
@@ -160,11 +157,13 @@ class Server:
         while chunk := list(islice(rows, _ROWS_PER_CHUNK)):
             with self._model_lock:
                 edge_traces = sandwich.look(chunk)
-            routing = replace(sandwich, threshold=self.threshold(share, edge_traces))
-            final_traces = routing.route(edge_traces, next_batch_size)
-            for _ in chunk:
-                with self._model_lock:  # not held across the yield, where the caller may pause
-                    trace = next(final_traces)
+            routing = self.routing(share, min_confidence, edge_traces)
+            is_sent = rows_to_send(routing, sandwich, edge_traces)
+            cloud_traces = sandwich.route(list(compress(edge_traces, is_sent)), next_batch_size)
+            for trace, is_row_sent in zip(edge_traces, is_sent, strict=True):
+                if is_row_sent:
+                    with self._model_lock:  # not held across the yield, where the caller may pause
+                        trace = next(cloud_traces)
                 yield trace
 
     def sandwich(
@@ -172,9 +171,8 @@ class Server:
     ) -> Sandwich:
         """Assemble the sandwich, with a meter of its own that sends at most `budget` calls.
 
-        A budget of None is no limit. At a threshold of 0 there is no cloud.
-        Without `needs_edge`, written hints do not load their
-        edge-only model, which is of no use if every row is sent.
+        A budget of None is no limit. At a threshold of 0 there is no cloud. Without `needs_edge`,
+        written hints do not load their edge-only model, which is of no use if every row is sent.
         """
         meter = self.meter.apart(budget) if threshold else None
         if self._policy:
@@ -233,23 +231,18 @@ class Server:
         """The labelled examples whose text the folder holds."""
         return self._selected_edge.library.rows if self._policy else []
 
+    @property
+    def label_weights(self) -> Mapping[str, float]:
+        """The class weights of a folder that was tuned for macro-F1; empty for any other."""
+        return self._selected_edge.label_weights if self._policy else {}
+
     @cached_property
     def meter(self) -> Meter:
         """The connection to the cloud that the folder was tuned with, through the ledger."""
         settings = self.manifest["settings"]
         if self.cloud_function:
             return Meter(self.cloud_function, Ledger(self.ledger))
-        if settings.get("function"):
-            raise InputError(
-                f"This sandwich was tuned with a Python function, {settings['cloud']!r}, as its "
-                "cloud. Open it with `load(folder, cloud=function)`, or use `edge_only` "
-                "(--edge-only)."
-            )
-        if settings["endpoint"] and not self.base_url:
-            raise InputError(
-                f"This sandwich was tuned with {settings['cloud']!r} on an endpoint. Name that "
-                "endpoint with `base_url` (--base-url), or use `edge_only` (--edge-only)."
-            )
+        arguments.check_cloud_is_named(self.manifest, self.base_url)
         name = find_model(self.folder, settings["cloud"])
         precision = self.manifest["cloud_precision"]
         cloud = connect(name, self.base_url, self.device, self._cloud_options, precision)
@@ -319,6 +312,30 @@ class Server:
 
     def _manifest_entry(self, kind: type[T], key: str) -> T:
         return parse_entry(kind, self.manifest, key, self.folder / layout.MANIFEST)
+
+
+def rows_to_send(routing: Routing, sandwich: Sandwich, edge_traces: Sequence[Trace]) -> np.ndarray:
+    """Flag the rows that `routing` sends, with shape (rows,). A blank row never is."""
+    if not routing.needs_cloud:
+        return np.zeros(len(edge_traces), dtype=bool)
+    signals = routing_signals(sandwich, edge_traces, needs_bound=routing.min_confidence > 0)
+    has_text = np.array([not trace.row.is_blank for trace in edge_traces])
+    return routing.sends(signals) & has_text
+
+
+def routing_signals(
+    sandwich: Sandwich, edge_traces: Sequence[Trace], needs_bound: bool = True
+) -> RoutingSignals:
+    """Collect what a `Routing` reads. Without `needs_bound`, the highest confidence is 1."""
+    highest_confidences = [1.0] * len(edge_traces)
+    if needs_bound:
+        _, adapter_weights = sandwich.weights
+        highest_confidences = sandwich.adapter.highest_confidences(edge_traces, adapter_weights)
+    return RoutingSignals(
+        np.array([trace.opinion.routing_score for trace in edge_traces]),
+        np.array([printed(trace.confidence) for trace in edge_traces]),
+        np.array([printed(confidence) for confidence in highest_confidences]),
+    )
 
 
 def _next_batch_size(meter: Meter) -> int:

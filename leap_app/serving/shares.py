@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from leap_app.progress import say
+from leap_app.serving.routing import Routing, tuned_threshold
 from leap_app.storage import layout
 from leap_app.storage.documents import parse_document, parse_entry, with_checksum
 from leap_app.storage.folder import read_manifest
@@ -20,7 +21,7 @@ from leap_core.guarantee import RISK
 from leap_core.sandwich import ALWAYS, Trace
 from leap_core.storage import digest, write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 2 added `asks_before_blank`
 _PERCENTILE_LEVELS = np.linspace(0, 1, 101)
 
 
@@ -53,6 +54,7 @@ class Calibration:
     share_sent: float
     share_answered: float
     sureness: list[float]  # percentiles of the routing score
+    asks_before_blank: bool = False  # as in `Routing`
 
     def __str__(self) -> str:
         text = f"Calibrated on {self.rows:,} rows, it sends about {self.share_sent:.0%} of the rows"
@@ -69,6 +71,20 @@ class Calibration:
         )
 
 
+def stored_routing(
+    manifest: dict[str, Any], calibration: Calibration | None, min_confidence: float | None = None
+) -> Routing:
+    """Return the calibrated routing, or else the tuned one. `min_confidence` replaces its own."""
+    routing = Routing(tuned_threshold(manifest))
+    if calibration:
+        routing = Routing(
+            calibration.threshold, calibration.min_confidence, calibration.asks_before_blank
+        )
+    if min_confidence is None:
+        return routing
+    return replace(routing, min_confidence=min_confidence)
+
+
 def write_calibration(folder: Path, manifest: dict[str, Any], calibration: Calibration) -> None:
     """Store the calibration, with the digest of the model that it was measured on."""
     content = {
@@ -80,11 +96,13 @@ def write_calibration(folder: Path, manifest: dict[str, Any], calibration: Calib
     write_atomically(folder / layout.CALIBRATION, text.encode())
 
 
-def read_calibration(folder: Path, manifest: dict[str, Any]) -> Calibration | None:
+def read_calibration(
+    folder: Path, manifest: dict[str, Any], warns: bool = False
+) -> Calibration | None:
     """Return the folder's calibration, if it has one.
 
     A guarantee holds only for the weights that were tested. After an update the thresholds are
-    returned without it, and without the percentiles.
+    returned without it, and without the percentiles, and if it `warns` the user is told.
     """
     path = folder / layout.CALIBRATION
     if not path.exists():
@@ -93,10 +111,11 @@ def read_calibration(folder: Path, manifest: dict[str, Any]) -> Calibration | No
     calibration = parse_entry(Calibration, content, "point", path)
     if content["of"] == model_digest(manifest):
         return calibration
-    say(
-        f"Warning: {folder} has changed since it was calibrated. Its threshold is kept, but "
-        "guarantees nothing until you run `leap calibrate` again."
-    )
+    if warns:
+        say(
+            f"Warning: {folder} has changed since it was calibrated. Its threshold is kept, but "
+            "guarantees nothing until you run `leap calibrate` again."
+        )
     return replace(calibration, accuracy=None, sureness=[])
 
 

@@ -3,20 +3,22 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from leap_app.defaults import DEFAULT_BUDGET
+from leap_app.endpoint.costs import Price
 from leap_app.files import Table, read_table, rows_from_records, stream_rows
-from leap_app.serving import calibration
-from leap_app.serving.output import line, numbered_hint
+from leap_app.review import sheet
+from leap_app.serving import arguments, calibration, output
+from leap_app.serving.drift import Answers, Expected
+from leap_app.serving.forecast import forecast_calibration, forecast_line
 from leap_app.serving.server import Server
 from leap_app.storage.folder import label_column
 from leap_app.tuning.prompts import field_names
 from leap_app.tuning.report import summary
 from leap_core.cloud.function import CloudFunction, as_function_cloud
-from leap_core.errors import InputError, whole_number
+from leap_core.errors import InputError
 from leap_core.sandwich import Trace
 from leap_core.selected.hints import EXAMPLE_CHARACTERS
 from leap_core.task import Row
@@ -37,9 +39,15 @@ class Tuned:
         """The held-out comparison with the baselines, the calls, and the learning curve."""
         return self._manifest["report"]
 
+    @property
+    def review_sheet(self) -> Path | None:
+        """The latest sheet for a person to fill in, or None if there is nothing to review."""
+        return sheet.latest_sheet(self._server.folder) if self.report.get("review") else None
+
     def summary(self) -> str:
         """Return `report` as the text that `leap tune` prints."""
-        return summary(self.report, self._server.calibration)
+        about_review = sheet.describe(self._server.folder, self.report)
+        return "\n".join([summary(self.report, self._server.calibration), *about_review])
 
     def predict(
         self,
@@ -72,8 +80,11 @@ class Tuned:
         cloud_share: float | None = None,
         min_confidence: float | None = None,
         show_hints: bool = False,
-    ) -> Iterator[dict[str, Any]]:
+        top_labels: bool = False,
+    ) -> Answers:
         """Return an iterator over the lines of `leap predict`, in order and in constant memory.
+
+        Its `summary()` compares the rows so far with those of tuning.
 
         Args:
             rows: mappings with the input columns, a DataFrame, or texts if there is one column.
@@ -81,20 +92,29 @@ class Tuned:
             edge_only: send no row.
             cloud_share: send about this share of the rows, the hardest, and answer the rest here.
             min_confidence: give no answer with a lower confidence; by default, as calibrated.
+                A row that no reply could lift to it is not sent.
             show_hints: give the text of the labelled examples in a hint, and not their numbers.
+            top_labels: add the three likeliest labels and their probabilities, also to a row that
+                is left blank.
         """
-        budget = _checked_budget(budget)
+        # Not a generator function, so that a bad argument raises here and not at the first line.
+        budget = arguments.checked_budget(budget)
+        arguments.check_fraction("min_confidence", min_confidence)
+        share = arguments.share_to_send(edge_only, cloud_share)
+        if top_labels:
+            arguments.check_top_labels(self._manifest)
+        expected = self._expected(is_rerouted=share is not None or min_confidence is not None)
         if min_confidence is None:
             calibrated = self._server.calibration
             min_confidence = calibrated.min_confidence if calibrated else 0.0
-        _check_fraction("min_confidence", min_confidence)
-        share = share_to_send(edge_only, cloud_share)
-        traces = self._server.traces(unlabelled_rows(rows, self._manifest["inputs"]), budget, share)
-        # Not a generator function, so that a bad argument raises here and not at the first line.
-        return (
-            self._output_line(number, trace, min_confidence, show_hints)
+
+        unlabelled = unlabelled_rows(rows, self._manifest["inputs"])
+        traces = self._server.traces(unlabelled, budget, share, min_confidence)
+        answered = (
+            (trace, self._output_line(number, trace, min_confidence, show_hints, top_labels))
             for number, trace in enumerate(traces, start=1)
         )
+        return Answers(answered, expected)
 
     def calibrate(
         self,
@@ -104,6 +124,9 @@ class Tuned:
         share: float | None = None,
         label: str | None = None,
         budget: int | None = DEFAULT_BUDGET,
+        edge_only: bool = False,
+        price: str | None = None,
+        dry_run: bool = False,
     ) -> str:
         """Choose which rows to send and to answer, store that in the folder, and describe it.
 
@@ -113,22 +136,39 @@ class Tuned:
             share: the share of the rows to send.
             label: the column of labels, if it is not the one used in tuning.
             budget: the most calls to send.
+            edge_only: guarantee the accuracy with no call, now or later, by leaving rows blank.
+            price: of a million prompt tokens and of a million reply tokens, as "0.15,0.6".
+            dry_run: only describe the calls that it would make.
         """
+        arguments.check_target(accuracy, share, edge_only)
+        budget = arguments.checked_budget(budget)
+        prices = Price.parsed(price)
         inputs = self._manifest["inputs"]
-        if accuracy is not None and share is None:
-            _check_fraction("accuracy", accuracy)
-            budget = _checked_budget(budget)
-            labelled = read_table(data, inputs, label_column(self._manifest, label))
-            return str(calibration.for_accuracy(self._server, labelled, accuracy, budget))
-        if share is not None and accuracy is None:
-            _check_fraction("share", share)
+        if accuracy is None:
+            assert share is not None
+            if dry_run:
+                return "A share needs no calls."
             if isinstance(data, str | os.PathLike):
                 data = (row.cells for row in stream_rows(data, inputs))
             return str(calibration.for_share(self._server, unlabelled_rows(data, inputs), share))
-        raise InputError("Give either `accuracy` (--accuracy) or `share` (--share).")
+        labelled = read_table(data, inputs, label_column(self._manifest, label))
+        if dry_run:
+            return forecast_line(forecast_calibration(self._manifest, labelled, edge_only, prices))
+        return str(
+            calibration.for_accuracy(self._server, labelled, accuracy, budget, edge_only, prices)
+        )
+
+    def _expected(self, is_rerouted: bool) -> Expected:
+        """Return the shares to compare new rows with. Other routing makes the share sent moot."""
+        unfamiliar = self.report.get("share_unfamiliar")
+        if is_rerouted:
+            return Expected(None, unfamiliar)
+        if self._server.calibration:
+            return Expected(self._server.calibration.share_sent, unfamiliar, "calibration")
+        return Expected(self.report.get("share_sent"), unfamiliar)
 
     def _output_line(
-        self, number: int, trace: Trace, min_confidence: float, show_hints: bool
+        self, number: int, trace: Trace, min_confidence: float, show_hints: bool, top_labels: bool
     ) -> dict[str, Any]:
         """Build a row's line. By default it holds no text of any labelled example.
 
@@ -137,14 +177,17 @@ class Tuned:
         hint = trace.hint.text
         reply = (trace.second or trace.reply).text
         if trace.hint.examples and not show_hints:
-            hint = numbered_hint(trace.hint, self._example_numbers)
+            hint = output.numbered_hint(trace.hint, self._example_numbers)
             reply = self._redact_examples(reply, trace)
-        return line(number, trace, hint, reply, min_confidence)
+        line = output.line(number, trace, hint, reply, min_confidence)
+        if top_labels:
+            line |= output.top_labels(trace, self._server.label_weights)
+        return line
 
     def _redact_examples(self, reply: str, trace: Trace) -> str:
         """Replace each example's cell that the reply quotes by that example's number."""
         for example in trace.hint.examples:
-            placeholder = f"[solved row {self._example_numbers[example.hash]}]"
+            placeholder = f"[example {self._example_numbers[example.hash]}]"
             for cell in example.fields.values():
                 shown = cell[:EXAMPLE_CHARACTERS]  # the cloud saw no more of it
                 is_in_the_row = shown in trace.row.text  # then it gives nothing away
@@ -182,16 +225,6 @@ def load(
     return Tuned(server)
 
 
-def share_to_send(edge_only: bool, cloud_share: float | None) -> float | None:
-    """Turn the two options into one share of rows. None means the folder's own threshold."""
-    if cloud_share is None:
-        return 0 if edge_only else None
-    _check_fraction("cloud_share", cloud_share)
-    if edge_only:
-        raise InputError("Give `edge_only` or `cloud_share`, not both.")
-    return cloud_share
-
-
 def unlabelled_rows(rows: Any, inputs: list[str]) -> Iterator[Row]:
     """Lazily convert a DataFrame, mappings or bare texts to rows with only the `inputs` columns."""
     if isinstance(rows, str | Mapping | os.PathLike):
@@ -204,12 +237,3 @@ def unlabelled_rows(rows: Any, inputs: list[str]) -> Iterator[Row]:
         Row({field: row.cells[column] for column, field in field_of_column.items()})
         for row in rows_from_records(rows, inputs)
     )
-
-
-def _checked_budget(budget: int | None) -> int | None:
-    return None if budget is None else whole_number("budget", budget, 0)
-
-
-def _check_fraction(name: str, value: object) -> None:
-    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
-        raise InputError(f"`{name}` must be from 0 to 1, not {value!r}.")

@@ -16,7 +16,8 @@ from typing import Any
 from leap_app.progress import say
 from leap_app.storage import layout
 from leap_app.storage.fingerprints import without_answers
-from leap_core.storage import digest, file_checksum
+from leap_app.storage.folder import commit_folder, read_manifest, scratch_folder
+from leap_core.storage import digest, file_checksum, write_atomically
 
 Line = dict[str, Any]
 # A pool row's text fingerprint, and how many earlier rows have that text. Unlike the row's number,
@@ -42,7 +43,7 @@ def replace_answers(
     if not new_path.exists():
         # If the old run had no pool either, a file of that name is the user's own.
         if old_path.exists() and old_manifest.get("pile"):
-            kept = old_path.rename(_unused_backup_path(folder))
+            kept = old_path.rename(unused_backup_path(folder))
             say(f"There is no pool any more, so its earlier answers have been moved to {kept}.")
         return {}
 
@@ -51,17 +52,38 @@ def replace_answers(
         record = old_manifest.get("answers")  # which folders before format 4 lack
         if record:
             corrections = _find_corrections(old_path, old_manifest)
-        if not record or record["checksum"] != file_checksum(old_path):
-            kept = _unused_backup_path(folder)
-            shutil.copy2(old_path, kept)
-            say(f"{old_path} may have been edited, so it has been copied to {kept}.")
+        _back_up_if_edited(old_path, record)
     recorded_lines = _apply_corrections(new_path, new_manifest, corrections)
     return {"answers": {"checksum": file_checksum(new_path), "lines": " ".join(recorded_lines)}}
 
 
+def rewrite_answers(folder: Path, content: bytes) -> None:
+    """Replace answers.jsonl with the same answers in other columns, inside `writing_to`."""
+    path = folder / layout.ANSWERS
+    if path.read_bytes() == content:
+        return
+    manifest = read_manifest(folder)
+    record = manifest.get("answers")
+    _back_up_if_edited(path, record)
+    if not record:
+        write_atomically(path, content)
+        return
+    new_path = scratch_folder(folder) / layout.ANSWERS
+    new_path.write_bytes(content)
+    commit_folder(folder, manifest | {"answers": record | {"checksum": file_checksum(new_path)}})
+
+
+def _back_up_if_edited(path: Path, record: dict[str, str] | None) -> None:
+    """Copy the answers aside, unless the manifest's `record` shows that tuning wrote them so."""
+    if not record or record["checksum"] != file_checksum(path):
+        kept = unused_backup_path(path.parent)
+        shutil.copy2(path, kept)
+        say(f"{path} may have been edited, so it has been copied to {kept}.")
+
+
 def _find_corrections(path: Path, manifest: dict[str, Any]) -> dict[RowKey, Any]:
     """Return the answers in `path` that are not those that the `manifest`'s tuning gave."""
-    answers = {str(line["row"]): line["answer"] for line in _readable_lines(path)}
+    answers = {str(line["row"]): line["answer"] for line in readable_lines(path)}
     recorded_lines = manifest["answers"]["lines"].split()
     corrections = {}
     for key, recorded in zip(_row_keys(manifest), recorded_lines, strict=True):
@@ -80,7 +102,7 @@ def _apply_corrections(
         What the manifest records of each line: "row number:hash of the answer".
     """
     labelled_texts = without_answers(" ".join(manifest["marks"].values()).split())
-    lines = list(_readable_lines(path))
+    lines = list(readable_lines(path))
     recorded_lines = []
     applied = 0
     for key, line in zip(_row_keys(manifest), lines, strict=True):
@@ -109,7 +131,7 @@ def _row_keys(manifest: dict[str, Any]) -> Iterator[RowKey]:
         seen[text] += 1
 
 
-def _readable_lines(path: Path) -> Iterator[Line]:
+def readable_lines(path: Path) -> Iterator[Line]:
     """The lines that are JSON objects with a row and an answer. An editor may have spoilt some."""
     for text in path.read_text(encoding="utf-8-sig", errors="replace").split("\n"):
         try:
@@ -120,6 +142,7 @@ def _readable_lines(path: Path) -> Iterator[Line]:
             yield line
 
 
-def _unused_backup_path(folder: Path) -> Path:
-    paths = (folder / layout.OLD_ANSWERS.format(number) for number in count(1))
+def unused_backup_path(folder: Path, pattern: str = layout.OLD_ANSWERS) -> Path:
+    """Return the first path of the numbered `pattern` at which there is no file."""
+    paths = (folder / pattern.format(number) for number in count(1))
     return next(path for path in paths if not path.exists())

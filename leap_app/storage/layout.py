@@ -10,6 +10,14 @@ OUTDATED_CALIBRATION = "calibration-outdated.json"  # set aside by a new tuning;
 CALIBRATION_ATTEMPTS = "calibration-attempts.json"  # each attempt at an accuracy guarantee
 ANSWERS = "answers.jsonl"  # to the unlabelled pool; the user may edit it
 OLD_ANSWERS = "answers.old-{}.jsonl"  # numbered from 1; earlier answers that must not be lost
+ANSWERS_CSV = "answers.csv"  # the same as a table, with --format csv
+OLD_ANSWERS_CSV = "answers.old-{}.csv"
+
+REVIEW = "review.csv"  # the sheet that a person fills in
+LATER_REVIEW = "review-{}.csv"  # numbered from 2, because a filled-in sheet is never replaced
+PASSED_IN_LABELS = "reviewed.csv"  # the labels of sheets that were given with --review
+REVIEW_SHEETS = "review*"  # a pattern for all of these, and for what a spreadsheet saves them as
+WRITTEN_FILES = "tables.json"  # the checksums by which an edited table is recognised
 
 # A "part" is a subfolder with one model. These are the parts of written hints.
 HINT_WRITER = "hint_writer"

@@ -8,6 +8,7 @@ from leap_app.files import LabelledRow, Table, label_key, match_class_indices, r
 from leap_app.files.cells import Cells
 from leap_app.files.labels import minus_one_is_a_label
 from leap_app.options import Options
+from leap_app.review.filled import NO_REVIEW, Review, apply_review
 from leap_app.tuning.kinds import infer_kind
 from leap_app.tuning.label_warnings import quote_first
 from leap_app.tuning.pool import Pool, PoolBuilder
@@ -38,16 +39,19 @@ def read_tuning_data(
     named_labels: Mapping[str, str],
     options: Options,
     extra: Sequence[str] = (),
+    review: Review = NO_REVIEW,
 ) -> TuningData:
     """Read the labelled table `data` and the pool's tables `unlabelled`.
 
     Rows of `data` without a label join the pool, and rows of the pool with one join the labelled
     examples. If `label` is None, all of `data` joins the pool. `named_labels` has the names that
     `--labels` gave, if any. Every label must then be among them, and takes their spelling.
-    The `extra` columns are read too, from the rows that have them.
+    The `extra` columns are read too, from the rows that have them. The labels of the `review`
+    count as if the tables had them.
     """
     if label is None:
-        return _pool_only([*unlabelled, data], inputs, extra)
+        pool_only = _pool_only([*unlabelled, data], inputs, extra)
+        return _reviewed(pool_only, review, inputs, named_labels)
     examples = read_table(data, inputs, label, allow_unlabelled=True, extra=extra)
     examples, warnings = _read_minus_one(examples, inputs, named_labels, options)
     labelled = [example for example in examples if example.label]
@@ -63,10 +67,30 @@ def read_tuning_data(
 
     if named_labels:
         labelled = _spell_as_named(labelled, list(named_labels))
+    as_read = TuningData(labelled, pool.rows, empty_labels, warnings, pool.extra_cells)
+    return _reviewed(as_read, review, inputs, named_labels)
+
+
+def _reviewed(
+    data: TuningData, review: Review, inputs: list[str], named_labels: Mapping[str, str]
+) -> TuningData:
+    """Apply the review's labels, and add the warnings about the examples as they then are."""
+    no_cells = Cells({}, raw={})
+    pool_rows = (
+        LabelledRow(
+            place=f"row {number} of the pool",
+            cells=dict(zip(inputs, row.fields.values(), strict=True)),
+            label="",
+            extra=data.extra_cells.get(number, no_cells),
+        )
+        for number, row in data.pool
+    )
+    known_labels = set(named_labels) or {example.label for example in data.labelled}
+    labelled, warnings = apply_review(review, data.labelled, pool_rows, known_labels)
     warnings += _conflict_warnings(labelled)
     warnings += _lookalike_warnings(labelled)
     warnings += _no_text_warnings(labelled)
-    return TuningData(labelled, pool.rows, empty_labels, warnings, pool.extra_cells)
+    return replace(data, labelled=labelled, warnings=data.warnings + warnings)
 
 
 def _pool_only(tables: list[Table], inputs: list[str], extra: Sequence[str]) -> TuningData:

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from leap_app.progress import counted, progress, say
-from leap_app.serving.output import line, numbered_hint
+from leap_app.serving.output import line, numbered_hint, top_labels
 from leap_app.tuning.plan import Plan
 from leap_core.cloud.meter import Meter
 from leap_core.sandwich import LabelledTrace, Trace
@@ -109,6 +109,7 @@ def write_answers(path: Path, plan: Plan, teacher: Teacher) -> None:
         for (number, row), trace in zip(plan.pool, answers(plan, teacher), strict=True):
             hint = numbered_hint(trace.hint, example_numbers)
             record = line(number, trace, hint, trace.read or "")
+            record |= top_labels(trace, teacher.edge.label_weights)
             if not teacher.edge.embed.fits(row.text):
                 record["shortened"] = True
             print(json.dumps(record), file=file)

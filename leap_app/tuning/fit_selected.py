@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from leap_app.progress import progress, say
+from leap_app.review import findings
 from leap_app.serving.shares import percentiles
 from leap_app.storage import layout
 from leap_app.storage.folder import scratch_folder
@@ -52,6 +53,11 @@ def tune(
     with meter.reserving(plan.reserved):  # the comparison's calls
         trained = train(plan, meter, device, embed)
     comparison = compare_with_baselines(plan, meter, trained)
+    pool_traces = trained.teacher.answers() if trained.teacher else []
+    label_values = [1 - trace.confidence for trace in pool_traces]
+    comparison |= findings.for_report(
+        plan, trained.edge, trained.out_of_fold, plan.splits.test, pool_traces, label_values
+    )
     save_edge(scratch_folder(out, layout.EDGE), trained.edge)
     if trained.teacher:
         fit_pool.write_answers(scratch_folder(out) / layout.ANSWERS, plan, trained.teacher)

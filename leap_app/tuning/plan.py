@@ -3,14 +3,17 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from leap_app import defaults
 from leap_app.files import LabelledRow, Table, label_key, match_class_indices, read_table
+from leap_app.files.cells import Cells, written_text
 from leap_app.files.header import name_key
 from leap_app.options import Options
+from leap_app.review.filled import NO_REVIEW, Review
+from leap_app.review.kept_columns import check_kept_columns
 from leap_app.storage.fingerprints import row_fingerprint, text_fingerprint
 from leap_app.storage.migrate import PLAN_VERSION
 from leap_app.tuning import prompts
@@ -50,6 +53,17 @@ class Plan:
     can_validate: bool = True  # whether there are enough labelled rows to validate anything on
     data_warnings: Sequence[str] = ()  # about how the user's tables were read
     replies: Sequence[Row] = ()  # of `--replies`: distinct texts, with an LLM's label as the answer
+    labelled: Sequence[LabelledRow] = ()  # the examples with their places in the user's tables
+    extra_cells: Mapping[int, Cells] = field(default_factory=dict)  # of the pool, by row number
+    review: Review = NO_REVIEW  # the filled-in review sheets, whose labels are among the examples
+
+    def kept_cells(self, number: int) -> dict[str, str]:
+        """The cells that `--keep` copies from this row of the pool, as its table spells them."""
+        cells: Mapping[str, str] = self.extra_cells.get(number, {})
+        return {
+            column: written_text(cells, column) if column in cells else ""
+            for column in self.options.keep
+        }
 
     @property
     def cloud(self) -> str:
@@ -202,6 +216,7 @@ def make_plan(
     unlabelled: PoolTables | None = None,
     labels: Labels | None = None,
     replies: str | None = None,
+    review: Review = NO_REVIEW,
 ) -> Plan:
     """Read and check the user's tables, build the task, and split the rows.
 
@@ -219,6 +234,7 @@ def make_plan(
             label count as labelled.
         labels: the labels' names, and optionally their descriptions.
         replies: the column with an LLM's earlier answers.
+        review: the filled-in review sheets.
 
     Raises:
         InputError: if the tables, the flags or the budget do not allow tuning.
@@ -228,10 +244,11 @@ def make_plan(
     if label is None and (test is not None or not named):
         alternative = "" if named else ", or the labels' names (--labels) if no row is labelled"
         raise InputError(f"Give the column of right answers (--label){alternative}.")
-    extra = [] if replies is None else [replies]
+    extra = [*options.keep] if replies is None else [*options.keep, replies]
     _check_replies_column(replies, inputs, label)
     tables = pool_tables(unlabelled)
-    tuning_data = read_tuning_data(data, tables, inputs, label, named, options, extra)
+    tuning_data = read_tuning_data(data, tables, inputs, label, named, options, extra, review)
+    keep_warnings = check_kept_columns(tuning_data, options)
     labelled = tuning_data.labelled
     pool = tuning_data.pool
 
@@ -282,7 +299,10 @@ def make_plan(
         has_own_test=test is not None,
         pool=pool,
         can_validate=can_validate,
-        data_warnings=tuning_data.warnings + reply_warnings,
+        data_warnings=tuning_data.warnings + reply_warnings + keep_warnings,
+        labelled=labelled,
+        extra_cells=tuning_data.extra_cells,
+        review=review,
         replies=given_replies,
     )
     if pool and not plan.to_learn:

@@ -229,16 +229,14 @@ def _table_caveats(report: Mapping[str, Any]) -> list[str]:
 
 
 def _describe_pool(pool: Mapping[str, Any]) -> list[str]:
-    """Say what was done with the unlabelled pool, and which of its rows to label next."""
+    """Say what was done with the unlabelled pool."""
     if pool["taught"]:
         distillation = "The edge was refitted on their pseudo-labels, and its scores include that."
     else:
         distillation = "Their pseudo-labels made the edge significantly worse, so it is unchanged."
-    suggested_rows = ", ".join(str(number) for number in pool["worth_a_label"])
     return [
         f"The pool's {pool['rows']:,} rows are answered in answers.jsonl. The cloud was asked "
         f"about {pool['asked']:,} of them. {distillation}",
-        f"The pool's rows that are most worth labelling next: {suggested_rows}.",
     ]
 
 

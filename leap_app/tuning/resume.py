@@ -89,11 +89,13 @@ def _has_foreign_files(folder: Path) -> bool:
     """Whether a folder with no manifest or checkpoint holds anything that LEAP did not write."""
     names = {path.name for path in folder.glob("*")}
     ours = {layout.LOCK, migrate.EARLIER_LOCK, layout.SCRATCH, layout.STAGED}
+    ours.update(path.name for path in folder.glob(layout.REVIEW_SHEETS))
     # Parts are left behind when the user deletes a damaged checkpoint or manifest.
     if layout.EDGE_ONLY in names:
         ours.update(layout.WRITTEN_PARTS)
     if all((folder / layout.EDGE / name).is_file() for name in (layout.ROWS, layout.TENSORS)):
-        ours.update((layout.EDGE, layout.ANSWERS))
+        ours.update((layout.EDGE, layout.ANSWERS, layout.ANSWERS_CSV, layout.WRITTEN_FILES))
+        ours.update(path.name for path in folder.glob(layout.OLD_ANSWERS_CSV.format("*")))
         ours.update(path.name for path in folder.glob(layout.OLD_ANSWERS.format("*")))
     return bool(names - ours)
 

@@ -13,6 +13,9 @@ from leap_app.endpoint.connect import connect_for_tuning
 from leap_app.files import Table
 from leap_app.options import Options
 from leap_app.progress import say
+from leap_app.review.answer_table import write_answer_table
+from leap_app.review.filled import read_review
+from leap_app.review.sheet import write_sheet
 from leap_app.serving.shares import set_aside_outdated_calibration
 from leap_app.serving.tuned import Tuned, load
 from leap_app.storage import layout, migrate
@@ -42,6 +45,9 @@ def tune(
     *,
     unlabelled: PoolTables | None = None,
     labels: Labels | None = None,
+    keep: str | Sequence[str] = (),
+    format: str = "jsonl",
+    review: Table | None = None,
     template: str | None = None,
     cloud: str | CloudFunction | None = None,
     base_url: str | None = None,
@@ -75,6 +81,7 @@ def tune(
         unlabelled: a pool of rows to answer and to learn from. A list of paths, of data frames or
             of lists is joined in order, as when a new pool extends a tuned folder.
         labels: the labels' names, as a file, a list, or a mapping from names to descriptions.
+        review: a filled-in review sheet from outside `out`. Those in it are always read.
         cloud: a model's name, a function from a prompt to its reply, or a `FunctionCloud`.
         test: the test set. By default a fifth of `data`.
         examples: whether hints may show labelled examples, and the folder may store their text.
@@ -87,7 +94,15 @@ def tune(
     earlier = earlier_run(Path(out))
     _check_same_function(Path(out), earlier, options)
     plan = make_plan(
-        data, inputs, label, options, test, earlier, unlabelled=unlabelled, labels=labels
+        data,
+        inputs,
+        label,
+        options,
+        test,
+        earlier,
+        unlabelled=unlabelled,
+        labels=labels,
+        review=read_review(Path(out), review),
     )
     return carry_out(plan, Path(out), ledger, device)
 
@@ -98,13 +113,19 @@ def carry_out(plan: Plan, out: Path, ledger: str | os.PathLike[str] | None, devi
     with writing_to(out):
         check_folder(out, plan)  # another run may have finished in between
         try:
-            if not is_finished(out, plan):
+            needs_tuning = not is_finished(out, plan)
+            if needs_tuning:
                 torch_device = resolve_device(device)
                 warn(plan)
                 if can_update(plan, out):
                     update_folder(plan, out, torch_device)
                 else:
                     tune_and_save(plan, out, Ledger(ledger), torch_device)
+            else:
+                for warning in plan.review.warnings:
+                    say(f"Warning: {warning}")
+            write_answer_table(out, plan, answers_are_new=needs_tuning)
+            write_sheet(out, plan)
         finally:
             shutil.rmtree(out / layout.SCRATCH, ignore_errors=True)
     return load(

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from leap_app.progress import say
+from leap_app.review import findings
 from leap_app.serving.server import Server
 from leap_app.serving.shares import percentiles
 from leap_app.storage import layout
@@ -68,11 +69,13 @@ def update_folder(plan: Plan, out: Path, device: torch.device) -> None:
     # "later" lists what any update has learnt, which evaluation and calibration must leave out.
     learnt = set(map(row_fingerprint, rows)) | _fingerprints(marks, "later")
     learnt_later = learnt - _fingerprints(marks, "training")
+    test_rows = [row for row in all_rows if text_fingerprint(row) in test_texts]
+    report = manifest["report"] | findings.for_report(plan, edge, out_of_fold, test_rows)
     changes = {
         "settings": plan.settings,
         "marks": marks | {"later": " ".join(sorted(learnt_later))},
         "sureness": percentiles(trace for trace, _ in out_of_fold),  # of the routing score
-        "report": manifest["report"] | {"updated_rows": changed_rows, "sent": 0, "retries": 0},
+        "report": report | {"updated_rows": changed_rows, "sent": 0, "retries": 0},
     }
     commit_folder(out, manifest | changes)
 

@@ -93,3 +93,19 @@ def test_results_lists_another_folder(tmp_path):
 def test_reproduce_names_the_valid_notebooks():
     done = leap("reproduce", "nul")
     assert done.returncode == 2 and "quickstart" in done.errors[0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        ("calibrate --accuracy=0.9 --label=mood --dry-run", 0),
+        ("calibrate --accuracy=95", 2),
+        ("predict --edge-only --min-confidence=80", 2),
+        ("predict", 2),  # the endpoint's address is missing
+    ],
+)
+def test_serving_checks_its_flags_before_any_model(arguments, status):
+    command, *options = arguments.split()
+    samples = ROOT / "tests/release/samples"
+    done = leap(command, samples / "endpoint", samples / "rows.csv", *options)
+    assert done.returncode == status and "torch" not in done.imported

@@ -13,7 +13,7 @@ from shipping import COLOURS, asked, flags, knowing, leap, on, things
 import leap_core
 from leap_app import defaults
 from leap_app.options import Options
-from leap_app.serving.output import KEYS
+from leap_app.serving.output import KEYS, TOP_LABEL_KEYS
 from leap_app.tuning.plan import make_plan
 from leap_core.errors import InputError, LeapError
 
@@ -53,7 +53,7 @@ def taught(tiny, tmp_path_factory):
 def test_every_row_of_the_pile_gets_a_line_in_order_with_no_text(taught):
     lines = lines_in(taught.folder)
     assert [line["row"] for line in lines] == list(range(1, 124))
-    assert all(tuple(line) == KEYS for line in lines)
+    assert all(tuple(line) == KEYS + TOP_LABEL_KEYS for line in lines)
     assert share_right([line["answer"] for line in lines[:120]]) > 0.85
     assert [line["answer"] for line in lines[120:]] == [
         None,
@@ -63,7 +63,7 @@ def test_every_row_of_the_pile_gets_a_line_in_order_with_no_text(taught):
     written = "".join(path.read_text("latin-1") for path in taught.folder.rglob("*.json*"))
     assert not any(text[-8:] in written for text in TEXTS)
     assert not any(row["text"][-8:] in json.dumps(lines) for row in SOLVED)
-    assert "most worth labelling next" in taught.summary
+    assert "pool rows worth labelling: 30" in taught.summary
 
 
 def test_the_summary_says_what_its_table_is_about(taught):

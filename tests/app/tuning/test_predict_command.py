@@ -111,7 +111,7 @@ def test_tune_keeps_to_its_dry_run_and_says_what_it_cost(server, tiny, tmp_path)
     assert f"Cost: {cost:.4f}" in printed and cost < planned["estimated_cost"]
 
 
-def test_a_line_names_solved_rows_by_number_unless_their_text_is_asked_for(mixed):
+def test_a_line_names_examples_by_number_unless_their_text_is_asked_for(mixed):
     solved = json.loads((mixed.folder / "edge" / "rows.json").read_text())["rows"]
     texts = [row["fields"]["input1"] for row in solved]
     with FakeEndpoint(lambda prompt: prompt) as server:  # a cloud may quote what it is shown
@@ -119,7 +119,7 @@ def test_a_line_names_solved_rows_by_number_unless_their_text_is_asked_for(mixed
         printed, shown = leap(*command)[1], lines_of(leap(*command, "--show-hints")[1])
     assert not any(text in printed for text in texts)
     for line, whole in zip(lines_of(printed), shown, strict=True):
-        numbers = line["hint"].splitlines()[0].removeprefix("Solved rows: ").split(", ")
+        numbers = line["hint"].splitlines()[0].removeprefix("Examples: ").split(", ")
         assert {texts[int(n) - 1] for n in numbers} == {t for t in texts if t in whole["hint"]}
 
 
