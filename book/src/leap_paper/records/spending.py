@@ -9,8 +9,10 @@ from dataclasses import astuple, dataclass
 from leap_core.cloud.meter import Meter
 from leap_paper.records.record import Record
 
-# On one core. flan-t5-base spends its time reading, and a causal model of this size writing.
-_READ_A_SECOND = 300
+# Prompt tokens a second on one core: the medians of the records that had no stored reply.
+_READ_A_SECOND = {"google/flan-t5-base": 550, "google/flan-t5-large": 160}
+_OTHERS_READ_A_SECOND = 300
+# A causal model of this size spends its time writing.
 _WRITTEN_A_SECOND = {"HuggingFaceTB/SmolLM2-360M-Instruct": 30}
 
 
@@ -71,25 +73,25 @@ def spent(record: Record) -> Spent:
 
 
 def local_seconds(record: Record) -> float:
-    """CPU time outside the cloud, whose own depends on what the ledger already held."""
+    """CPU time outside the cloud, whose own depends on which replies were stored."""
     origin = record.provenance
-    return origin["cpu_seconds"] * max(
-        0, 1 - spent(record).cloud_seconds / (origin["seconds"] or 1)
-    )
+    cloud_share = spent(record).cloud_seconds / (origin["seconds"] or 1)
+    return origin["cpu_seconds"] * max(0, 1 - cloud_share)
 
 
 def core_minutes(record: Record, alone: bool = False) -> float:
-    """To make it again. Its own time had the ledger's help, so its tokens count too.
+    """An estimate of the time to make it again with no stored reply.
 
+    Its own time may have had the ledger's help, so the cloud's is also estimated from its tokens.
     The runs of a chapter share many replies, all of which a run `alone` must wait for.
     """
-    tokens, results = spent(record), record.results
-    cloud = tokens.prompt_tokens / _READ_A_SECOND
+    tokens = spent(record)
+    cloud = record.settings.get("cloud") or ""
+    cloud_seconds = tokens.prompt_tokens / _READ_A_SECOND.get(cloud, _OTHERS_READ_A_SECOND)
     if alone and tokens.calls:
-        if rate := _WRITTEN_A_SECOND.get(record.settings.get("cloud", "")):
-            cloud = tokens.reply_tokens / rate
+        if cloud in _WRITTEN_A_SECOND:
+            cloud_seconds = tokens.reply_tokens / _WRITTEN_A_SECOND[cloud]
         # An older record may hold the tokens of only some of its calls.
-        asked = results.get("paid_calls", 0) + results.get("test_calls", 0)
-        cloud *= max(1, asked / tokens.calls)
-    from_tokens = local_seconds(record) + cloud if cloud else 0
-    return max(record.provenance["seconds"], from_tokens) / 60
+        asked = record.results.get("paid_calls", 0) + record.results.get("test_calls", 0)
+        cloud_seconds *= max(1, asked / tokens.calls)
+    return max(record.provenance["cpu_seconds"], local_seconds(record) + cloud_seconds) / 60
