@@ -13,7 +13,6 @@ parts:
       - file: understanding
       - file: gpt4
       - file: learning
-      - file: written
       - file: dialogue
       - file: tools
       - file: routing

@@ -43,7 +43,7 @@ def pages(site):
 
 def test_every_source_has_a_page(site):
     assert [page for page in pages(site) if not page.exists()] == []
-    assert len(pages(site)) <= 28
+    assert len(pages(site)) <= 26
 
 
 def test_the_commentary_was_written_for_the_committed_records(site):
@@ -57,7 +57,7 @@ def test_each_data_set_has_an_anchor_and_its_command(site):
         page = (site / f"{data.experiment.replace('nlu', 'understanding')}.html").read_text()
         anchor = re.sub("[^a-z0-9]", "-", data.title.lower())
         section = page.partition(f' id="{anchor}">')[2].partition("<table")[0]
-        assert f"-p dataset {name} -p seeds 0" in re.sub("<.*?>", "", section)
+        assert f"-p dataset {name} -p seeds " in re.sub("<.*?>", "", section)
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from leap_paper.records.store import committed_dir, records_in
 
 NOTEBOOKS = notebooks.book_notebooks()
 # The strict build still runs these, from the committed records.
-LONG = ["understanding", "written", "speed", "tools", "zocp", "index", "method"]
+LONG = ["understanding", "speed", "tools", "zocp", "index", "method"]
 LONG += [name for name in NOTEBOOKS if name.startswith("proofs/")]
 LONG += ["predict", "gpt4", "learning", "strong"]
 LONG += ["quickstart"]  # `test_reproduce_resumes` runs it at smoke scale too

@@ -57,6 +57,6 @@ def test_its_tables_and_figures_can_be_exported(copa, tmp_path):
     (line,) = csv.DictReader(table.open())
     copa_records = by_dataset(store.committed_records(["understanding"]))["copa"]
     sandwich = by_method(copa_records)["sandwich-written"]
-    assert (line["set"], line["Sandwiched Tuning (written)"]) == ("COPA", f"{sandwich.score:.1f}")
+    assert (line["set"], line["Sandwiched Tuning"]) == ("COPA", f"{sandwich.score:.1f}")
     assert all(path.with_suffix(".tex") in written for path in tmp_path.glob("*.csv"))
-    assert [path.read_bytes()[:5] for path in tmp_path.glob("*.pdf")] == [b"%PDF-"]
+    assert [path.read_bytes()[:5] for path in tmp_path.glob("*.pdf")] == [b"%PDF-"] * 2

@@ -6,7 +6,7 @@ import pytest
 from leap_core.cloud.interface import Reply
 from leap_core.task import Row
 from leap_paper.chapters import claims
-from leap_paper.chapters.understanding import experiment, shares, tables, written
+from leap_paper.chapters.understanding import experiment, selected, tables, written
 from leap_paper.chapters.understanding.as_a_user import LABEL_WORDS, UsersTable
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.harness import grid
@@ -42,7 +42,7 @@ def test_a_test_row_reaches_the_sandwich_without_its_answer():
     assert list(unsolved.fields.values()) == ["A fine film."] and not unsolved.answer
 
 
-def test_tuning_gets_the_rows_of_its_rivals_and_no_test_row(monkeypatch):
+def test_tuning_gets_the_rows_of_the_baselines_and_no_test_row(monkeypatch):
     class Planned(Exception):
         pass
 
@@ -81,7 +81,7 @@ def test_the_command_of_a_run_without_a_notebook_makes_its_record(monkeypatch):
 
 def test_a_baseline_of_the_papers_counts_once_it_was_run():
     records = [sandwich("sst2", 180, edge=150, plain=170), record("sst2", "icl", 195)]
-    (found,) = tables.standings(records)
+    (found,) = selected.comparisons(records)
     assert found.best_baseline == "icl" and found.gain.points == -7.5
 
 
@@ -91,12 +91,29 @@ def test_the_papers_form_meets_its_best_baseline_and_gets_no_credit_for_ours():
     records += [record("sst2", method, right) for method, right in scores.items()]
     gaps = written.over_the_baselines(records)
     assert {title: gap.points for title, gap in gaps.items()} == {"SST-2": -15}
-    (line,) = written.table(records).to_dict("records")
-    assert line["the closest baseline"].endswith("Random ICL")
-    assert line["selected hints"].startswith("▼ -25.0")
+    (line,) = written.differences_table(records).to_dict("records")
+    assert line["which is"] == "Random ICL"
 
 
-def test_the_papers_form_meets_each_rival_on_its_own_seed():
+def test_table_5_is_the_same_with_and_without_the_default_form():
+    records = [record("sst2", "sandwich-written", 140), record("sst2", "icl", 150)]
+    records.append(record("sst2", "icl", 200, seed=1))
+    ours = sandwich("sst2", 180, edge=150, plain=170)
+    ours.settings["seed"] = 1
+    expected = [{"set": "SST-2", "Random ICL": "75.0", "Sandwiched Tuning": "70.0"}]
+    for shown in (records, [*records, ours]):
+        assert written.table_5(shown).to_dict("records") == expected
+
+
+def test_a_parameter_about_the_tables_leaves_the_other_studies_out():
+    assert experiment.studies(None, "all", None) == ["tables", "edge_size", "tickets"]
+    assert (
+        experiment.studies(None, "copa", None) == experiment.studies(None, "all", 0) == ["tables"]
+    )
+    assert experiment.studies("edge_size", "all", 7) == ["edge_size"]
+
+
+def test_the_papers_form_is_compared_with_each_baseline_on_its_own_seed():
     records = [sandwich("sst2", 180, edge=150, plain=170), record("sst2", "sandwich-written", 140)]
     records += [record("sst2", "edge-only", 160), record("sst2", "edge-only", 200, seed=1)]
     records.append(replace(records[0], settings=records[0].settings | {"seed": 1}))
@@ -121,16 +138,16 @@ def test_an_ablation_runs_on_any_set_that_is_named_with_it():
     assert methods("wic", "hint-only") == {"hint-only"}
 
 
-def test_a_local_rival_keeps_to_the_seeds_of_the_sandwich():
+def test_a_local_baseline_keeps_to_the_seeds_of_the_sandwich():
     records = [sandwich("sst2", 180, edge=150, plain=170)]
     records += [record("sst2", "edge-only", 160), record("sst2", "edge-only", 200, seed=1)]
-    assert tables.results(records)["SST-2"]["edge-only"].score == 80
+    assert tables.results(records, on_seeds_of="sandwich")["SST-2"]["edge-only"].score == 80
 
 
 @pytest.mark.parametrize("name", ["sst2", "copa"])
 def test_a_baseline_answers_an_unreadable_reply_as_the_commonest_answer_does(name):
     def answers(method, text):
-        run = Run(DATASETS[name], experiment.RIVALS[method], setup=Setup("smoke"))
+        run = Run(DATASETS[name], experiment.PAPER_METHODS[method], setup=Setup("smoke"))
         tuned, rows = run.tune().sandwich, run.splits.test
         return [
             t.answer
@@ -148,7 +165,7 @@ def test_a_fixed_prompt_pays_for_no_selection_row():
 
 
 @pytest.mark.parametrize(("doubts", "kept"), [(1, "0%"), (-1, "100%")])
-def test_a_share_of_the_calls_keeps_the_lead_only_if_the_edge_doubts_its_errors(doubts, kept):
+def test_a_share_of_the_calls_keeps_the_gain_only_if_the_edge_doubts_its_errors(doubts, kept):
     run = sandwich("sst2", 200, edge=120, plain=200)
     run.results["edge_confidence"] = [500 + doubts * row for row in range(200)]
-    assert shares.table(tables.standings([run]))["of the lead"].tolist() == [kept]
+    assert selected.fewer_calls(selected.comparisons([run]))["gain kept"].tolist() == [kept]

@@ -23,7 +23,7 @@ CHAPTERS: dict[str, Callable[[Setup], list[Job]]] = {
     "selected": selected.book_jobs,
     "teaching": teaching.jobs,
     "understanding": lambda setup: understanding.jobs(device=setup.device),
-    "written": edge_sizes.jobs,
+    "edge sizes": edge_sizes.jobs,
     "gpt4": gpt4.jobs,
     "learning": lambda setup: [learning.job(setup)],
     "proofs/rank": rank.jobs,

@@ -6,6 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import pandas as pd
+
 from leap_app.defaults import DEFAULT_BUDGET, DEFAULT_CLOUD, RECIPE
 from leap_app.endpoint.connect import connect
 from leap_app.files import labelled_from_records
@@ -35,7 +37,7 @@ from leap_paper.recipes import recipe_settings
 from leap_paper.records.record import Record
 from leap_paper.records.store import Job
 
-_COMMAND = "leap reproduce quickstart written"
+_COMMAND = "leap reproduce quickstart understanding"
 EVALUATED_SHARE = 0.2
 _TRIAL_CALLS = 700
 
@@ -67,7 +69,7 @@ def selected_job(scale: str) -> Job:
             server = Server.opened(Path(out))
             labelled = labelled_from_records(new, ["text"], "topic")
             evaluation = Evaluation(server, labelled, EVALUATED_SHARE).run(None)
-        return {"dry_run": estimate(plan), "report": report, "evaluation": evaluation}
+        return {"dry_run": estimate(plan), "report": _repeatable(report), "evaluation": evaluation}
 
     def inputs() -> dict[str, Any]:
         revisions = {"cloud": model_revision(plan.cloud), "encoder": model_revision(plan.encoder)}
@@ -87,7 +89,7 @@ def selected_job(scale: str) -> Job:
 def case_job(scale: str) -> Job:
     def compute() -> dict[str, Any]:
         with TemporaryDirectory() as out:
-            return carry_out(_plan(scale), Path(out), None, "auto").report
+            return _repeatable(carry_out(_plan(scale), Path(out), None, "auto").report)
 
     return _job("case", scale, Recipe(**RECIPE), DEFAULT_BUDGET, compute)
 
@@ -111,10 +113,23 @@ def trial_job(estimator: str, scale: str) -> Job:
     return _job(f"trial-{estimator}", scale, recipe, _TRIAL_CALLS, compute)
 
 
-def case_curves(case: Record) -> dict[str, list[dict[str, Any]]]:
-    curve = case.results["curve"]
-    replies = [point | {"selection": point["cloud_selection"]} for point in curve]
-    return {"sandwich": curve, "its cloud's replies alone": replies}
+def scores_table(case: Record) -> pd.DataFrame:
+    """The test scores in the report of `case_job`."""
+    lines = []
+    for method, result in case.results["methods"].items():
+        low, high = result["interval"]
+        lines.append(
+            {
+                "method": "what tuning chose" if method == "sandwich" else method,
+                "accuracy, %": f"{100 * result['score']:.1f} ({100 * low:.1f} to {100 * high:.1f})",
+            }
+        )
+    return pd.DataFrame(lines)
+
+
+def _repeatable(report: dict[str, Any]) -> dict[str, Any]:
+    """The report as it is with an empty ledger, when every call is sent."""
+    return report | {"sent": report["calls"]}
 
 
 def _plan(scale: str) -> Plan:

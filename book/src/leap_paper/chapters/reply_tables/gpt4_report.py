@@ -44,12 +44,22 @@ def accuracy_table(records: Sequence[Record]) -> pd.DataFrame:
 
 
 def differences_table(records: Sequence[Record]) -> pd.DataFrame:
+    """The mean difference from each baseline, and the sets on which it is significant."""
     lines = []
     for baseline in _BASELINES:
         by_set = gaps(records, baseline)
-        mean = verdicts.pooled([gap] for gap in by_set.values())
-        cells = {title: gap.marked for title, gap in {"pooled": mean, **by_set}.items()}
-        lines.append({"Sandwiched Tuning minus": METHODS[baseline], **cells})
+        significant = [
+            f"{title} ({gap.points:+.1f})"
+            for title, gap in by_set.items()
+            if gap.outcome != "no significant difference"
+        ]
+        lines.append(
+            {
+                "baseline": METHODS[baseline],
+                "mean difference": verdicts.pooled([gap] for gap in by_set.values()).marked,
+                "significant on": ", ".join(significant) or "no set",
+            }
+        )
     return pd.DataFrame(lines)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from leap_app.defaults import DEFAULT_ENCODER, SELECTING_CLOUD
 from leap_paper.baselines import methods as baselines
-from leap_paper.chapters.understanding.rivals import with_a_fallback
+from leap_paper.chapters.understanding.baselines import with_a_fallback
 from leap_paper.chapters.understanding.sandwich import SelectedRun
 from leap_paper.datasets.catalogue import DATASETS, IN_DEPTH
 from leap_paper.harness import grid
@@ -15,18 +15,17 @@ from leap_paper.records.job import Job
 
 EXPERIMENT = "understanding"
 SETS = [name for name, data in DATASETS.items() if data.experiment == "nlu"]
-WRITTEN = "sandwich-written"
+WRITTEN = "sandwich-written"  # the paper's method, as its records name it
+SELECTED = "sandwich"  # and our default form
 LOCAL = ("edge-only", "majority")
-ABLATIONS = ("untuned", "hint-only", "adapter-only", "alternating")  # of the written hints
-RIVALS = {name: with_a_fallback(baselines.METHODS[name]) for name in baselines.PROMPTS}
-RIVALS |= {name: baselines.METHODS[name] for name in (*LOCAL, *ABLATIONS)}
-RIVALS[WRITTEN] = replace(baselines.METHODS["sandwich"], name=WRITTEN)
-_RECORDED = {
-    "selected": "sandwich",
-    "written": WRITTEN,
-}  # the two forms, as their records name them
-METHODS = (*_RECORDED, *(name for name in RIVALS if name != WRITTEN))
-_REPEATED = ("sandwich", "icl", "edge-only")  # at laptop scale, on the sets with short texts
+ABLATIONS = ("untuned", "hint-only", "adapter-only", "alternating")  # of the paper's method
+PAPER_METHODS = {name: with_a_fallback(baselines.METHODS[name]) for name in baselines.PROMPTS}
+PAPER_METHODS |= {name: baselines.METHODS[name] for name in (*LOCAL, *ABLATIONS)}
+PAPER_METHODS[WRITTEN] = replace(baselines.METHODS["sandwich"], name=WRITTEN)
+_RECORDED = {"selected": SELECTED, "written": WRITTEN}  # by the notebook's names for them
+METHODS = (*_RECORDED, *(name for name in PAPER_METHODS if name != WRITTEN))
+STUDIES = ("tables", "edge_size", "tickets")
+_REPEATED = (SELECTED, "icl", "edge-only")  # at laptop scale, on the sets with short texts
 
 
 def jobs(
@@ -43,21 +42,35 @@ def jobs(
     names = [_RECORDED.get(name, name) for name in choices("method", methods or "all", METHODS)]
     is_named = (methods or "all") != "all"
     setup, changes = grid.checked(scale, shared, sets)
-    setup, shows_rows = replace(setup, usual_cloud=SELECTING_CLOUD), switch("examples", examples)
+    setup = replace(setup, usual_cloud=SELECTING_CLOUD)
+    shows_examples = switch("examples", examples)
 
     def job(run: Run, name: str) -> Job:
         if name in LOCAL:  # these have no cloud, so `compare` shares their records, in `nlu`
-            return replace(run, method=RIVALS[name]).job()
+            return replace(run, method=PAPER_METHODS[name]).job()
         run = replace(run, data=replace(run.data, cloud=SELECTING_CLOUD, experiment=EXPERIMENT))
-        if name == "sandwich":
-            return SelectedRun(run, encoder or DEFAULT_ENCODER, shows_rows).job()
-        return replace(run, method=RIVALS[name]).job()
+        if name == SELECTED:
+            return SelectedRun(run, encoder or DEFAULT_ENCODER, shows_examples).job()
+        return replace(run, method=PAPER_METHODS[name]).job()
 
     planned = [
-        (Run(data, RIVALS["manual"], seed, setup, **changes), name)
+        (Run(data, PAPER_METHODS["manual"], seed, setup, **changes), name)
         for data in sets
         for name in names
         if is_named or name not in ABLATIONS or data.name in IN_DEPTH
         for seed in seed_list(seeds, scale, data.seeds if name in _REPEATED else 1)
     ]
-    return [job(*each) for each in sorted(planned, key=lambda each: each[0].seed)]
+    planned.sort(key=lambda run_and_name: run_and_name[0].seed)
+    return [job(run, name) for run, name in planned]
+
+
+def studies(study: object, dataset: object, *others: object) -> list[str]:
+    """The parts of the chapter to run.
+
+    Unless `study` names them, that is all of them, or the tables alone if `dataset` or any of the
+    `others` is set. Those parameters are about the tables, and the other studies are costly.
+    """
+    if study is not None:
+        return choices("study", study, STUDIES)
+    is_narrowed = dataset != "all" or any(value is not None for value in others)
+    return ["tables"] if is_narrowed else list(STUDIES)

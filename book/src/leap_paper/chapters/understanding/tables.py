@@ -1,139 +1,91 @@
-"""The chapter's records by data set, and its tables."""
+"""What the chapter's sections share: the methods' names, and the results by data set."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import pandas as pd
 
-from leap_paper.baselines.methods import PROMPTS
-from leap_paper.chapters.understanding.experiment import EXPERIMENT, LOCAL, SETS, WRITTEN
+from leap_paper.chapters.understanding.experiment import SELECTED, SETS, WRITTEN
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.record import Record
-from leap_paper.report import display
-from leap_paper.report.across_sets import (
-    METRIC_NAMES,
-    Gaps,
-    Sets,
-    marked,
-    score_table,
-    sets,
-    table_of,
-)
-from leap_paper.report.default_form import Comparison
-from leap_paper.report.scores import among, by_dataset
-from leap_paper.report.wording import counted, listed, score_line
+from leap_paper.records.spending import core_minutes
+from leap_paper.report import display, wording
+from leap_paper.report.across_sets import METRIC_NAMES, Sets, sets
+from leap_paper.report.scores import Results, by_dataset
 
-HEADLINE_LEGEND = (
-    "Test scores in percent: macro-F1 on Tweets_Hate and Wiki_Toxic, token F1 on SQuAD and DROP, "
-    "and otherwise accuracy. The sandwich's score is that of whatever tuning chose to serve. The "
-    "gain is over whichever prompt or local model comes closest, with its 95% interval. ▲ and ▼ "
-    "mark an interval that lies wholly above or below 0. A rival that learns from the rows is met "
-    "on its own seeds, and both scores are for those."
-)
-SCORES_LEGEND = (
-    "The paper's Sandwiched Tuning is written. The metric is macro-F1 on Tweets_Hate and "
-    "Wiki_Toxic, token F1 on SQuAD and DROP, and otherwise accuracy. Each set's own section has "
-    "the intervals, the seeds and the other rivals."
-)
-LEADS_LEGEND = (
-    "Each lead is over the rival of that kind that comes closest on the test rows, and has its 95% "
-    "interval. The two scores follow it."
+METRICS = (
+    "The metric is macro-F1 on Tweets_Hate and Wiki_Toxic, token F1 on SQuAD and DROP, and "
+    "otherwise accuracy."
 )
 NAMES = {
     "manual": "Manual",
     "cot": "Zero-shot CoT",
     "icl": "Random ICL",
     "opro": "OPRO",
-    "plain": "plain prompt",
-    "lettered": "lettered prompt",
-    WRITTEN: "written",
-    "sandwich": "selected",
-    "edge": "its edge alone",
-    "edge-only": "tuned edge model",
-    "majority": "commonest answer",
+    WRITTEN: "Sandwiched Tuning",
+    "edge-only": "edge model alone",
+    "majority": "majority answer",
+    SELECTED: "default form",
+    "edge": "its classifier alone",
+    "plain": "its plain prompt",
+    "lettered": "its lettered prompt",
 }
-_FORMS = {"cloud": "the cloud alone", "edge": "the edge alone", "sandwich": "the sandwich"}
-_OUR_PROMPTS = ("plain", "lettered")
-_LOCAL = ("edge", *LOCAL)
+NEW_SEED = 7  # for the commands that the page shows: no committed record has it
 
 
-def of_the_book(records: Sequence[Record]) -> list[Record]:
-    """From all the book's records, those that the chapter shows."""
-    return [
-        record
-        for record in records
-        if record.settings.get("variant") == "main"
-        and (record.experiment == EXPERIMENT or record.settings.get("method") in LOCAL)
-    ]
+def results(records: Sequence[Record], on_seeds_of: str | None = None) -> Sets:
+    """The results on each data set, in the paper's order.
 
-
-def results(records: Sequence[Record]) -> Sets:
-    """A seed draws the training rows, so rivals keep to the sandwich's."""
-    ran, found = by_dataset(records), Sets()
-    for name in filter(ran.__contains__, SETS):
-        ((title, own),) = sets(ran[name]).items()
+    A seed draws the training rows, so with `on_seeds_of` every method keeps to that one's seeds.
+    """
+    records_by_set = by_dataset(records)
+    by_title = Sets()
+    for name in SETS:
+        if name not in records_by_set:
+            continue
+        ((title, methods),) = sets(records_by_set[name]).items()
         if DATASETS[name].task.kind != "choice":
-            own.pop("lettered", None)  # there are no options to letter
-        found[title] = {m: each.matched_to(own.get("sandwich", each)) for m, each in own.items()}
-    return found
+            methods.pop("lettered", None)  # there are no options to letter
+        if on_seeds_of in methods:
+            reference = methods[on_seeds_of]
+            methods = {method: result.matched_to(reference) for method, result in methods.items()}
+        by_title[title] = methods
+    return by_title
 
 
-def standings(records: Sequence[Record]) -> list[Comparison]:
-    return [
-        Comparison(title, own["sandwich"], among(own, _LOCAL), among(own, _OUR_PROMPTS + PROMPTS))
-        for title, own in results(records).items()
-        if "sandwich" in own
-    ]
+def show_every_set(records: Sequence[Record]) -> None:
+    """A section for each data set, with every method's score and a command that reruns it."""
+    by_title = results(records)
+    if not by_title:
+        return
+    display.say(f"Go to {wording.listed(f'[{title}](#{title.lower()})' for title in by_title)}.")
+    for title, methods in by_title.items():
+        first_record = next(iter(methods.values())).records[0]
+        display.say(f"### {title}", _rerun_command(first_record.settings["dataset"], methods))
+        row_count = len(first_record.results["test_scores"])
+        legend = f"On {row_count} test rows, with 95% intervals."
+        display.show(_every_method(methods), f"{title}, every method.", legend)
 
 
-def finding(found: Sequence[Comparison]) -> str:
-    if not found:
-        return ""
-    served = Counter(r.results["policy"]["form"] for each in found for r in each.sandwich.records)
-    forms = listed(
-        f"{name} in {counted(served[form], 'run')}" for form, name in _FORMS.items() if served[form]
+def _rerun_command(dataset: str, methods: Results) -> str:
+    command = (
+        "```bash\npapermill book/understanding.ipynb out.ipynb \\\n"
+        f"  -p dataset {dataset} -p seeds {NEW_SEED} \\\n  -p methods written,icl\n```"
     )
-    local = _over(found, _LOCAL)
-    gains = {each.title: each.gain for each in found}
-    return (
-        f"Against the best local model, `leap tune` has {score_line(local)}, and against the "
-        f"better of its two halves {score_line(gains)}. It serves {forms}."
-    )
+    if not {WRITTEN, "icl"} <= methods.keys():
+        return command
+    minutes = sum(core_minutes(methods[name].records[0]) for name in (WRITTEN, "icl"))
+    return f"{command}\n\nThis takes about {minutes:.0f} minutes on one core."
 
 
-def scores(records: Sequence[Record]) -> pd.DataFrame:
-    names = {method: NAMES[method] for method in (*PROMPTS, WRITTEN, "sandwich")}
-    names[WRITTEN] = "Sandwiched Tuning (written)"
-    return score_table(results(records), names).drop(columns=["metric", "seeds"])
-
-
-def leads(found: Sequence[Comparison]) -> pd.DataFrame:
-    kinds = {
-        "over our closest prompt": _OUR_PROMPTS,
-        "over the closest local model": _LOCAL,
-        "over the paper's closest baseline": PROMPTS,
-    }
-    return table_of({name: marked(_over(found, rivals)) for name, rivals in kinds.items()})
-
-
-def show_set(records: Sequence[Record]) -> None:
-    """Every method on one data set."""
-    ((title, own),) = results(records).items()
-    metric = METRIC_NAMES[next(iter(own.values())).metric]
-    table = pd.DataFrame(
+def _every_method(methods: Results) -> pd.DataFrame:
+    metric = METRIC_NAMES[next(iter(methods.values())).metric]
+    return pd.DataFrame(
         {
             "method": name,
-            f"{metric}, %": own[method].with_interval(),
-            "seeds": len(own[method].records),
-            "tuning calls": "–" if own[method].control else own[method].paid_calls,
+            f"{metric}, %": methods[method].with_interval(),
+            "seeds": len(methods[method].records),
+            "tuning calls": "–" if methods[method].control else methods[method].paid_calls,
         }
         for method, name in NAMES.items()
-        if method in own
+        if method in methods
     )
-    rows = len(records[0].results["test_scores"])
-    display.show(table, f"{title}, every method.", f"On {rows} test rows, with 95% intervals.")
-
-
-def _over(found: Sequence[Comparison], rivals: Sequence[str]) -> Gaps:
-    ran = (each for each in found if among(each.local | each.prompts, rivals))
-    return {each.title: each.versus_best_of(rivals) for each in ran}

@@ -8,8 +8,10 @@ from leap_paper.baselines.trial import Outcome, Trial
 
 
 def with_a_fallback(method: Method) -> Method:
+    """The same method, which gives the majority answer where it cannot read a reply."""
+
     def tune(trial: Trial) -> Outcome:
-        if not method.searches:  # a fixed prompt chooses nothing, so it pays for no selection row
+        if not method.searches:  # a fixed prompt chooses nothing, so it needs no validation set
             trial = replace(trial, splits=replace(trial.splits, selection=[]))
         outcome = method.tune(trial)
         return replace(outcome, sandwich=replace(outcome.sandwich, adapter=Commonest(trial)))
