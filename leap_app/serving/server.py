@@ -101,6 +101,8 @@ class Server:
         self._policy: Policy | None = None
         if self.manifest["hints"] == "selected":
             self._policy = self._manifest_entry(Policy, "policy")
+        else:
+            self._manifest_entry(str, "winner")  # only checked here; `routing.py` reads it
 
         self.calibration: shares.Calibration | None = None
         if not self.stored:

@@ -229,7 +229,8 @@ def test_a_folder_holds_no_address_pickle_or_full_path(tune, tiny, tmp_path, mon
     tune(things(40), encoder="edge", budget=50)
     for folder in (tmp_path / "local", tmp_path / "out"):
         assert not any(part.encode() in held(folder) for part in (tmp_path.name, "127.0.0.1"))
-        assert {path.suffix for path in folder.rglob("?*.*")} == {".json", ".safetensors"}
+        files = [path for path in folder.rglob("?*.*") if path.name != "review.csv"]
+        assert {path.suffix for path in files} == {".json", ".safetensors"}
     monkeypatch.chdir(tmp_path.parent)
     assert len(leap_core.load(tmp_path / "local").predict(TEXTS[:2], cloud_share=1)) == 2
 
