@@ -63,7 +63,7 @@ def asked_precision() -> str | None:
     precision = os.environ.get(_PRECISION_VARIABLE)
     if not precision:
         return None
-    return check_choice(_PRECISION_VARIABLE, precision, ("int8", "float32"))
+    return check_choice(_PRECISION_VARIABLE, precision, ("int8", "float32", "rotated-int8"))
 
 
 def precision_of(cloud: Cloud) -> str | None:

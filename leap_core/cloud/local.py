@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
-from typing import Protocol
+from typing import Protocol, cast
 
 import torch
 
+from leap_core.cloud.chat_int8 import ROTATED_INT8, QuantisedChatModel, can_quantise
 from leap_core.cloud.int8 import INT8, QuantisedT5
 from leap_core.cloud.interface import Reply, Request
 from leap_core.models.devices import Batcher, by_length, frozen_precision, precision_name
@@ -36,9 +37,9 @@ class LocalCloud:
 
     Args:
         model: its name on the Hub, or its folder.
-        precision: "int8", "float32" or "bfloat16"; by default the quickest on `device`. Only a T5
-            can run in int8, which it does in CTranslate2 on the CPU, whatever `device` is. Any
-            other model runs in transformers.
+        precision: by default the quickest on `device`. "int8" applies to a T5 and "rotated-int8"
+            to a chat model, and both run on the CPU, whatever `device` is. A model to which the
+            precision does not apply runs in "float32", or on a GPU in "bfloat16".
     """
 
     remote = False
@@ -46,18 +47,23 @@ class LocalCloud:
     def __init__(self, model: str, device: torch.device, precision: str | None = None) -> None:
         self.model = model
         self.tokens = Tokens(model_folder(model))
-        if precision is None:
-            precision = "int8" if device.type == "cpu" else "bfloat16"
-        self._is_quantised = precision == "int8" and self.tokens.family == "t5"
-        self.device = torch.device("cpu") if self._is_quantised else device
+        if precision is None and device.type == "cpu":
+            precision = ROTATED_INT8 if self.tokens.causal else "int8"
+        self._is_int8_t5 = precision == "int8" and self.tokens.family == "t5"
+        self._is_int8_chat = precision == ROTATED_INT8 and can_quantise(model_folder(model))
+        self.device = torch.device("cpu") if self._is_int8_t5 or self._is_int8_chat else device
         self.dtype = torch.float32 if precision == "float32" else frozen_precision(self.device)
         self.batcher = Batcher(_BATCH_TOKENS, self.device)
         self.identity = {
             "revision": model_revision(model),
-            "backend": "ctranslate2" if self._is_quantised else "transformers",
-            "precision": INT8 if self._is_quantised else precision_name(self.dtype),
+            "backend": "transformers",
+            "precision": precision_name(self.dtype),
             "device": self.device.type,
         }
+        if self._is_int8_t5:
+            self.identity |= {"backend": "ctranslate2", "precision": INT8}
+        if self._is_int8_chat:
+            self.identity["precision"] = ROTATED_INT8
         if not self.tokens.chats_as_released:
             # The first release applied this chat template differently: do not reuse its replies.
             self.identity["chat"] = "2"
@@ -68,11 +74,18 @@ class LocalCloud:
     def complete(self, requests: Sequence[Request]) -> Iterator[dict[int, Reply]]:
         """Yield replies by position, a batch at a time.
 
-        A batch holds prompts of similar length, with one reply limit and one way of decoding.
+        A batch holds prompts of similar length, with one reply limit and one way of decoding. A
+        chat model in int8 batches plain requests by itself, and each is yielded when it ends.
         """
+        streamed: dict[int, Request] = {}
         groups: dict[tuple[int, bool], list[int]] = defaultdict(list)
         for position, request in enumerate(requests):
-            groups[request.max_tokens, self._is_one_token_choice(request)].append(position)
+            if self._is_int8_chat and not request.options:
+                streamed[position] = request
+            else:
+                groups[request.max_tokens, self._is_one_token_choice(request)].append(position)
+        if streamed:
+            yield from self._stream(streamed)
         for _, positions in sorted(groups.items()):
             prompts = [self.tokens.prompt(requests[position].prompt) for position in positions]
             for batch in by_length(prompts, self.batcher.most_tokens):
@@ -85,9 +98,23 @@ class LocalCloud:
     @cached_property
     def _engine(self) -> Engine:
         """Loaded on the first call, so that a run served by the ledger never loads it."""
-        if self._is_quantised:
+        if self._is_int8_t5:
             return QuantisedT5(self.model, self.tokens)
+        if self._is_int8_chat:
+            return QuantisedChatModel(model_folder(self.model))
         return LanguageModel(model_folder(self.model), self.device, self.dtype)
+
+    def _stream(self, requests_by_position: dict[int, Request]) -> Iterator[dict[int, Reply]]:
+        """Answer requests that have no options by continuous batching, whatever their limits."""
+        positions = list(requests_by_position)
+        requests = list(requests_by_position.values())
+        prompts = [self.tokens.prompt(request.prompt) for request in requests]
+        limits = [request.max_tokens for request in requests]
+        for finished in cast(QuantisedChatModel, self._engine).stream(prompts, limits):
+            yield {
+                positions[index]: self._reply(requests[index], prompts[index], reply_ids, [])
+                for index, reply_ids in finished.items()
+            }
 
     def _is_one_token_choice(self, request: Request) -> bool:
         """Whether the reply must be one of the options, each of which is a single token."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -24,7 +24,7 @@ class LanguageModel:
     Args:
         folder: the model's files.
         device: where it runs.
-        dtype: of the weights.
+        dtype: of the weights; "auto" keeps the one that they are stored in.
         cache_encoder: remember each prompt's encoder states. The encoder's weights must then
             never change.
     """
@@ -33,7 +33,7 @@ class LanguageModel:
         self,
         folder: Path,
         device: torch.device,
-        dtype: torch.dtype = torch.float32,
+        dtype: torch.dtype | Literal["auto"] = torch.float32,
         cache_encoder: bool = False,
     ) -> None:
         self.tokens = Tokens(folder)

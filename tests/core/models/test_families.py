@@ -86,7 +86,7 @@ def test_a_reply_stops_at_the_end_of_its_turn_or_of_the_text(folders, name, end)
     model.module.get_output_embeddings().register_forward_hook(favour_the_end)
     assert model.write([prompt], 5) == [[number]]
     assert model.tokens.tokenizer.decode(model.tokens.target("a")) == "a" + END_OF_TURN
-    cloud = LocalCloud(str(folders[name]), CPU)
+    cloud = LocalCloud(str(folders[name]), CPU, "float32")
     cloud._engine = model
     (replies,) = cloud.complete([Request("Why?", 5)])
     assert (replies[0].text, replies[0].outcome) == ("", "complete")

@@ -27,6 +27,11 @@ from leap_paper.records.spending import counted
 
 # The understanding notebook's names for the two forms, by the names in their records.
 _FORM_NAMES: dict[object, str] = {"sandwich": "selected", "sandwich-written": "written"}
+# The committed records of these chat models were made in float32, so their reruns use it too.
+_RECORDED_IN_FLOAT32 = (
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "HuggingFaceTB/SmolLM2-360M-Instruct",
+)
 
 
 @dataclass(frozen=True)
@@ -77,11 +82,14 @@ class Setup:
         if self.cloud_function:
             return self.cloud_function
         name = self.cloud or self.model(self.usual_cloud, "cloud")
-        return connect(name, self.base_url, self.place, self.options)
+        return connect(name, self.base_url, self.place, self.options, self._precision(name))
 
     def meter(self, budget: int | None = None, local: str | None = None) -> Meter:
         """Of the cloud, or of another `local` model. The job's record gets its calls and tokens."""
-        cloud = connect(local, None, self.place) if local else self.connect()
+        if local:
+            cloud = connect(local, None, self.place, precision=self._precision(local))
+        else:
+            cloud = self.connect()
         return counted(Meter(cloud, Ledger(), budget))
 
     def embedder(self) -> Embedder:
@@ -135,6 +143,11 @@ class Setup:
         options = self.options
         given = {"reply_tokens": options.reply_tokens, "extra_body": options.reply_fields}
         return {name: value for name, value in given.items() if value}
+
+    def _precision(self, model: str) -> str | None:
+        """The precision of a local model; None leaves it to `connect`."""
+        is_recorded_so = model in _RECORDED_IN_FLOAT32 and self.place.type == "cpu"
+        return "float32" if is_recorded_so else None
 
     @property
     def _departures(self) -> dict[str, object]:
