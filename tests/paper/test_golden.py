@@ -1,7 +1,7 @@
 """Fails when behaviour changes and the method version does not.
 
-After a deliberate change: raise METHOD_VERSION, rerun the records, and add that version's entry to
-golden.json, from what this test prints.
+After a deliberate change: raise the version, and add its entry to golden.json, from what this test
+prints. Then run `make rerun`, or `make awaiting` if the records must wait.
 """
 
 import json
@@ -26,6 +26,7 @@ from leap_paper.chapters.zocp.families import family
 from leap_paper.datasets import float_comparison
 from leap_paper.harness.run import Run
 from leap_paper.harness.setup import Setup
+from leap_paper.records import versions
 
 GOLDEN = json.loads(Path(__file__).with_name("golden.json").read_text())
 
@@ -36,7 +37,8 @@ def check(name, version, found, loose=()):
         for place, value in enumerate(GOLDEN.get(name, {}).get(str(version), []))
     ]
     assert expected and found == expected, (
-        f"{name} behaves differently. Raise its METHOD_VERSION, and record {json.dumps(found)}"
+        f"{name} behaves differently. Raise its version, put {json.dumps(found)} in golden.json, "
+        "and run `make rerun` or `make awaiting`."
     )
 
 
@@ -91,6 +93,11 @@ def test_a_run_with_selected_hints():
 def test_the_generated_rows():
     splits = float_comparison.splits(0, *Run.named("float_comparison", "sandwich").sizes)
     check("float_comparison", fit.METHOD_VERSION, list(bytes.fromhex(splits.fingerprint)))
+
+
+def test_a_run_of_the_solver():
+    outcome = against_printed.run_repaired(family("Q", 2), 300, 0)
+    check("solver", versions.SOLVER, [outcome["error"], outcome["most_cuts"]])
 
 
 def test_a_run_of_the_printed_algorithm():

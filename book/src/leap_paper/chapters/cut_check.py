@@ -20,12 +20,12 @@ from leap_core.solver import Cut, dot, norm
 from leap_core.task import Row
 from leap_core.written.adapter import LanguageAdapter
 from leap_core.written.blend import Blend
-from leap_core.written.fit import METHOD_VERSION
 from leap_paper.datasets import invented, sst2
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.harness.parameters import SCALES
 from leap_paper.harness.smoke import tiny_model
 from leap_paper.recipes import recipe_settings
+from leap_paper.records import versions
 from leap_paper.records.job import Job
 
 _FLIPPED = 3  # replies in each trial
@@ -49,7 +49,7 @@ def _job(damping: float, scale: str) -> Job:
     return Job(
         "cut_check",
         f"damping{damping:g}-{scale}",
-        METHOD_VERSION,
+        versions.WRITTEN,
         settings,
         lambda: measure(edge(), recipe, trials),
         "leap reproduce method",

@@ -25,15 +25,14 @@ from leap_core.models.devices import resolve_device
 from leap_core.models.loading import model_revision
 from leap_core.problem import Recipe
 from leap_core.sandwich import Adapter
-from leap_core.selected import fit
 from leap_core.storage import digest
 from leap_core.training import Trainer
-from leap_core.written.fit import METHOD_VERSION
 from leap_paper.baselines.trial import print_round
 from leap_paper.datasets.tickets import tickets
 from leap_paper.harness.parameters import SCALES
 from leap_paper.harness.smoke import tiny_model
 from leap_paper.recipes import recipe_settings
+from leap_paper.records import versions
 from leap_paper.records.record import Record
 from leap_paper.records.store import Job
 
@@ -82,7 +81,7 @@ def selected_job(scale: str) -> Job:
         "budget": plan.options.budget,
         "share": EVALUATED_SHARE,
     }
-    version = fit.METHOD_VERSION
+    version = versions.SELECTED
     return Job("tickets", f"selected-{scale}", version, settings, compute, _COMMAND, inputs)
 
 
@@ -157,4 +156,4 @@ def _job(
         revisions = {"cloud": model_revision(plan.cloud), "edge": model_revision(plan.edge)}
         return revisions | {"device": resolve_device().type}
 
-    return Job("tickets", f"{name}-{scale}", METHOD_VERSION, settings, compute, _COMMAND, inputs)
+    return Job("tickets", f"{name}-{scale}", versions.WRITTEN, settings, compute, _COMMAND, inputs)

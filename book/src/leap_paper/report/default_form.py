@@ -7,18 +7,12 @@ from statistics import fmean
 
 import pandas as pd
 
-from leap_paper.records.record import Record
 from leap_paper.report.scores import Difference, Result, Results, among, versus_best
 from leap_paper.report.wording import OUTCOME_WORDS, listed
 
 CONTROLS_LEGEND = (
     "Each figure has its 95% interval. ZoCP's part is the sandwich minus the same sandwich with an "
     "untuned selector."
-)
-RUNS_LEGEND = (
-    "A run serves the sandwich only if that significantly beat both the edge and the cloud alone "
-    "on its training rows. It keeps ZoCP's selector only if that significantly beat the initial "
-    "one."
 )
 _MOST_NAMED = 3  # a sentence counts its cases if there are more, and otherwise names them
 _CONTROL_NAMES = {
@@ -112,31 +106,3 @@ def controls(comparisons: Sequence[Comparison]) -> pd.DataFrame:
         line["ZoCP's part"] = case.sandwich.minus(case.control("untuned")).marked
         lines.append(line)
     return pd.DataFrame(lines)
-
-
-def runs(comparisons: Sequence[Comparison]) -> pd.DataFrame:
-    """What tuning chose in each run."""
-    return pd.DataFrame(
-        _run_line(case.title, record) for case in comparisons for record in case.sandwich.records
-    )
-
-
-def _run_line(title: str, record: Record) -> dict[str, object]:
-    results = record.results
-    weights = results["policy"]["x"]
-    if weights is None:
-        selector = "none"
-    elif weights == results["untuned_policy"]["x"]:
-        selector = "initial"
-    else:
-        selector = "tuned"
-    gain = Result([record]).score - Result([record], "edge").score
-    return {
-        "set": title,
-        "seed": record.settings["seed"],
-        "serves": results["policy"]["form"],
-        "selector": selector,
-        "minus the edge": f"{gain:+.1f}",
-        "rows sent": f"{fmean(results['sent']):.0%}",
-        "tuning calls": results["paid_calls"],
-    }

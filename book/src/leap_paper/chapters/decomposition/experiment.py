@@ -21,7 +21,8 @@ from leap_paper.datasets.row_lists import listed
 from leap_paper.harness.parameters import as_list, choices
 from leap_paper.harness.setup import Setup
 from leap_paper.recipes import RERUN_RECIPE, recipe_settings
-from leap_paper.records.job import Calls, Job
+from leap_paper.records import versions
+from leap_paper.records.job import Calls, Job, combined_version
 
 METHOD_VERSION = 1
 CLOUD = "HuggingFaceTB/SmolLM2-360M-Instruct"  # flan-t5 answers the question, and writes no steps
@@ -110,7 +111,12 @@ class Study:
         training, selection, test = _SIZES[self.setup.scale]
         calls = Calls(training + selection, test, shared_as=self.dataset)
         job = self.setup.job(
-            "decomposition", METHOD_VERSION, settings, self._compute, inputs, calls
+            "decomposition",
+            combined_version(METHOD_VERSION, versions.WRITTEN),
+            settings,
+            self._compute,
+            inputs,
+            calls,
         )
         return replace(job, name=f"{Path(self.edge).name}-{job.name}") if self.edge else job
 

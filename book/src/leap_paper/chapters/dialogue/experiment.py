@@ -38,7 +38,8 @@ from leap_paper.datasets.dialogue import (
 from leap_paper.harness.parameters import choices, integer, seed_list
 from leap_paper.harness.setup import Setup
 from leap_paper.recipes import RERUN_RECIPE
-from leap_paper.records.job import Calls, Job
+from leap_paper.records import versions
+from leap_paper.records.job import Calls, Job, combined_version
 
 METHOD_VERSION = 2
 METHODS = ("random", "icl", "retrieved", "edge-only", "edge-tuned", "hint-only", "sandwich")
@@ -88,7 +89,7 @@ def jobs(
         settings |= {"judge": "an LLM" if setup.base_url else "embedding similarity"}
         return setup.job(
             "dialogue",
-            METHOD_VERSION,
+            combined_version(METHOD_VERSION, versions.SOLVER),
             settings | {"template": "examples", "recipe": None},
             partial(_compute, setup, protocol, method, seed),
             setup.inputs(rows, embedder=DEFAULT_EMBEDDER),

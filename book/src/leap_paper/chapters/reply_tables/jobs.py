@@ -6,7 +6,8 @@ from typing import Any
 
 from leap_core.errors import InputError
 from leap_core.storage import digest
-from leap_paper.records.job import Job
+from leap_paper.records import versions
+from leap_paper.records.job import Job, combined_version
 
 _NOTEBOOKS = {"rank": "proofs/rank"}  # where a notebook is not named after its experiment
 
@@ -30,7 +31,7 @@ def table_job(
     return Job(
         experiment,
         f"{name}-{variant}",
-        version,
+        combined_version(version, versions.SOLVER),
         {**shared, **settings, **departures},
         compute,
         f"leap reproduce {_NOTEBOOKS.get(experiment, experiment)}",

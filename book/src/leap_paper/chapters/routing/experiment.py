@@ -20,7 +20,8 @@ from leap_core.written.fit import assemble
 from leap_core.written.router import Router, fit_router
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.harness.setup import Setup
-from leap_paper.records.job import Calls, Job
+from leap_paper.records import versions
+from leap_paper.records.job import Calls, Job, combined_version
 from leap_paper.records.spending import Spent, count
 from leap_paper.report.scores import sent_at
 
@@ -71,6 +72,7 @@ def _job(setup: Setup, edge: str | None, method: str, seed: int, compute: Any) -
     calls = Calls(0, timed) if method == "latency" else Calls(training + selection, test)
     departures = {"edge": edge} if edge else {}
     version = _LATENCY_VERSION if method == "latency" else METHOD_VERSION
+    version = combined_version(version, versions.WRITTEN)
     return setup.job("routing", version, settings, compute, inputs, calls, departures)
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from leap_app.defaults import DEFAULT_EDGE
 from leap_core.errors import check_choice
 from leap_core.problem import Recipe
-from leap_core.written import fit
 from leap_paper.harness.parameters import SCALES
+from leap_paper.records import versions
 from leap_paper.records.job import Job, combined_version
 
 METHOD_VERSION = 2  # of the measurements
@@ -28,7 +28,7 @@ def jobs(scale: str) -> list[Job]:
     }
     curvature = shared | {"probes": probes}
     line = shared | {"points": points, "cloud": "google/flan-t5-base"}
-    version = combined_version(METHOD_VERSION, fit.METHOD_VERSION)
+    version = combined_version(METHOD_VERSION, versions.WRITTEN)
     command = f"leap reproduce proofs/index --scale {scale}"
     return [
         Job(

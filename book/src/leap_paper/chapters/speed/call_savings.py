@@ -11,11 +11,11 @@ from typing import Any
 
 from leap_core.errors import check_choice
 from leap_core.training import Trainer
-from leap_core.written.fit import METHOD_VERSION
 from leap_paper.baselines.mezo import cloud_scores, mezo_steps
 from leap_paper.harness.parameters import SCALES
 from leap_paper.harness.run import Run
 from leap_paper.harness.setup import Setup
+from leap_paper.records import versions
 from leap_paper.records.job import Job
 from leap_paper.records.record import Record
 
@@ -94,7 +94,7 @@ def _job(run: Run, loop: str) -> Job:
 
     name = f"{run.edge_prompt}-{loop}-{run.setup.scale}"
     command = "leap reproduce speed"
-    return Job("call_savings", name, METHOD_VERSION, settings, compute, command, base.inputs)
+    return Job("call_savings", name, versions.WRITTEN, settings, compute, command, base.inputs)
 
 
 def _ours(estimator: Any, run: Run, rate: float) -> Curve:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,7 +18,8 @@ from leap_paper.chapters.speed.scaling import scaling
 from leap_paper.chapters.speed.subjects import Subjects, subjects
 from leap_paper.harness.parameters import SCALES
 from leap_paper.harness.setup import Setup
-from leap_paper.records.job import Job
+from leap_paper.records import versions
+from leap_paper.records.job import Job, combined_version
 from leap_paper.records.record import Record
 from leap_paper.records.store import committed_record, make_record
 
@@ -99,7 +101,8 @@ def scaling_job(scale: str, device: str) -> Job:
 
 
 def tuning_job(scale: str, device: str) -> Job:
-    return timing_job("bench", "tuning", scale, device, tuning.measure)
+    job = timing_job("bench", "tuning", scale, device, tuning.measure)
+    return replace(job, method_version=combined_version(job.method_version, versions.SELECTED))
 
 
 def timing_job(experiment: str, name: str, scale: str, device: str, measure: Measure) -> Job:
@@ -114,7 +117,7 @@ def timing_job(experiment: str, name: str, scale: str, device: str, measure: Mea
     return Job(
         experiment,
         f"{name}-{scale}",
-        METHOD_VERSION,
+        combined_version(METHOD_VERSION, versions.WRITTEN),
         settings,
         compute,
         "leap reproduce speed",

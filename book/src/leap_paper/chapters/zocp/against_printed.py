@@ -25,7 +25,8 @@ from leap_core.seeds import derive_seed
 from leap_core.solver import NonFiniteError, Settings, Solver, gaussian, two_point
 from leap_paper.chapters.zocp.families import Family, family
 from leap_paper.harness.parameters import SCALES
-from leap_paper.records.job import Job
+from leap_paper.records import versions
+from leap_paper.records.job import Job, combined_version
 
 METHOD_VERSION = 4
 PROBLEMS = ("ONE", "Q")
@@ -206,7 +207,7 @@ def jobs(scale: str) -> list[Job]:
         Job(
             "zocp",
             f"printed-{name}-n{SIZE}",
-            METHOD_VERSION,
+            combined_version(METHOD_VERSION, versions.SOLVER),
             {"family": name, **settings},
             partial(compare, family(name, SIZE), budget, trials, seeds),
             "leap reproduce zocp",

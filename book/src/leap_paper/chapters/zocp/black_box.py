@@ -16,7 +16,8 @@ from leap_core.functions.roughness import typical_size
 from leap_core.seeds import derive_seed
 from leap_paper.chapters.zocp.black_box_problems import PROBLEMS, BlackBoxProblem
 from leap_paper.harness.parameters import SCALES, choices, integers
-from leap_paper.records.job import Job
+from leap_paper.records import versions
+from leap_paper.records.job import Job, combined_version
 
 METHOD_VERSION = 1
 BUDGET = 3000  # evaluations of both losses together; a gradient in y counts as one
@@ -140,7 +141,7 @@ def jobs(scale: str, names: object = "all", seeds: object = None) -> list[Job]:
         Job(
             "zocp",
             f"black_box-{name}-seeds{listed_seeds}",
-            METHOD_VERSION,
+            combined_version(METHOD_VERSION, versions.SOLVER),
             {"black_box": name, **settings},
             partial(compare, name, chosen_seeds, budget),
             f"papermill book/zocp.ipynb out.ipynb -p problem {name} -p seeds {listed_seeds}",

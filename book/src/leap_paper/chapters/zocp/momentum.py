@@ -12,7 +12,8 @@ from torch import Tensor
 
 from leap_core.solver import Cut, NonFiniteError, Settings, Solver, variance_factor
 from leap_paper.chapters.zocp.against_printed import SELECTION_SEED, generator
-from leap_paper.records.job import Job
+from leap_paper.records import versions
+from leap_paper.records.job import Job, combined_version
 
 METHOD_VERSION = 1
 UPPERS, TRIALS, SEEDS, FLOOR = 4200, 90, range(5), 1e-12
@@ -141,7 +142,7 @@ def jobs(scale: str) -> list[Job]:
             Job(
                 "zocp",
                 name,
-                METHOD_VERSION,
+                combined_version(METHOD_VERSION, versions.SOLVER),
                 regime,
                 partial(compute, regime),
                 "leap reproduce zocp",
