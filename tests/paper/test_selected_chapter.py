@@ -1,7 +1,6 @@
 import shlex
 import sys
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 
@@ -76,13 +75,6 @@ def test_many_ties_are_counted_and_a_loss_is_still_named():
         records[-1].settings["rows_a_label"] = rows_a_label
     said = tables.finding(records)
     assert "1 row a label (-25.0)" in said and "4 of the 5 cases (-0.5 to +0.5)" in said
-
-
-def test_only_the_sandwichs_earlier_runs_are_named_as_earlier():
-    earlier = sandwich(150, 120)
-    current = replace(earlier, method_version=experiment.METHOD_VERSION)
-    assert "runs on Banking77 were made by an earlier" in tables.version_warning([earlier])
-    assert tables.version_warning([current, record("regression", 130)]) == ""
 
 
 def test_the_command_of_a_job_makes_its_record(monkeypatch, tmp_path, capsys):

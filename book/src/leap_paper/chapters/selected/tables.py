@@ -1,18 +1,16 @@
 """The tables and the sentences on a weak cloud, for the benchmark's chapter and the quick start."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import pandas as pd
 
-from leap_core.selected.fit import METHOD_VERSION
 from leap_paper.chapters.selected.experiment import SETS
 from leap_paper.chapters.selected.standing import PROMPTS, comparisons
 from leap_paper.records.record import Record
 from leap_paper.report import default_form
 from leap_paper.report.default_form import Comparison
 from leap_paper.report.scores import results_of
-from leap_paper.report.wording import listed
 
 HEADLINE_LEGEND = (
     "Test accuracy in percent. The gain is over whichever local model or prompt comes closest, and "
@@ -53,22 +51,6 @@ def controls(records: Iterable[Record]) -> pd.DataFrame:
     """The last column is the difference from the untuned selector, so that one is left out."""
     table = default_form.controls(_public_comparisons(records))
     return table.drop(columns="selector untuned", errors="ignore")
-
-
-def version_warning(records: Sequence[Record]) -> str:
-    """Name the sets whose runs of LEAP were made by an earlier version of the method."""
-    titles = {
-        SETS[record.settings["dataset"]].title
-        for record in records
-        if record.settings["method"] == "sandwich" and record.method_version < METHOD_VERSION
-    }
-    if not titles:
-        return ""
-    return (
-        f"> **LEAP's runs on {listed(sorted(titles))} were made by an earlier version of the "
-        "method**, and so were its edge's scores and the controls. Today's code may give other "
-        "figures. The other baselines do not depend on the method."
-    )
 
 
 def scores(records: Iterable[Record]) -> pd.DataFrame:
