@@ -18,7 +18,8 @@ from leap_core.models.markup import visible_text
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 _UNSTATED = 1_000_000  # a limit above this is a tokeniser's way to say that it knows none
 _USUAL_TOKENS = 512  # BERT's limit, which is assumed where a model states none
-_BATCH_TOKENS = 4096
+# A batch is padded to its longest text. On short texts, 4,096 tokens a batch were 42% padding.
+_BATCH_TOKENS = 1024
 _MOST_SPECIAL_TOKENS = 8  # that a tokeniser adds around a text; two or three are usual
 _TOKENISED_AT_ONCE = 1024  # texts; enough to hide the cost of a call to the tokeniser
 _WEIGHT_OPTIONS = {"dtype": torch.float32, "use_safetensors": True}
