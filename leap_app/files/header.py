@@ -33,9 +33,14 @@ class Record(NamedTuple):
 
         With a single column, such a row could be data, and so does not count.
         """
-        pairs = zip(name_keys(self.names), self.values, strict=False)
-        named = [(key, value) for key, value in pairs if key]
-        return len(named) > 1 and all(name_key(value) == key for key, value in named)
+        matches = 0
+        for key, value in zip(name_keys(self.names), self.values, strict=False):
+            if not key:
+                continue
+            if name_key(value) != key:
+                return False
+            matches += 1
+        return matches > 1
 
 
 class MissingColumn(InputError):
@@ -57,6 +62,7 @@ def count_matches(names: Iterable[object], columns: Columns) -> int:
     return len(set(map(name_key, names)).intersection(name_keys(columns)))
 
 
+@lru_cache(maxsize=64)
 def columns_present(names: Header, columns: Columns) -> Columns:
     """Return those of `columns` that are among `names`."""
     keys = name_keys(names)
