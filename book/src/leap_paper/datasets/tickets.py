@@ -162,8 +162,8 @@ _CLOSINGS = ["", "", " Thanks.", " Please help.", " Can you sort this out?", " R
 _MISLABELLED, _SLIPS = 0.03, 0.04  # of rows, and of words
 
 
-def tickets(count: int, seed: int = 0) -> list[dict[str, str]]:
-    """Records with a `text` and a `topic`."""
+def tickets(count: int, seed: int = 0, mislabelled: float = _MISLABELLED) -> list[dict[str, str]]:
+    """Records with a `text` and a `topic`, which is random in a share `mislabelled` of them."""
     generator = random.Random(derive_seed(seed, "tickets"))
     labels, weights = list(_TOPICS), [topic[0] for topic in _TOPICS.values()]
     records = []
@@ -174,7 +174,7 @@ def tickets(count: int, seed: int = 0) -> list[dict[str, str]]:
         )
         words = f"{opening}{start} {end}.{aside}{closing}".split()
         text = " ".join(_slipped(word, generator) for word in words)
-        wrong = generator.random() < _MISLABELLED
+        wrong = generator.random() < mislabelled
         records.append({"text": text, "topic": generator.choice(labels) if wrong else label})
     return records
 
