@@ -15,6 +15,7 @@ from leap_core.seeds import derive_seed
 from leap_core.task import Splits, Task
 from leap_paper.chapters.decomposition.learning import Attempt, attempt, decomposed, student
 from leap_paper.chapters.decomposition.measures import scored
+from leap_paper.chapters.reply_tables.jobs import positive
 from leap_paper.datasets import invented
 from leap_paper.datasets.decomposition import EVERYDAY, SETS, rows_in
 from leap_paper.datasets.row_lists import listed
@@ -27,14 +28,17 @@ from leap_paper.records.job import Calls, Job, combined_version
 METHOD_VERSION = 1
 CLOUD = "HuggingFaceTB/SmolLM2-360M-Instruct"  # flan-t5 answers the question, and writes no steps
 METHODS = ("copy", "untuned", "distillation", "sandwich")
-_TRAINED, _HINTED = ("distillation", "sandwich"), ("untuned", "sandwich")
+_TRAINED = ("distillation", "sandwich")
+_HINTED = ("untuned", "sandwich")
 _DATASETS = {"smoke": "gsm8k", "laptop": "gsm8k,proscript", "paper": "orca_math"}
 _EDGES = {
     "smoke": "tiny",
     "laptop": "openai-community/gpt2,distilbert/distilgpt2,google/flan-t5-small",
     "paper": "openai-community/gpt2,Qwen/Qwen2-7B-Instruct,meta-llama/Meta-Llama-3-8B-Instruct",
 }
+# The training, validation and test rows.
 _SIZES = {"smoke": (16, 4, 6), "laptop": (128, 12, 48), "paper": (1000, 100, 200)}
+# This `y_rate` is too large for GPT-2: see `step_size.py`. The committed records have it.
 _LAPTOP = replace(
     RERUN_RECIPE, rounds=4, steps=4, pairs=4, cut_rows=1, batch=4, y_batch=2, adapter_rate=3e-4,
     damping=2e-2, y_rate=1e-4,
@@ -48,11 +52,14 @@ _RECIPES = {
 
 @dataclass(frozen=True)
 class Study:
+    """One method, with one edge model and one seed, on one data set."""
+
     setup: Setup
     dataset: str  # a name in SETS, or a JSON Lines file
     method: str
     edge: str | None
     seed: int
+    y_rate: float | None = None  # for the sandwich, in place of its recipe's
 
     @property
     def task(self) -> Task:
@@ -60,27 +67,31 @@ class Study:
         if self.setup.scale == "smoke":
             task = replace(task, reply_tokens=8, answer_tokens=8)
         # Without a hint there is no note, and the edge model gets the cloud's own prompt.
-        plain = self.method == "distillation"
-        return replace(task, adapter_template=task.manual_template) if plain else task
+        if self.method == "distillation":
+            return replace(task, adapter_template=task.manual_template)
+        return task
 
     @cached_property
     def splits(self) -> Splits:
-        """Every seed deals out the same rows, so the cloud decomposes each only once."""
-        training, selection, test = sizes = _SIZES[self.setup.scale]
+        """Every seed splits the same rows, so the cloud decomposes each only once."""
+        sizes = _SIZES[self.setup.scale]
+        training, validation, test = sizes
         if self.dataset not in SETS:
             rows = rows_in(Path(self.dataset))
             if len(rows) < sum(sizes):
                 raise InputError(f"{self.dataset} has {len(rows)} questions, not {sum(sizes)}.")
-            pool, test_rows = rows[test : sum(sizes)], rows[:test]
+            pool = rows[test : sum(sizes)]
+            test_rows = rows[:test]
         else:
             if self.setup.scale == "smoke":
                 drawn = invented.shaped(self.task, ["question"], 0, *sizes)
             else:
-                known = listed(self.dataset) if self.setup.scale == "laptop" else None
-                drawn = SETS[self.dataset].splits(0, *sizes, listed=known)
-            pool, test_rows = drawn.upper + drawn.lower + drawn.selection, drawn.test
+                row_list = listed(self.dataset) if self.setup.scale == "laptop" else None
+                drawn = SETS[self.dataset].splits(0, *sizes, listed=row_list)
+            pool = drawn.upper + drawn.lower + drawn.selection
+            test_rows = drawn.test
         random.Random(derive_seed(self.seed, "decomposition")).shuffle(pool)
-        return Splits(pool[:training:2], pool[1:training:2], pool[-selection:], test_rows)
+        return Splits(pool[:training:2], pool[1:training:2], pool[-validation:], test_rows)
 
     @property
     def recipe(self) -> Recipe | None:
@@ -88,7 +99,7 @@ class Study:
             return None
         recipe = _RECIPES[self.setup.scale]
         if self.method == "sandwich":
-            return recipe
+            return replace(recipe, y_rate=self.y_rate or recipe.y_rate)
         # The rows that the sandwich's y sees in upper steps, distillation gets in lower ones.
         steps = recipe.lower_steps + recipe.steps * recipe.y_batch // recipe.batch
         return replace(recipe, train_hints=False, coupling="alternating", lower_steps=steps)
@@ -106,10 +117,13 @@ class Study:
             "task": self.task.stored() | {"metric": "step_f1"},
             "recipe": self.recipe and recipe_settings(self.recipe),
         }
-        models = {"embedder": DEFAULT_EMBEDDER} | ({"edge": self.edge} if self.edge else {})
+        models = {"embedder": DEFAULT_EMBEDDER}
+        if self.edge:
+            models["edge"] = self.edge
         inputs = self.setup.inputs(lambda: self.splits.fingerprint, **models)
-        training, selection, test = _SIZES[self.setup.scale]
-        calls = Calls(training + selection, test, shared_as=self.dataset)
+        training, validation, test = _SIZES[self.setup.scale]
+        calls = Calls(training + validation, test, shared_as=self.dataset)
+        departures = {"y_rate": self.y_rate} if self.y_rate and self.method == "sandwich" else {}
         job = self.setup.job(
             "decomposition",
             combined_version(METHOD_VERSION, versions.WRITTEN),
@@ -117,22 +131,25 @@ class Study:
             self._compute,
             inputs,
             calls,
+            departures,
         )
         return replace(job, name=f"{Path(self.edge).name}-{job.name}") if self.edge else job
 
     def _compute(self) -> dict[str, Any]:
         print(f"{self.dataset}, {self.method}, {self.edge}, seed {self.seed}", flush=True)
-        setup, test, meter = self.setup, self.splits.test, self.setup.meter()
+        setup = self.setup
+        test = self.splits.test
+        meter = setup.meter()
         teacher = Sandwich.plain(self.task, meter)
         if self.edge:
-            folder, hints = model_folder(setup.model(self.edge)), self.method in _HINTED
-            model = student(folder, self.task, setup.place, hints)
-            tried = attempt(model, teacher, self.splits, self.recipe, self.seed)
+            folder = model_folder(setup.model(self.edge))
+            model = student(folder, self.task, setup.place, hints=self.method in _HINTED)
+            outputs = attempt(model, teacher, self.splits, self.recipe, self.seed)
         else:
-            tried = Attempt([[row.fields["question"]] for row in test])
-        paid = meter.paid_calls
-        results = scored(tried, decomposed(teacher, test), test, setup.embedder(), self.seed)
-        return results | tried.notes | {"paid_calls": paid, "usage": dict(meter.usage)}
+            outputs = Attempt([[row.fields["question"]] for row in test])
+        training_calls = meter.paid_calls
+        results = scored(outputs, decomposed(teacher, test), test, setup.embedder(), self.seed)
+        return results | outputs.notes | {"paid_calls": training_calls, "usage": dict(meter.usage)}
 
 
 def jobs(
@@ -141,8 +158,10 @@ def jobs(
     edge: object = None,
     methods: object = "all",
     seeds: object = None,
+    y_rate: object = None,
 ) -> list[Job]:
-    """A method that trains nothing gets one seed."""
+    """The arguments are the notebook's. A method that trains nothing gets one seed."""
+    rate = None if y_rate is None else positive("y_rate", y_rate)
     setup = replace(setup, usual_cloud=CLOUD)
     names = as_list(dataset or _DATASETS[setup.scale])
     for name in names:
@@ -150,12 +169,13 @@ def jobs(
             check_choice("dataset", name, SETS)
         elif not Path(name).is_file():
             raise InputError(f"{name} does not exist.")
-    edges, wanted = as_list(edge or _EDGES[setup.scale]), choices("method", methods, METHODS)
+    edges = as_list(edge or _EDGES[setup.scale])
+    method_names = choices("method", methods, METHODS)
     return [
-        Study(setup, name, method, model, seed).job()
-        for place, seed in enumerate(setup.seeds(seeds))
+        Study(setup, name, method, model, seed, rate).job()
+        for position, seed in enumerate(setup.seeds(seeds))
         for name in names
-        for method in wanted
-        if place == 0 or method in _TRAINED
+        for method in method_names
+        if position == 0 or method in _TRAINED
         for model in ([None] if method == "copy" else edges)
     ]

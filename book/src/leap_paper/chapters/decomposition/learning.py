@@ -41,6 +41,7 @@ class Attempt:
 
 
 def student(folder: Path, task: Task, device: torch.device, hints: bool) -> Sandwich:
+    """The edge model that writes the steps and, with `hints`, a copy that writes the hint."""
     hinted = assemble(task, None, device, Recipe(), folder if hints else None, None)
     return replace(hinted, adapter=_Student(folder, task, device, ALONE))
 
@@ -48,18 +49,21 @@ def student(folder: Path, task: Task, device: torch.device, hints: bool) -> Sand
 def attempt(
     model: Sandwich, teacher: Sandwich, splits: Splits, recipe: Recipe | None, seed: int
 ) -> Attempt:
-    """With no recipe, the model is tested as it is."""
-    has_hints, notes = model.hinter.start is not None, dict[str, Any]()
+    """Train the model by the recipe, if there is one, and write the test rows' steps."""
+    has_hints = model.hinter.start is not None
+    notes: dict[str, Any] = {}
     if recipe:
-        upper, lower, selection = (
-            _taught(teacher, rows) for rows in (splits.upper, splits.lower, splits.selection)
-        )
+        upper = _pseudo_labelled(teacher, splits.upper)
+        lower = _pseudo_labelled(teacher, splits.lower)
+        validation = _pseudo_labelled(teacher, splits.selection)
         if not has_hints:
-            upper, lower = [], upper + lower
-        trainer = Trainer(model, Splits(upper, lower, selection, []), recipe, seed)
+            lower = upper + lower
+            upper = []
+        trainer = Trainer(model, Splits(upper, lower, validation, []), recipe, seed)
         model = blended(trainer.train(print_round), ALONE)
         notes = {"curve": list(map(asdict, trainer.curve)), "best_round": trainer.best_round}
-    traces, shuffled = model.run(splits.test), None
+    traces = model.run(splits.test)
+    shuffled = None
     if recipe and has_hints:
         shuffled = list(map(_written, with_shuffled_hints(model, traces, seed)))
     notes["examples"] = [
@@ -74,14 +78,15 @@ def attempt(
 
 
 def decomposed(teacher: Sandwich, rows: Sequence[Row]) -> list[Steps]:
+    """Return the cloud's steps for each row."""
     replies = [trace.reply for trace in teacher.run(rows)]
     return [steps(reply.text, reply.outcome == "complete") for reply in replies]
 
 
-def _taught(teacher: Sandwich, rows: Sequence[Row]) -> list[Row]:
+def _pseudo_labelled(teacher: Sandwich, rows: Sequence[Row]) -> list[Row]:
     """The cloud's steps take the place of the gold ones, which no training reads."""
     pairs = zip(rows, decomposed(teacher, rows), strict=True)
-    return [replace(row, answer=" ".join(own)) for row, own in pairs]
+    return [replace(row, answer=" ".join(cloud_steps)) for row, cloud_steps in pairs]
 
 
 def _written(trace: Trace) -> Steps:

@@ -12,34 +12,43 @@ from leap_paper.harness.measures import deranged
 
 
 def scored(
-    attempt: Attempt, theirs: list[Steps], rows: Sequence[Row], embed: Embedder, seed: int
+    attempt: Attempt, cloud_steps: list[Steps], rows: Sequence[Row], embed: Embedder, seed: int
 ) -> dict[str, Any]:
-    """Against another row's steps, only what the cloud always says can score."""
-    ways = {
+    """Score the student's steps, and two controls.
+
+    With another row's steps, only what the cloud says of every problem can score.
+    """
+    outputs = {
         "own": attempt.written,
         "another_row": deranged(attempt.written, seed),
         "shuffled_hints": attempt.with_shuffled_hints,
     }
-    scores = {way: _scores(ours, theirs, embed) for way, ours in ways.items() if ours}
+    scores = {name: _scores(steps, cloud_steps, embed) for name, steps in outputs.items() if steps}
     metrics = {measure: fmean(values) for measure, values in scores["own"].items()}
-    gold = {i: row.answer.splitlines() for i, row in enumerate(rows) if row.answer}
+    gold = {number: row.answer.splitlines() for number, row in enumerate(rows) if row.answer}
     if gold:
-        metrics["cloud_gold_f1"] = fmean(matched_f1(theirs[i], own) for i, own in gold.items())
-    lists = {"edge": attempt.written, "cloud": theirs, "gold": list(gold.values())}
+        metrics["cloud_gold_f1"] = fmean(matched_f1(cloud_steps[i], gold[i]) for i in gold)
+    by_writer = {"edge": attempt.written, "cloud": cloud_steps, "gold": list(gold.values())}
     return {
         "metrics": metrics,
-        "steps": {name: fmean(map(len, own)) for name, own in lists.items() if own},
+        "steps": {writer: fmean(map(len, lists)) for writer, lists in by_writer.items() if lists},
         "test_hashes": [row.hash for row in rows],
         "test_scores": scores["own"]["step_f1"],
         "controls": {
-            way + suffix: {"test_scores": own[measure]}
-            for way, own in scores.items()
+            name + suffix: {"test_scores": by_measure[measure]}
+            for name, by_measure in scores.items()
             for suffix, measure in (("", "step_f1"), ("_cosine", "cosine"))
         },
     }
 
 
-def _scores(ours: list[Steps], theirs: list[Steps], embed: Embedder) -> dict[str, list[float]]:
-    cosines = embed.similarities([" ".join(own) for own in ours], [" ".join(own) for own in theirs])
-    scores = {"step_f1": map(matched_f1, ours, theirs), "cosine": iter(cosines)}
-    return {name: [round(value, 4) for value in values] for name, values in scores.items()}
+def _scores(
+    edge_steps: list[Steps], cloud_steps: list[Steps], embed: Embedder
+) -> dict[str, list[float]]:
+    """Return each row's step F1 and cosine."""
+    f1_scores = map(matched_f1, edge_steps, cloud_steps)
+    cosines = embed.similarities(list(map(" ".join, edge_steps)), list(map(" ".join, cloud_steps)))
+    return {
+        "step_f1": [round(score, 4) for score in f1_scores],
+        "cosine": [round(cosine, 4) for cosine in cosines],
+    }

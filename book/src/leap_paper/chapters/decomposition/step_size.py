@@ -27,7 +27,8 @@ from leap_paper.chapters.decomposition.experiment import Study
 from leap_paper.chapters.decomposition.learning import student
 from leap_paper.harness.setup import Setup
 from leap_paper.recipes import recipe_settings
-from leap_paper.records.job import Job
+from leap_paper.records import versions
+from leap_paper.records.job import Job, combined_version
 
 EXPERIMENT = "step_size"
 METHOD_VERSION = 1
@@ -63,10 +64,9 @@ def _job(study: Study) -> Job:
         }
 
     name = f"{DATASET}-{variant}-seed{study.seed}"
-    command = f"papermill book/decomposition.ipynb out.ipynb -p seeds {study.seed}"
-    return Job(
-        EXPERIMENT, name, METHOD_VERSION, settings, partial(_compute, study), command, inputs
-    )
+    command = f"papermill book/decomposition.ipynb out.ipynb -p step_size_seeds {study.seed}"
+    version = combined_version(METHOD_VERSION, versions.WRITTEN)
+    return Job(EXPERIMENT, name, version, settings, partial(_compute, study), command, inputs)
 
 
 def _compute(study: Study) -> dict[str, Any]:
