@@ -5,7 +5,7 @@ import random
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,13 +64,23 @@ def read_dialogues(path: Path | None = None) -> list[Dialogue]:
         earlier = sum(turn.startswith("Agent") for turn in dialogue.turns)
         return earlier == 0, len(dialogue.turns), dialogue.hash
 
-    chosen = (min(own, key=preference) for own in threads.values())
-    cut = {Dialogue(each.company, each.turns[-_MOST_TURNS:], each.reply) for each in chosen}
-    return sorted(cut, key=lambda dialogue: (dialogue.hash, dialogue.company))
+    chosen = (min(thread, key=preference) for thread in threads.values())
+    shortened = {replace(dialogue, turns=dialogue.turns[-_MOST_TURNS:]) for dialogue in chosen}
+    return sorted(shortened, key=lambda dialogue: (dialogue.hash, dialogue.company))
+
+
+def sampled_dialogues(most_per_company: int, is_invented: bool = False) -> list[Dialogue]:
+    """Return each company's first dialogues by hash. The invented ones need no file."""
+    dialogues = invented_dialogues() if is_invented else read_dialogues()
+    sample = []
+    for company in COMPANIES:
+        of_company = [dialogue for dialogue in dialogues if dialogue.company == company]
+        sample += of_company[:most_per_company]
+    return sample
 
 
 def folds(dialogues: Sequence[Dialogue], count: int, seed: int) -> list[list[Dialogue]]:
-    """Each company's threads are dealt out evenly."""
+    """Split the dialogues into `count` folds, stratified by company."""
     shuffled = random.Random(derive_seed(seed, "folds")).sample(list(dialogues), len(dialogues))
     shuffled.sort(key=lambda dialogue: dialogue.company)
     return [shuffled[start::count] for start in range(count)]

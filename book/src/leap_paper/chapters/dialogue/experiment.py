@@ -1,7 +1,7 @@
-"""One way of choosing examples, cross-validated by thread."""
+"""Table 4 with live calls: each way of choosing examples, cross-validated by thread."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from statistics import fmean
@@ -22,19 +22,15 @@ from leap_paper.chapters.dialogue import judges
 from leap_paper.chapters.dialogue.parts import (
     SHOWN,
     TEMPLATE,
+    ChooseExamples,
     Examples,
     Library,
     ReplyChooser,
     Speech,
     as_row,
+    dissimilarities,
 )
-from leap_paper.datasets.dialogue import (
-    COMPANIES,
-    Dialogue,
-    folds,
-    invented_dialogues,
-    read_dialogues,
-)
+from leap_paper.datasets.dialogue import COMPANIES, Dialogue, folds, sampled_dialogues
 from leap_paper.harness.parameters import choices, integer, seed_list
 from leap_paper.harness.setup import Setup
 from leap_paper.recipes import RERUN_RECIPE
@@ -54,12 +50,21 @@ class Protocol:
     threads: int = 100  # at most, of each company
     example_turns: int = 1
     reply_tokens: int = 32
-    selection: int = 48
+    selection: int = 48  # validation threads, out of each fold's training threads
     rounds: int = 2
     steps: int = 8
     pairs: int = 12
     rate: float = 0.15
     budget: int = 500  # calls for tuning, in each fold
+
+
+@dataclass(frozen=True)
+class _Checkpoint:
+    """The weights after a round, and how they did on the validation threads."""
+
+    similarity: float
+    x: Tensor
+    traces: list[Trace]
 
 
 PROTOCOLS = {
@@ -72,27 +77,37 @@ PROTOCOLS = {
 def jobs(
     setup: Setup, methods: object = "all", seeds: object = None, budget: object = None
 ) -> list[Job]:
+    """One job for each method and seed. The arguments are the notebook's."""
     setup = replace(setup, usual_cloud=SELECTING_CLOUD)
-    protocol, departures = PROTOCOLS[setup.scale], {}
-    if budget is not None and integer("budget", budget, 3 * protocol.selection) != protocol.budget:
-        protocol, departures = replace(protocol, budget=int(str(budget))), {"budget": budget}
+    protocol = PROTOCOLS[setup.scale]
+    departures = {}
+    if budget is not None:
+        calls = integer("budget", budget, least=3 * protocol.selection)
+        if calls != protocol.budget:
+            protocol = replace(protocol, budget=calls)
+            departures = {"budget": budget}
 
-    def rows() -> str:
+    def fingerprint() -> str:
         return digest([dialogue.hash for dialogue in _dialogues(setup, protocol)])
 
     def job(method: str, seed: int) -> Job:
-        settings = {"dataset": "twcs", "method": method, "seed": seed, "protocol": asdict(protocol)}
-        settings |= {
+        settings = {
+            "dataset": "twcs",
+            "method": method,
+            "seed": seed,
+            "protocol": asdict(protocol),
             "task": {"metric": "win_rate", "template": TEMPLATE},
             "edge": DEFAULT_EMBEDDER,
+            "judge": "an LLM" if setup.base_url else "embedding similarity",
+            "template": "examples",
+            "recipe": None,
         }
-        settings |= {"judge": "an LLM" if setup.base_url else "embedding similarity"}
         return setup.job(
             "dialogue",
             combined_version(METHOD_VERSION, versions.SOLVER),
-            settings | {"template": "examples", "recipe": None},
+            settings,
             partial(_compute, setup, protocol, method, seed),
-            setup.inputs(rows, embedder=DEFAULT_EMBEDDER),
+            setup.inputs(fingerprint, embedder=DEFAULT_EMBEDDER),
             _most_calls(setup, protocol, method),
             departures if method in _TUNE_HINTS else {},
         )
@@ -104,126 +119,150 @@ def jobs(
 
 
 def _most_calls(setup: Setup, protocol: Protocol, method: str) -> Calls:
-    """If every company has its fill of threads. Each also needs the reply with no examples."""
-    each = 2 + 2 * bool(setup.base_url)
-    tuning = protocol.folds * protocol.budget * (method in _TUNE_HINTS)
-    return Calls(tuning, each * protocol.threads * len(COMPANIES))
+    """The calls of a job, if every company has all the threads that the protocol allows."""
+    # A reply with examples and one without. An LLM as the judge is asked in both orders.
+    calls_per_thread = 4 if setup.base_url else 2
+    tuning = protocol.folds * protocol.budget if method in _TUNE_HINTS else 0
+    return Calls(tuning, calls_per_thread * protocol.threads * len(COMPANIES))
 
 
 def _dialogues(setup: Setup, protocol: Protocol) -> list[Dialogue]:
-    found = invented_dialogues() if setup.scale == "smoke" else read_dialogues()
-    kept = [
-        d for name in COMPANIES for d in [d for d in found if d.company == name][: protocol.threads]
-    ]
-    if len(kept) < (least := 3 * protocol.selection):
-        raise InputError(f"This scale needs {least} threads of the six companies, not {len(kept)}.")
-    return kept
+    dialogues = sampled_dialogues(protocol.threads, is_invented=setup.scale == "smoke")
+    fewest = 3 * protocol.selection
+    if len(dialogues) < fewest:
+        raise InputError(
+            f"This scale needs {fewest} threads of the six companies, not {len(dialogues)}."
+        )
+    return dialogues
 
 
 def _compute(setup: Setup, protocol: Protocol, method: str, seed: int) -> dict[str, Any]:
+    """Answer every dialogue while it is held out, and judge the replies."""
     print(f"dialogue, {method}, seed {seed}", flush=True)
-    dialogues, embed, meter = _dialogues(setup, protocol), setup.embedder(), setup.meter()
+    dialogues = _dialogues(setup, protocol)
+    embed = setup.embedder()
+    meter = setup.meter()
     task = Task("text", "token_f1", TEMPLATE, TEMPLATE, "", "", 0, protocol.reply_tokens)
     plain = replace(Sandwich.plain(task, meter), adapter=Speech(task))
     rows = {dialogue: as_row(dialogue, protocol.example_turns) for dialogue in dialogues}
-    tunings, traces = [], dict[Dialogue, Trace]()
+
+    fold_notes = []
+    traces: dict[Dialogue, Trace] = {}
     for number, held_out in enumerate(folds(dialogues, protocol.folds, seed)):
-        library = Library([row for each, row in rows.items() if each not in held_out], embed)
+        training = [row for dialogue, row in rows.items() if dialogue not in held_out]
+        library = Library(training, embed)
         choose = _chooser(method, library, random.Random(derive_seed(seed, method, number)))
         sandwich = replace(plain, hinter=Examples(plain.hinter, choose))
-        heard: dict[str, str | None] = {}
+        cloud_replies: dict[str, str | None] = {}
         if method in _TUNE_HINTS:
-            own = Sandwich.plain(task, setup.meter(protocol.budget))
-            own = replace(own, hinter=Examples(own.hinter, choose), adapter=plain.adapter)
-            x, heard, notes = _tuned(own, library, protocol, derive_seed(seed, "fold", number))
+            # Each fold has a budget, and so a meter and a hinter, of its own.
+            budgeted = Sandwich.plain(task, setup.meter(protocol.budget))
+            hinter = Examples(budgeted.hinter, choose)
+            budgeted = replace(budgeted, hinter=hinter, adapter=plain.adapter)
+            fold_seed = derive_seed(seed, "fold", number)
+            x, cloud_replies, notes = _tune(budgeted, library, protocol, fold_seed)
             sandwich = replace(sandwich, x=x)
-            tunings.append(notes)
-        sandwich = replace(sandwich, meter=None) if method.startswith("edge") else sandwich
-        found = sandwich.ask(sandwich.hint(sandwich.look([rows[each] for each in held_out])))
+            fold_notes.append(notes)
+        if method.startswith("edge"):
+            sandwich = replace(sandwich, meter=None)
+        held_out_rows = [rows[dialogue] for dialogue in held_out]
+        replied = sandwich.ask(sandwich.hint(sandwich.look(held_out_rows)))
         if method in _HAVE_AN_ADAPTER:
-            sandwich = replace(sandwich, adapter=ReplyChooser(library, heard))
-        traces |= zip(held_out, sandwich.conclude(found), strict=True)
+            sandwich = replace(sandwich, adapter=ReplyChooser(library, cloud_replies))
+        traces |= zip(held_out, sandwich.conclude(replied), strict=True)
 
-    bare = replace(plain, hinter=Examples(plain.hinter, lambda row, x: ()))
-    ours = [traces[each].answer or "" for each in dialogues]
-    theirs = [trace.answer or "" for trace in bare.run([rows[each] for each in dialogues])]
-    return _scored(embed, meter if setup.base_url else None, dialogues, ours, theirs) | {
+    no_examples = replace(plain, hinter=Examples(plain.hinter, lambda row, x: ()))
+    replies = [traces[dialogue].answer or "" for dialogue in dialogues]
+    plain_traces = no_examples.run([rows[dialogue] for dialogue in dialogues])
+    plain_replies = [trace.answer or "" for trace in plain_traces]
+    judge = meter if setup.base_url else None
+    return _judged(embed, judge, dialogues, replies, plain_replies) | {
         "clouds_replies": sum(trace.answer == trace.read for trace in traces.values()),
-        "paid_calls": sum(tuning["paid_calls"] for tuning in tunings),
+        "paid_calls": sum(notes["paid_calls"] for notes in fold_notes),
         "test_calls": meter.paid_calls,
         "usage": dict(meter.usage),
         "shortened": {"cloud": plain.hinter.fill.shortened},
-        "folds": tunings,
+        "folds": fold_notes,
     }
 
 
-def _chooser(
-    method: str, library: Library, generator: random.Random
-) -> Callable[[Row, Tensor], list[Row]]:
-    def drawn(row: Row, x: Tensor) -> list[Row]:
+def _chooser(method: str, library: Library, generator: random.Random) -> ChooseExamples:
+    def at_random(row: Row, x: Tensor) -> list[Row]:
         pool = library.others(row) if method == "random" else library.retrieved(row)
         return generator.sample(pool, min(SHOWN, len(pool)))
 
-    return drawn if method in ("random", "icl") else library.chosen
+    return at_random if method in ("random", "icl") else library.chosen
 
 
-def _tuned(
+def _tune(
     sandwich: Sandwich, library: Library, protocol: Protocol, seed: int
 ) -> tuple[Tensor, dict[str, str | None], dict[str, Any]]:
-    """The best x on the selection threads, the cloud's replies to them, and the record's notes."""
+    """Return the x that is best on the validation threads, the cloud's replies there, and notes."""
     meter = sandwich.meter
     assert meter
     rows = list(library.rows)
     random.Random(seed).shuffle(rows)
-    selection, upper = rows[: protocol.selection], rows[protocol.selection :]
-
-    def near(solved: Sequence[LabelledTrace]) -> list[float]:
-        said, real = [trace.read or "" for trace, _ in solved], [row.answer for _, row in solved]
-        return library.embed.similarities(said, real)
-
-    def look() -> tuple[float, Tensor, list[Trace]]:
-        traces = replace(sandwich, x=solver.x).run(selection)
-        similarity = fmean(near(list(map(LabelledTrace, traces, selection))))
-        print(f"  {meter.paid_calls} calls: similarity {similarity:.3f}", flush=True)
-        return similarity, solver.x.clone(), traces
-
-    sizes = {name: getattr(protocol, name) for name in ("rounds", "steps", "pairs")}
+    validation = rows[: protocol.selection]
+    upper = [LabelledTrace(Trace(row), row) for row in rows[protocol.selection :]]
+    errors = partial(dissimilarities, library.embed)
     recipe = replace(
-        RERUN_RECIPE, **sizes, hint_rate=protocol.rate, radius=0.5, differing=0, y_batch=0
+        RERUN_RECIPE,
+        rounds=protocol.rounds,
+        steps=protocol.steps,
+        pairs=protocol.pairs,
+        hint_rate=protocol.rate,
+        radius=0.5,
+        differing=0,
+        y_batch=0,
     )
-    solved = [LabelledTrace(Trace(row), row) for row in upper]
-    problem = SandwichProblem(sandwich, solved, [], recipe, lambda own: [1 - s for s in near(own)])
+    problem = SandwichProblem(sandwich, upper, [], recipe, errors)
     solver = problem.solver(seed)
-    looks = [look(), *(look() for _ in problem.rounds(solver, reserve=len(selection)))]
-    _, best, traces = max(looks, key=lambda each: each[0])
+
+    def validate() -> _Checkpoint:
+        traces = replace(sandwich, x=solver.x).run(validation)
+        replies = [trace.read or "" for trace in traces]
+        similarity = fmean(library.embed.similarities(replies, [row.answer for row in validation]))
+        print(f"  {meter.paid_calls} calls: similarity {similarity:.3f}", flush=True)
+        return _Checkpoint(similarity, solver.x.clone(), traces)
+
+    checkpoints = [validate()]
+    for _ in problem.rounds(solver, reserve=len(validation)):
+        checkpoints.append(validate())
+    best = max(checkpoints, key=lambda checkpoint: checkpoint.similarity)
     notes = {
         "paid_calls": meter.paid_calls,
-        "curve": [each[0] for each in looks],
-        "weights": best.tolist(),
+        "curve": [checkpoint.similarity for checkpoint in checkpoints],
+        "weights": best.x.tolist(),
     }
-    return best, {trace.row.fields["thread"]: trace.read for trace in traces}, notes
+    return best.x, {trace.row.fields["thread"]: trace.read for trace in best.traces}, notes
 
 
-def _scored(
+def _judged(
     embed: Embedder,
     judge: Meter | None,
-    dialogues: list[Dialogue],
-    ours: list[str],
-    plain: list[str],
+    dialogues: Sequence[Dialogue],
+    replies: list[str],
+    plain_replies: list[str],
 ) -> dict[str, Any]:
-    """Against the cloud with no examples."""
+    """Compare each reply with the one that the cloud writes with no examples."""
     truths = [dialogue.reply for dialogue in dialogues]
-    near = [embed.similarities(replies, truths) for replies in (ours, plain)]
-    overlap = [judges.chrf(replies, truths) for replies in (ours, plain)]
-    wins = judges.by_llm(judge, truths, ours, plain) if judge else judges.by_scores(*near)
-    chrf_wins = judges.by_scores(*overlap)
+    similarity = embed.similarities(replies, truths)
+    plain_similarity = embed.similarities(plain_replies, truths)
+    chrf = judges.chrf(replies, truths)
+    plain_chrf = judges.chrf(plain_replies, truths)
+    if judge:
+        wins = judges.by_llm(judge, truths, replies, plain_replies)
+    else:
+        wins = judges.by_scores(similarity, plain_similarity)
+    chrf_wins = judges.by_scores(chrf, plain_chrf)
     scores = {
         "win_rate": wins,
         "chrf_win_rate": chrf_wins,
-        "similarity": near[0],
-        "chrf": overlap[0],
+        "similarity": similarity,
+        "chrf": chrf,
+        "plain_similarity": plain_similarity,
+        "plain_chrf": plain_chrf,
     }
-    scores |= {"plain_similarity": near[1], "plain_chrf": overlap[1]}
     return {
         "metrics": {name: fmean(values) for name, values in scores.items()},
         "test_hashes": [dialogue.hash for dialogue in dialogues],
