@@ -1,4 +1,4 @@
-"""A router between the untuned edge model and the cloud, on a mix of data sets."""
+"""Figure 2 with a local cloud, which can be timed: an untuned edge model on a mix of data sets."""
 
 import time
 from dataclasses import replace
@@ -27,12 +27,13 @@ from leap_paper.report.scores import sent_at
 
 METHOD_VERSION = 4
 _LATENCY_VERSION = 3
-# The cloud must lead by 10 points on the selection rows. On those of SST-2 the edge is better.
+# The cloud must be 10 points better on the validation set. On SST-2's, the edge is better.
 MIX = ("copa", "swag", "squad")
-TARGET_SHARE = 0.6
+TARGET_SHARE = 0.6  # of the rows sent, at which the claim is judged; the paper names none
+SHARES = np.linspace(0, 1, 21)
 DELAY_MS = 100  # the network delay that the book adds to each call
 _SIZES = {"smoke": (8, 4, 6), "laptop": (100, 50, 100), "paper": (250, 100, 100)}  # of each set
-_TIMED = {"smoke": 2, "laptop": 25, "paper": 100}
+_TIMED = {"smoke": 2, "laptop": 25, "paper": 100}  # questions of each set
 
 
 def jobs(setup: Setup, edge: str | None = None, seeds: object = None) -> list[Job]:
@@ -67,9 +68,9 @@ def _job(setup: Setup, edge: str | None, method: str, seed: int, compute: Any) -
         return digest([_splits(setup, name, seed).fingerprint for name in MIX])
 
     inputs = setup.inputs(rows, edge=edge or DEFAULT_EDGE)
-    training, selection, test = (len(MIX) * size for size in _SIZES[setup.scale])
+    training, validation, test = (len(MIX) * size for size in _SIZES[setup.scale])
     timed = len(MIX) * (_TIMED[setup.scale] + 1)
-    calls = Calls(0, timed) if method == "latency" else Calls(training + selection, test)
+    calls = Calls(0, timed) if method == "latency" else Calls(training + validation, test)
     departures = {"edge": edge} if edge else {}
     version = _LATENCY_VERSION if method == "latency" else METHOD_VERSION
     version = combined_version(version, versions.WRITTEN)
@@ -81,73 +82,86 @@ def _splits(setup: Setup, name: str, seed: int) -> Splits:
 
 
 def _edge(setup: Setup, edge: str | None, name: str) -> Sandwich:
-    task, folder = DATASETS[name].task, model_folder(edge or setup.model(DEFAULT_EDGE))
-    return assemble(task, None, setup.place, Recipe(), None, folder)
+    """The untuned edge model alone, on the set of that name."""
+    folder = model_folder(edge or setup.model(DEFAULT_EDGE))
+    return assemble(DATASETS[name].task, None, setup.place, Recipe(), None, folder)
 
 
-def _answered(local: Sandwich, meter: Meter, rows: list[Row]) -> tuple[list[Trace], np.ndarray]:
-    """The edge's traces, and for the edge and the cloud whether each row is right."""
-    kept, sent = local.run(rows), Sandwich.plain(local.task, meter).run(rows)
-    right = [list(map(exact_match, rows, (t.answer for t in own))) for own in (kept, sent)]
-    return kept, np.array(right, dtype=int)
+def _answered(
+    local: Sandwich, meter: Meter, rows: list[Row]
+) -> tuple[list[Trace], np.ndarray, np.ndarray]:
+    """Return the edge's traces, and whether the edge and the cloud are right on each row."""
+
+    def is_right(traces: list[Trace]) -> np.ndarray:
+        answers = [trace.answer for trace in traces]
+        return np.array(list(map(exact_match, rows, answers)), dtype=int)
+
+    edge_traces = local.run(rows)
+    cloud_traces = Sandwich.plain(local.task, meter).run(rows)
+    return edge_traces, is_right(edge_traces), is_right(cloud_traces)
 
 
 def _route(setup: Setup, edge: str | None, seed: int) -> dict[str, Any]:
-    """Each set gets weights of its own. Their guesses, all gains in accuracy, compete as one."""
+    """Fit a router for each set. All predict a gain in accuracy, so their rows rank together."""
     print(f"routing, seed {seed}", flush=True)
-    meter, leads = setup.meter(), []
-    columns = dict[str, list[Any]]()
+    meter = setup.meter()
+    validation_gains = []
+    columns: dict[str, list[Any]] = {}
     for number, name in enumerate(MIX):
-        local, splits = _edge(setup, edge, name), _splits(setup, name, seed)
-        kept, (ours, theirs) = _answered(local, meter, splits.training)
-        gains = (theirs - ours).tolist()
-        router = fit_router(kept, gains)
-        _, (ours, theirs) = _answered(local, meter, splits.selection)
-        leads.append(float((theirs - ours).mean()))
-        kept, (ours, theirs) = _answered(local, meter, splits.test)
-        found = {
+        local = _edge(setup, edge, name)
+        splits = _splits(setup, name, seed)
+        traces, edge_right, cloud_right = _answered(local, meter, splits.training)
+        gains = (cloud_right - edge_right).tolist()
+        router = fit_router(traces, gains)
+
+        _, edge_right, cloud_right = _answered(local, meter, splits.selection)
+        validation_gains.append(float((cloud_right - edge_right).mean()))
+
+        traces, edge_right, cloud_right = _answered(local, meter, splits.test)
+        set_columns = {
             "test_hashes": [row.hash for row in splits.test],
-            "set": [number] * len(kept),
-            "edge": ours.tolist(),
-            "cloud": theirs.tolist(),
-            "learned": router.needs(kept).round(5).tolist(),
-            "doubt": Router().needs(kept).round(5).tolist(),
-            "by_set": [fmean(gains)] * len(kept),
+            "set": [number] * len(traces),
+            "edge": edge_right.tolist(),
+            "cloud": cloud_right.tolist(),
+            "learned": router.needs(traces).round(5).tolist(),
+            "doubt": Router().needs(traces).round(5).tolist(),
+            "by_set": [fmean(gains)] * len(traces),
         }
-        for key, values in found.items():
+        for key, values in set_columns.items():
             columns.setdefault(key, []).extend(values)
-    tested = len(columns["set"])
-    goes = sent_at(TARGET_SHARE, columns["learned"])
-    scores = np.where(goes, columns["cloud"], columns["edge"]).tolist()
-    means = {
-        "accuracy": scores,
-        "edge_accuracy": columns["edge"],
-        "cloud_accuracy": columns["cloud"],
-    }
+
+    is_sent = sent_at(TARGET_SHARE, columns["learned"])
+    scores = np.where(is_sent, columns["cloud"], columns["edge"]).tolist()
     return columns | {
-        "metrics": {name: fmean(values) for name, values in means.items()},
-        "selection_leads": leads,
-        "paid_calls": meter.paid_calls - tested,
+        "metrics": {
+            "accuracy": fmean(scores),
+            "edge_accuracy": fmean(columns["edge"]),
+            "cloud_accuracy": fmean(columns["cloud"]),
+        },
+        "selection_leads": validation_gains,
+        "paid_calls": meter.paid_calls - len(scores),
         "test_scores": scores,
     }
 
 
 def _time(setup: Setup, edge: str | None) -> dict[str, Any]:
-    """One question at a time, past the ledger. The first of each set only warms the models up."""
+    """Return each model's mean seconds on each set, one question at a time and with no ledger."""
     cloud = setup.connect()
-    found = {part: list[float]() for part in ("edge", "cloud")}
+    mean_seconds: dict[str, list[float]] = {"edge": [], "cloud": []}
     for name in MIX:
-        local, seconds = _edge(setup, edge, name), dict[str, float]()
-        rows = _splits(setup, name, 0).test[: _TIMED[setup.scale] + 1]
-        for place, row in enumerate(rows):
+        local = _edge(setup, edge, name)
+        edge_seconds = []
+        cloud_seconds = []
+        for row in _splits(setup, name, 0).test[: _TIMED[setup.scale] + 1]:
             request = local.hint(local.look([row]))[0].hint.request
-            clock = [time.perf_counter()]
+            started = time.perf_counter()
             local.run([row])
-            clock.append(time.perf_counter())
-            (arrived,) = cloud.complete([request])
-            spent = dict(zip(found, np.diff([*clock, time.perf_counter()]).tolist(), strict=True))
-            count(Spent(1, arrived[0].prompt_tokens, arrived[0].reply_tokens, spent["cloud"]))
-            seconds = {part: seconds.get(part, 0) + spent[part] * (place > 0) for part in spent}
-        for part, total in seconds.items():
-            found[part].append(total / (len(rows) - 1))
-    return {"seconds": found}
+            edge_done = time.perf_counter()
+            (replies,) = cloud.complete([request])
+            cloud_seconds.append(time.perf_counter() - edge_done)
+            edge_seconds.append(edge_done - started)
+            count(Spent(1, replies[0].prompt_tokens, replies[0].reply_tokens, cloud_seconds[-1]))
+        # The first question only warms the models up.
+        mean_seconds["edge"].append(fmean(edge_seconds[1:]))
+        mean_seconds["cloud"].append(fmean(cloud_seconds[1:]))
+    return {"seconds": mean_seconds}

@@ -1,0 +1,42 @@
+"""Figure 2 from the benchmark's per-row records."""
+
+import pytest
+
+from leap_paper.chapters.routing import recorded
+from leap_paper.records.record import Record
+
+
+def record(seed, rows):
+    """The edge is wrong on every fourth row, and the router knows of half of those."""
+    per_row = {
+        "row": [str(row) for row in rows],
+        "routing_score": [0.0 if row % 8 == 0 else 1.0 - row % 2 / 2 for row in rows],
+        "edge_right": [int(row % 4 != 0) for row in rows],
+        "right_if_sent": [1] * len(rows),
+        "cloud_right": [row % 2 for row in rows],
+    }
+    settings = {"part": "main", "method": "leap", "dataset": "finance", "seed": seed}
+    return Record("benchmark", 1, settings, {}, {"without_pool": {"per_row": per_row}}, {})
+
+
+def test_the_lowest_scores_are_sent_first():
+    (sweep,) = recorded.sweeps_of([record(0, range(80))]).values()
+    assert [recorded.accuracy(sweep.routed(share)) for share in (0, 1 / 8, 1)] == [75, 87.5, 100]
+    effects = {name: gap.points for name, gap in sweep.differences(0.25).items()}
+    assert effects == {
+        recorded.ALL_SENT: -12.5,
+        recorded.CLOUD_ALONE: 37.5,
+        recorded.AT_RANDOM: 6.25,
+    }
+
+
+def test_rows_that_seeds_share_do_not_narrow_the_interval():
+    def width(*records):
+        effect = recorded.pooled(recorded.sweeps_of(records), recorded.ALL_SENT)
+        return effect.high - effect.low
+
+    one_seed = width(record(0, range(160)))
+    same_rows = width(*(record(seed, range(160)) for seed in range(4)))
+    new_rows = width(*(record(seed, range(160 * seed, 160 * seed + 160)) for seed in range(4)))
+    assert same_rows == pytest.approx(one_seed, rel=0.15)
+    assert new_rows < 0.8 * one_seed
