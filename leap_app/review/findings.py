@@ -23,9 +23,12 @@ if TYPE_CHECKING:
 _MOST_CONFLICTS = 30
 _MOST_SUSPECTS = 30
 _POOL_ROWS = 30
-# A label is suspect if another is this many times as likely. A mere near miss is common with few
+# A label is suspect if another is this many times as likely. A near miss is common with few
 # examples, and says more about the edge than about the label.
 _SUSPECT_ODDS = 3.0
+# It must also be no likelier than this many even guesses. With many labels, the edge often prefers
+# a similar one although the given label is right.
+_SUSPECT_GUESSES = 2.0
 _CONFUSIONS_NAMED = 3  # as many as fit in one sentence of the summary
 _FEWEST_CONFUSED_ROWS = 2  # a single mistake is no pattern
 
@@ -109,8 +112,8 @@ def doubtful_labels(
             (label,) = labels
             given = probabilities[label]
             highest = max(probabilities.values())
-            if highest >= _SUSPECT_ODDS * given:
-                detail = f"probably mislabelled: its label has probability {given:.2f}"
+            if given <= min(highest / _SUSPECT_ODDS, _SUSPECT_GUESSES / len(probabilities)):
+                detail = f"may be mislabelled: its label has probability {given:.3f}"
                 finding = _finding(fingerprint, "suspect", probabilities, detail)
                 suspects.append((given - highest, finding))
     suspects.sort(key=lambda suspect: suspect[0])
@@ -169,10 +172,10 @@ def _finding(
 
 def _why_uncertain(trace: Trace, probabilities: Mapping[str, float]) -> str:
     if trace.read and trace.read != trace.answer:
-        return f"unlabelled: the cloud answered {trace.read}"
+        return f"the cloud answered {trace.read}"
     if trace.opinion.is_ood:
-        return "unlabelled: unlike the labelled examples"
+        return "unlike the labelled examples"
     others = [label for label in probabilities if label != trace.answer]
     if not others:
-        return "unlabelled: uncertain"
-    return f"unlabelled: it could also be {max(others, key=probabilities.__getitem__)}"
+        return "uncertain"
+    return f"uncertain: it could also be {max(others, key=probabilities.__getitem__)}"

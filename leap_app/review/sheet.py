@@ -70,7 +70,7 @@ def _store_passed_in(folder: Path, review: Review) -> None:
 
 
 def describe(folder: Path, report: Mapping[str, Any]) -> list[str]:
-    """Return the summary's sentences on the most confused labels, and on the review sheet."""
+    """Return the summary's sentences on the most confused labels, and on the tables to open."""
     sentences = []
     if report.get("confused"):
         pairs = [
@@ -78,6 +78,8 @@ def describe(folder: Path, report: Mapping[str, Any]) -> list[str]:
             for pair in report["confused"]
         ]
         sentences.append(f"The edge most often confuses {'; '.join(pairs)}.")
+    if folder / layout.ANSWERS_CSV in WrittenFiles(folder).paths:
+        sentences.append(f"The answers are also in {layout.ANSWERS_CSV}.")
     sheet = latest_sheet(folder)
     if sheet and report.get("review"):
         pool_rows = sum(finding["kind"] == "pool" for finding in report["review"])
