@@ -1,36 +1,38 @@
 format: jb-book
 root: index
 parts:
-  - caption: The method at work
+  - caption: The paper's method
     chapters:
       - file: quickstart
       - file: method
-      - file: strong
+      - file: learning
       - file: zocp
-      - file: limits
-  - caption: The paper, rerun
+      - file: speed
+  - caption: The paper's experiments
     chapters:
+      - file: decomposition
+      - file: tools
+      - file: dialogue
       - file: understanding
       - file: gpt4
-      - file: learning
-      - file: dialogue
-      - file: tools
       - file: routing
-      - file: decomposition
-      - file: speed
+      - file: limits
   - caption: The convergence proof
     chapters:
       - file: proofs/index
       - file: proofs/rank
       - file: proofs/verdicts
       - file: proofs/theorems
-  - caption: Manual
+  - caption: Label your own rows
     chapters:
       - file: tune
       - file: predict
-      - file: privacy
+      - file: strong
       - file: files
       - file: endpoints
+      - file: privacy
+  - caption: Rerun and extend
+    chapters:
       - file: reproducing
       - file: extending
       - file: reference
