@@ -2,23 +2,18 @@ import re
 from pathlib import Path
 from statistics import fmean
 
-from leap_paper.chapters.selected.tables import headline, of_the_book
+from leap_paper.chapters.paper_map import verdict_table
 from leap_paper.chapters.strong import taught
 from leap_paper.chapters.zocp import tables as solver_tables
-from leap_paper.records.store import committed_records
+from leap_paper.records.store import book_records, committed_records
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text()
 
 
-def test_its_scores_are_the_committed_ones():
-    found = headline(of_the_book(committed_records(["selected"])))
-    table = re.search(r"^\| Set \|.*?\n\n", README, re.MULTILINE | re.DOTALL)[0]
-    header, _, *lines = (
-        re.findall(r"\| ([^|]*?) (?=\|)", line) for line in table.splitlines()[:-1]
-    )
-    assert [name.lower() for name in header] == list(found.columns)
-    assert lines == found.to_numpy().tolist()
+def test_its_verdicts_are_the_committed_ones():
+    table = verdict_table(book_records(), "book/")
+    assert f"\n\n{table}\n\n" in README, f"Put this table in the README:\n{table}"
 
 
 def test_its_other_figures_are_the_committed_ones():
