@@ -1,0 +1,143 @@
+"""The tables and the figure of the chapter on tool use."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+from leap_core.intervals import interval
+from leap_paper.chapters.tools import latency
+from leap_paper.chapters.tools.experiment import correct
+from leap_paper.chapters.tools.sets import SETS
+from leap_paper.chapters.tools.trial import (
+    BEST_NOTE,
+    CLOUD_ONLY,
+    EDGE_ONLY,
+    METHODS,
+    SANDWICH,
+)
+from leap_paper.records.record import Record
+from leap_paper.report import verdicts
+from leap_paper.report.plots import PALETTE
+from leap_paper.report.scores import Difference
+
+_PLOTTED = (CLOUD_ONLY, EDGE_ONLY, BEST_NOTE, SANDWICH)
+
+
+def by_title(records: Sequence[Record]) -> dict[str, Record]:
+    return {SETS[record.settings["dataset"]].title: record for record in records}
+
+
+def gaps(records: Sequence[Record], baseline: str, method: str = SANDWICH) -> dict[str, Difference]:
+    """Return the method's accuracy minus the baseline's on each set, paired by seed and row."""
+    return {
+        title: Difference.between(
+            correct(record.results, method), correct(record.results, baseline)
+        )
+        for title, record in by_title(records).items()
+    }
+
+
+def pooled(records: Sequence[Record], baseline: str, method: str = SANDWICH) -> Difference:
+    return verdicts.pooled([gap] for gap in gaps(records, baseline, method).values())
+
+
+def accuracy(record: Record, method: str) -> float:
+    """In percent, as the mean over seeds."""
+    return 100 * float(correct(record.results, method).mean())
+
+
+def mean_of(record: Record, method: str, name: str) -> float:
+    """The mean over seeds of one of a run's figures, such as "reply_tokens"."""
+    return fmean(run[name] for run in record.results[method])
+
+
+def accuracy_table(records: Sequence[Record]) -> pd.DataFrame:
+    """One line for each method, with its accuracy on each set and its calls in training."""
+    lines = []
+    for method, name in METHODS.items():
+        accuracies = {
+            title: accuracy(record, method) for title, record in by_title(records).items()
+        }
+        accuracies["mean"] = fmean(accuracies.values())
+        calls = fmean(mean_of(record, method, "calls") for record in records)
+        cells = {title: f"{value:.1f}" for title, value in accuracies.items()}
+        lines.append({"method": name, **cells, "calls": f"{calls:.0f}"})
+    return pd.DataFrame(lines)
+
+
+def differences_table(records: Sequence[Record]) -> pd.DataFrame:
+    """One line for each set, with the sandwich minus each plotted baseline."""
+    columns = {}
+    for baseline in _PLOTTED[:-1]:
+        by_set = {**gaps(records, baseline), "pooled": pooled(records, baseline)}
+        columns[f"minus {METHODS[baseline]}"] = {title: gap.marked for title, gap in by_set.items()}
+    return pd.DataFrame(columns).rename_axis("set").reset_index()
+
+
+def notes_table(records: Sequence[Record]) -> pd.DataFrame:
+    """Each note's accuracy on the tuning rows, and how many seeds of ZoCP ended with it."""
+    columns = {}
+    for title, record in by_title(records).items():
+        seed_counts = Counter(run["note"] for run in record.results[SANDWICH])
+        columns[title] = {
+            note: f"{100 * share:.0f}" + (f" ({seed_counts[note]})" if note in seed_counts else "")
+            for note, share in record.results["note_accuracies"].items()
+        }
+    return pd.DataFrame(columns).fillna("–").rename_axis("note").reset_index()
+
+
+def replies_table(records: Sequence[Record]) -> pd.DataFrame:
+    """What the cloud's replies to the test rows were like, with no note and in the sandwich."""
+    measures = {
+        "Cloud-Only: tokens in a reply": (CLOUD_ONLY, "reply_tokens", 1),
+        "Cloud-Only: cut off at the limit, %": (CLOUD_ONLY, "truncated", 100),
+        "Cloud-Only: no answer stated, %": (CLOUD_ONLY, "unreadable", 100),
+        "sandwich: tokens in a reply": (SANDWICH, "reply_tokens", 1),
+        "sandwich: has a valid call, %": (SANDWICH, "has_call", 100),
+    }
+    lines = []
+    for label, (method, name, unit) in measures.items():
+        cells = {
+            title: f"{unit * mean_of(record, method, name):.1f}"
+            for title, record in by_title(records).items()
+        }
+        lines.append({"replies": label, **cells})
+    return pd.DataFrame(lines)
+
+
+def latency_table(timings: Sequence[Record]) -> pd.DataFrame:
+    lines = []
+    for record in timings:
+        for setting in latency.METHODS:
+            times = latency.milliseconds(record, setting)
+            lines.append(
+                {
+                    "setting": setting,
+                    "mean, ms": f"{times.mean():,.0f}",
+                    "fastest": f"{times.min():,.0f}",
+                    "slowest": f"{times.max():,.0f}",
+                }
+            )
+    return pd.DataFrame(lines)
+
+
+def figure(records: Sequence[Record]) -> None:
+    """Plot four methods' accuracy on each set, with 95% intervals."""
+    figure, axis = plt.subplots(figsize=(7, 1.2 + 0.85 * len(records)))
+    bar_height = 0.8 / len(_PLOTTED)
+    for number, method in enumerate(_PLOTTED):
+        means = np.array([accuracy(record, method) for record in records])
+        lows, highs = 100 * np.array([interval(correct(r.results, method)) for r in records]).T
+        positions = np.arange(len(records)) + (number - (len(_PLOTTED) - 1) / 2) * bar_height
+        axis.barh(positions, means, bar_height, color=PALETTE[number], label=METHODS[method])
+        axis.hlines(positions, lows, highs, color="black", linewidth=1)
+    axis.set_yticks(range(len(records)), list(by_title(records)))
+    axis.set(xlabel="test accuracy, %", xlim=(0, 101))
+    axis.invert_yaxis()
+    axis.grid(False, axis="y")
+    figure.legend(loc="outside upper center", ncols=2, fontsize="small")
+    plt.show()
