@@ -19,8 +19,9 @@ from leap_paper.chapters.tools.trial import (
     METHODS,
     SANDWICH,
 )
+from leap_paper.harness.measures import WITHOUT_CLOUD
 from leap_paper.records.record import Record
-from leap_paper.report import verdicts
+from leap_paper.report import across_sets, verdicts
 from leap_paper.report.plots import PALETTE
 from leap_paper.report.scores import Difference
 
@@ -109,20 +110,34 @@ def replies_table(records: Sequence[Record]) -> pd.DataFrame:
     return pd.DataFrame(lines)
 
 
-def latency_table(timings: Sequence[Record]) -> pd.DataFrame:
+def latency_table(record: Record) -> pd.DataFrame:
     lines = []
-    for record in timings:
-        for setting in latency.METHODS:
-            times = latency.milliseconds(record, setting)
-            lines.append(
-                {
-                    "setting": setting,
-                    "mean, ms": f"{times.mean():,.0f}",
-                    "fastest": f"{times.min():,.0f}",
-                    "slowest": f"{times.max():,.0f}",
-                }
-            )
+    for setting in latency.METHODS:
+        times = latency.milliseconds(record, setting)
+        lines.append(
+            {
+                "setting": setting,
+                "mean, ms": f"{times.mean():,.0f}",
+                "fastest": f"{times.min():,.0f}",
+                "slowest": f"{times.max():,.0f}",
+            }
+        )
     return pd.DataFrame(lines)
+
+
+def written_table(records: Sequence[Record]) -> pd.DataFrame:
+    """One line for each set, from runs with written hints. Other methods keep their own names."""
+    names = {
+        "manual": "Cloud-Only",
+        "sandwich": "Sandwiched Tuning",
+        WITHOUT_CLOUD: "Sandwiched Tuning-Edge",
+        "edge-only": "edge alone",
+    }
+    for record in records:
+        names.setdefault(record.settings["method"], record.settings["method"])
+    table = across_sets.overview_table(records, names).drop(columns="metric")
+    test_rows = {record.settings["dataset"]: record.settings["rows"]["test"] for record in records}
+    return table.assign(rows=list(test_rows.values()))
 
 
 def figure(records: Sequence[Record]) -> None:
