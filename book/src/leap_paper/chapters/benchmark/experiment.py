@@ -34,7 +34,7 @@ SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"  # a sixth of the defau
 SMALL_BUDGET = 280  # about a quarter of the mean pool
 SEEDS = (0, 1, 2, 3, 4)
 FEWER_SEEDS = (0, 1, 2)  # with the default encoder
-DEFAULT_ENCODER_SETS = ("banking", "isear", "ideology", "toxic_en", "stance", "implicit")
+DEFAULT_ENCODER_SETS = ("banking", "ideology")
 
 # The budgets of each part of the chapter. Each list starts with 0, and ends with the default.
 BUDGETS = {
