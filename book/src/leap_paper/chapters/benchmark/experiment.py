@@ -12,7 +12,6 @@ from leap_app.defaults import DEFAULT_BUDGET, DEFAULT_ENCODER, MULTILINGUAL_ENCO
 from leap_core.errors import Unavailable
 from leap_core.models.embeddings import Embedder
 from leap_core.models.loading import model_revision
-from leap_core.selected.fit import METHOD_VERSION
 from leap_core.selected.hints import spoken
 from leap_core.storage import digest
 from leap_paper.chapters.benchmark import baselines, draws, runs
@@ -24,11 +23,12 @@ from leap_paper.datasets.benchmark_sets import SETS
 from leap_paper.datasets.labelled import Table
 from leap_paper.harness.parameters import choices, integers
 from leap_paper.harness.setup import Setup
+from leap_paper.records import versions
 from leap_paper.records.job import Job, combined_version
 
 # Raise it with any change to the draws, the replay, the baselines or the scores.
 PROTOCOL_VERSION = 1
-VERSION = combined_version(PROTOCOL_VERSION, METHOD_VERSION)
+VERSION = combined_version(PROTOCOL_VERSION, versions.SELECTED)
 
 SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"  # a sixth of the default's cost
 SMALL_BUDGET = 280  # about a quarter of the mean pool
