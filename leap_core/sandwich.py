@@ -43,10 +43,13 @@ class Opinion:
     shortened: bool = False  # the row was truncated to fit the model
     familiarity: float = 1.0  # 1 for a row like the labelled examples, 0 for one unlike them all
     is_ood: bool = False  # the row is out of distribution, so `answer` is little more than a guess
+    call_value: float | None = None  # the expected gain in accuracy, under a model of the reply
 
     @property
     def routing_score(self) -> float:
         """How little the row needs the cloud, from 0 to 1. Rows below a threshold are sent."""
+        if self.call_value is not None:
+            return 1 - self.call_value
         if self.is_ood:
             return 0.0
         if self.expected_gain is None:

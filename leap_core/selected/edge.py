@@ -5,11 +5,12 @@ row's candidate answers, and a softmax (softmax.py) combines them. The subclasse
 label_edge.py, option_edge.py and writing_edge.py.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -18,12 +19,16 @@ from leap_core.metrics import score
 from leap_core.models.embeddings import Embedder
 from leap_core.sandwich import LabelledTrace, Opinion, Trace
 from leap_core.selected.hints import MOST_CANDIDATES, MOST_EXAMPLES
+from leap_core.selected.reply_model import ReplyModel
 from leap_core.selected.softmax import Prior
 from leap_core.task import Row, Task
 
 # What an edge has learnt, as it is saved: JSON metadata, and named tensors.
 Stored = tuple[dict[str, Any], dict[str, Tensor]]
 _MIN_CORRECT_SCORE = 0.5  # a generated answer with a lower token F1 is more wrong than right
+# The factor on the log-probabilities of a row that is out of distribution. They are little more
+# than a guess, which any reply should outweigh.
+OUT_OF_DISTRIBUTION_WEIGHT = 0.1
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,15 @@ class LearningEdge(ABC):
         self.prior = prior
         self.weights = torch.tensor(prior.start, dtype=torch.float64, device=embed.device)
         self.label_weights: dict[str, float] = {}  # class weights in training; empty if all are 1
+        # Without a model of the cloud's replies, a call is taken to be worth the edge's doubt.
+        self.reply_model: ReplyModel | None = None
+
+    @property
+    def class_weights(self) -> Tensor:
+        """`label_weights` for each label or option, in order. Only for a choice."""
+        answers = self.task.labels or self.task.option_fields
+        weights = [self.label_weights.get(answer, 1.0) for answer in answers]
+        return torch.tensor(weights, device=self.embed.device)
 
     @abstractmethod
     def predict_out_of_fold(self, rows: Sequence[Row], seed: int) -> list[LabelledTrace]:
@@ -76,10 +90,39 @@ class LearningEdge(ABC):
 
     def look(self, rows: Sequence[Row]) -> list[Opinion]:
         """Predict each row, and mark those too long for the encoder. A `Sandwich` calls this."""
+        opinions = self.opinions(rows)
         return [
-            replace(opinion, shortened=not self.embed.fits(row.text))
-            for row, opinion in zip(rows, self.opinions(rows), strict=True)
+            replace(opinion, shortened=not self.embed.fits(row.text), call_value=value)
+            for row, opinion, value in zip(rows, opinions, self._call_values(opinions), strict=True)
         ]
+
+    def valued(self, traces: Sequence[Trace]) -> list[Trace]:
+        """Give the opinions of traces that `look` did not make the value of a call."""
+        values = self._call_values([trace.opinion for trace in traces])
+        return [
+            replace(trace, opinion=replace(trace.opinion, call_value=value))
+            for trace, value in zip(traces, values, strict=True)
+        ]
+
+    def with_reply_model(self, reply_model: ReplyModel | None) -> Self:
+        """A shallow copy of this edge, with another model of the cloud's replies."""
+        edge = copy.copy(self)
+        edge.reply_model = reply_model
+        return edge
+
+    def prior_logprobs(self, opinions: Sequence[Opinion]) -> Tensor:
+        """log p as the reply model takes it, shape (opinions, answers). Only for a choice.
+
+        The class weights are divided out, and a row that is out of distribution is flattened.
+        """
+        logprobs = torch.stack([opinion.logprobs for opinion in opinions])
+        factors = [[OUT_OF_DISTRIBUTION_WEIGHT if opinion.is_ood else 1.0] for opinion in opinions]
+        logits = logprobs.new_tensor(factors) * logprobs - self.class_weights.log()
+        return logits.log_softmax(dim=1)
+
+    def with_class_weights(self, logprobs: Tensor) -> Tensor:
+        """Weight plain log-probabilities, of shape (rows, labels), as an opinion holds them."""
+        return (logprobs + self.class_weights.log()).log_softmax(dim=1)
 
     def widened(self, traces: Sequence[Trace], proposals: Sequence[Sequence[str]]) -> list[Opinion]:
         """Return each trace's opinion, with the answers that the cloud proposed as candidates too.
@@ -95,7 +138,10 @@ class LearningEdge(ABC):
             for row in self.library.rows
         ]
         tensors = {"weights": self.weights, "vectors": self.library.vectors}
-        return {"rows": rows, "label_weights": self.label_weights}, tensors
+        metadata: dict[str, Any] = {"rows": rows, "label_weights": self.label_weights}
+        if self.reply_model:
+            metadata["reply_model"] = asdict(self.reply_model)
+        return metadata, tensors
 
     def restore(self, metadata: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         """Load what `stored` returned, in place of training."""
@@ -103,6 +149,14 @@ class LearningEdge(ABC):
         rows = [Row(**row) for row in metadata["rows"]]
         self.library = Library(rows, tensors["vectors"].to(self.embed.device))
         self.label_weights = metadata.get("label_weights", {})
+        reply_model = metadata.get("reply_model")
+        self.reply_model = ReplyModel(**reply_model) if reply_model else None
+
+    def _call_values(self, opinions: Sequence[Opinion]) -> list[float | None]:
+        if self.reply_model is None or not opinions:
+            return [None] * len(opinions)
+        logprobs = self.prior_logprobs(opinions)
+        return self.reply_model.call_values(logprobs, self.class_weights).tolist()
 
 
 def labelled_traces(rows: Sequence[Row], opinions: Sequence[Opinion]) -> list[LabelledTrace]:

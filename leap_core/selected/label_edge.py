@@ -4,7 +4,7 @@ A `Scorer` gives each label five scores. A softmax with one weight for each scor
 and is fitted on out-of-fold scores (stacked generalisation, Wolpert 1992).
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -43,7 +43,7 @@ _CHUNK_ROWS = 256  # scored at once, which bounds the matrix of similarities to 
 _LENGTH_FACTOR = 3
 _LENGTH_QUANTILE = 0.95
 _MIN_FAMILIARITY = 0.5  # the score at the out-of-distribution detector's threshold
-Rows = TypeVar("Rows", Sequence[Row], Tensor)
+Rows = TypeVar("Rows", Sequence[Row], Sequence[int], Tensor)
 
 
 class _HeldOutChunk(NamedTuple):
@@ -64,9 +64,6 @@ class LabelEdge(LearningEdge):
         self.names = [described(task, label) for label in task.labels]  # with any description
         # The most characters in a row that is in distribution. With None, no row is flagged at all.
         self.longest: int | None = None
-        # Set when learning from a pool. It is given a scorer and the labelled rows behind it, and
-        # returns one that is fitted on pseudo-labelled rows of the pool as well.
-        self.distil: Callable[[Scorer, Sequence[Row]], Scorer] | None = None
 
     def predict_out_of_fold(self, rows: Sequence[Row], seed: int) -> list[LabelledTrace]:
         """Cross-validate the scorer, and fit the weights on its scores. The order is the folds'."""
@@ -92,7 +89,7 @@ class LabelEdge(LearningEdge):
         return labelled_traces(held_out_rows, opinions)
 
     def fit(self, rows: Sequence[Row], seed: int) -> None:
-        self.scorer = self._fit_and_distil(rows)
+        self.scorer = self.fit_scorer(rows)
         self.library = self.scorer.library
 
     def opinions(self, rows: Sequence[Row]) -> list[Opinion]:
@@ -203,17 +200,12 @@ class LabelEdge(LearningEdge):
                 return
             in_fold = set(fold)
             training_rows = [row for index, row in enumerate(rows) if index not in in_fold]
-            scorer = self._fit_and_distil(training_rows)
+            scorer = self.fit_scorer(training_rows)
             scored_rows = [rows[index] for index in fold[:remaining]]
             remaining -= len(scored_rows)
             for chunk in chunks(scored_rows):
                 vectors = self._cached_vectors([row.text for row in chunk])
                 yield _HeldOutChunk(scorer, chunk, vectors, scorer.scores(chunk, vectors))
-
-    def _fit_and_distil(self, rows: Sequence[Row]) -> Scorer:
-        """Fit a scorer on `rows`, and on the pool too if there is one."""
-        scorer = self.fit_scorer(rows)
-        return self.distil(scorer, rows) if self.distil else scorer
 
     def _length(self, row: Row) -> int:
         """The characters in a row, without any long markup."""

@@ -11,6 +11,7 @@ two different texts share is kept.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -72,7 +73,11 @@ class NgramModel:
 
     def scores(self, texts: Sequence[str]) -> np.ndarray:
         """Shape (texts, labels)."""
-        return (_features(_message_first(texts), self.idf) @ self.weights).toarray()
+        return self.scores_of_counts(bucket_counts(texts))
+
+    def scores_of_counts(self, counts: sparse.csr_matrix) -> np.ndarray:
+        """The same, from the texts' `bucket_counts`."""
+        return (normalize(_tfidf(counts, self.idf)) @ self.weights).toarray()
 
     def stored(self) -> dict[str, np.ndarray]:
         """The IDF and the weights' CSR arrays, from which `restore_ngrams` makes this model."""
@@ -111,6 +116,11 @@ def restore_ngrams(arrays: Mapping[str, np.ndarray], labels: int) -> NgramModel 
     return NgramModel(idf, sparse.csr_matrix(parts, shape=(len(idf), labels)))
 
 
+def bucket_counts(texts: Sequence[str]) -> sparse.csr_matrix:
+    """Count each text's n-grams by their bucket. The shape is (texts, features)."""
+    return _into_buckets(_count_ngrams(_message_first(texts)))
+
+
 def _message_first(texts: Sequence[str]) -> list[str]:
     """Prepend the visible text to each text with long HTML, so that it is not cut off.
 
@@ -128,8 +138,25 @@ def _features(texts: Sequence[str], idf: np.ndarray) -> sparse.csr_matrix:
 def _count_ngrams(texts: Sequence[str]) -> sparse.csr_matrix:
     """Count each text's n-grams by their fine hash. Each vectoriser has a block of columns."""
     openings = [text[:_MAX_CHARACTERS] for text in texts]
-    blocks = [vectoriser.transform(openings) for vectoriser in _VECTORISERS]
+    of_characters, of_words = _VECTORISERS
+    blocks = [_count_by_word(of_characters, openings), of_words.transform(openings)]
     return sparse.hstack(blocks, format="csr", dtype=np.float32)
+
+
+def _count_by_word(vectoriser: HashingVectorizer, texts: Sequence[str]) -> sparse.csr_matrix:
+    """`vectoriser.transform(texts)` for n-grams within words, hashing each distinct word once."""
+    index_of_word = {"": 0}  # the vectoriser refuses an empty list
+    words_by_text = [
+        [index_of_word.setdefault(word, len(index_of_word)) for word in text.split()]
+        for text in texts
+    ]
+    all_words = np.fromiter(chain.from_iterable(words_by_text), dtype=np.int64)
+    word_counts = vectoriser.transform(index_of_word)[all_words]
+    first_words = np.cumsum([0, *map(len, words_by_text)])
+    parts = word_counts.data, word_counts.indices, word_counts.indptr[first_words]
+    counts = sparse.csr_matrix(parts, shape=(len(texts), _HASH_VALUES))
+    counts.sum_duplicates()
+    return counts
 
 
 def _into_buckets(ngram_counts: sparse.csr_matrix) -> sparse.csr_matrix:

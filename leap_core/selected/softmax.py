@@ -28,7 +28,8 @@ class Cases:
 
     features: Tensor  # (rows, candidates, weights), padded with zeros
     present: Tensor  # (rows, candidates); False for the padding
-    truths: Tensor  # (rows,); the index of the correct candidate
+    # The index of the correct candidate, shape (rows,). Or soft labels, shape (rows, candidates).
+    truths: Tensor
     importance: Tensor  # (rows,); sample weights, about 1 on average
 
     @classmethod
@@ -41,12 +42,18 @@ class Cases:
         present = torch.arange(padded.shape[1], device=padded.device) < counts[:, None]
         return cls(padded, present, counts.new_tensor(truths), padded.new_tensor(importance))
 
+    @classmethod
+    def stacked(cls, features: Tensor, truths: Tensor, importance: Tensor) -> "Cases":
+        """For rows that all have the same number of candidates."""
+        present = torch.ones_like(features[..., 0], dtype=torch.bool)
+        return cls(features.double(), present, truths, importance.double())
+
     def __len__(self) -> int:
         return len(self.truths)
 
     def take(self, rows: Sequence[int]) -> "Cases":
         """The subset with the rows at those indices."""
-        index = self.truths.new_tensor(rows)
+        index = self.truths.new_tensor(rows, dtype=torch.long)
         return Cases(
             self.features[index], self.present[index], self.truths[index], self.importance[index]
         )
@@ -58,8 +65,11 @@ class Cases:
 
     def losses(self, y: Tensor) -> Tensor:
         """Each row's cross-entropy times its sample weight, with shape (rows,)."""
-        correct_logprobs = self.logprobs(y).gather(1, self.truths[:, None])[:, 0]
-        return -self.importance * correct_logprobs
+        return self.losses_of(self.logprobs(y))
+
+    def losses_of(self, logprobs: Tensor) -> Tensor:
+        """The same for any log-probabilities, of shape (rows, candidates)."""
+        return -self.importance * self._at_truths(logprobs[..., None])[:, 0]
 
     def derivatives(self, y: Tensor) -> tuple[Tensor, Tensor]:
         """The gradient and the Hessian of the mean loss, in closed form.
@@ -71,10 +81,15 @@ class Cases:
         expected = (probabilities * self.features).sum(dim=1, keepdim=True)
         centred = self.features - expected
         weighted = centred * self.importance[:, None, None] / len(self)
-        all_rows = torch.arange(len(self), device=y.device)
-        gradient = -weighted[all_rows, self.truths].sum(dim=0)
+        gradient = -self._at_truths(weighted).sum(dim=0)
         hessian = (probabilities * weighted).flatten(0, 1).T @ centred.flatten(0, 1)
         return gradient, hessian
+
+    def _at_truths(self, values: Tensor) -> Tensor:
+        """Reduce (rows, candidates, columns) to the correct candidates' values, (rows, columns)."""
+        if self.truths.dim() == 2:
+            return (self.truths[:, None].to(values) @ values)[:, 0]
+        return values[torch.arange(len(self), device=values.device), self.truths]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,136 @@
+"""The model of the cloud's reply, and what follows from it: a reply's evidence and a call's value.
+
+Let p be the local model's distribution over a row's labels, y the true label and r the reply.
+
+    P(r | y) = λ · [r = y] + (1 − λ) · g(r),        g = softmax(κ · log p + b)
+
+With probability λ the cloud knows the answer. Otherwise it guesses, as an annotator does in MACE
+(Hovy et al. 2013). Its guess follows p to the degree κ, because what misleads one model tends to
+mislead the other, and it leans by b towards its favourite labels. So a reply that p already
+expected counts for little. That is how the model allows for errors that cluster on similar rows.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from scipy.special import expit, softmax
+from torch import Tensor
+
+NO_REPLY = -1  # in place of a label's index, for a row that has no reply or an unreadable one
+# The Gaussian priors, each as (mean, standard deviation).
+_KNOWS_PRIOR = (
+    0.5,
+    2.0,
+)  # of λ's log-odds: wide, so that 40 replies can expose a guesser
+_FOLLOWS_PRIOR = (0.5, 0.3)  # of κ: between guessing blindly (0) and erring just as p does (1)
+_BIAS_PRIOR = (0.0, 0.7)  # of each b: a label may well be guessed twice as often as another
+
+
+@dataclass(frozen=True)
+class Replies:
+    """The data that a `ReplyModel` is fitted on. Each array has one entry for each reply."""
+
+    logprobs: np.ndarray  # (replies, labels): log p, made without the row's own label or reply
+    labels: np.ndarray  # the index of the label that was named, or `NO_REPLY`
+    right: np.ndarray  # P(y = r): 0 or 1 for a labelled example, and otherwise p(r)
+    weights: np.ndarray  # sample weights
+
+    @classmethod
+    def of(cls, logprobs: Tensor, labels: Tensor, right: Tensor, weights: Tensor) -> Self:
+        """Copy the tensors to the CPU, where so small a fit is fastest."""
+        arrays = [tensor.double().cpu().numpy() for tensor in (logprobs, right, weights)]
+        return cls(arrays[0], labels.cpu().numpy(), *arrays[1:])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Concatenate some sets of replies."""
+        arrays = [[getattr(part, field.name) for part in parts] for field in fields(cls)]
+        return cls(*map(np.concatenate, arrays))
+
+    def take(self, mask: np.ndarray) -> Self:
+        """The subset that a boolean mask selects."""
+        return type(self)(*(getattr(self, field.name)[mask] for field in fields(self)))
+
+
+@dataclass(frozen=True)
+class ReplyModel:
+    """The parameters of P(r | y). The field names are keys in stored folders."""
+
+    knows: float  # λ
+    follows: float  # κ
+    bias: list[float]  # b, one for each label
+    readable: float  # the share of replies that name any label
+
+    @classmethod
+    def fit(cls, replies: Replies) -> Self:
+        """Find the maximum a posteriori parameters. With no replies they are the priors' means."""
+        label_count = replies.logprobs.shape[1]
+        means, deviations = np.array([_KNOWS_PRIOR, _FOLLOWS_PRIOR, *[_BIAS_PRIOR] * label_count]).T
+        named = replies.take(replies.labels != NO_REPLY)
+
+        def loss(standardised: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = _negative_log_likelihood(means + deviations * standardised, named)
+            return value + standardised @ standardised / 2, deviations * gradient + standardised
+
+        solution = minimize(loss, np.zeros_like(means), jac=True, method="L-BFGS-B").x
+        log_odds, follows, *bias = (means + deviations * solution).tolist()
+        # One imagined readable reply keeps the share defined.
+        readable = (named.weights.sum() + 1) / (replies.weights.sum() + 1)
+        return cls(float(expit(log_odds)), follows, bias, float(readable))
+
+    def guesses(self, logprobs: Tensor) -> Tensor:
+        """g: what the cloud says when it does not know. Both have shape (rows, labels)."""
+        return (self.follows * logprobs + logprobs.new_tensor(self.bias)).softmax(dim=1)
+
+    def evidence(self, logprobs: Tensor) -> Tensor:
+        """The nats that a reply naming each label would add to that label, shape (rows, labels).
+
+        It is the log-likelihood ratio log P(r | y = r) − log P(r | y ≠ r).
+        """
+        guesses = self.guesses(logprobs).clamp(min=torch.finfo(logprobs.dtype).eps)
+        return torch.log1p(self.knows / ((1 - self.knows) * guesses))
+
+    def call_values(self, logprobs: Tensor, class_weights: Tensor) -> Tensor:
+        """The expected gain in accuracy from asking about each row, shape (rows,).
+
+        This is the value of information (Howard 1966). A right answer y earns its class weight.
+        A reply r changes the answer only if r then earns more than the present answer would.
+        """
+        earnings = class_weights * logprobs.softmax(dim=1)
+        present = earnings.max(dim=1, keepdim=True)
+        guessed = (1 - self.knows) * self.guesses(logprobs)
+        gains = earnings * (self.knows + guessed) - present.values * guessed
+        gains = gains.scatter(1, present.indices, 0).clamp(min=0)
+        return self.readable * gains.sum(dim=1)
+
+    def accuracy(self, logprobs: Tensor) -> float:
+        """The share of these rows on which the cloud is expected to be right."""
+        lucky = float((logprobs.softmax(dim=1) * self.guesses(logprobs)).sum(dim=1).mean())
+        return self.readable * (self.knows + (1 - self.knows) * lucky)
+
+    @property
+    def highest_value(self) -> float:
+        """No call gains more than this: the cloud knows, and the row would have been wrong."""
+        return self.readable * self.knows * (1 - 1 / len(self.bias))
+
+
+def _negative_log_likelihood(parameters: np.ndarray, replies: Replies) -> tuple[float, np.ndarray]:
+    """Return −Σ weight · log P(r), and its gradient in (the log-odds of λ, κ, b)."""
+    knows = expit(parameters[0])
+    guesses = softmax(parameters[1] * replies.logprobs + parameters[2:], axis=1)
+    named = np.arange(len(guesses)), replies.labels
+    by_knowing = knows * replies.right
+    likelihoods = by_knowing + (1 - knows) * guesses[named] + math.ulp(1.0)
+    knew = by_knowing / likelihoods  # the posterior probability that the cloud knew
+
+    guesses[named] -= 1
+    logit_gradient = guesses * (replies.weights * (1 - knew))[:, None]
+    knows_gradient = replies.weights @ (knows - knew)
+    follows_gradient = (logit_gradient * replies.logprobs).sum()
+    gradient = np.concatenate([[knows_gradient, follows_gradient], logit_gradient.sum(axis=0)])
+    return -replies.weights @ np.log(likelihoods), gradient
