@@ -28,6 +28,7 @@ from leap_core.selected.folds import folds
 from leap_core.selected.hints import described
 from leap_core.selected.label_scorer import Scorer, fit_regression
 from leap_core.selected.ngrams import NgramModel, restore_ngrams
+from leap_core.selected.out_of_distribution import UNSTATED_STEEPNESS
 from leap_core.selected.sizes import FOLDS, MOST_OUT_OF_FOLD
 from leap_core.task import Row, Task
 
@@ -103,6 +104,7 @@ class LabelEdge(LearningEdge):
         assert isinstance(self.scorer.ngrams, NgramModel)  # the dual form is never saved again
         metadata, tensors = super().stored()
         metadata["longest"] = self.longest
+        metadata["steepness"] = self.scorer.steepness
         for name in _SCORER_TENSORS:
             tensors[name] = getattr(self.scorer, name)
         for name, array in self.scorer.ngrams.stored().items():
@@ -115,7 +117,8 @@ class LabelEdge(LearningEdge):
         arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
         ngrams = restore_ngrams(arrays, len(self.task.labels))
         scorer_tensors = {name: tensors[name].to(self.embed.device) for name in _SCORER_TENSORS}
-        self.scorer = Scorer(self.library, ngrams=ngrams, **scorer_tensors)
+        steepness = metadata.get("steepness", UNSTATED_STEEPNESS)
+        self.scorer = Scorer(self.library, ngrams=ngrams, steepness=steepness, **scorer_tensors)
 
     def opinions_of(
         self, scorer: Scorer, rows: Sequence[Row], vectors: Tensor, logprobs: Tensor | None = None

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from leap_core.selected.edge import Library
 from leap_core.selected.ngrams import DualNgramModel, NgramModel, bucket_counts
-from leap_core.selected.out_of_distribution import OutOfDistributionDetector
+from leap_core.selected.out_of_distribution import STEEPNESS, OutOfDistributionDetector
 from leap_core.task import Row
 
 REGRESSION_C = 100  # a weak penalty, since unit vectors need large weights
@@ -38,6 +38,7 @@ class Scorer:
     means: Tensor  # (labels, width); each label's centroid, of unit length
     regression: Tensor  # (width + 1, labels); the last row is the intercept
     ngrams: NgramModel | DualNgramModel
+    steepness: float = STEEPNESS  # of `familiarity`
 
     def scores(self, rows: Sequence[Row], vectors: Tensor) -> Tensor:
         """Score `rows`, whose sentence vectors are `vectors`. The shape is (rows, labels, 5)."""
@@ -69,7 +70,7 @@ class Scorer:
     def familiarity(self, vectors: Tensor) -> Tensor:
         """How like the training rows each row is, from 0 to 1. Below 0.5 it is unlike them all."""
         neighbours = torch.cat([self.library.vectors, self.names])
-        return self._detector.familiarity((vectors @ neighbours.T).amax(dim=1))
+        return self._detector.familiarity((vectors @ neighbours.T).amax(dim=1), self.steepness)
 
     @cached_property
     def _detector(self) -> OutOfDistributionDetector:

@@ -17,7 +17,9 @@ _SAMPLED_ROWS = 1000  # at most, for the statistics
 _STANDARD_DEVIATIONS = 2.5  # of the training rows' similarities to their nearest neighbours
 _SHARE_OF_GAP_TO_RANDOM_PAIR = 0.6  # for near-duplicate rows, whose deviation is tiny
 _MIN_GAP = 1e-3  # for identical vectors, which differ by rounding alone
-_STEEPNESS = 3.3  # of the sigmoid; a row of typical similarity scores 0.96
+# Of the sigmoid. The score multiplies the confidence, so a typical row's must be close to 1.
+STEEPNESS = 5.0
+UNSTATED_STEEPNESS = 3.3  # of a stored edge that names none
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class OutOfDistributionDetector:
         )
         return cls(typical, typical - gap)
 
-    def familiarity(self, nearest: Tensor) -> Tensor:
+    def familiarity(self, nearest: Tensor, steepness: float) -> Tensor:
         """Map nearest-neighbour similarities to scores from 0 to 1. The threshold scores 0.5."""
         gap = self.typical - self.threshold
-        return torch.sigmoid(_STEEPNESS * (nearest - self.threshold) / gap)
+        return torch.sigmoid(steepness * (nearest - self.threshold) / gap)

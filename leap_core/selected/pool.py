@@ -31,6 +31,9 @@ SWEEPS = 3  # after each batch of replies; the beliefs carry over, and have sett
 _CALIBRATION = softmax.Prior(start=(1.2, 0.0), floor=(softmax.MIN_MAIN_WEIGHT, 0.0), precision=8.0)
 # The least strength of the class-prior correction, which keeps the commonest label from growing.
 LEAST_CORRECTION = 0.2
+# The nats for a unit of cosine similarity to a label's name, where there are no examples. Ten
+# examples a label halve it. So few cannot fit this weight, and the edge leaves it near 0.
+NAME_WEIGHT = 6.0
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,9 @@ class PoolModel:
 
         self._weights = list(_CALIBRATION.start)
         self._replied = self.labels.new_zeros(0)  # the pool's rows that have a readable reply
+        self._first_logprobs = self.full.propagation.logits
         self.update({})
+        self._first_logprobs = self.logprobs(slice(None))  # before any reply has had a say
 
     def update(self, observations: Mapping[str, Observation]) -> None:
         """Take these replies in: fit the reply model, propagate, and calibrate again."""
@@ -137,13 +142,13 @@ class PoolModel:
     def stand_ins(self) -> Tensor:
         """The rows of the pool that can test the cloud where labelled examples cannot.
 
-        For each label they are the quarter of the rows on which the edge is surest of it. The
-        edge's answer stands in for the true one, which can only underrate the cloud. There are
-        none if enough examples have replies.
+        For each label they are the quarter of the rows that were surest of it before any reply.
+        That label stands in for the true one, which can only underrate the cloud. There are none
+        if enough examples have replies.
         """
         if self.has_reply[self.held_out].sum() >= SMALLEST_BATCH:
             return self.labels.new_zeros(0)
-        best = self.full.propagation.edge_probs[self.pool].max(dim=1)
+        best = self._first_logprobs[self.pool].max(dim=1)
         order = best.values.argsort(descending=True, stable=True)
         by_label = [order[best.indices[order] == label] for label in best.indices.unique()]
         surest = [rows[: math.ceil(len(rows) / 4)] for rows in by_label]
@@ -154,10 +159,10 @@ class PoolModel:
         rows = self.stand_ins()
         rows = rows[self.has_reply[rows]]
         rows = rows[:: 1 + len(rows) // MOST_OUT_OF_FOLD]
-        edge_probs = self.full.propagation.edge_probs[rows]
-        right = self.replies[rows] == edge_probs.argmax(dim=1)
-        weights = edge_probs.new_full([len(rows)], min(1, SMALLEST_BATCH / max(1, len(rows))))
-        return Replies.of((edge_probs + TINY).log(), self.replies[rows], right, weights)
+        logprobs = self._first_logprobs[rows]
+        right = self.replies[rows] == logprobs.argmax(dim=1)
+        weights = logprobs.new_full([len(rows)], min(1, SMALLEST_BATCH / max(1, len(rows))))
+        return Replies.of(logprobs, self.replies[rows], right, weights)
 
     def _start_runs(self, seed: int, can_validate: bool) -> list[Fold]:
         """Fit the edge's classifiers for each fold, and start the full run and the folds'."""
@@ -197,9 +202,13 @@ class PoolModel:
         chunk_logits = []
         for rows, vectors in zip(chunks(self.rows), chunks(self.vectors), strict=True):
             chunk_logits.append([s @ weights for s in score_with_each(scorers, rows, vectors)])
-        log_class_weights = self.edge.class_weights.log()
+        # Some names are near every row, so only a row's difference from the mean row counts.
+        to_names = (self.vectors - self.vectors.mean(dim=0)) @ self.edge.scorer.names.T
+        examples_per_label = len(self.examples) / len(self.edge.names)
+        offsets = NAME_WEIGHT / (1 + examples_per_label / 10) * to_names
+        offsets -= self.edge.class_weights.log()
         by_scorer = map(torch.cat, zip(*chunk_logits, strict=True))
-        return [(logits - log_class_weights).softmax(dim=1) for logits in by_scorer]
+        return [(logits + offsets).softmax(dim=1) for logits in by_scorer]
 
     def _misses_labels(self, can_validate: bool) -> bool:
         """Whether the examples leave out labels in a way that biases the edge towards the rest.

@@ -22,12 +22,10 @@ from scipy.special import expit, softmax
 from torch import Tensor
 
 NO_REPLY = -1  # in place of a label's index, for a row that has no reply or an unreadable one
-# The Gaussian priors, each as (mean, standard deviation).
-_KNOWS_PRIOR = (
-    0.5,
-    2.0,
-)  # of λ's log-odds: wide, so that 40 replies can expose a guesser
-_FOLLOWS_PRIOR = (0.5, 0.3)  # of κ: between guessing blindly (0) and erring just as p does (1)
+# The priors, each as (centre, scale) of Student's t with 3 degrees of freedom. They steady a fit to
+# 40 replies, and their heavy tails still let it expose a cloud that only guesses.
+_KNOWS_PRIOR = (1.0, 1.0)  # of λ's log-odds: a cloud usually knows 50 to 90% of the rows
+_FOLLOWS_PRIOR = (0.4, 0.2)  # of κ: between guessing blindly (0) and erring just as p does (1)
 _BIAS_PRIOR = (0.0, 0.7)  # of each b: a label may well be guessed twice as often as another
 
 
@@ -68,17 +66,19 @@ class ReplyModel:
 
     @classmethod
     def fit(cls, replies: Replies) -> Self:
-        """Find the maximum a posteriori parameters. With no replies they are the priors' means."""
+        """Find the maximum a posteriori parameters. Without replies, the priors decide."""
         label_count = replies.logprobs.shape[1]
-        means, deviations = np.array([_KNOWS_PRIOR, _FOLLOWS_PRIOR, *[_BIAS_PRIOR] * label_count]).T
+        centres, scales = np.array([_KNOWS_PRIOR, _FOLLOWS_PRIOR, *[_BIAS_PRIOR] * label_count]).T
         named = replies.take(replies.labels != NO_REPLY)
 
         def loss(standardised: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = _negative_log_likelihood(means + deviations * standardised, named)
-            return value + standardised @ standardised / 2, deviations * gradient + standardised
+            value, gradient = _negative_log_likelihood(centres + scales * standardised, named)
+            penalty = 2 * np.log1p(standardised**2 / 3).sum()
+            penalty_gradient = 4 * standardised / (3 + standardised**2)
+            return value + penalty, scales * gradient + penalty_gradient
 
-        solution = minimize(loss, np.zeros_like(means), jac=True, method="L-BFGS-B").x
-        log_odds, follows, *bias = (means + deviations * solution).tolist()
+        solution = minimize(loss, np.zeros_like(centres), jac=True, method="L-BFGS-B").x
+        log_odds, follows, *bias = (centres + scales * solution).tolist()
         # One imagined readable reply keeps the share defined.
         readable = (named.weights.sum() + 1) / (replies.weights.sum() + 1)
         return cls(float(expit(log_odds)), follows, bias, float(readable))

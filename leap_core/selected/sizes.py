@@ -4,12 +4,12 @@ These constants are apart from the code that uses them, so that a dry run can re
 loading torch.
 """
 
-# A row is sent if the reply is expected to add this much to its chance of being right. So a dozen
-# calls must correct one answer.
-CALL_PRICE = 0.08
-# Similar rows of a pool get similar replies, so part of what one call would correct is corrected
-# by the calls for its neighbours anyway.
-POOL_CALL_PRICE = 0.12
+# A row is sent if the reply is expected to add this much to its chance of being right. So 14 calls
+# must correct one answer.
+CALL_PRICE = 0.07
+# In a pool the price rises towards twice that, and is halfway there after this many replies. The
+# first replies also teach the edge, whereas later ones mostly repeat their neighbours'.
+HALFWAY_REPLIES = 500
 
 # Cross-validation of the edge
 FOLDS = 5
