@@ -18,10 +18,12 @@ from torch.nn.functional import embedding_bag, normalize, one_hot
 
 NEIGHBOURS = 10  # the usual number; 5 and 20 score the same
 EDGE_SHARE = 0.25  # s: enough to anchor a cluster that the cloud gets wrong throughout
-# a and c. Their sum is just above 1, so that clusters settle on a label. At 1.4 the commonest
-# label takes over a pool that the encoder separates badly.
-GRAPH_WEIGHT = 0.85
-RIDGE_WEIGHT = 0.3
+# a + c is just above 1, so that clusters settle on a label. At 1.4 the commonest label takes over a
+# pool that the encoder separates badly.
+TOTAL_WEIGHT = 1.15
+# c is this over 10 + the number of labels. A few broad labels are better told apart by a plane, and
+# many narrow ones by their neighbours.
+RIDGE_WEIGHT = 5.0
 _RIDGE_PENALTY = 2.0  # for unit vectors; 0.7 and 5 score the same
 _AXES = 256  # principal axes that are kept, which bounds the time to find the neighbours
 _CELLS = 1 << 24  # cosine similarities in memory at once
@@ -39,9 +41,7 @@ class Graph:
         # The ridge regression of any targets t on the points predicts `basis @ basis.T @ t`.
         self._basis = points / (variances + _RIDGE_PENALTY).sqrt()
         self._leverage = self._basis.square().sum(dim=1, keepdim=True)
-        self._edges = _nearest_neighbours(
-            normalize(points / (variances + variances.mean() + TINY) ** 0.2)
-        )
+        self._edges = _nearest_neighbours(normalize(points))
 
     def neighbour_mean(self, values: Tensor) -> Tensor:
         """Average `values`, of shape (rows, columns), over each row's neighbours."""
@@ -96,7 +96,9 @@ class Propagation:
         local = torch.lerp(self.graph.neighbour_mean(self.beliefs), self.edge_probs, EDGE_SHARE)
         # A regression can predict less than 0. The floor is a tenth of an even share.
         ridge = self.graph.ridge_fit(self.beliefs).clamp(min=0) + 0.1 / label_count
-        self.logits = GRAPH_WEIGHT * (local + TINY).log() + RIDGE_WEIGHT * ridge.log()
+        ridge_weight = RIDGE_WEIGHT / (10 + label_count)
+        graph_weight = TOTAL_WEIGHT - ridge_weight
+        self.logits = graph_weight * (local + TINY).log() + ridge_weight * ridge.log()
         self.logits += self._offsets
         self._correct_class_prior()
         self.beliefs = add_evidence(self).softmax(dim=1)

@@ -2,9 +2,9 @@
 
 Let p be the local model's distribution over a row's labels, y the true label and r the reply.
 
-    P(r | y) = λ · [r = y] + (1 − λ) · g(r),        g = softmax(κ · log p + b)
+    P(r | y) = k · [r = y] + (1 − k) · q(r),        q = softmax(κ · log p + b)
 
-With probability λ the cloud knows the answer. Otherwise it guesses, as an annotator does in MACE
+With probability k the cloud knows the answer. Otherwise it guesses, as an annotator does in MACE
 (Hovy et al. 2013). Its guess follows p to the degree κ, because what misleads one model tends to
 mislead the other, and it leans by b towards its favourite labels. So a reply that p already
 expected counts for little. That is how the model allows for errors that cluster on similar rows.
@@ -24,7 +24,7 @@ from torch import Tensor
 NO_REPLY = -1  # in place of a label's index, for a row that has no reply or an unreadable one
 # The priors, each as (centre, scale) of Student's t with 3 degrees of freedom. They steady a fit to
 # 40 replies, and their heavy tails still let it expose a cloud that only guesses.
-_KNOWS_PRIOR = (1.0, 1.0)  # of λ's log-odds: a cloud usually knows 50 to 90% of the rows
+_KNOWS_PRIOR = (1.0, 1.0)  # of k's log-odds: a cloud usually knows 50 to 90% of the rows
 _FOLLOWS_PRIOR = (0.4, 0.2)  # of κ: between guessing blindly (0) and erring just as p does (1)
 _BIAS_PRIOR = (0.0, 0.7)  # of each b: a label may well be guessed twice as often as another
 
@@ -59,7 +59,7 @@ class Replies:
 class ReplyModel:
     """The parameters of P(r | y). The field names are keys in stored folders."""
 
-    knows: float  # λ
+    knows: float  # k
     follows: float  # κ
     bias: list[float]  # b, one for each label
     readable: float  # the share of replies that name any label
@@ -84,7 +84,7 @@ class ReplyModel:
         return cls(float(expit(log_odds)), follows, bias, float(readable))
 
     def guesses(self, logprobs: Tensor) -> Tensor:
-        """g: what the cloud says when it does not know. Both have shape (rows, labels)."""
+        """q: what the cloud says when it does not know. Both have shape (rows, labels)."""
         return (self.follows * logprobs + logprobs.new_tensor(self.bias)).softmax(dim=1)
 
     def evidence(self, logprobs: Tensor) -> Tensor:
@@ -120,7 +120,7 @@ class ReplyModel:
 
 
 def _negative_log_likelihood(parameters: np.ndarray, replies: Replies) -> tuple[float, np.ndarray]:
-    """Return −Σ weight · log P(r), and its gradient in (the log-odds of λ, κ, b)."""
+    """Return −Σ weight · log P(r), and its gradient in (the log-odds of k, κ, b)."""
     knows = expit(parameters[0])
     guesses = softmax(parameters[1] * replies.logprobs + parameters[2:], axis=1)
     named = np.arange(len(guesses)), replies.labels

@@ -1,6 +1,6 @@
 """The method page's examples: a row through every stage, and a picture of each step."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -10,14 +10,16 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from leap_app.options import Options
 from leap_app.tuning.plan import make_plan
 from leap_app.tuning.prompts import field_names
 from leap_core.sandwich import Opinion, Trace
-from leap_core.selected import softmax
 from leap_core.selected.hints import KNOBS, Selector
-from leap_core.selected.spreading import USUAL, Graph, Known
+from leap_core.selected.propagation import ClassPrior, Graph, Propagation
+from leap_core.selected.reply_model import Replies, ReplyModel
+from leap_core.selected.sizes import CALL_PRICE
 from leap_core.solver import Settings, Solver
 from leap_core.task import Row, Task, fill
 from leap_paper.datasets.catalogue import DATASETS
@@ -58,12 +60,12 @@ def selected_prompt(**turned: float) -> str:
 
     `turned` moves knobs from 0, by the first word that tells each from the others.
     """
-    asked, *solved = rows = tickets(120)
+    asked, *labelled = rows = tickets(120)
     task = make_plan(rows, "text", "topic", Options()).task
     field = field_names(["text"])["text"]
     labels = list(dict.fromkeys(row["topic"] for row in rows))[:3]
     examples = [
-        [Row({field: row["text"]}, label) for row in solved if row["topic"] == label]
+        [Row({field: row["text"]}, label) for row in labelled if row["topic"] == label]
         for label in labels
     ]
     x = [sum(step for word, step in turned.items() if word in knob) for knob in KNOBS]
@@ -127,22 +129,30 @@ def _draw_plane(axis: Axes, normals: Sequence[np.ndarray], path: np.ndarray) -> 
     axis.set(xlim=across, ylim=up, xticks=[], yticks=[], aspect="equal")
 
 
-def spreading() -> None:
-    """The shipped `Graph` on two bands of points, with an edge that errs on a fifth of them."""
-    generator, count = torch.Generator().manual_seed(0), 150
-    along = torch.linspace(0, torch.pi, count).repeat(2)
-    side = torch.tensor([1.0, -1.0]).repeat_interleave(count)
-    points = torch.stack([along.cos() - side / 2, side * (along.sin() - 0.2)], dim=1)
+def propagation() -> None:
+    """The shipped label propagation on two bands of points, from an edge that errs on a fifth."""
+    generator = torch.Generator().manual_seed(0)
+    count = 150  # points in each band
+    angles = torch.linspace(0, torch.pi, count).repeat(2)
+    sides = torch.tensor([1.0, -1.0]).repeat_interleave(count)
+    points = torch.stack([angles.cos() - sides / 2, sides * (angles.sin() - 0.2)], dim=1)
     points += 0.05 * torch.randn(points.shape, generator=generator)
-    solved = [count // 2, count + count // 2]
-    points = torch.cat([points[solved], points])
-    # Random cosines make a likeness that falls with distance, as an encoder's does.
-    waves = points @ (3 * torch.randn(2, 64, generator=generator))
-    graph = Graph(torch.cat([waves.cos(), waves.sin()], dim=1) / 8, solved=2)
-    leaning = torch.cat([side[solved], side]) + 1.3 * torch.randn(len(points), generator=generator)
-    own = torch.stack([leaning, -leaning], dim=1).softmax(dim=1)
-    known, evidence = Known(torch.arange(2), torch.arange(2), own, 0.0), torch.zeros_like(own)
-    stages = {"The edge alone": own, "Spread": graph.beliefs(known, evidence, USUAL)}
+    examples = [count // 2, count + count // 2]
+    points = torch.cat([points[examples], points])
+    sides = torch.cat([sides[examples], sides])
+
+    # Random Fourier features give a similarity that falls with distance, as an encoder's does.
+    phases = points @ (3 * torch.randn(2, 64, generator=generator))
+    graph = Graph(torch.cat([phases.cos(), phases.sin()], dim=1) / 8)
+    logits = sides + 1.3 * torch.randn(len(points), generator=generator)
+    edge_probs = torch.stack([logits, -logits], dim=1).softmax(dim=1)
+    labels = torch.arange(2)
+    class_prior = ClassPrior(torch.full([2], 0.5), strength=0.0)
+    run = Propagation(graph, edge_probs, labels, labels, slice(2, None), class_prior)
+    for _ in range(12):
+        run.sweep(lambda run: run.logits)
+
+    stages = {"The edge alone": edge_probs, "After propagation": run.beliefs}
     _, axes = plt.subplots(1, 2, sharey=True, figsize=(7, 2.6))
     for axis, (title, beliefs) in zip(axes, stages.items(), strict=True):
         axis.scatter(*points[2:].T, s=12, c=[PALETTE[i] for i in beliefs[2:].argmax(dim=1)])
@@ -151,39 +161,40 @@ def spreading() -> None:
     plt.show()
 
 
-def _invented_edge(generator: torch.Generator) -> Tensor:
-    """Log-probabilities for rows with four labels, of which the first is always right."""
-    scores = 1.5 * torch.eye(4)[0] + torch.randn(2000, 4, generator=generator)
-    return (1.5 * scores).log_softmax(dim=1)
-
-
-def votes(accuracies: Sequence[float] = (0.95, 0.6, 0.25)) -> None:
-    """The shipped fit, on two of the head's features, for clouds that err at random."""
-    generator = torch.Generator().manual_seed(0)
-    edge, prior = (
-        _invented_edge(generator),
-        softmax.Prior([1.0, 0.0], [softmax.MIN_MAIN_WEIGHT, 0.0]),
-    )
+def posteriors() -> None:
+    """What a reply makes of the probability of the label that it names."""
     _, axis = plt.subplots(figsize=(6, 3.2))
-    for accuracy, colour in zip(accuracies, PALETTE, strict=False):
-        probabilities = torch.tensor([accuracy, *[(1 - accuracy) / 3] * 3])
-        said = probabilities.multinomial(len(edge), replacement=True, generator=generator)
-        features = torch.stack([edge, torch.eye(4)[said]], dim=2)
-        cases = softmax.Cases.of(list(features), [0] * len(edge), [1.0] * len(edge))
-        both = edge, cases.logprobs(softmax.fit(cases, prior))
-        before, after = (each.gather(1, said[:, None]).exp() for each in both)
-        axis.plot(before, after, ".", ms=3, color=colour, label=f"right on {accuracy:.0%}")
-    axis.set(xlabel="The edge's chance of the cloud's answer", ylabel="The head's chance of it")
+    for style, model, logprobs, replies in _simulated_clouds():
+        evidence = model.evidence(logprobs) * one_hot(replies, logprobs.shape[1])
+        before = logprobs.exp().gather(1, replies[:, None])
+        after = (logprobs + evidence).softmax(dim=1).gather(1, replies[:, None])
+        axis.plot(before, after, ".", **style)
+    axis.set(xlabel="Probability of the cloud's answer before its reply", ylabel="After its reply")
     axis.legend(title="The cloud is", markerscale=3)
     plt.show()
 
 
-def doubts(threshold: float = 0.7) -> None:
-    probabilities, answers = _invented_edge(torch.Generator().manual_seed(0)).exp().max(dim=1)
-    parts = [probabilities[answers > 0].numpy(), probabilities[answers == 0].numpy()]
-    _, axis = plt.subplots(figsize=(6, 2.8))
-    axis.hist(parts, bins=25, stacked=True, color=PALETTE[1::-1], label=["wrong", "right"])
-    axis.axvline(threshold, color="black", linestyle="--", label="τ")
-    axis.set(xlabel="The edge's chance of its best answer", ylabel="Rows")
-    axis.legend(loc="upper left")
+def call_values() -> None:
+    """The value of a call against the edge's confidence, and the price of a call."""
+    _, axis = plt.subplots(figsize=(6, 3.2))
+    for style, model, logprobs, _ in _simulated_clouds():
+        values = model.call_values(logprobs, torch.ones(logprobs.shape[1]))
+        axis.plot(logprobs.exp().amax(dim=1), values, ".", **style)
+    axis.axhline(CALL_PRICE, color="black", linestyle="--")
+    axis.set(xlabel="The edge's confidence", ylabel="Value of a call, V")
+    axis.legend(title="The cloud is", markerscale=3)
     plt.show()
+
+
+def _simulated_clouds() -> Iterator[tuple[dict[str, Any], ReplyModel, Tensor, Tensor]]:
+    """For three clouds that err at random: plot style, the fitted model, log p and the replies."""
+    generator = torch.Generator().manual_seed(0)
+    truths = torch.arange(1000) % 4
+    scores = 1.5 * one_hot(truths) + torch.randn(len(truths), 4, generator=generator)
+    logprobs = (1.5 * scores).log_softmax(dim=1)
+    for accuracy, colour in zip((0.95, 0.6, 0.25), PALETTE, strict=False):
+        shifts = torch.tensor([accuracy, *[(1 - accuracy) / 3] * 3])
+        replies = (truths + shifts.multinomial(len(truths), True, generator=generator)) % 4
+        data = Replies.of(logprobs, replies, replies == truths, torch.ones(len(truths)))
+        style = {"ms": 3, "color": colour, "label": f"right on {accuracy:.0%}"}
+        yield style, ReplyModel.fit(data), logprobs, replies

@@ -17,11 +17,11 @@ from leap_core.models.embeddings import Embedder
 from leap_core.models.loading import model_folder, model_revision
 from leap_core.problem import Batch, SandwichProblem
 from leap_core.sandwich import Hint, LabelledTrace, Trace
-from leap_core.selected.fit import METHOD_VERSION, doubtful
+from leap_core.selected.fit import METHOD_VERSION
 from leap_core.selected.hints import KNOBS, Selector, Style
 from leap_core.selected.label_edge import LabelEdge
-from leap_core.selected.search import RECIPE, Search
-from leap_core.selected.trials import Bench
+from leap_core.selected.search import RECIPE, Search, uncertain
+from leap_core.selected.trials import TrialRunner
 from leap_core.solver import Solver
 from leap_paper.datasets.tickets import tickets
 from leap_paper.records.job import Job
@@ -62,16 +62,16 @@ def job() -> Job:
 
 
 def measure(tickets: int, pool: int, rounds: int, encoder: str, cloud: str) -> dict[str, Any]:
-    bench, out_of_fold = _bench(tickets, encoder, cloud)
-    rows, head, settings = doubtful(out_of_fold)[:pool], bench.head, RECIPE.solver_settings()
-    upper, lower = (bench.trial(rows[half::2], [0.0] * len(KNOBS)) for half in range(2))
+    runner, out_of_fold = _start_trials(tickets, encoder, cloud)
+    rows, head, settings = uncertain(out_of_fold)[:pool], runner.head, RECIPE.solver_settings()
+    upper, lower = (runner.trial(rows[half::2], [0.0] * len(KNOBS)) for half in range(2))
     x, phi = lower.logprobs.new_tensor(lower.x), lower.logprobs.new_tensor(lower.y)
     heard = [
         LabelledTrace(trace, truth)
         for trace, (_, truth) in zip(upper.heard, upper.rows, strict=True)
     ]
     gradient, hessian = head.cases(heard).derivatives(phi)
-    shipped = Search(bench, 0).problem(replace(lower, rows=rows))
+    shipped = Search(runner, 0).problem(replace(lower, rows=rows))
     every_row = EveryRow(**{each.name: getattr(shipped, each.name) for each in fields(shipped)})
 
     def errors(problem: SandwichProblem, **changes: Any) -> dict[str, list[float]]:
@@ -97,29 +97,29 @@ def measure(tickets: int, pool: int, rounds: int, encoder: str, cloud: str) -> d
             "x held, batches": errors(shipped, **held),
             "as shipped": errors(shipped),
         },
-        "wrong": _wrong_replies(bench, rows),
+        "wrong": _wrong_replies(runner, rows),
     }
-    return results | {"knobs": list(KNOBS[1:]), "cloud_calls": bench.meter.paid_calls}
+    return results | {"knobs": list(KNOBS[1:]), "cloud_calls": runner.meter.paid_calls}
 
 
-def _bench(count: int, encoder: str, cloud: str) -> tuple[Bench, list[LabelledTrace]]:
+def _start_trials(count: int, encoder: str, cloud: str) -> tuple[TrialRunner, list[LabelledTrace]]:
     device, options = torch.device("cpu"), Options(encoder=encoder, cloud=cloud)
     plan = make_plan(tickets(count), "text", "topic", options, compare=False)
     edge = LabelEdge(plan.task, Embedder(model_folder(encoder), device), examples=True)
     meter = Meter(LocalCloud(cloud, device), Ledger())
-    bench = Bench(edge, meter)
-    bench.selector = selector = Remembering(plan.task, meter.cloud.fits)
+    runner = TrialRunner(edge, meter)
+    runner.selector = selector = Remembering(plan.task, meter.cloud.fits)
     selector.made = {}
     out_of_fold = edge.predict_out_of_fold(plan.splits.training, 0)
-    return bench, random.Random(0).sample(out_of_fold, len(out_of_fold))
+    return runner, random.Random(0).sample(out_of_fold, len(out_of_fold))
 
 
-def _wrong_replies(bench: Bench, rows: list[LabelledTrace]) -> list[str]:
+def _wrong_replies(runner: TrialRunner, rows: list[LabelledTrace]) -> list[str]:
     """For each row, a 1 for each setting of the knobs under which the cloud is wrong."""
-    columns, style = [], bench.selector.style
+    columns, style = [], runner.selector.style
     for steps in product(STEPS, repeat=len(KNOBS) - 1):
         if style([0, *steps]) != style([0, *(9 * step for step in steps)]):
             raise LeapError("A knob has more than three steps, so the table would not be whole.")
-        heard = zip(bench.trial(rows, [0, *steps]).heard, rows, strict=True)
+        heard = zip(runner.trial(rows, [0, *steps]).heard, rows, strict=True)
         columns.append([str(int(trace.read != truth.answer)) for trace, (_, truth) in heard])
     return ["".join(row) for row in zip(*columns, strict=True)]
