@@ -15,14 +15,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from leap_app.defaults import DEFAULT_BUDGET
 from leap_app.endpoint.connect import connect_for_tuning
-from leap_app.files import label_key
+from leap_app.files import cell_text, label_key
 from leap_app.files.class_labels import ClassIndex
 from leap_app.files.records import eager_frame, is_frame
 from leap_app.options import CloudOptions, Options
 from leap_app.serving.server import Server
 from leap_app.serving.tuned import unlabelled_rows
 from leap_app.targets import Targets, encode_targets
-from leap_app.tuning import fit_pool, fit_selected
+from leap_app.tuning import fit_selected, pool_answers
 from leap_app.tuning.plan import Plan, make_plan
 from leap_app.tuning.run import warn
 from leap_core.cloud.function import CloudFunction, as_function_cloud
@@ -31,7 +31,8 @@ from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
 from leap_core.models.devices import resolve_device
 from leap_core.sandwich import Trace
-from leap_core.selected.head import fitting
+from leap_core.selected.head import in_scope_probability
+from leap_core.selected.observations import Observation, row_key
 
 
 class SandwichClassifier(ClassifierMixin, BaseEstimator):
@@ -50,8 +51,10 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
     Attributes:
         classes_: the labels, sorted, and of the type that `y` had.
         transduction_: the label of each row of `X`: the given one, or else the predicted one.
-        form_: what answers: `"edge"`, `"cloud"` or `"sandwich"`.
-        reason_: why tuning chose that form.
+        replies_: the class that the cloud named for each row of `X`, or None. Given to the next
+            `fit` as `replies`, they save asking about those rows again.
+        form_: `"edge"` if no new row will be sent to the cloud, and otherwise `"sandwich"`.
+        reason_: why, in a sentence.
         calls_: the calls that tuning made, including those that the ledger answered.
     """
 
@@ -88,11 +91,15 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         self.reply_tokens = reply_tokens
         self.extra_body = extra_body
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Tune on `X`, which is n texts or a table of n rows, and on their n labels `y`."""
+    def fit(self, X: Any, y: Any, replies: Any = None) -> Self:
+        """Tune on `X`, which is n texts or a table of n rows, and on their n labels `y`.
+
+        `replies` has an LLM's earlier answer to each row, or None where there is none. An answer
+        is one of the classes, or a text that names one. Such rows are not asked about.
+        """
         table = _as_table(X)
         targets = encode_targets(y, self.label_names)
-        plan = self._plan(table, targets)
+        plan = self._plan(table, targets, replies)
         device = resolve_device(self.device)
         warn(plan, "Give their names with `label_names`.")
         meter = Meter(connect_for_tuning(plan, device), Ledger(self.ledger), plan.options.budget)
@@ -114,18 +121,19 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         if _has_column_names(X):
             self.feature_names_in_ = np.array(plan.inputs, dtype=object)
         self.calls_ = meter.paid_calls
-        self.form_ = trained.policy.served
+        self.form_ = trained.fit.policy.served
         self.reason_ = trained.manifest["report"]["reason"]
 
         class_indices = np.zeros(len(table), dtype=int)
         class_indices[~targets.is_unlabelled] = targets.class_indices
-        if trained.teacher:
+        if plan.pool:
             commonest_label = next(iter(plan.label_counts))  # for a blank row, which has no answer
             class_indices[targets.is_unlabelled] = [
                 self._class_index[trace.answer or commonest_label]
-                for trace in fit_pool.answers(plan, trained.teacher)
+                for trace in pool_answers.traces(plan, trained.fit)
             ]
         self.transduction_ = self.classes_[class_indices]
+        self.replies_ = self._replies_by_row(table, trained.fit.observations)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -138,8 +146,8 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         """Return each row's probability of each of `classes_`, shape (n, classes).
 
         An out-of-distribution row is shrunk towards the uniform distribution. `predict` can give
-        another label than the most probable: macro-F1 favours rare labels, and under the form
-        `"cloud"` the cloud's answer stands.
+        another label than the most probable: macro-F1 favours rare labels, and for an
+        out-of-distribution row the cloud's answer stands.
         """
         traces = self._traces(X)
         class_count = len(self.classes_)
@@ -153,8 +161,9 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         for label, column in self._class_index.items():
             probabilities[:, column] /= class_weights.get(label, 1.0)
         probabilities /= probabilities.sum(axis=1, keepdims=True)
-        in_distribution = np.array([fitting(trace) for trace in traces]).reshape(-1, 1)
-        return in_distribution * probabilities + (1 - in_distribution) / class_count
+        in_scope = [in_scope_probability(trace.opinion, bool(trace.second)) for trace in traces]
+        shrinkage = np.array(in_scope).reshape(-1, 1)
+        return shrinkage * probabilities + (1 - shrinkage) / class_count
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. A new `base_url`, `ledger`, `device` or `concurrency` needs no `fit`."""
@@ -165,14 +174,17 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         """Leave the loaded models and the connection, with its API key, out of a pickle."""
         return {name: value for name, value in super().__getstate__().items() if name != "_server"}
 
-    def _plan(self, table: pd.DataFrame, targets: Targets) -> Plan:
+    def _plan(self, table: pd.DataFrame, targets: Targets, replies: Any) -> Plan:
         """Check the rows and the parameters as `tune` does, before any model loads."""
         if len(table) != len(targets.is_unlabelled):
             raise InputError(f"X has {len(table)} rows, and y has {len(targets.is_unlabelled)}.")
         inputs = list(table.columns)
-        label_column = "label"
-        while label_column in map(label_key, inputs):
-            label_column += " 2"
+        label_column = _unused_name("label", inputs)
+        replies_column = None
+        reply_texts = _reply_texts(replies, targets)
+        if any(reply_texts):
+            replies_column = _unused_name("replies", inputs)
+            table = table.assign(**{replies_column: reply_texts})
         # A `ClassIndex` is taken as it is, even if its name is "-1". A data frame would make it a
         # plain number again, unless its column has the type `object`.
         labels = [ClassIndex(int(index), targets.names) for index in targets.class_indices]
@@ -180,10 +192,29 @@ class SandwichClassifier(ClassifierMixin, BaseEstimator):
         labelled[label_column] = pd.Series(labels, dtype=object)
         pool = table[targets.is_unlabelled] if targets.is_unlabelled.any() else None
         options = Options.among(self.get_params() | {"hints": "selected", "kind": "classification"})
-        plan = make_plan(labelled, inputs, label_column, options, compare=False, unlabelled=pool)
+        plan = make_plan(
+            labelled,
+            inputs,
+            label_column,
+            options,
+            compare=False,
+            unlabelled=pool,
+            replies=replies_column,
+        )
         if set(map(label_key, plan.task.labels)) != set(map(label_key, targets.names)):
             raise InputError("Some labels are empty or are lists. Give `label_names` in words.")
         return plan
+
+    def _replies_by_row(
+        self, table: pd.DataFrame, observations: Mapping[str, Observation]
+    ) -> np.ndarray:
+        """Return the class that the cloud named for each row of the table, or None."""
+        replies = np.full(len(table), None, dtype=object)
+        for position, row in enumerate(unlabelled_rows(table, self._manifest["inputs"])):
+            observation = observations.get(row_key(row))
+            if observation and observation.answer is not None:
+                replies[position] = self.classes_[self._class_index[observation.answer]]
+        return replies
 
     def _traces(self, X: Any) -> list[Trace]:
         """Run the rows. Columns are matched by name if `X` has names and had them in `fit`."""
@@ -233,6 +264,25 @@ def _as_table(X: Any) -> pd.DataFrame:
     if column_count == 1:
         return pd.DataFrame(cells, columns=["text"])
     return pd.DataFrame(cells, columns=[f"text {index + 1}" for index in range(column_count)])
+
+
+def _unused_name(name: str, columns: Sequence[str]) -> str:
+    while name in map(label_key, columns):
+        name += " 2"
+    return name
+
+
+def _reply_texts(replies: Any, targets: Targets) -> list[str]:
+    """Return each row's reply as text, with a class replaced by its name. "" is no reply."""
+    if replies is None:
+        return []
+    cells = np.asarray(replies, dtype=object)
+    row_count = len(targets.is_unlabelled)
+    if cells.shape != (row_count,):
+        raise InputError(f"`replies` must have one item for each of the {row_count} rows.")
+    name_of_class = dict(zip(map(cell_text, targets.classes), targets.names, strict=True))
+    name_of_class.setdefault("-1", "")  # as in `y`
+    return [name_of_class.get(text, text) for text in map(cell_text, cells)]
 
 
 def _is_feature_matrix(cells: np.ndarray) -> bool:

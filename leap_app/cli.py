@@ -111,6 +111,9 @@ def tune(
         Path | None,
         flag("FILE", "A filled-in review sheet from elsewhere. Those in DIR are always read."),
     ] = None,
+    replies: Annotated[
+        str | None, flag("COLUMN", "An LLM's earlier answers, to use as replies at no call.")
+    ] = None,
     kind: Annotated[
         str | None,
         flag("NAME", "classification, multiple-choice or text. [default: from the rows]"),
@@ -121,7 +124,9 @@ def tune(
     tool: Annotated[
         str | None, flag("NAME", "calculator, where labels are numbers or formulas.")
     ] = None,
-    test: Annotated[Path | None, flag("FILE", "A test set. [default: a fifth of FILE]")] = None,
+    test: Annotated[
+        Path | None, flag("FILE", "A test set. [default: a fifth of FILE, from 500 rows on]")
+    ] = None,
     hints: Annotated[
         str | None,
         flag("FORM", "selected, or written as in the paper. [default: selected]"),
@@ -185,6 +190,7 @@ def tune(
         earlier=earlier_run(out),
         unlabelled=unlabelled or None,
         labels=labels,
+        replies=replies,
         review=read_review(out, review),
     )
     if dry_run:

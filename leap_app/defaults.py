@@ -13,16 +13,16 @@ DEFAULT_EDGE = "google/flan-t5-small"  # the local language model, where text mu
 
 # Cloud calls
 DEFAULT_BUDGET = 2500  # for a whole run, the comparison with the baselines included
-FEWEST_CALLS = 24  # that a budget must leave for tuning selected hints
 
 # Labelled examples
 FEWEST_ROWS = 30  # distinct labelled examples; fewer cannot be cross-validated usefully
 MOST_ROWS = 100_000  # in the labelled file, and in the unlabelled pool; limits memory
 # With fewer examples for each label, none is spared for a test set, and scores are cross-validated.
 FEWEST_TO_HOLD_OUT = 10
-MOST_TEST_ROWS = (
-    200  # split off for the test set, where each costs calls; a test file is used whole
-)
+# A smaller test set has an interval of more than ±8 points, and is not worth its labels.
+FEWEST_TEST_ROWS = 100
+MOST_TEST_ROWS = 200  # that are split off, since each costs calls; a test file is used whole
+FEWEST_ROWS_FOR_A_VERDICT = 30  # on fewer, a bootstrap interval is too narrow to trust
 MOST_SELECTION_ROWS = 80  # in the validation set of written hints, which is sent in every round
 
 # Labels and answers
@@ -34,8 +34,6 @@ MOST_ANSWER_TOKENS = 512  # in a free-text answer
 # The unlabelled pool
 # Rows times labels, since label propagation keeps a probability for each pair in memory.
 MOST_BELIEFS = 20_000_000
-# Cross-validated examples in the comparison. It is small, to leave the calls to the pool.
-MOST_COMPARED_WITH_POOL = 100
 
 # The hyperparameters of written hints, where they differ from the defaults of `Recipe`, which
 # describes each. They were chosen in trials on the book's support tickets.

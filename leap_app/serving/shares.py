@@ -27,7 +27,11 @@ _PERCENTILE_LEVELS = np.linspace(0, 1, 101)
 
 def percentiles(traces: Iterable[Trace]) -> list[float]:
     """Return the 0th to the 100th percentile of the traces' routing scores."""
-    routing_scores = [trace.opinion.routing_score for trace in traces]
+    return percentiles_of([trace.opinion.routing_score for trace in traces])
+
+
+def percentiles_of(routing_scores: Sequence[float]) -> list[float]:
+    """Return the 0th to the 100th percentile of the routing scores."""
     return np.quantile(routing_scores, _PERCENTILE_LEVELS).tolist()
 
 

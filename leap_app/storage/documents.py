@@ -1,6 +1,6 @@
 """The JSON documents of a tuned folder, each with a format version and a checksum of itself.
 
-They are the manifest, a checkpoint's header and the files of `leap calibrate`.
+They are the manifest, a checkpoint's header, the stored replies and the files of `leap calibrate`.
 """
 
 import json
@@ -21,6 +21,7 @@ _REMEDIES = {
     layout.MANIFEST: "Restore it, or tune into a new folder",
     layout.CALIBRATION: "Delete it and run `leap calibrate` again",
     layout.CALIBRATION_ATTEMPTS: "Restore it, or delete it and calibrate on new rows",
+    layout.REPLIES: "Restore it, or delete it to have its rows asked about again",
     layout.CHECKPOINT: "Delete it and run the same `leap tune` again",
 }
 

@@ -8,6 +8,7 @@ CHECKPOINT = "checkpoint.safetensors"  # of written hints, while tuning could st
 CALIBRATION = "calibration.json"
 OUTDATED_CALIBRATION = "calibration-outdated.json"  # set aside by a new tuning; never read
 CALIBRATION_ATTEMPTS = "calibration-attempts.json"  # each attempt at an accuracy guarantee
+REPLIES = "replies.json"  # the cloud's answer to each row that tuning has asked about
 ANSWERS = "answers.jsonl"  # to the unlabelled pool; the user may edit it
 OLD_ANSWERS = "answers.old-{}.jsonl"  # numbered from 1; earlier answers that must not be lost
 ANSWERS_CSV = "answers.csv"  # the same as a table, with --format csv

@@ -94,6 +94,29 @@ def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
     return defaults | saved
 
 
+def replies_to_pool(folder: Path, manifest: Mapping[str, Any]) -> dict[str, str]:
+    """Recover the cloud's labels, by text fingerprint, from a folder that has no replies.json.
+
+    f800dec wrote them only to answers.jsonl, whose lines are in the order of the manifest's pool.
+    If the user has added or removed lines, they cannot be matched, and none is recovered.
+    """
+    # Imported here, because that module reads manifests through this one.
+    from leap_app.storage.answers import readable_lines
+
+    path = folder / layout.ANSWERS
+    fingerprints = manifest.get("pile", "").split()
+    if manifest["format_version"] >= layout.FORMAT_VERSION or not path.exists():
+        return {}
+    line_of_row = {line["row"]: line for line in readable_lines(path) if type(line["row"]) is int}
+    if len(line_of_row) != len(fingerprints):
+        return {}
+    labels = {}
+    for fingerprint, (_, line) in zip(fingerprints, sorted(line_of_row.items()), strict=True):
+        if line.get("reply") in manifest["task"]["labels"]:
+            labels[fingerprint] = line["reply"]
+    return labels
+
+
 def first_unreadable_file(folder: Path, part: str) -> Path | None:
     """Find a missing or unreadable file of `part`, or with "" of any part, in a folder of format 1.
 

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from leap_app.storage.layout import ROWS, TENSORS
 from leap_core.selected.edge import LearningEdge, Stored
+from leap_core.selected.reply_model import ReplyModel
 from leap_core.written.adapter import LanguageAdapter
 from leap_core.written.hints import HintWriter
 
@@ -40,6 +41,12 @@ def save_edge(folder: Path, edge: LearningEdge) -> None:
 def load_edge(folder: Path) -> Stored:
     """Read what `save_edge` wrote, for `LearningEdge.restore`."""
     return json.loads((folder / ROWS).read_bytes()), load_tensors(folder / TENSORS)
+
+
+def load_reply_model(folder: Path) -> ReplyModel | None:
+    """Read only the edge's model of the cloud's replies. Folders before format 4 have none."""
+    stored = json.loads((folder / ROWS).read_bytes()).get("reply_model")
+    return ReplyModel(**stored) if stored else None
 
 
 def save_lora(folder: Path, writer: HintWriter, x: Tensor, base: str) -> None:

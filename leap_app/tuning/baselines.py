@@ -9,9 +9,10 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import FeatureUnion, make_union
 
+from leap_app.defaults import FEWEST_ROWS_FOR_A_VERDICT
 from leap_app.tuning.plan import Plan
 from leap_app.tuning.prompts import example_template
-from leap_app.tuning.report import FEW_SHOT, PLAIN, TFIDF
+from leap_app.tuning.report import FEW_SHOT, PLAIN, PROMPT_BASELINES, TFIDF
 from leap_core.cloud.meter import Meter
 from leap_core.metrics import score
 from leap_core.sandwich import FewShot, Fits, Hinter, Sandwich, Trace
@@ -34,21 +35,20 @@ _C_VALUES = (1, 10, 100)  # the inverse regularisation strengths that are tried
 
 
 def left_out(plan: Plan, fits: Fits, rows: Sequence[Row]) -> dict[str, str]:
-    """Return the prompting baselines that cannot be run fairly on `rows`, each with the reason.
+    """Return the prompting baselines that are not run on the test `rows`, each with the reason.
 
     `fits` tells whether a prompt is short enough for the cloud.
     """
-    both_prompts = (PLAIN, FEW_SHOT)
     if plan.is_rewrite:
-        return dict.fromkeys(both_prompts, "it would send the rows' text")
-    if not plan.makes_calls:
-        return dict.fromkeys(both_prompts, "the budget is 0")
+        return dict.fromkeys(PROMPT_BASELINES, "that would send the rows' text")
+    if not plan.comparison.has_plain:
+        return dict.fromkeys(PROMPT_BASELINES, _why_not_bought(plan))
     if not all(lists_every_label(plan.task, fits, row) for row in rows):
-        return dict.fromkeys(both_prompts, "the list of labels is too long for the cloud")
+        return dict.fromkeys(PROMPT_BASELINES, "the list of labels is too long for the cloud")
     if not plan.options.examples:
         return {FEW_SHOT: "its prompts would show labelled examples"}
-    if plan.pool:
-        return {FEW_SHOT: "its calls are better spent on the pool"}
+    if not plan.comparison.has_few_shot:
+        return {FEW_SHOT: _why_not_bought(plan)}
     if _count_without_room_for_shots(plan, fits, rows) > len(rows) / 2:
         return {FEW_SHOT: "most of its prompts have no room for an example"}
     return {}
@@ -124,6 +124,14 @@ def tfidf_answers(task: Task, splits: Splits) -> list[str]:
     else:
         best_model = fit(max(_C_VALUES))
     return predict(best_model, splits.test)
+
+
+def _why_not_bought(plan: Plan) -> str:
+    if len(plan.splits.test) < FEWEST_ROWS_FOR_A_VERDICT:
+        return "the test set is too small to tell methods apart"
+    if plan.pool and plan.makes_calls:
+        return "the calls are better spent on the pool"
+    return "the budget is too small"
 
 
 def _count_without_room_for_shots(plan: Plan, fits: Fits, rows: Sequence[Row]) -> int:

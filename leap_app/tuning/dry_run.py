@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -49,6 +50,7 @@ def estimate(plan: Plan, price: Price | None = None) -> dict[str, Any]:
     return {
         "rows": sum(plan.label_counts.values()),
         "pile": len(plan.pool),
+        "replies": len(plan.replies),
         "kind": _kind_name(plan.task),
         "metric": plan.task.metric,
         "hints": plan.hints,
@@ -119,36 +121,39 @@ def _untuned_hints(plan: Plan, fits: Fits, traces: Sequence[Trace]) -> tuple[lis
 
 def _sandwich_calls(plan: Plan, skipped_baselines: dict[str, str]) -> dict[str, int]:
     """The most calls of each phase that sends the sandwich's own prompts."""
-    available = plan.options.budget - plan.reserved
-    if not plan.can_validate:
-        tuning_calls = 0
-    elif plan.hints == "written":
+    available = plan.options.budget - plan.comparison.calls
+    if plan.hints == "written":
         tuning_calls = available
-    else:
-        share = available // 2 if plan.pool else available
+    elif plan.can_validate:
+        share = available // 2 if plan.pool else available  # a pool gets at least half
         tuning_calls = min(share, sizes.MOST_CALLS)
+    else:
+        tuning_calls = 0
     calls = {"tuning": tuning_calls}
     if plan.pool:
         # A row may take a follow-up call. The pool also gets what tuning leaves unspent, which
         # the total already counts.
-        calls["pile"] = min(available - tuning_calls, 2 * len(plan.to_learn))
+        replied = {row.identity for row in plan.replies}
+        rows_to_ask = sum(row.identity not in replied for row in plan.to_learn)
+        calls["pile"] = min(available - tuning_calls, 2 * rows_to_ask)
 
-    # A follow-up is the plain baseline's prompt, and so free, unless that differs or is skipped.
-    pays_for_follow_ups = plan.widens and (plan.options.template or PLAIN in skipped_baselines)
-    calls_per_row = 2 if pays_for_follow_ups else 1
-    calls["test_sandwich"] = plan.compared * calls_per_row if plan.makes_calls else 0
+    # A follow-up is free only if the plain baseline pays for the same prompt.
+    has_plain = PLAIN not in skipped_baselines or plan.options.has_local_cloud
+    comparison = replace(plan.comparison, has_plain=plan.comparison.has_plain and has_plain)
+    calls["test_sandwich"] = comparison.served_calls
     return calls
 
 
 def _baseline_calls(plan: Plan, baseline: str, skipped_baselines: dict[str, str]) -> int:
     """The most calls of a cloud-only baseline: one for each compared row, if it is run."""
-    if not plan.makes_calls or (baseline == FEW_SHOT and not plan.has_few_shot):
+    comparison = plan.comparison
+    is_planned = comparison.has_plain if baseline == PLAIN else comparison.has_few_shot
+    if not is_planned:
         return 0
     # A local model's own tokeniser may find room for a prompt that our estimate calls too long.
-    is_skip_certain = plan.is_rewrite or not plan.options.has_local_cloud
-    if baseline in skipped_baselines and is_skip_certain:
+    if baseline in skipped_baselines and not plan.options.has_local_cloud:
         return 0
-    return plan.compared
+    return comparison.rows
 
 
 def _phase(plan: Plan, calls: int, hints: Sequence[Hint], price: Price | None) -> dict[str, Any]:

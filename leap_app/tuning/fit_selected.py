@@ -1,6 +1,7 @@
-"""`leap tune` with selected hints: fit the edge, tune the hints and the routing, use any pool.
+"""`leap tune` with selected hints: fit the model, with or without a pool, score it, and save it.
 
-There is no checkpoint: a stopped run starts again, and takes its replies from the ledger.
+There is no checkpoint. A stopped run starts again and makes the same requests, which the ledger
+answers.
 """
 
 from dataclasses import asdict, dataclass
@@ -9,25 +10,28 @@ from typing import Any
 
 import torch
 
-from leap_app.progress import progress, say
+from leap_app.progress import counted, progress, say
 from leap_app.review import findings
-from leap_app.serving.shares import percentiles
+from leap_app.serving.shares import percentiles_of
 from leap_app.storage import layout
 from leap_app.storage.folder import scratch_folder
+from leap_app.storage.replies import PaidReplies, ReplyHistory, write_history
 from leap_app.storage.weights import save_edge
-from leap_app.tuning import fit_pool
+from leap_app.tuning import pool_answers
 from leap_app.tuning.choose_edge import choose_edge
 from leap_app.tuning.compare_selected import compare_with_baselines
 from leap_app.tuning.manifest import describe_run
 from leap_app.tuning.plan import Plan
+from leap_app.tuning.reuse import reusable_replies
 from leap_core.cloud.meter import Meter
 from leap_core.models.embeddings import Embedder
-from leap_core.sandwich import LabelledTrace
 from leap_core.selected import sizes
 from leap_core.selected.edge import LearningEdge
-from leap_core.selected.fit import METHOD_VERSION, Policy, Tuning
-from leap_core.selected.teach import Teacher
-from leap_core.selected.trials import Bench
+from leap_core.selected.fit import METHOD_VERSION, Fit, fit
+from leap_core.selected.observations import Observation, row_key
+from leap_core.storage import digest
+
+_ENCODING_BATCH = 1024  # rows between two updates of the progress bar
 
 
 @dataclass(frozen=True)
@@ -35,11 +39,10 @@ class Trained:
     """The result of `train`, before it is compared with any baseline or saved."""
 
     edge: LearningEdge
-    policy: Policy  # the hint's settings, the head's weights and the routing threshold
-    out_of_fold: list[LabelledTrace]  # empty if the examples are too few to validate on
-    tuning: Tuning | None  # None if no labelled example was sent to the cloud
+    fit: Fit
     manifest: dict[str, Any]  # its report lacks the comparison
-    teacher: Teacher | None = None  # the pool's active learner; None without a pool
+    reused: PaidReplies  # what it took over from the folder's last tuning
+    given: dict[str, Observation]  # the replies of `--replies` that it used, by `row_key`
 
 
 def tune(
@@ -47,102 +50,124 @@ def tune(
 ) -> dict[str, Any]:
     """Train, compare with the baselines, and return the manifest for the folder `out`.
 
-    The edge's weights and the pool's answers are written to the folder's scratch directory, from
-    which the caller commits them.
+    The edge's weights, the replies and the pool's answers are written to the folder's scratch
+    directory, from which the caller commits them.
     """
-    with meter.reserving(plan.reserved):  # the comparison's calls
-        trained = train(plan, meter, device, embed)
-    comparison = compare_with_baselines(plan, meter, trained)
-    pool_traces = trained.teacher.answers() if trained.teacher else []
-    label_values = [1 - trace.confidence for trace in pool_traces]
-    comparison |= findings.for_report(
-        plan, trained.edge, trained.out_of_fold, plan.splits.test, pool_traces, label_values
+    with meter.reserving(plan.comparison.calls):
+        trained = train(plan, meter, device, embed, out)
+    edge = trained.edge
+    result = trained.fit
+    report, observations = compare_with_baselines(plan, meter, trained)
+    report |= findings.for_report(
+        plan, edge, result.out_of_fold, plan.splits.test, result.pool, result.label_values
     )
-    save_edge(scratch_folder(out, layout.EDGE), trained.edge)
-    if trained.teacher:
-        fit_pool.write_answers(scratch_folder(out) / layout.ANSWERS, plan, trained.teacher)
-    return trained.manifest | {"report": comparison | trained.manifest["report"]}
+
+    save_edge(scratch_folder(out, layout.EDGE), edge)
+    if plan.task.classifies:
+        write_history(scratch_folder(out), _reply_history(plan, meter, trained, observations))
+    if plan.pool:
+        pool_answers.write(scratch_folder(out) / layout.ANSWERS, plan, edge, result)
+    return trained.manifest | {"report": report | trained.manifest["report"]}
 
 
-def train(plan: Plan, meter: Meter, device: torch.device, embed: Embedder | None = None) -> Trained:
-    """Tune a policy on the edge's out-of-fold predictions, fit the edge, and learn from any pool.
+def train(
+    plan: Plan,
+    meter: Meter,
+    device: torch.device,
+    embed: Embedder | None = None,
+    folder: Path | None = None,
+) -> Trained:
+    """Choose the encoder, and fit the model on the labelled examples, the pool and the replies.
 
-    A pool improves the edge, so its predictions and the policy are then made again.
-    No test row is read and no file is written. `embed` is the encoder, if it is already loaded.
+    No test row's label is learnt, and no file is written.
+
+    Args:
+        plan: the rows and the options.
+        meter: the cloud, with the budget that training may use.
+        device: where the local models run.
+        embed: the encoder, if it is already loaded.
+        folder: where an earlier tuning may have left replies to reuse.
     """
     examples = plan.splits.training
-    say(f"Fitting the edge on {len(examples)} rows, with no calls.")
+    say(f"Fitting the edge on {len(examples):,} labelled examples, with no calls.")
     choice = choose_edge(plan, device, embed)
     edge = choice.edge
-    out_of_fold = choice.out_of_fold
+    pool_vectors = _encode_pool(plan, edge) if plan.pool else None
 
-    tuning = None
-    if out_of_fold and plan.makes_calls:
-        tuning = _tune_policy(plan, meter, edge, out_of_fold)
-    edge.fit(examples, plan.options.seed)
+    reused = reusable_replies(folder, plan, edge) if folder else PaidReplies()
+    meter.asked.update(reused.requests)
+    meter.usage.update(reused.usage)
+    # Where a row has both, the reply of the folder's own cloud says more about that cloud.
+    given = {row_key(row): Observation(row.answer) for row in plan.replies}
+    given = {key: reply for key, reply in given.items() if key not in reused.observations}
+    # With a budget of 0, new rows are routed only to a cloud that has answered for this folder.
+    has_cloud = plan.makes_calls or bool(reused.observations)
 
-    teacher = None
-    if plan.pool:
-        pool_fit = fit_pool.learn_from_pool(plan, meter, edge, out_of_fold, tuning)
-        teacher = pool_fit.teacher
-        out_of_fold = pool_fit.out_of_fold
-        policy = pool_fit.policy
-        reason = pool_fit.reason
-    else:
-        assert tuning  # without a pool, the plan has made sure of examples and a budget
-        policy = tuning.policy
-        reason = tuning.reason
-
-    curve = tuning.curve if tuning else []
-    rounds_with_chosen_hint = [point["round"] for point in curve if point["x"] == policy.x]
-    report = {
-        "hints": "selected",
-        "form": policy.served,  # who answers: "edge", "cloud" or "sandwich"
-        "reason": reason,  # why, in a sentence for the user
-        "encoder": choice.reason,  # why this encoder, if there was a choice
-        "out_of_budget": any(stage.out_of_budget for stage in (tuning, teacher) if stage),
-        "best_round": max(rounds_with_chosen_hint, default=0),
-        "curve": curve,
-    }
-    if teacher:
-        report["pile"] = fit_pool.report(plan, teacher)  # the pool's stored key
+    most_calls = _most_calls(plan, meter)
+    if plan.makes_calls:
+        say(f"Asking the cloud where a reply is worth a call, at most {most_calls:,} times.")
+    with progress(meter, most_calls, "Asking"):
+        result = fit(
+            edge,
+            examples,
+            choice.out_of_fold,
+            meter if has_cloud else None,
+            plan.options.seed,
+            pool=plan.to_learn,
+            pool_vectors=pool_vectors,
+            observations=given | reused.observations,
+            x=reused.x,
+        )
 
     models = {"encoder": choice.encoder}
     if plan.task.kind != "choice":  # free text and calculations also need a language model
         models["edge"] = plan.edge
     manifest = describe_run(plan, meter, METHOD_VERSION, models)
-    manifest["policy"] = asdict(policy)
-    manifest["sureness"] = _routing_score_percentiles(out_of_fold, teacher)
-    manifest["report"] = report
-    return Trained(edge, policy, out_of_fold, tuning, manifest, teacher)
+    manifest["policy"] = asdict(result.policy)
+    manifest["sureness"] = percentiles_of(result.routing_scores)  # for `--cloud-share`
+    manifest["report"] = _training_report(plan, result, choice.reason)
+    return Trained(edge, result, manifest, reused, given)
 
 
-def _tune_policy(
-    plan: Plan, meter: Meter, edge: LearningEdge, out_of_fold: list[LabelledTrace]
-) -> Tuning:
-    """Send labelled examples to the cloud, to choose the hint, the head and the threshold."""
-    budget = meter.budget or sizes.MOST_CALLS
+def _encode_pool(plan: Plan, edge: LearningEdge) -> torch.Tensor:
+    """Embed the pool's distinct rows. The result has shape (rows, dimensions)."""
+    say(f"Encoding the pool's {len(plan.pool):,} unlabelled rows.")
+    batches = counted([row.text for row in plan.to_learn], _ENCODING_BATCH, "Encoding")
+    return torch.cat([edge.embed.encode(batch) for batch in batches])
+
+
+def _most_calls(plan: Plan, meter: Meter) -> int:
+    """The highest count that the meter can reach in training. A row may take a follow-up call."""
+    most_calls = meter.paid_calls + sizes.MOST_CALLS + 2 * len(plan.to_learn)
+    return most_calls if meter.budget is None else min(most_calls, meter.budget)
+
+
+def _training_report(plan: Plan, result: Fit, encoder_reason: str) -> dict[str, Any]:
+    """Return the part of the stored report that needs no comparison."""
+    policy = result.policy
+    rounds_with_chosen_hint = [point["round"] for point in result.curve if point["x"] == policy.x]
+    rows_sent = sum(score < policy.threshold for score in result.routing_scores)
+    report = {
+        "hints": "selected",
+        "form": policy.served,  # "edge" if no row is sent, and otherwise "sandwich"
+        "share_sent": rows_sent / len(result.routing_scores),
+        "reason": result.reason,
+        "cloud_accuracy": result.cloud_accuracy,
+        "encoder": encoder_reason,  # why this encoder, if there was a choice
+        "out_of_budget": result.out_of_budget or not plan.makes_calls,
+        "best_round": max(rounds_with_chosen_hint, default=0),
+        "curve": result.curve,
+    }
     if plan.pool:
-        most_calls = min(budget // 2, sizes.MOST_CALLS)  # the other half is the pool's
-        most_examples = sizes.MOST_TRIAL_ROWS_WITH_POOL
-        enforced_limit = most_calls
-    else:
-        most_calls = min(budget, sizes.MOST_CALLS)
-        most_examples = sizes.MOST_TRIAL_ROWS
-        enforced_limit = None  # the meter has the budget, and no search exceeds `MOST_CALLS`
-    say(f"Tuning with at most {most_calls} calls.")
-    with progress(meter, most_calls, "Tuning"), meter.within(enforced_limit):
-        # The constructor makes the calls.
-        return Tuning(Bench(edge, meter), out_of_fold, plan.options.seed, most_examples)
+        report["pile"] = pool_answers.report(plan, result)  # the pool's stored key
+    return report
 
 
-def _routing_score_percentiles(
-    out_of_fold: list[LabelledTrace], teacher: Teacher | None
-) -> list[float]:
-    """Return the percentiles by which `--cloud-share` turns a share of rows into a threshold.
-
-    They are of the out-of-fold predictions or, where there are none, of a sample of the pool.
-    """
-    if teacher and not out_of_fold:
-        return percentiles(teacher.looked_at())
-    return percentiles([trace for trace, _ in out_of_fold])
+def _reply_history(
+    plan: Plan, meter: Meter, trained: Trained, observations: dict[str, Observation]
+) -> ReplyHistory:
+    """Record the replies that were paid for. Those of `--replies` stay in the user's file."""
+    paid = {key: reply for key, reply in observations.items() if key not in trained.given}
+    x = trained.fit.policy.x if paid else None
+    after = PaidReplies(paid, x, sorted(meter.asked), dict(meter.usage))
+    return ReplyHistory(digest(plan.settings), plan.options.budget, trained.reused, after)

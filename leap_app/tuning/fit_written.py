@@ -50,7 +50,7 @@ def tune(plan: Plan, meter: Meter, device: torch.device, out: Path) -> dict[str,
     test_rows = plan.splits.test
     say(f"Comparing on {len(test_rows)} held-out rows.")
     skipped_baselines = baselines.left_out(plan, meter.cloud.fits, test_rows)
-    with progress(meter, meter.paid_calls + plan.reserved, "Comparing"):
+    with progress(meter, meter.paid_calls + plan.comparison.calls, "Comparing"):
         answers = {report.SANDWICH: [trace.answer for trace in best.run(test_rows)]}
         train_test_splits = [(plan.splits.training, test_rows)]
         answers |= baselines.answers(plan, meter, train_test_splits, skipped_baselines)
@@ -96,8 +96,9 @@ def _train_sandwich(plan: Plan, sandwich: Sandwich, out: Path, header: dict[str,
     writer = sandwich.hinter
     meter = sandwich.meter
     assert isinstance(writer, HintWriter) and meter
-    most_calls = plan.options.budget - plan.reserved
-    say(f"Tuning with at most {most_calls} calls; {plan.reserved} are reserved for the comparison.")
+    reserved = plan.comparison.calls
+    most_calls = plan.options.budget - reserved
+    say(f"Tuning with at most {most_calls} calls; {reserved} are reserved for the comparison.")
 
     if has_resumable_checkpoint(out):
         _check_same_model_and_method(out, header)
@@ -113,7 +114,7 @@ def _train_sandwich(plan: Plan, sandwich: Sandwich, out: Path, header: dict[str,
         writer.model.forget()
         say(f"  {trainer.curve[-1]}")
 
-    with meter.reserving(plan.reserved), progress(meter, most_calls, "Tuning"):
+    with meter.reserving(reserved), progress(meter, most_calls, "Tuning"):
         trainer.train(after_round)
     return trainer
 

@@ -17,23 +17,18 @@ from leap_app.review.kept_columns import check_kept_columns
 from leap_app.storage.fingerprints import row_fingerprint, text_fingerprint
 from leap_app.storage.migrate import PLAN_VERSION
 from leap_app.tuning import prompts
+from leap_app.tuning.comparison import Comparison, plan_comparison
 from leap_app.tuning.data import read_tuning_data
 from leap_app.tuning.given_replies import read_replies
 from leap_app.tuning.label_file import Labels, read_labels
 from leap_app.tuning.label_warnings import label_warnings
 from leap_app.tuning.pool import Pool, PoolTables, pool_tables
-from leap_app.tuning.splitting import split, split_off_test, unsplit
+from leap_app.tuning.splitting import split, split_for_selected_hints, unsplit
 from leap_app.tuning.tasks import build_task, choose_hints
 from leap_core.errors import InputError
 from leap_core.models.folders import is_model_folder
 from leap_core.storage import digest
 from leap_core.task import Row, Splits, Task
-
-# The budget that allows one cross-validated row in the final comparison. Such a row usually takes
-# three calls, and the comparison may use half of the budget.
-_BUDGET_PER_COMPARED_ROW = 6
-# With a pool, a row takes two calls, and the comparison may use a fifth of the budget.
-_BUDGET_PER_COMPARED_ROW_WITH_POOL = 10
 
 
 @dataclass(frozen=True)
@@ -85,49 +80,14 @@ class Plan:
         return _model_name(self.options.encoder or defaults.DEFAULT_ENCODER)
 
     @property
-    def compared(self) -> int:
-        """The number of rows on which the final comparison with the baselines is made.
-
-        They are the test set. Without one they are cross-validated rows, as many as the budget and
-        a fixed cap allow, or none if there are too few labelled rows to validate on.
-        """
-        if self.splits.test or not self.can_validate:
-            return len(self.splits.test)
-        if self.pool:
-            limit = defaults.MOST_COMPARED_WITH_POOL
-            affordable = self.options.budget // _BUDGET_PER_COMPARED_ROW_WITH_POOL
-        else:
-            limit = defaults.MOST_TEST_ROWS
-            affordable = self.options.budget // _BUDGET_PER_COMPARED_ROW
-        if self.makes_calls:
-            limit = min(limit, max(1, affordable))
-        return min(len(self.splits.training), limit)
+    def comparison(self) -> Comparison:
+        """What the final comparison with the baselines may spend calls on."""
+        return plan_comparison(self)
 
     @property
     def makes_calls(self) -> bool:
-        """False only for a pool with a budget of 0, from which the edge can learn by itself."""
-        return self.options.budget != 0 or not self.pool
-
-    @property
-    def has_few_shot(self) -> bool:
-        """Whether the few-shot prompt is among the baselines."""
-        return self.options.examples and not self.pool
-
-    @property
-    def reserved(self) -> int:
-        """The number of cloud calls that are set aside for the final comparison."""
-        if not self.makes_calls:
-            return 0
-        if self.is_rewrite:
-            return self.compared  # the cloud baselines would send the rows' text, so none is run
-        calls_per_row = 2  # the sandwich, and the cloud-only baseline
-        if self.has_few_shot:
-            calls_per_row += 1
-        # If the cloud declines a shortlist, it is asked again with all labels. With the default
-        # template that is the cloud-only prompt, which is counted above.
-        if self.widens and self.options.template:
-            calls_per_row += 1
-        return self.compared * calls_per_row
+        """False for selected hints with a budget of 0, whose edge can learn by itself."""
+        return self.options.budget != 0 or self.hints == "written"
 
     @property
     def widens(self) -> bool:
@@ -189,14 +149,13 @@ class Plan:
             if self.task.kind != "choice":
                 settings["edge"] = self.edge
         numbered_pool = [(number, row.fields) for number, row in self.pool]
+        replies = [(row.identity, row.answer) for row in self.replies]
         # These are stored only if they are true or not empty. "pile" is the pool's stored key.
         optional = {
             "plan": PLAN_VERSION,
             "chooses_encoder": self.hints == "selected" and not options.encoder,
             "pile": digest(numbered_pool) if self.pool else None,
-            "replies": digest([(row.identity, row.answer) for row in self.replies])
-            if self.replies
-            else None,
+            "replies": digest(replies) if replies else None,
             "function": options.cloud_function is not None,
             "no_examples": not options.examples,
             "reply_tokens": options.reply_tokens,
@@ -283,7 +242,8 @@ def make_plan(
         splits = split(task, rows, test_rows, options.seed)
     elif can_validate:
         # None asks for a test set to be split off, and an empty list for none.
-        splits = split_off_test(task, rows, test_rows if compare else [], options.seed)
+        test_rows = test_rows if compare else []
+        splits = split_for_selected_hints(task, rows, test_rows, options.seed, earlier)
     else:
         splits = unsplit(rows, test_rows or [])
 
@@ -313,7 +273,7 @@ def make_plan(
                 "its own. To have rows answered, empty their labels."
             )
         plan = replace(plan, pool=())
-    _check_budget(plan, reserved=plan.reserved if compare else 0)
+    _check_budget(plan, reserved=plan.comparison.calls if compare else 0)
     return plan
 
 
@@ -371,12 +331,9 @@ def _is_enough_to_validate(rows: list[Row], test_rows: list[Row], named_labels: 
 
 
 def _check_budget(plan: Plan, reserved: int) -> None:
-    """Refuse a budget below the `reserved` calls plus the least that tuning needs.
-
-    That least is one pass over the validation set, or `FEWEST_CALLS` if there is no such set.
-    """
-    minimum = reserved + (len(plan.splits.selection) or defaults.FEWEST_CALLS)
-    if plan.makes_calls and plan.options.budget < minimum:
+    """Refuse a budget below the `reserved` calls plus one pass over any validation set."""
+    minimum = reserved + len(plan.splits.selection)
+    if plan.options.budget < minimum:
         raise InputError(
             f"A budget of {plan.options.budget} is too small: the final comparison takes "
             f"{reserved} calls, and {minimum} are needed before any tuning."

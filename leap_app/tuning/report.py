@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from leap_app.defaults import FEWEST_ROWS_FOR_A_VERDICT
 from leap_app.tuning.plan import Plan
 from leap_core.cloud.meter import Meter
 from leap_core.intervals import Statistic, interval, paired_interval
@@ -22,11 +23,12 @@ PLAIN = "plain cloud"
 FEW_SHOT = "few-shot cloud"
 EDGE = "edge only"
 TFIDF = "TF-IDF + logistic regression"
-_TABLE_ORDER = (SANDWICH, PLAIN, FEW_SHOT, EDGE, TFIDF)
+REPLIES = "cloud's replies alone"  # to the prompts of tuning, or those of `--replies`
+PROMPT_BASELINES = (PLAIN, FEW_SHOT)
+_TABLE_ORDER = (SANDWICH, REPLIES, PLAIN, FEW_SHOT, EDGE, TFIDF)
 
 Methods = Mapping[str, Mapping[str, Any]]  # each method's results, as `compare` returns them
 
-_FEWEST_ROWS_FOR_A_VERDICT = 30  # on fewer, a bootstrap interval is too narrow to trust
 _NEGLIGIBLE_GAIN = 0.02  # "adds nothing" needs evidence that any gain is below this
 _NO_SCORES = (
     "There are too few examples to tell how often any answer is right, and confidences are not "
@@ -56,8 +58,10 @@ def of_run(
     else:
         methods = {}
         sentences = [_NO_SCORES]
-    for name, reason in left_out.items():
-        sentences.append(f"The {name} is left out, because {reason}.")
+    if left_out:
+        (reason,) = set(left_out.values())  # if both prompts are left out, it is for one reason
+        subject = "baseline is" if len(left_out) == 1 else "baselines are"
+        sentences.append(f"The {' and '.join(left_out)} {subject} left out, because {reason}.")
     return {
         "metric": plan.task.metric,
         "splits": {name: len(part) for name, part in plan.splits.parts.items()},
@@ -124,10 +128,9 @@ def verdicts(methods: Methods, row_count: int, any_sent: bool = True) -> list[st
     prompts. If no row was sent, the first would compare the edge with itself, and is not made.
     """
     sentences = []
-    if row_count < _FEWEST_ROWS_FOR_A_VERDICT:
+    if row_count < FEWEST_ROWS_FOR_A_VERDICT:
         sentences.append(
-            f"{row_count} test rows are too few to tell the methods apart: trust no difference "
-            "below."
+            f"{row_count} rows are too few to tell the methods apart: trust no difference below."
         )
     if any_sent:
         sentences.append(_verdict("The cloud", [EDGE, TFIDF], methods, row_count))
@@ -135,7 +138,7 @@ def verdicts(methods: Methods, row_count: int, any_sent: bool = True) -> list[st
         sentences.append(
             "None of these rows was sent, so they cannot show whether the cloud helps."
         )
-    prompt_baselines = [name for name in (PLAIN, FEW_SHOT) if name in methods]
+    prompt_baselines = [name for name in PROMPT_BASELINES if name in methods]
     if prompt_baselines:
         sentences.append(_verdict("Tuning", prompt_baselines, methods, row_count))
     return sentences
@@ -153,7 +156,7 @@ def _verdict(subject: str, baselines: list[str], methods: Methods, row_count: in
     margin = (
         f"{100 * difference:+.1f} points against {best} ({100 * low:+.1f} to {100 * high:+.1f})"
     )
-    if row_count >= _FEWEST_ROWS_FOR_A_VERDICT:
+    if row_count >= FEWEST_ROWS_FOR_A_VERDICT:
         if all(methods[name]["lead_interval"][0] > 0 for name in baselines):
             return f"{subject} helps: what is served is {margin}."
         # The rule of three: methods that agree on all n rows may still differ on 3 in n.
@@ -188,13 +191,10 @@ def summary(report: Mapping[str, Any], calibration: object = None) -> str:
         lines += score_table(report["methods"], report.get("form", "sandwich"))
         lines.append("")
         lines += _table_caveats(report)
-    if "form" in report:  # only selected hints choose one
-        lines.append(
-            f"Tuning chose to serve {_FORM_NAMES[report['form']]}, and to send about "
-            f"{report['share_sent']:.0%} of the rows. {report['reason']}"
-        )
+    if "form" in report:  # the first release did not route
+        lines.append(f"{_describe_routing(report)} {report['reason']}")
     if "pile" in report:
-        lines += _describe_pool(report["pile"])
+        lines.append(_describe_pool(report["pile"]))
     if "updated_rows" in report:
         lines.append(
             f"The edge has since been fitted again, with {report['updated_rows']:,} of the rows "
@@ -209,11 +209,15 @@ def summary(report: Mapping[str, Any], calibration: object = None) -> str:
     return "\n".join(lines)
 
 
+def _is_cross_validated(report: Mapping[str, Any]) -> bool:
+    return report.get("cross_validated", not report["splits"]["test"])
+
+
 def _table_heading(report: Mapping[str, Any]) -> str:
     """Name the metric, and the rows that it was measured on."""
-    test_rows = report["splits"]["test"]
-    rows = f"{test_rows} held-out" if test_rows else f"{report['compared']} cross-validated"
-    return f"{report['metric']} on {rows} rows, in percent:"
+    row_count = report.get("compared", report["splits"]["test"])
+    kind = "cross-validated" if _is_cross_validated(report) else "held-out"
+    return f"{report['metric']} on {row_count} {kind} rows, in percent:"
 
 
 def _table_caveats(report: Mapping[str, Any]) -> list[str]:
@@ -221,23 +225,32 @@ def _table_caveats(report: Mapping[str, Any]) -> list[str]:
     caveats = []
     if "pile" in report:
         caveats.append("The table is about new rows, and not about the answers to the pool.")
-    caveats.append(
-        "Unless --test fixes the test rows, adding examples changes them, so scores from "
-        "before and after are not comparable."
-    )
+    if _is_cross_validated(report):
+        caveats.append(
+            "Adding examples changes these rows, so scores from before and after are not "
+            "comparable. --test fixes them."
+        )
     return caveats
 
 
-def _describe_pool(pool: Mapping[str, Any]) -> list[str]:
-    """Say what was done with the unlabelled pool."""
-    if pool["taught"]:
-        distillation = "The edge was refitted on their pseudo-labels, and its scores include that."
-    else:
-        distillation = "Their pseudo-labels made the edge significantly worse, so it is unchanged."
-    return [
+def _describe_routing(report: Mapping[str, Any]) -> str:
+    """Say which new rows `leap predict` will send."""
+    if report["form"] == "edge":
+        return "The edge will answer every new row, with no call."
+    if report["form"] == "cloud":
+        return "The cloud will answer every new row."
+    return f"About {report['share_sent']:.0%} of new rows will be sent to the cloud."
+
+
+def _describe_pool(pool: Mapping[str, Any]) -> str:
+    """Say where the pool's answers are, and how many of them rest on a reply."""
+    text = (
         f"The pool's {pool['rows']:,} rows are answered in answers.jsonl. The cloud was asked "
-        f"about {pool['asked']:,} of them. {distillation}",
-    ]
+        f"about {pool['asked']:,} of them"
+    )
+    if pool.get("reused"):
+        return f"{text}, and earlier replies to {pool['reused']:,} were reused at no call."
+    return f"{text}."
 
 
 def _describe_usage(report: Mapping[str, Any]) -> list[str]:

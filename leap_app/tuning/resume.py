@@ -12,11 +12,9 @@ from leap_app.storage.folder import is_whole, read_checkpoint_header, read_manif
 from leap_app.tuning.plan import Plan
 from leap_core.errors import InputError
 
-_DATA_SETTINGS = {
-    "rows",
-    "pile",
-    "replies",
-}  # hashes of the labelled rows, the pool and `--replies`
+# The hashes of the labelled rows, of the pool and of `--replies`.
+_DATA_SETTINGS = {"rows", "pile", "replies"}
+_CLOUD_SETTINGS = {"cloud", "endpoint", "function", "reply_tokens", "extra_body"}
 _TASK_FIELDS_FROM_DATA = {"labels", "answer_tokens", "reply_tokens"}  # new rows may change these
 
 
@@ -64,6 +62,11 @@ def is_finished(folder: Path, plan: Plan) -> bool:
     return not ran_out_of_budget or manifest["budget"] == plan.options.budget
 
 
+def has_no_cloud(saved: Mapping[str, Any]) -> bool:
+    """Whether the run has made no call and routes no row, so that any cloud may continue it."""
+    return saved["budget"] == 0 and saved["policy"]["threshold"] == 0
+
+
 def missing_pool_rows(saved: Mapping[str, Any], plan: Plan) -> int:
     """Count the distinct texts of the `saved` run's pool that are in none of the plan's tables."""
     old_pool = set(saved.get("pile", "").split())
@@ -95,6 +98,7 @@ def _has_foreign_files(folder: Path) -> bool:
         ours.update(layout.WRITTEN_PARTS)
     if all((folder / layout.EDGE / name).is_file() for name in (layout.ROWS, layout.TENSORS)):
         ours.update((layout.EDGE, layout.ANSWERS, layout.ANSWERS_CSV, layout.WRITTEN_FILES))
+        ours.add(layout.REPLIES)
         ours.update(path.name for path in folder.glob(layout.OLD_ANSWERS_CSV.format("*")))
         ours.update(path.name for path in folder.glob(layout.OLD_ANSWERS.format("*")))
     return bool(names - ours)
@@ -105,6 +109,8 @@ def _check_same_run(folder: Path, saved: dict[str, Any], plan: Plan) -> None:
     new = plan.settings
     old = migrate.comparable_settings(saved, new, plan.task.stored())
     changed = [key for key in new | old if not _is_same_setting(old.get(key), new.get(key))]
+    if has_no_cloud(saved):
+        changed = [key for key in changed if key not in _CLOUD_SETTINGS]
     # "template" is a hash of the whole task, so a new label changes it along with the rows.
     data_changed = not _DATA_SETTINGS.isdisjoint(changed)
     only_data_changed = data_changed and set(changed) <= _DATA_SETTINGS | {"template"}

@@ -26,7 +26,13 @@ from leap_app.tuning.label_file import Labels
 from leap_app.tuning.label_warnings import RENAME_ADVICE, quote_first
 from leap_app.tuning.plan import Plan, make_plan
 from leap_app.tuning.pool import PoolTables
-from leap_app.tuning.resume import check_folder, earlier_run, is_finished, missing_pool_rows
+from leap_app.tuning.resume import (
+    check_folder,
+    earlier_run,
+    has_no_cloud,
+    is_finished,
+    missing_pool_rows,
+)
 from leap_app.tuning.update import can_update, update_folder
 from leap_core.cloud.function import CloudFunction
 from leap_core.cloud.ledger import Ledger
@@ -45,6 +51,7 @@ def tune(
     *,
     unlabelled: PoolTables | None = None,
     labels: Labels | None = None,
+    replies: str | None = None,
     keep: str | Sequence[str] = (),
     format: str = "jsonl",
     review: Table | None = None,
@@ -67,7 +74,7 @@ def tune(
     reply_tokens: int | None = None,
     extra_body: Mapping[str, Any] | None = None,
 ) -> Tuned:
-    """Tune a sandwich, compare it with four baselines on held-out rows, and save it in `out`.
+    """Tune a sandwich, compare it with baselines on held-out rows, and save it in `out`.
 
     The same call resumes a stopped run, and a larger `budget` continues one. With rows added or
     corrected, it updates the folder. The arguments not listed here are the flags of `leap tune`.
@@ -81,9 +88,10 @@ def tune(
         unlabelled: a pool of rows to answer and to learn from. A list of paths, of data frames or
             of lists is joined in order, as when a new pool extends a tuned folder.
         labels: the labels' names, as a file, a list, or a mapping from names to descriptions.
+        replies: a column with an LLM's earlier answers, which are used as replies at no call.
         review: a filled-in review sheet from outside `out`. Those in it are always read.
         cloud: a model's name, a function from a prompt to its reply, or a `FunctionCloud`.
-        test: the test set. By default a fifth of `data`.
+        test: the test set. By default a fifth of `data`, if that has 500 rows or more.
         examples: whether hints may show labelled examples, and the folder may store their text.
             Tuning asks the cloud about labelled rows in either case.
 
@@ -102,6 +110,7 @@ def tune(
         earlier,
         unlabelled=unlabelled,
         labels=labels,
+        replies=replies,
         review=read_review(Path(out), review),
     )
     return carry_out(plan, Path(out), ledger, device)
@@ -141,7 +150,7 @@ def carry_out(plan: Plan, out: Path, ledger: str | os.PathLike[str] | None, devi
 
 def _check_same_function(out: Path, earlier: Mapping[str, Any] | None, options: Options) -> None:
     """Refuse to continue one function's folder with what may be another function."""
-    settings = earlier["settings"] if earlier else {}
+    settings = earlier["settings"] if earlier and not has_no_cloud(earlier) else {}
     function = options.cloud_function
     if function and settings.get("function") and settings["cloud"] != function.name:
         raise InputError(
@@ -169,6 +178,8 @@ def tune_and_save(plan: Plan, out: Path, ledger: Ledger, device: torch.device) -
     meter = Meter(cloud, ledger, plan.options.budget, earlier.get("served_model"))
     fit = fit_selected.tune if plan.hints == "selected" else fit_written.tune
     manifest = fit(plan, meter, device, out)
+    if not plan.makes_calls:  # no local cloud was loaded, but the folder may still route to it
+        manifest["cloud_precision"] = earlier.get("cloud_precision")
     manifest |= replace_answers(out, earlier, manifest)
     commit_folder(out, manifest)
     set_aside_outdated_calibration(out)

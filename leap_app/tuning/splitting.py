@@ -2,9 +2,11 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from leap_app import defaults
+from leap_app.storage.fingerprints import text_fingerprint, without_answers
 from leap_core.errors import InputError
 from leap_core.seeds import derive_seed
 from leap_core.task import Row, Splits, Task
@@ -34,19 +36,49 @@ def split(task: Task, rows: Sequence[Row], test: Sequence[Row] | None, seed: int
     return Splits(upper=upper, lower=lower, selection=validation, test=list(test))
 
 
-def split_off_test(
-    task: Task, rows: Sequence[Row], test: Sequence[Row] | None, seed: int
+def split_for_selected_hints(
+    task: Task,
+    rows: Sequence[Row],
+    test: Sequence[Row] | None,
+    seed: int,
+    earlier: Mapping[str, Any] | None,
 ) -> Splits:
-    """Split the rows for selected hints, which cross-validate and so need no validation set.
+    """Split off a test set, if the rows can spare one that is large enough to say something.
 
-    A classification with few rows for each label keeps them all for training. `test` is as in
-    `split`.
+    Selected hints cross-validate, and so need no validation set. `test` is as in `split`.
+    `earlier` is the manifest of the folder that is tuned again. Its test rows stay held out, so
+    that the scores from before and after are comparable.
     """
+    if test is None and earlier:
+        # Earlier releases split off a test set of any size. The same rows must not seem changed.
+        with_any_test_set = _split_off_test(task, rows, None, seed, fewest_test_rows=0)
+        if with_any_test_set.fingerprint == earlier["settings"]["rows"]:
+            return with_any_test_set
+        test = _earlier_test_rows(rows, earlier)
+    return _split_off_test(task, rows, test, seed, defaults.FEWEST_TEST_ROWS)
+
+
+def _earlier_test_rows(rows: Sequence[Row], earlier: Mapping[str, Any]) -> list[Row] | None:
+    """Return one row for each text that the earlier tuning held out, or None if few are left."""
+    test_texts = without_answers(earlier.get("marks", {}).get("test", "").split())
+    candidates = [row for row in rows if text_fingerprint(row) in test_texts]
+    row_of_text = {row.identity: row for row in sorted(candidates, key=lambda row: row.hash)}
+    remaining_texts = {row.identity for row in rows} - row_of_text.keys()
+    if len(row_of_text) < defaults.FEWEST_TEST_ROWS or len(remaining_texts) < len(row_of_text):
+        return None
+    return list(row_of_text.values())
+
+
+def _split_off_test(
+    task: Task, rows: Sequence[Row], test: Sequence[Row] | None, seed: int, fewest_test_rows: int
+) -> Splits:
+    """Hold out a fifth, unless that is too few, or a classification has few rows for each label."""
     generator = random.Random(derive_seed(seed, "splits"))
     groups = _shuffled_groups(rows, test or [], generator)
     has_few_rows_per_label = len(groups) < defaults.FEWEST_TO_HOLD_OUT * len(task.labels)
-    keeps_all_rows = has_few_rows_per_label and not task.option_fields
-    if test is None and not keeps_all_rows:
+    needs_all_rows = has_few_rows_per_label and not task.option_fields
+    is_large_enough = len(groups) * _HELD_OUT_PERCENT // 100 >= fewest_test_rows
+    if test is None and is_large_enough and not needs_all_rows:
         test, groups = _hold_out(task, groups, defaults.MOST_TEST_ROWS)
     training: list[Row] = []
     for group in _stratified_order(task, groups):

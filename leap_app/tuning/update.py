@@ -1,7 +1,7 @@
 """Updating a folder after a few labelled rows were added, corrected or removed.
 
-Only the edge is fitted again, so an update makes no cloud call. The hints, the adapter and the
-routing threshold stay as the last whole tuning chose them.
+Only the edge is fitted again, so an update makes no cloud call. The hints, the model of the
+cloud's replies and the routing threshold stay as the last whole tuning left them.
 """
 
 from pathlib import Path
@@ -16,7 +16,7 @@ from leap_app.serving.shares import percentiles
 from leap_app.storage import layout
 from leap_app.storage.fingerprints import row_fingerprint, text_fingerprint, without_answers
 from leap_app.storage.folder import commit_folder, is_whole, read_manifest, scratch_folder
-from leap_app.storage.weights import save_edge
+from leap_app.storage.weights import load_reply_model, save_edge
 from leap_app.tuning.plan import Plan
 
 # Of the rows of the last whole tuning. With more changed, its choices may no longer hold.
@@ -30,6 +30,8 @@ def can_update(plan: Plan, out: Path) -> bool:
     manifest = read_manifest(out)
     old_settings = manifest["settings"]
     if plan.settings["rows"] == old_settings["rows"]:
+        return False
+    if plan.settings.get("replies") != old_settings.get("replies"):
         return False
     if plan.settings["template"] != old_settings["template"]:
         return False  # the task itself has changed, as it does with a new label
@@ -63,6 +65,7 @@ def update_folder(plan: Plan, out: Path, device: torch.device) -> None:
     edge = server.new_edge(plan.options.examples)
     out_of_fold = edge.predict_out_of_fold(rows, plan.options.seed)
     edge.fit(rows, plan.options.seed)
+    edge.reply_model = load_reply_model(out / layout.EDGE)
     save_edge(scratch_folder(out, layout.EDGE), edge)
 
     # "training" and "test" go on describing the whole tuning, so that small updates add up.
@@ -74,7 +77,7 @@ def update_folder(plan: Plan, out: Path, device: torch.device) -> None:
     changes = {
         "settings": plan.settings,
         "marks": marks | {"later": " ".join(sorted(learnt_later))},
-        "sureness": percentiles(trace for trace, _ in out_of_fold),  # of the routing score
+        "sureness": percentiles(edge.valued([trace for trace, _ in out_of_fold])),
         "report": report | {"updated_rows": changed_rows, "sent": 0, "retries": 0},
     }
     commit_folder(out, manifest | changes)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from released import (
+    CALIBRATION_ROWS,
     F800DEC_NEW_ROWS,
     F800DEC_RUNS,
     PREDICTIONS,
@@ -12,6 +13,7 @@ from released import (
     mark,
     tune_f800dec,
 )
+from shipping import asked
 
 import leap_core
 
@@ -67,6 +69,17 @@ def test_tuning_again_keeps_a_copy_of_answers_whose_edits_cannot_be_told(samples
     tune_f800dec(samples, "no_examples", unlabelled=F800DEC_RUNS["no_examples"]["unlabelled"][1:])
     assert (folder / "answers.old-1.jsonl").read_bytes() == before
     assert b"ngram_texts" not in (folder / "edge" / "weights.safetensors").read_bytes()
+
+
+def test_the_replies_to_the_pool_are_reused_when_labels_are_added(samples, server):
+    server.answer = f800dec_cloud
+    run = F800DEC_RUNS["pool"]
+    lines = (samples / "f800dec" / "pool" / "answers.jsonl").read_text().splitlines()
+    replies = [json.loads(line)["reply"] for line in lines]
+    replied = {text for text, reply in zip(run["unlabelled"], replies, strict=True) if reply}
+    tuned = tune_f800dec(samples, "pool", data=run["data"] + CALIBRATION_ROWS[:5])
+    assert tuned.report["pile"]["reused"] == len(replied) > 10
+    assert replied.isdisjoint(map(asked, server.prompts))
 
 
 def test_a_calibration_keeps_its_guarantee(samples, server, capsys):

@@ -39,9 +39,7 @@ def declining(rows):
 
 def test_a_cloud_that_declines_is_shown_every_label(server, tiny, tmp_path):
     rows, new = things(120, SHADES), things(36, SHADES, seed=1)
-    know = declining(rows + new)
-    # It never leaves the selector, because the plain prompt fails on the first rows that it gets.
-    server.answer = lambda prompt: "?" if len(server.requests) <= sizes.FIRST_LOOK else know(prompt)
+    server.answer = declining(rows + new)
     tuned = leap_core.tune(rows, "text", "label", tmp_path / "out", **on(server, tiny, tmp_path))
     lines = zip(tuned.stream(new, cloud_share=1), new, strict=True)
     declined = [
@@ -101,14 +99,14 @@ def test_a_better_cloud_is_not_sent_the_rows_that_the_edge_is_sure_of(server, ti
     report = leap_core.tune(
         rows, "text", "label", tmp_path / "out", **on(server, tiny, tmp_path)
     ).report
-    assert "cloud significantly beat the edge" in report["reason"]
+    assert report["cloud_accuracy"] == pytest.approx(0.9)
     assert report["form"] == "sandwich" and report["share_sent"] < 0.8
 
 
 def test_a_cloud_that_reads_no_hint_is_only_probed(mixed):
     curve, report = mixed.tuned.report["curve"], mixed.tuned.report
-    searched = report["calls"] - curve[0]["paid_calls"] - 3 * report["compared"]
-    assert len(curve) == 1 and searched <= 5 * sizes.PROBE
+    searched = report["calls"] - curve[0]["paid_calls"]
+    assert len(curve) == 1 and 0 < searched <= sizes.PROBE
 
 
 def test_a_hint_that_the_cloud_needs_is_found(server, tiny, tmp_path):

@@ -13,6 +13,7 @@ from shipping import COLOURS, asked, knowing, leap, on, things
 
 import leap_core
 from leap_app import defaults
+from leap_app.tuning.report import REPLIES
 from leap_core import InputError, LeapError
 from leap_core.selected import label_edge, writing_edge
 from leap_core.written.hints import HintWriter
@@ -42,7 +43,7 @@ def held(folder):
 def test_both_halves_count_and_sure_rows_stay(mixed):
     tuned, report = mixed.tuned, mixed.tuned.report
     assert report["form"] == "sandwich" and 0.2 < report["share_sent"] < 1
-    assert score(tuned) > 0.1 + max(score(tuned, "edge only"), score(tuned, "plain cloud"))
+    assert score(tuned) > 0.1 + max(score(tuned, "edge only"), score(tuned, REPLIES))
     assert report["calls"] == len(mixed.prompts) and report["reason"] in tuned.summary()
 
 
@@ -63,7 +64,7 @@ def test_a_useless_cloud_gives_the_edge_and_no_calls(tune, server, tmp_path):
     assert tuned.report["form"] == "edge" and score(tuned) == score(tuned, "edge only") > 0.5
     server.requests.clear()
     assert leap_core.load(tmp_path / "out").predict(TEXTS) == tuned.predict(TEXTS, edge_only=True)
-    assert not server.requests and "serve the edge alone" in tuned.summary()
+    assert not server.requests and "The edge will answer every new row" in tuned.summary()
     # What is served is the edge, so the table does not set the cloud against it.
     assert "None of these rows was sent" in tuned.summary()
     assert "The cloud adds nothing" not in tuned.summary()
@@ -72,7 +73,7 @@ def test_a_useless_cloud_gives_the_edge_and_no_calls(tune, server, tmp_path):
 def test_a_perfect_cloud_gives_the_clouds_score(tune, server):
     server.answer = knowing((rows := things(100, plain=0.5)) + NEW)
     tuned = tune(rows)
-    assert tuned.report["form"] == "cloud" and score(tuned) == 1 > score(tuned, "edge only")
+    assert score(tuned) == score(tuned, REPLIES) == 1 > score(tuned, "edge only")
     assert tuned.predict(TEXTS) == [row["label"] for row in NEW]
 
 
@@ -90,7 +91,7 @@ def test_many_labels_with_few_rows(tune, server, labels, each):
 
 def test_rare_labels_under_macro_f1(tune, server):
     rows = things(80, plain=1) + things(3, ["rare", "rarer", "rare"], plain=1, seed=2)
-    tuned = tune(rows, metric="macro-f1", budget=100)
+    tuned = tune(rows, metric="macro-f1", budget=100, test=things(16, plain=1, seed=3))
     assert score(tuned) == tuned.report["methods"]["sandwich"]["macro_f1"] > 0.8
     assert tuned.predict([row["text"] for row in rows[-3:]]) == ["rare", "rarer", "rare"]
 
@@ -121,11 +122,13 @@ def test_free_text(tune, server, tiny, monkeypatch, examples):
 
 def test_the_calculator_mends_a_cloud_that_cannot_add(tune, server, tiny, monkeypatch):
     monkeypatch.setattr(writing_edge, "STEPS", (2, 2))
-    rows = [{"text": f"{n} and {3 * n + 11} make?", "label": 4 * n + 11} for n in range(20, 84)]
+    rows = [{"text": f"{n} and {3 * n + 11} make?", "label": 4 * n + 11} for n in range(20, 114)]
     server.answer = lambda prompt: "{} + {} = 7".format(*asked(prompt).split()[::2])
-    tuned = tune(rows[:60], hints="selected", edge=tiny(), tool="calculator", budget=120)
+    tuned = tune(
+        rows[:60], hints="selected", edge=tiny(), tool="calculator", budget=180, test=rows[60:90]
+    )
     assert score(tuned, "plain cloud") == 0 and score(tuned) == 1
-    assert tuned.predict(rows[60:]) == [str(row["label"]) for row in rows[60:]]
+    assert tuned.predict(rows[90:]) == [str(row["label"]) for row in rows[90:]]
 
 
 def test_solved_rows_are_sent_and_stored_unless_that_is_forbidden(mixed, tune, server, tmp_path):
@@ -137,7 +140,7 @@ def test_solved_rows_are_sent_and_stored_unless_that_is_forbidden(mixed, tune, s
     assert most_in_a_prompt(mixed.prompts) > 1
     assert any(text.encode() in held(mixed.folder) for text in texts)
     server.answer = mixed.server.answer
-    tuned = tune(mixed.rows, examples=False, budget=300)
+    tuned = tune(mixed.rows, examples=False, budget=300, test=things(30, seed=7))
     assert most_in_a_prompt(server.prompts) == 1 and "few-shot cloud" not in tuned.report["methods"]
     server.requests.clear()
     tuned.predict(TEXTS, cloud_share=1)
@@ -164,7 +167,7 @@ def test_a_rewrite_sends_no_rows_text(tune, server, tiny, monkeypatch, tmp_path,
     assert leap("evaluate", tmp_path / "out", path, *cloud)[0] == 0
     sent = "\n".join(server.prompts)
     assert sent and not [row for row in rows + NEW if row["text"] in sent]
-    assert "plain cloud is left out, because it would send" in tuned.summary()
+    assert "few-shot cloud baselines are left out, because that would send" in tuned.summary()
 
 
 def test_labels_that_a_local_model_cannot_spell_are_named(tune, tiny, capsys):
@@ -181,17 +184,20 @@ def test_a_users_template_gets_the_shortlist(tune, server):
     assert server.prompts[-1].startswith("Sort <x> {0}. It is one of these: deep red; pale green")
 
 
-@pytest.mark.parametrize("spare", [0, 1, 40])
-def test_a_tiny_budget_is_kept(tune, mixed, server, spare):
-    server.answer, least = mixed.server.answer, 3 * 8 + 24
-    with pytest.raises(InputError, match=f"{least} are needed"):
-        tune(mixed.rows[:40], budget=least - 1)
-    tuned = tune(mixed.rows[:40], budget=least + spare)
-    assert len(server.requests) == tuned.report["calls"] <= least + spare
-    assert "a larger one continues" in tuned.summary()
+@pytest.mark.parametrize("budget", [0, 1, 7, 40])
+def test_a_tiny_budget_is_kept(tune, mixed, server, budget):
+    server.answer = mixed.server.answer
+    tuned = tune(mixed.rows[:40], budget=budget)
+    assert len(server.requests) == tuned.report["calls"] <= budget
+    assert "a larger one continues" in tuned.summary() and all(tuned.predict(TEXTS))
 
 
-@pytest.mark.parametrize("after", [5, 150, -5], ids=["at the start", "midway", "comparing"])
+def test_a_negative_budget_is_refused(tune):
+    with pytest.raises(InputError, match="-1 is too small"):
+        tune(things(40), budget=-1)
+
+
+@pytest.mark.parametrize("after", [5, 100, -5], ids=["at the start", "midway", "probing"])
 def test_a_stopped_run_starts_again_and_pays_for_no_call_twice(
     tune, mixed, server, after, tmp_path
 ):
@@ -255,17 +261,14 @@ def test_a_real_encoder_learns_tickets_and_doubts_what_is_none(tmp_path):
     assert foreign["confidence"] < 0.5 < late["confidence"]
 
 
-@pytest.mark.parametrize(("unknowable", "form"), [(1, "sandwich"), (16, "cloud")])
-def test_a_lead_of_one_row_does_not_send_every_row(tune, server, unknowable, form):
+@pytest.mark.parametrize(("unknowable", "fewest", "most"), [(1, 0, 24), (16, 20, 40)])
+def test_the_more_the_edge_errs_the_more_rows_are_sent(tune, server, unknowable, fewest, most):
     rows = things(80, ["great", "dull"], plain=1)
     for row in rows[::2][:unknowable]:
         row["label"] = "dull"
     server.answer = knowing(rows)
-    tuned = tune(rows, test=things(2, ["great"], seed=5))
-    assert tuned.report["form"] == form
-    lines = tuned.stream(things(40, ["great", "dull"], plain=1, seed=6))
-    sent = sum(line["route"] == "cloud" for line in lines)
-    assert sent == 40 if form == "cloud" else sent < 25
+    lines = tune(rows).stream(things(40, ["great", "dull"], plain=1, seed=6))
+    assert fewest <= sum(line["route"] == "cloud" for line in lines) <= most
 
 
 def test_with_too_few_examples_to_tell_the_uncertain_rows_are_sent(tune, server):
@@ -273,7 +276,7 @@ def test_with_too_few_examples_to_tell_the_uncertain_rows_are_sent(tune, server)
     rows, new = things(40, plain=1), things(60, plain=0.6, seed=9)
     server.answer = knowing(rows[3:] + new)
     tuned = tune(rows)
-    assert "too few examples to tell" in tuned.report["reason"]
+    assert tuned.report["form"] == "sandwich"
 
     def count_right(answers):
         return sum(answer == row["label"] for answer, row in zip(answers, new, strict=True))

@@ -43,12 +43,23 @@ def test_added_and_corrected_rows_are_learnt_with_no_call(mixed, folder, tune):
     assert (folder / "leap.json").stat().st_mtime_ns == written
 
 
-def test_a_corrected_test_row_stays_held_out(mixed, folder, tune):
+def test_a_corrected_test_row_stays_held_out(mixed, folder, tune, monkeypatch):
+    monkeypatch.setattr("leap_app.defaults.FEWEST_TEST_ROWS", 10)
+    shutil.rmtree(folder)
+    tune(mixed.rows[:60])
     before = solved(folder)
-    held_out = next(row for row in mixed.rows if row["text"] not in before)
+    held_out = next(row for row in mixed.rows[:60] if row["text"] not in before)
     other_label = next(label for label in before.values() if label != held_out["label"])
-    rows = [row | {"label": other_label} if row is held_out else row for row in mixed.rows]
+    rows = [row | {"label": other_label} if row is held_out else row for row in mixed.rows[:60]]
     assert tune(rows).report["updated_rows"] == 1 and solved(folder) == before
+
+
+def test_an_update_keeps_the_model_of_the_clouds_replies(mixed, folder, tune):
+    def reply_model():
+        return json.loads((folder / "edge" / "rows.json").read_text())["reply_model"]
+
+    before = reply_model()
+    assert tune(mixed.rows + NEW[:1]).report["updated_rows"] == 1 and reply_model() == before
 
 
 def test_small_updates_add_up_to_a_whole_tuning(mixed, tune):

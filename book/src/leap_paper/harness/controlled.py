@@ -31,23 +31,24 @@ def tune_and_test(
     meter = setup.meter()
     with meter.within(budget):
         trained = train(plan, meter, setup.place)
-    edge, tuning, manifest = trained.edge, trained.tuning, trained.manifest
-    assert tuning
-    sandwich, tuning_calls = tuning.policy.sandwich(edge, meter), meter.paid_calls
+    fit = trained.fit
+    sandwich = fit.policy.sandwich(trained.edge, meter)
+    tuning_calls = meter.paid_calls
     with TemporaryDirectory() as out:  # the scores are those of `leap predict`
-        save_edge(scratch_folder(Path(out), layout.EDGE), edge)
-        commit_folder(Path(out), manifest)
+        save_edge(scratch_folder(Path(out), layout.EDGE), trained.edge)
+        commit_folder(Path(out), trained.manifest)
         server = Server.opened(Path(out), device=setup.device)
         server.meter, names = Meter(meter.cloud, meter.ledger), field_names(plan.inputs).items()
         lines = list(Tuned(server).stream({c: row.fields[n] for c, n in names} for row in test))
     kept = sandwich.look(test)
     traces = list(sandwich.route(kept))  # the same again, for the controls
     test_calls = meter.paid_calls - tuning_calls
+    untuned = fit.untuned.sandwich(fit.untuned_edge, meter)
     controls = {
         "edge": [trace.answer for trace in kept],
         "cloud_where_sent": [trace.read if trace.is_sent else trace.answer for trace in traces],
         "shuffled_replies": _with_shuffled_replies(sandwich, traces, plan.options.seed),
-        "untuned": [t.answer for t in tuning.untuned.sandwich(edge, meter).route(kept)],
+        "untuned": [trace.answer for trace in untuned.route(fit.untuned_edge.valued(kept))],
     }
     results = scored([line["answer"] for line in lines]) | {
         "controls": {name: scored(answers) for name, answers in controls.items()},
@@ -55,10 +56,10 @@ def tune_and_test(
         "paid_calls": tuning_calls,
         "test_calls": test_calls,
         "usage": dict(meter.usage),
-        "policy": asdict(tuning.policy),
-        "untuned_policy": asdict(tuning.untuned),
-        "reason": tuning.reason,
-        "curve": tuning.curve,
+        "policy": asdict(fit.policy),
+        "untuned_policy": asdict(fit.untuned),
+        "reason": fit.reason,
+        "curve": fit.curve,
         "sent": [int(line["route"] == "cloud") for line in lines],
         "confidence": thousandths(traces),
         "edge_confidence": thousandths(kept),
