@@ -4,11 +4,13 @@ Without a test set the scores are cross-validated, from the replies that trainin
 the comparison makes no call.
 """
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from leap_app.progress import progress, say
 from leap_app.tuning import baselines, report
 from leap_app.tuning.plan import Plan
+from leap_app.tuning.tfidf import Folds, cross_validated_tfidf_answers
 from leap_core.cloud.meter import Meter
 from leap_core.sandwich import LabelledTrace
 from leap_core.selected.fit import answer
@@ -59,7 +61,7 @@ def _on_test_rows(
     edge_traces = sandwich.look(rows)
     with progress(meter, meter.paid_calls + plan.comparison.calls, "Comparing"):
         served, observations = answer(sandwich, edge_traces, trained.fit.observations)
-        answers = baselines.answers(plan, meter, [(plan.splits.training, rows)], left_out)
+        answers = baselines.answers(plan, meter, rows, left_out)
     answers[report.SANDWICH] = [trace.answer for trace in served]
     answers[report.EDGE] = [trace.answer for trace in edge_traces]
     any_sent = any(map(sandwich.sends, edge_traces))
@@ -78,7 +80,8 @@ def _cross_validated(plan: Plan, meter: Meter, trained: "Trained") -> dict[str, 
 
     reason = "the budget is too small" if plan.splits.test else "there is no test set (--test)"
     left_out = dict.fromkeys(report.PROMPT_BASELINES, reason)
-    answers = baselines.answers(plan, meter, splits, left_out)
+    answers: dict[str, Sequence[str | None]] = {}
+    answers[report.TFIDF] = cross_validated_tfidf_answers(plan.task, plan.splits.training, splits)
     answers[report.SANDWICH] = [trace.answer for trace in traces]
     answers[report.EDGE] = [trace.opinion.answer for trace in traces]
     observations = trained.fit.observations
@@ -91,8 +94,8 @@ def _cross_validated(plan: Plan, meter: Meter, trained: "Trained") -> dict[str, 
     return results | {"cross_validated": True}
 
 
-def _edge_folds(plan: Plan, validated: list[LabelledTrace]) -> list[tuple[list[Row], list[Row]]]:
-    """Repeat the edge's cross-validation folds, so that the baselines train on the same rows.
+def _edge_folds(plan: Plan, validated: list[LabelledTrace]) -> Folds:
+    """Repeat the edge's cross-validation folds, so that the baseline trains on the same rows.
 
     Returns, for each fold, the examples outside it and those in it that are among `validated`. A
     fold with no such example is left out.

@@ -52,8 +52,7 @@ def tune(plan: Plan, meter: Meter, device: torch.device, out: Path) -> dict[str,
     skipped_baselines = baselines.left_out(plan, meter.cloud.fits, test_rows)
     with progress(meter, meter.paid_calls + plan.comparison.calls, "Comparing"):
         answers = {report.SANDWICH: [trace.answer for trace in best.run(test_rows)]}
-        train_test_splits = [(plan.splits.training, test_rows)]
-        answers |= baselines.answers(plan, meter, train_test_splits, skipped_baselines)
+        answers |= baselines.answers(plan, meter, test_rows, skipped_baselines)
 
     edge_only = _train_edge_only(plan, trainer.sandwich, device, out)
     assert isinstance(edge_only.adapter, LanguageAdapter)

@@ -9,10 +9,11 @@ from leap_app.defaults import DEFAULT_EDGE
 from leap_app.endpoint.costs import Price, tokens_in
 from leap_app.options import Options
 from leap_app.tuning import prompts
-from leap_app.tuning.baselines import shots, tfidf_answers
+from leap_app.tuning.baselines import shots
 from leap_app.tuning.dry_run import estimate
 from leap_app.tuning.plan import make_plan
 from leap_app.tuning.report import EDGE, FEW_SHOT, PLAIN, SANDWICH, TFIDF, compare, verdicts
+from leap_app.tuning.tfidf import cross_validated_tfidf_answers, tfidf_answers
 from leap_core import InputError
 from leap_core.models.loading import model_folder
 from leap_core.task import fill
@@ -205,6 +206,17 @@ def test_planning_does_not_cost_rows_times_labels(monkeypatch):
     rows = [{"text": f"row {n}", "topic": f"topic {n % 300}x"} for n in range(900)]
     plan(rows, hints="selected")
     assert 900 <= len(keyed) < 3 * 900
+
+
+def test_cross_validated_tfidf_answers_the_same_in_fewer_coordinates(monkeypatch):
+    made = plan(ROWS[:120], hints="selected")
+    rows = made.splits.training
+    folds = [(rows[:60], rows[60:]), (rows[60:], rows[:60])]
+    answers = cross_validated_tfidf_answers(made.task, rows, folds)
+    right = [a == row.answer for a, row in zip(answers, rows[60:] + rows[:60], strict=True)]
+    assert 0.4 < sum(right) / len(right) < 1
+    monkeypatch.setattr("leap_app.tuning.tfidf._MOST_ROWS_TO_PROJECT", 0)
+    assert cross_validated_tfidf_answers(made.task, rows, folds) == answers
 
 
 def test_few_shot_examples_are_training_rows_of_many_labels():
