@@ -22,7 +22,7 @@ from leap_core.selected.sizes import FOLDS
 
 # These bound the time. Rows that have a reply come first.
 _MOST_ROWS = 6000  # of the pool that the edge learns from, unless that is under 30 a label
-_MOST_NGRAM_ROWS = 1500  # of those for the n-gram model, whose fit takes quadratic time
+_MOST_NGRAM_ROWS = 1000  # of those for the n-gram model, whose fit takes quadratic time
 _MOST_HELD_OUT = 200  # rows of the pool that a fold predicts
 _STEPS = 30  # of L-BFGS, from the regression on the examples alone
 

@@ -27,7 +27,7 @@ from leap_core.selected.edge import (
 from leap_core.selected.folds import folds
 from leap_core.selected.hints import described
 from leap_core.selected.label_scorer import Scorer, fit_regression
-from leap_core.selected.ngrams import NgramModel, restore_ngrams
+from leap_core.selected.ngrams import CachingCounter, NgramModel, restore_ngrams
 from leap_core.selected.out_of_distribution import UNSTATED_STEEPNESS
 from leap_core.selected.sizes import FOLDS, MOST_OUT_OF_FOLD
 from leap_core.task import Row, Task
@@ -65,6 +65,7 @@ class LabelEdge(LearningEdge):
         self.names = [described(task, label) for label in task.labels]  # with any description
         # The most characters in a row that is in distribution. With None, no row is flagged at all.
         self.longest: int | None = None
+        self._ngram_counter = CachingCounter()
 
     def predict_out_of_fold(self, rows: Sequence[Row], seed: int) -> list[LabelledTrace]:
         """Cross-validate the scorer, and fit the weights on its scores. The order is the folds'."""
@@ -193,7 +194,7 @@ class LabelEdge(LearningEdge):
         """
         pool = len(texts) - labelled - len(self.names)
         is_private = [not self.examples] * labelled + [False] * len(self.names) + [True] * pool
-        return NgramModel.fit(texts, targets.cpu().numpy(), is_private)
+        return NgramModel.fit(texts, targets.cpu().numpy(), is_private, self._ngram_counter)
 
     def _score_out_of_fold(self, rows: Sequence[Row], seed: int) -> Iterator[_HeldOutChunk]:
         """Score fold after fold, until `MOST_OUT_OF_FOLD` rows are scored or none is left."""

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
 from leap_core.selected.edge import Library
-from leap_core.selected.ngrams import DualNgramModel, NgramModel, bucket_counts
+from leap_core.selected.ngrams import DualNgramModel, NgramModel
 from leap_core.selected.out_of_distribution import STEEPNESS, OutOfDistributionDetector
 from leap_core.task import Row
 
@@ -75,18 +75,6 @@ class Scorer:
     @cached_property
     def _detector(self) -> OutOfDistributionDetector:
         return OutOfDistributionDetector.fit(self.library.vectors, self.names)
-
-
-def score_with_each(
-    scorers: Sequence[Scorer], rows: Sequence[Row], vectors: Tensor
-) -> list[Tensor]:
-    """Return `scores` of several newly fitted scorers, hashing the rows' n-grams only once."""
-    counts = bucket_counts([row.text for row in rows])
-    all_scores = []
-    for scorer in scorers:
-        assert isinstance(scorer.ngrams, NgramModel)
-        all_scores.append(scorer.stack_scores(scorer.ngrams.scores_of_counts(counts), vectors))
-    return all_scores
 
 
 def fit_regression(vectors: Tensor, labels: list[int], sample_weights: list[float]) -> Tensor:

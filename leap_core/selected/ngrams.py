@@ -38,6 +38,31 @@ _RIDGE = 0.3  # the L2 penalty, for features of unit length
 _BLOCK_ROWS = 6000  # texts in one solve, whose kernel matrix then takes 0.3 GB
 _MAX_WEIGHTS = 1 << 24  # 134 MB. Up to 64 labels, that is every weight.
 _LABELS_AT_ONCE = 64  # while the weights are dense
+_MAX_CACHED_COUNTS = 1 << 23  # 67 MB, which is some thousands of long texts
+
+
+class CachingCounter:
+    """Counts each text's n-grams once, for the many fits of cross-validation and distillation."""
+
+    def __init__(self) -> None:
+        self._cache: dict[str, tuple[np.ndarray, np.ndarray]] = {}  # counts, and their columns
+        self._size = 0
+
+    def __call__(self, texts: Sequence[str]) -> sparse.csr_matrix:
+        """Return the same as `_count_ngrams`."""
+        if self._size > _MAX_CACHED_COUNTS:
+            self._cache = {}
+            self._size = 0
+        cache = self._cache
+        if new_texts := [text for text in dict.fromkeys(texts) if text not in cache]:
+            new = _count_ngrams(new_texts)
+            for text, start, end in zip(new_texts, new.indptr[:-1], new.indptr[1:], strict=True):
+                cache[text] = new.data[start:end], new.indices[start:end]
+            self._size += new.nnz
+        counts, columns = zip(*(cache[text] for text in texts), strict=True)
+        starts = np.cumsum([0, *map(len, counts)])
+        parts = np.concatenate(counts), np.concatenate(columns), starts
+        return sparse.csr_matrix(parts, shape=(len(texts), _HASH_VALUES * len(_VECTORISERS)))
 
 
 @dataclass(frozen=True)
@@ -46,16 +71,23 @@ class NgramModel:
 
     idf: np.ndarray  # (features,)
     weights: sparse.csr_matrix  # (features, labels)
+    counter: CachingCounter | None = None  # shared by the models of one tuning run
 
     @classmethod
-    def fit(cls, texts: Sequence[str], targets: np.ndarray, is_private: Sequence[bool]) -> Self:
+    def fit(
+        cls,
+        texts: Sequence[str],
+        targets: np.ndarray,
+        is_private: Sequence[bool],
+        counter: CachingCounter | None = None,
+    ) -> Self:
         """Regress `targets`, of shape (texts, labels), on the n-grams of `texts`.
 
         `is_private` marks the texts that the folder does not otherwise hold: the pool's, and the
         labelled examples' too if hints may not show them.
         """
         texts = _message_first(texts)
-        ngram_counts = _count_ngrams(texts)
+        ngram_counts = (counter or _count_ngrams)(texts)
         counts = _into_buckets(ngram_counts)
         storable_counts = _into_buckets(_without_private_ngrams(ngram_counts, texts, is_private))
         # Smoothed IDF. An n-gram that was left out gets the value of one that was never seen.
@@ -69,15 +101,13 @@ class NgramModel:
         # Scale each text as the fit did, by the length of its full vector. Only a text with no
         # n-gram has a length below 1.
         scaled_dual = dual / np.maximum(lengths, 1)[:, None]
-        return cls(idf, _primal_weights(_tfidf(storable_counts, idf), scaled_dual))
+        return cls(idf, _primal_weights(_tfidf(storable_counts, idf), scaled_dual), counter)
 
     def scores(self, texts: Sequence[str]) -> np.ndarray:
         """Shape (texts, labels)."""
-        return self.scores_of_counts(bucket_counts(texts))
-
-    def scores_of_counts(self, counts: sparse.csr_matrix) -> np.ndarray:
-        """The same, from the texts' `bucket_counts`."""
-        return (normalize(_tfidf(counts, self.idf)) @ self.weights).toarray()
+        count = self.counter or _count_ngrams
+        tfidf = _tfidf(_into_buckets(count(_message_first(texts))), self.idf)
+        return (normalize(tfidf) @ self.weights).toarray()
 
     def stored(self) -> dict[str, np.ndarray]:
         """The IDF and the weights' CSR arrays, from which `restore_ngrams` makes this model."""
@@ -114,11 +144,6 @@ def restore_ngrams(arrays: Mapping[str, np.ndarray], labels: int) -> NgramModel 
         return DualNgramModel(idf, sparse.csr_matrix(parts, shape=(len(idf), len(dual))), dual)
     parts = arrays["ngram_weights"], arrays["ngram_labels"], arrays["ngram_starts"]
     return NgramModel(idf, sparse.csr_matrix(parts, shape=(len(idf), labels)))
-
-
-def bucket_counts(texts: Sequence[str]) -> sparse.csr_matrix:
-    """Count each text's n-grams by their bucket. The shape is (texts, features)."""
-    return _into_buckets(_count_ngrams(_message_first(texts)))
 
 
 def _message_first(texts: Sequence[str]) -> list[str]:

@@ -18,7 +18,7 @@ from leap_core.selected import softmax
 from leap_core.selected.edge import OUT_OF_DISTRIBUTION_WEIGHT
 from leap_core.selected.folds import folds
 from leap_core.selected.label_edge import LabelEdge, chunks
-from leap_core.selected.label_scorer import Scorer, score_with_each
+from leap_core.selected.label_scorer import Scorer
 from leap_core.selected.observations import Observation, row_key
 from leap_core.selected.propagation import TINY, ClassPrior, Graph, Propagation
 from leap_core.selected.reply_model import NO_REPLY, Replies, ReplyModel
@@ -201,7 +201,7 @@ class PoolModel:
         weights = self.edge.weights.to(self.vectors)
         chunk_logits = []
         for rows, vectors in zip(chunks(self.rows), chunks(self.vectors), strict=True):
-            chunk_logits.append([s @ weights for s in score_with_each(scorers, rows, vectors)])
+            chunk_logits.append([scorer.scores(rows, vectors) @ weights for scorer in scorers])
         # Some names are near every row, so only a row's difference from the mean row counts.
         to_names = (self.vectors - self.vectors.mean(dim=0)) @ self.edge.scorer.names.T
         examples_per_label = len(self.examples) / len(self.edge.names)
