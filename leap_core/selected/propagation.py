@@ -26,6 +26,7 @@ TOTAL_WEIGHT = 1.15
 RIDGE_WEIGHT = 5.0
 _RIDGE_PENALTY = 2.0  # for unit vectors; 0.7 and 5 score the same
 _AXES = 256  # principal axes that are kept, which bounds the time to find the neighbours
+_WHITENING = 0.2  # damps the few axes along which all rows vary most; worth half a point
 _CELLS = 1 << 24  # cosine similarities in memory at once
 TINY = 1e-9  # keeps a logarithm or a quotient finite
 
@@ -41,7 +42,8 @@ class Graph:
         # The ridge regression of any targets t on the points predicts `basis @ basis.T @ t`.
         self._basis = points / (variances + _RIDGE_PENALTY).sqrt()
         self._leverage = self._basis.square().sum(dim=1, keepdim=True)
-        self._edges = _nearest_neighbours(normalize(points))
+        damping = (variances + variances.mean() + TINY) ** _WHITENING
+        self._edges = _nearest_neighbours(normalize(points / damping))
 
     def neighbour_mean(self, values: Tensor) -> Tensor:
         """Average `values`, of shape (rows, columns), over each row's neighbours."""

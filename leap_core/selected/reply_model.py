@@ -23,10 +23,11 @@ from torch import Tensor
 
 NO_REPLY = -1  # in place of a label's index, for a row that has no reply or an unreadable one
 # The priors, each as (centre, scale) of Student's t with 3 degrees of freedom. They steady a fit to
-# 40 replies, and their heavy tails still let it expose a cloud that only guesses.
+# 40 replies, and their heavy tails still let it follow an unusual cloud.
 _KNOWS_PRIOR = (1.0, 1.0)  # of k's log-odds: a cloud usually knows 50 to 90% of the rows
 _FOLLOWS_PRIOR = (0.4, 0.2)  # of κ: between guessing blindly (0) and erring just as p does (1)
 _BIAS_PRIOR = (0.0, 0.7)  # of each b: a label may well be guessed twice as often as another
+_GUESSER_ODDS = 0.1  # the prior odds that k is 0, as with a wrong model or an unsuitable prompt
 
 
 @dataclass(frozen=True)
@@ -67,18 +68,12 @@ class ReplyModel:
     @classmethod
     def fit(cls, replies: Replies) -> Self:
         """Find the maximum a posteriori parameters. Without replies, the priors decide."""
-        label_count = replies.logprobs.shape[1]
-        centres, scales = np.array([_KNOWS_PRIOR, _FOLLOWS_PRIOR, *[_BIAS_PRIOR] * label_count]).T
         named = replies.take(replies.labels != NO_REPLY)
-
-        def loss(standardised: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = _negative_log_likelihood(centres + scales * standardised, named)
-            penalty = 2 * np.log1p(standardised**2 / 3).sum()
-            penalty_gradient = 4 * standardised / (3 + standardised**2)
-            return value + penalty, scales * gradient + penalty_gradient
-
-        solution = minimize(loss, np.zeros_like(centres), jac=True, method="L-BFGS-B").x
-        log_odds, follows, *bias = (centres + scales * solution).tolist()
+        loss, parameters = _minimise(named, _KNOWS_PRIOR)
+        guesser_loss, guesser_parameters = _minimise(named, (-math.inf, 0.0))  # k = 0
+        if guesser_loss - math.log(_GUESSER_ODDS) < loss:
+            parameters = guesser_parameters
+        log_odds, follows, *bias = parameters.tolist()
         # One imagined readable reply keeps the share defined.
         readable = (named.weights.sum() + 1) / (replies.weights.sum() + 1)
         return cls(float(expit(log_odds)), follows, bias, float(readable))
@@ -117,6 +112,21 @@ class ReplyModel:
     def highest_value(self) -> float:
         """No call gains more than this: the cloud knows, and the row would have been wrong."""
         return self.readable * self.knows * (1 - 1 / len(self.bias))
+
+
+def _minimise(replies: Replies, knows_prior: tuple[float, float]) -> tuple[float, np.ndarray]:
+    """Return the least negative log-posterior, and the parameters at which it is reached."""
+    label_count = replies.logprobs.shape[1]
+    centres, scales = np.array([knows_prior, _FOLLOWS_PRIOR, *[_BIAS_PRIOR] * label_count]).T
+
+    def loss(standardised: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = _negative_log_likelihood(centres + scales * standardised, replies)
+        penalty = 2 * np.log1p(standardised**2 / 3).sum()
+        penalty_gradient = 4 * standardised / (3 + standardised**2)
+        return value + penalty, scales * gradient + penalty_gradient
+
+    result = minimize(loss, np.zeros_like(centres), jac=True, method="L-BFGS-B")
+    return result.fun, centres + scales * result.x
 
 
 def _negative_log_likelihood(parameters: np.ndarray, replies: Replies) -> tuple[float, np.ndarray]:
