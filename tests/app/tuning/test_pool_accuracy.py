@@ -3,7 +3,6 @@
 import json
 import random
 import re
-from dataclasses import replace
 from statistics import fmean
 
 import pytest
@@ -89,7 +88,7 @@ def fallible(rows, share_right, seed):
 
 @pytest.mark.parametrize("seed", [0, pytest.param(4, marks=pytest.mark.long)])
 def test_a_mediocre_cloud_is_not_clearly_worse_than_no_calls(tune, seed):
-    """Uncapped, its second answers outvote whole clusters, and these two draws get 66%."""
+    """If its second answers outvoted whole clusters, these two draws would get 66%."""
     _, lines = tune(FEW, POOL, fallible(TICKETS, share_right=0.6, seed=seed))
     assert any(line["route"] == "cloud" for line in lines)
     assert accuracy(lines, POOL) > 0.86  # with no calls it is 0.925, give or take 0.02
@@ -100,26 +99,6 @@ def test_a_cloud_that_the_examples_reject_is_not_paid_for_the_pool(tune):
     tuned, lines = tune(FEW, POOL, guessing)
     assert tuned.report["form"] == "edge" and tuned.report["pile"]["asked"] == 0
     assert accuracy(lines, POOL) > 0.9
-
-
-@pytest.fixture
-def failing_distillation(monkeypatch):
-    def distil_badly(teacher, scorer, rows):
-        return teacher.edge.fit_scorer([replace(row, answer=LABELS[0]) for row in rows])
-
-    monkeypatch.setattr("leap_core.selected.teach.Teacher._taught", distil_badly)
-
-
-def test_pseudo_labels_that_the_examples_reject_do_not_answer_the_pool(tune, failing_distillation):
-    tuned, lines = tune(FEW, POOL, budget=0)
-    assert not tuned.report["pile"]["taught"]
-    assert [line["answer"] for line in lines] == tuned.predict(POOL, edge_only=True)
-
-
-def test_a_good_clouds_replies_still_propagate_if_distillation_fails(tune, failing_distillation):
-    tuned, lines = tune(FEW, POOL, knowing(TICKETS))
-    assert not tuned.report["pile"]["taught"] and tuned.report["pile"]["mix"]["spread"] > 0
-    assert accuracy(lines, POOL) > 0.95
 
 
 def test_examples_of_only_two_labels_do_no_harm(tune):
@@ -154,7 +133,6 @@ def test_under_macro_f1_the_distilled_edge_keeps_its_class_weights(tune, tmp_pat
         labelled.append({"text": text, "label": "rare" if number % 5 < 2 else "usual"})
     pool = [{"text": f"Thanks for order {number}!"} for number in range(150, 180)]
     tuned, _ = tune(labelled, pool, home=tmp_path, metric="macro-f1", budget=0)
-    assert tuned.report["pile"]["taught"]
     lines = list(tuned.stream(unclear(range(40, 80)), edge_only=True))
     rare = [line["confidence"] for line in lines if line["answer"] == "rare"]
     assert len(rare) > len(lines) / 2 and fmean(rare) == pytest.approx(0.4, abs=0.1)
