@@ -55,7 +55,7 @@ class PoolModel:
         full: the run with all the labels.
         folds: the runs of cross-validation. There are none if the examples are too few.
         held_out: the indices of the examples that the folds predict, fold after fold.
-        importance: weights for those, which match their label shares to the pool's.
+        importance: weights for those, which match their label shares to those of all rows.
         familiarity, is_ood: the out-of-distribution score and flag of each row of the pool.
     """
 
@@ -223,8 +223,8 @@ class PoolModel:
     def _weigh_examples(self) -> None:
         """People pick a few examples of each label, however uneven the pool is. Undo that."""
         truths = self.labels[self.held_out]
-        pool_shares = self.full.propagation.beliefs[self.pool].mean(dim=0) + TINY
-        weights = pool_shares[truths] / truths.bincount()[truths]
+        label_counts = self.full.propagation.beliefs.sum(dim=0)  # in the examples and the pool
+        weights = label_counts[truths] / truths.bincount()[truths]
         # They sum to their effective sample size (Kish 1965).
         self.importance = weights * weights.sum() / weights.square().sum()
 

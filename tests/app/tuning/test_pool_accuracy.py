@@ -109,17 +109,17 @@ def test_examples_of_only_two_labels_do_no_harm(tune):
     assert accuracy(with_examples, pool) >= accuracy(from_names, pool)
 
 
-def test_a_sent_row_with_a_high_confidence_is_right(tune, tiny):
+def test_a_sent_rows_confidence_is_its_chance_of_being_right(tune, tiny):
+    """Only the cloud can know these rows, and it is right on 70% of them."""
     labelled = things(48, plain=0.7, seed=1)
     pool = things(200, plain=0.3, seed=5)
     cloud = fallible(labelled + pool, share_right=0.7, seed=1)
     _, lines = tune(labelled, pool, cloud, encoder=tiny())
-    are_right = [
-        line["answer"] == row["label"]
-        for line, row in zip(lines, pool, strict=True)
-        if line["route"] == "cloud" and line["confidence"] >= 0.9
-    ]
-    assert len(are_right) >= 10 and fmean(are_right) >= 0.9
+    sent = [number for number, line in enumerate(lines) if line["route"] == "cloud"]
+    share_right = accuracy([lines[number] for number in sent], [pool[number] for number in sent])
+    confidences = [lines[number]["confidence"] for number in sent]
+    assert len(sent) > 100 and fmean(confidences) == pytest.approx(share_right, abs=0.08)
+    assert fmean(confidence >= 0.9 for confidence in confidences) < 0.1
 
 
 def test_under_macro_f1_the_distilled_edge_keeps_its_class_weights(tune, tmp_path):
