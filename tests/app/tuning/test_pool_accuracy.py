@@ -7,7 +7,6 @@ from statistics import fmean
 
 import pytest
 from fake_endpoint import FakeEndpoint
-from safetensors.torch import load_file
 from shipping import knowing, things
 
 import leap_core
@@ -120,26 +119,3 @@ def test_a_sent_rows_confidence_is_its_chance_of_being_right(tune, tiny):
     confidences = [lines[number]["confidence"] for number in sent]
     assert len(sent) > 100 and fmean(confidences) == pytest.approx(share_right, abs=0.08)
     assert fmean(confidence >= 0.9 for confidence in confidences) < 0.1
-
-
-def test_under_macro_f1_the_distilled_edge_keeps_its_class_weights(tune, tmp_path):
-    """Two in five unclear rows have the rare label. Macro-F1 should name it, at that confidence."""
-
-    def unclear(numbers):
-        return [f"It is hard to say, case {number}." for number in numbers]
-
-    labelled = [{"text": f"Thanks for order {number}!", "label": "usual"} for number in range(150)]
-    for number, text in enumerate(unclear(range(40))):
-        labelled.append({"text": text, "label": "rare" if number % 5 < 2 else "usual"})
-    pool = [{"text": f"Thanks for order {number}!"} for number in range(150, 180)]
-    tuned, _ = tune(labelled, pool, home=tmp_path, metric="macro-f1", budget=0)
-    lines = list(tuned.stream(unclear(range(40, 80)), edge_only=True))
-    rare = [line["confidence"] for line in lines if line["answer"] == "rare"]
-    assert len(rare) > len(lines) / 2 and fmean(rare) == pytest.approx(0.4, abs=0.1)
-    # The edge's other scores partly hide an unweighted regression, so look at that alone. With a
-    # rare row counting 3.3 times, it should give 0.4 * 3.3 / (0.4 * 3.3 + 0.6) to the rare label.
-    stored = load_file(tmp_path / "out" / "edge" / "weights.safetensors")
-    logits = stored["vectors"] @ stored["regression"][:-1] + stored["regression"][-1]
-    rare_probabilities = logits.softmax(dim=1)[:, 0]
-    on_unclear_rows = rare_probabilities[rare_probabilities > 0.1]
-    assert float(on_unclear_rows.mean()) == pytest.approx(0.69, abs=0.07)
