@@ -86,7 +86,7 @@ def test_a_routing_run():
 def test_a_run_with_selected_hints():
     results = selected.jobs(RuleSetup("smoke"), "feedback", "sandwich", seeds=0)[0].compute()
     found = [results["paid_calls"], fmean(results["edge_confidence"]), results["curve"][0]["loss"]]
-    found += results["policy"]["y"][:2]
+    found += [fmean(results["confidence"]), sum(results["sent"])]
     check("selected", SELECTED_VERSION, found)
 
 

@@ -13,11 +13,11 @@ from leap_app.tuning.plan import make_plan
 
 
 def test_a_call_is_estimated_with_its_schema(tiny, tmp_path):
-    rows = things(40)
+    rows, test = things(40), things(30, seed=1)
     with FakeEndpoint(knowing(rows)) as server:
-        options = on(server, tiny, tmp_path) | {"budget": 100}
-        leap_core.tune(rows, "text", "label", tmp_path / "out", **options)
-    plan = make_plan(rows, "text", "label", Options.among(options))
+        options = on(server, tiny, tmp_path) | {"budget": 120}
+        leap_core.tune(rows, "text", "label", tmp_path / "out", test=test, **options)
+    plan = make_plan(rows, "text", "label", Options.among(options), test)
 
     def estimated(price):
         phase = estimate(plan, price)["phases"]["test_plain_cloud"]

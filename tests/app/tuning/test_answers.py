@@ -8,7 +8,7 @@ from shipping import things
 
 import leap_core
 
-LABELLED, POOL = things(36, plain=1), things(12, plain=1, seed=2)
+LABELLED, POOL = things(36, plain=1), things(10, plain=1, seed=2)
 UNLABELLED = [row | {"label": None} for row in POOL]
 
 
