@@ -220,7 +220,7 @@ def _job(case: Case, method: str, measure: Callable[[Case], dict[str, Any]]) -> 
 
     settings = {
         "method": method,
-        "part": case.part,
+        "variant": case.part,
         "dataset": case.dataset,
         "seed": case.seed,
         "encoder": case.encoder,

@@ -25,7 +25,7 @@ def records_of(records: Iterable[Record], part: str, method: str = "leap") -> li
         record
         for record in records
         if record.experiment == "benchmark"
-        and (record.settings["part"], record.settings["method"]) == (part, method)
+        and (record.settings["variant"], record.settings["method"]) == (part, method)
     ]
     return sorted(selected, key=lambda r: (order.get(r.settings["dataset"], 0), r.settings["seed"]))
 
