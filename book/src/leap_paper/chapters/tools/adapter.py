@@ -14,14 +14,12 @@ from leap_core.task import Task
 from leap_paper.chapters.tools.reading import Reader, called_answer
 
 _LEAST_LOGPROB = -4.6  # a probability of 1%, for an answer that the edge did not think of
-# The weights of: the edge's log-probability; being the result of the cloud's call; being the number
-# that the cloud states; and "none of these". At the start, the cloud makes its answer 20 times as
-# likely. The prior is worth less than one row, since there are few rows to outweigh it.
-_PRIOR = softmax.Prior(
-    start=[1.0, 3.0, 3.0, 0.0],
-    floor=[softmax.MIN_MAIN_WEIGHT, 0.0, 0.0, softmax.FREE],
-    precision=0.3,
-)
+# The weights of the edge's log-probability, of being the cloud's answer, and of that answer coming
+# from a call. The last adds to the second: if calls had a weight apart, an adapter fitted on
+# replies with no call would distrust them, and the hinter would stay with such replies.
+# At the start, the cloud makes its answer 20 times as likely. The prior is worth less than one row,
+# since there are few rows to outweigh it.
+_PRIOR = softmax.Prior([1.0, 3.0, 0.0], floor=[softmax.MIN_MAIN_WEIGHT, 0.0, 0.0], precision=0.3)
 
 
 class ToolReader(Adapter):
@@ -54,7 +52,7 @@ class ToolAdapter(ToolReader):
         for trace in traces:
             answers = self._answers(trace)
             probabilities = (self._features(trace) @ y).softmax(dim=0).tolist()
-            # "None of these" is last, and is never given as the answer.
+            # The last probability has no answer, so `zip` drops it.
             confidence, answer = max(zip(probabilities, answers, strict=False), default=(0.0, None))
             concluded.append(replace(trace, answer=answer, confidence=confidence))
         return concluded
@@ -79,15 +77,19 @@ class ToolAdapter(ToolReader):
         return [answer for answer in dict.fromkeys([*trace.opinion.answers, trace.read]) if answer]
 
     def _features(self, trace: Trace) -> Tensor:
-        """Return shape (answers + 1, weights). The last line is for "none of these"."""
+        """Return shape (answers + 1, weights). The last line is for an answer that neither gave.
+
+        That line has no weight of its own. With one, a wrong reply could have a lower loss than a
+        correct reply which contradicts the edge, and the hinter would learn to get wrong replies.
+        """
         edge = dict(zip(trace.opinion.answers, trace.opinion.logprobs.tolist(), strict=True))
         has_call = called_answer(trace.reply.text) is not None
         lines = []
         for answer in self._answers(trace):
             logprob = max(edge.get(answer, _LEAST_LOGPROB), _LEAST_LOGPROB)
             is_clouds = answer == trace.read
-            lines.append([logprob, is_clouds and has_call, is_clouds and not has_call, 0.0])
-        return self.start.new_tensor([*lines, [0.0, 0.0, 0.0, 1.0]])
+            lines.append([logprob, is_clouds, is_clouds and has_call])
+        return self.start.new_tensor([*lines, [_LEAST_LOGPROB, 0.0, 0.0]])
 
     def _cases(self, examples: Sequence[LabelledTrace]) -> softmax.Cases:
         truths = []
