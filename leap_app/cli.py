@@ -406,6 +406,24 @@ def calibrate(
         print(calibration.for_accuracy(server, labelled, accuracy, budget, edge_only, prices))
 
 
+def export(
+    folder: Folder,
+    out: Annotated[Path, flag("DIR", "The folder for the model, its tokeniser and its labels.")],
+    rows: Annotated[
+        Path | None,
+        flag("FILE", "New rows to compare the export and the folder on. [default: made up]"),
+    ] = None,
+    no_quantise: Annotated[
+        bool, typer.Option("--no-quantise", help="Keep the encoder in float32, and not int8.")
+    ] = False,
+) -> None:
+    """Write the edge of a classification as one ONNX model, which runs without LEAP or torch."""
+    from leap_app.export import run
+
+    report = run.export(folder, out, rows=rows, quantise=not no_quantise)
+    print(printable(run.summary(report, out)))
+
+
 def _print_version(is_asked: bool) -> None:
     if is_asked:
         print(f"leap {version('leap-core')}")
@@ -433,7 +451,7 @@ def application(subcommand: str | None = None) -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    commands: list[Any] = [tune, predict, evaluate, calibrate]
+    commands: list[Any] = [tune, predict, evaluate, calibrate, export]
     if subcommand not in [command.__name__ for command in commands]:
         for entry_point in entry_points(group="leap.commands"):
             commands += entry_point.load()

@@ -8,7 +8,8 @@ The paper's algorithm is ZoCP, a zeroth-order cutting-plane method for bilevel p
   default it takes `CuttingPlanes` if a loss is noisy or a step function. For smooth losses it
   takes `LBFGS`, which is not the paper's method.
 
-`tune`, `load` and `SandwichClassifier` build and serve a sandwich from labelled examples.
+`tune`, `load` and `SandwichClassifier` build and serve a sandwich from labelled examples, and
+`export` writes its edge as an ONNX model.
 """
 
 import os
@@ -20,6 +21,7 @@ from leap_core.errors import InputError, LeapError
 
 if TYPE_CHECKING:
     from leap_app.classifier import SandwichClassifier
+    from leap_app.export.run import export
     from leap_app.serving.tuned import load
     from leap_app.tuning.run import tune
     from leap_core.functions.cutting_planes import CuttingPlanes
@@ -38,6 +40,7 @@ __all__ = [
     "SandwichClassifier",
     "Settings",
     "Solver",
+    "export",
     "load",
     "tune",
     "zocp",
@@ -55,6 +58,7 @@ _HOMES = {
     "Settings": "leap_core.solver",
     "Solver": "leap_core.solver",
     "SandwichClassifier": "leap_app.classifier",
+    "export": "leap_app.export.run",
     "load": "leap_app.serving.tuned",
     "tune": "leap_app.tuning.run",
     "zocp": "leap_core.functions.run",

@@ -7,6 +7,7 @@ import pytest
 # Set before torch loads. One thread each lets two test processes share two cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # The tests expect a CPU's rounding, so "auto" must not find a GPU. `make gpu` lifts this.
 if os.environ.get("LEAP_TEST_GPU") != "1":
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
