@@ -84,7 +84,7 @@ def jobs(
         if is_smoke:
             usual_seeds = usual_seeds[:1]
         for seed in usual_seeds if seeds is None else integers("seeds", seeds):
-            cases.append(Case(setup, part, name, seed, encoder or _usual_encoder(name)))
+            cases.append(Case(setup, part, name, seed, encoder or usual_encoder(name)))
     leap_jobs = [_job(case, "leap", measure_leap) for case in cases]
     if is_smoke:
         return leap_jobs
@@ -197,7 +197,8 @@ def measure_setfit(case: Case) -> dict[str, Any]:
     return {"metrics": {"accuracy": accuracy(draw.pool), "new_accuracy": accuracy(draw.new)}}
 
 
-def _usual_encoder(name: str) -> str:
+def usual_encoder(name: str) -> str:
+    """The encoder that the benchmark uses for this set."""
     if name == BANKING_TEST:
         return DEFAULT_ENCODER
     return SMALL_ENCODER if SETS[name].is_english else MULTILINGUAL_ENCODER
