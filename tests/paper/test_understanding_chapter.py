@@ -38,8 +38,8 @@ def test_the_words_of_a_label_map_back_to_it(name):
 
 def test_a_test_row_reaches_the_sandwich_without_its_answer():
     table = UsersTable("sst2", DATASETS["sst2"].task)
-    (unsolved,) = table.unsolved([Row({"sentence": "A fine film."}, "positive")])
-    assert list(unsolved.fields.values()) == ["A fine film."] and not unsolved.answer
+    (unlabelled,) = table.unlabelled([Row({"sentence": "A fine film."}, "positive")])
+    assert list(unlabelled.fields.values()) == ["A fine film."] and not unlabelled.answer
 
 
 def test_tuning_gets_the_rows_of_the_baselines_and_no_test_row(monkeypatch):

@@ -12,7 +12,7 @@ from leap_core.models.loading import model_folder, model_revision
 from leap_core.problem import HintEstimator, Recipe
 from leap_core.sandwich import Sandwich
 from leap_core.task import Splits, Task
-from leap_core.written.fit import METHOD_VERSION, assemble
+from leap_core.written.fit import assemble
 from leap_paper.baselines.methods import METHODS, Method
 from leap_paper.baselines.search import PROPOSER
 from leap_paper.baselines.trial import Outcome, Trial
@@ -21,6 +21,7 @@ from leap_paper.datasets.dataset import Dataset
 from leap_paper.harness import measures
 from leap_paper.harness.setup import Setup
 from leap_paper.recipes import recipe_settings
+from leap_paper.records import versions
 from leap_paper.records.job import Calls, Job
 from leap_paper.records.source import code_digest
 
@@ -94,7 +95,7 @@ class Run:
     def job(self) -> Job:
         return self._setup.job(
             self.data.experiment,
-            METHOD_VERSION,
+            versions.WRITTEN,
             self._settings(),
             self._compute,
             self._inputs,

@@ -7,7 +7,6 @@ from typing import Any
 
 from leap_app.defaults import DEFAULT_EDGE, DEFAULT_ENCODER
 from leap_core.errors import Unavailable
-from leap_core.selected.fit import METHOD_VERSION
 from leap_core.selected.sizes import MOST_CALLS
 from leap_paper.chapters.selected import rivals
 from leap_paper.chapters.selected.case import BUDGET, Case
@@ -16,7 +15,7 @@ from leap_paper.datasets import banking77, clinc150, feedback, svamp
 from leap_paper.datasets.labelled import LabelledSet
 from leap_paper.harness.parameters import choices, integer, integers
 from leap_paper.harness.setup import Setup
-from leap_paper.records import store
+from leap_paper.records import store, versions
 from leap_paper.records.job import Calls, Job
 
 _RIVALS_VERSIONS = {"regression": 1, "setfit": 1, "nearest": 2, "manual": 2}
@@ -137,7 +136,7 @@ def _job(method: str, case: Case) -> Job:
     testing = 0 if method in _LOCAL else (case.test_rows or _MOST_TEST_ROWS) * (1 + is_ours)
     return setup.job(
         "selected",
-        _RIVALS_VERSIONS.get(method, METHOD_VERSION),
+        _RIVALS_VERSIONS.get(method, versions.SELECTED),
         settings | ({"budget": case.budget} if is_ours else {}),
         compute,
         setup.inputs(rows, **models),

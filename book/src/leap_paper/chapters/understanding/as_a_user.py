@@ -34,7 +34,7 @@ class UsersTable:
         table = [{**row.fields, _LABEL: self._words.get(row.answer, row.answer)} for row in rows]
         return make_plan(table, list(rows[0].fields), _LABEL, options, compare=False)
 
-    def unsolved(self, rows: Sequence[Row]) -> list[Row]:
+    def unlabelled(self, rows: Sequence[Row]) -> list[Row]:
         names = field_names(list(rows[0].fields))
         return [Row({names[column]: cell for column, cell in row.fields.items()}) for row in rows]
 

@@ -17,13 +17,13 @@ from leap_core.models.embeddings import Embedder
 from leap_core.models.loading import model_folder, model_revision
 from leap_core.problem import Batch, SandwichProblem
 from leap_core.sandwich import Hint, LabelledTrace, Trace
-from leap_core.selected.fit import METHOD_VERSION
 from leap_core.selected.hints import KNOBS, Selector, Style
 from leap_core.selected.label_edge import LabelEdge
 from leap_core.selected.search import RECIPE, Search, uncertain
 from leap_core.selected.trials import TrialRunner
 from leap_core.solver import Solver
 from leap_paper.datasets.tickets import tickets
+from leap_paper.records import versions
 from leap_paper.records.job import Job
 
 SIZES = {"tickets": 80, "pool": 32, "rounds": 12}
@@ -53,7 +53,7 @@ def job() -> Job:
     return Job(
         "theorems",
         "selected-hints",
-        METHOD_VERSION,
+        versions.SELECTED,
         {**SIZES, **MODELS, "scale": "laptop"},
         lambda: measure(**SIZES, **MODELS),  # type: ignore[arg-type]
         "leap reproduce proofs/theorems",
