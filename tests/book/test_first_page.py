@@ -19,7 +19,7 @@ def test_the_map_counts_only_what_its_chapter_shows():
 
 
 def test_the_map_gives_no_verdict_without_records():
-    rows = verdict_table(store.committed_records(["dialogue"])).splitlines()[2:]
+    rows = verdict_table(store.committed_records(["dialogue_table"])).splitlines()[2:]
     assert [row.partition("]")[0] for row in rows if "not run" not in row] == ["| [Table 4"]
     assert len(rows) == len(ITEMS)
 

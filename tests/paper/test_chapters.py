@@ -16,11 +16,12 @@ from leap_core.problem import SandwichProblem
 from leap_core.sandwich import LabelledTrace, Sandwich, Trace
 from leap_core.task import Row
 from leap_paper.chapters.decomposition import experiment as decomposition
+from leap_paper.chapters.decomposition import step_size
 from leap_paper.chapters.decomposition.tables import gains_table
 from leap_paper.chapters.dialogue import experiment as dialogue
 from leap_paper.chapters.dialogue import judges
 from leap_paper.chapters.dialogue.parts import Examples, Library, ReplyChooser, Speech, as_row
-from leap_paper.chapters.dialogue.tables import companies_table, pooled_table
+from leap_paper.chapters.dialogue.tables import pooled_table
 from leap_paper.chapters.routing.sweep import Sweep
 from leap_paper.datasets.copa import DATASET as COPA
 from leap_paper.datasets.dialogue import invented_dialogues
@@ -95,14 +96,6 @@ def test_a_speakers_label_is_no_part_of_the_reply():
     assert Speech(None).hear([trace])[0].read == "Ask the Agent: now"
 
 
-def test_a_company_with_few_threads_gets_counts_alone():
-    results = {"companies": [0] * 20 + [1] * 19, "test_scores": [1] * 15 + [0.5] * 5 + [0] * 19}
-    assert list(companies_table([record(results, method="icl")])["icl"]) == [
-        "88%: 15–5–0",
-        "0–0–19",
-    ]
-
-
 def test_the_sweep_runs_from_edge_to_cloud_and_prices_the_edge_pass():
     rows = {"edge": [1, 1, 0, 0], "cloud": [0, 1, 1, 1], "set": [0] * 4, "learned": [0, 2, 3, 1]}
     latency = record({"seconds": {"edge": [1], "cloud": [10]}})
@@ -124,7 +117,8 @@ def test_dialogue_runs_against_an_endpoint_within_its_stated_cost():
     assert spent(tuned).calls == tuned.results["paid_calls"] + tuned.results["test_calls"]
     assert spent(tuned).prompt_tokens > tuned.results["usage"]["prompt_tokens"]
     assert icl.results["paid_calls"] == 0 < tuned.results["paid_calls"] <= 2 * 20
-    assert list(pooled_table(records)["won, tied, lost"]) == ["0–32–0"] * 2
+    assert icl.results["test_scores"] == tuned.results["test_scores"] == [0.5] * 32
+    assert list(pooled_table(records)["win rate, %"]) == ["50.0 (50.0 to 50.0)"] * 2
 
 
 def test_decomposition_pays_once_a_row_and_reports_the_clouds_steps():
@@ -136,3 +130,19 @@ def test_decomposition_pays_once_a_row_and_reports_the_clouds_steps():
     assert all(r.results["metrics"]["cloud_gold_f1"] == 0 for r in records)
     assert [r.results["paid_calls"] for r in records] == [0, 0, 20, 20]
     assert len(gains_table(records, "shuffled_hints")) == len(gains_table(records, "copy")) == 1
+
+
+def test_the_rate_in_y_changes_only_the_sandwichs_job():
+    def settings(**options):
+        jobs = decomposition.jobs(Setup(), "gsm8k", "gpt2", "distillation,sandwich", 0, **options)
+        return [job.settings for job in jobs]
+
+    distillation, sandwich = settings(y_rate="1e-5")
+    assert distillation == settings()[0]
+    assert (sandwich["recipe"]["y_rate"], sandwich["variant"]) == (1e-5, "y_rate=1e-05")
+
+
+def test_both_arms_of_the_step_size_study_start_from_the_lower_solution():
+    distances = step_size.jobs(Setup("smoke"), 0)[0].compute()["distances"]
+    # Steps at a tenth of the rate cover a small part of the distance, if they start afresh.
+    assert 0 < distances["tenth_rate"] < distances["table_rate"] / 3

@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 from leap_paper.chapters import cut_check, edge_sizes, standalone, ticket_case
 from leap_paper.chapters.decomposition import experiment as decomposition
+from leap_paper.chapters.decomposition import step_size
 from leap_paper.chapters.dialogue import experiment as dialogue
+from leap_paper.chapters.dialogue import reply_table as dialogue_table
 from leap_paper.chapters.reply_tables import gpt4, learning, rank
 from leap_paper.chapters.routing import experiment as routing
 from leap_paper.chapters.selected import experiment as selected
@@ -27,8 +29,8 @@ CHAPTERS: dict[str, Callable[[Setup], list[Job]]] = {
     "gpt4": gpt4.jobs,
     "learning": lambda setup: [learning.job(setup)],
     "proofs/rank": rank.jobs,
-    "dialogue": dialogue.jobs,
-    "decomposition": decomposition.jobs,
+    "dialogue": lambda setup: [dialogue_table.job(setup), *dialogue.jobs(setup)],
+    "decomposition": lambda setup: [*decomposition.jobs(setup), *step_size.jobs(setup)],
     "routing": lambda setup: [*routing.jobs(setup), routing.latency_job(setup)],
     "speed": suite.book_jobs,
     # The runs that the pages on speed and on the method take apart.

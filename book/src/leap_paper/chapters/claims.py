@@ -1,13 +1,12 @@
 """What the paper's text claims, and the verdict of our records by the rule in `report.verdicts`."""
 
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from leap_paper.chapters import standalone
-from leap_paper.chapters.decomposition.tables import step_gains
-from leap_paper.chapters.dialogue.experiment import PAPERS_FORM
+from leap_paper.chapters.decomposition import tables as decomposition_tables
+from leap_paper.chapters.dialogue import reply_table_report
 from leap_paper.chapters.reply_tables import gpt4_report, rank_report
 from leap_paper.chapters.routing.experiment import TARGET_SHARE
 from leap_paper.chapters.routing.sweep import SHIPPED, Sweep
@@ -16,7 +15,7 @@ from leap_paper.harness.measures import WITHOUT_CLOUD
 from leap_paper.records.record import Record
 from leap_paper.report import across_sets, verdicts
 from leap_paper.report.across_sets import Gaps
-from leap_paper.report.scores import Difference, by_method
+from leap_paper.report.scores import Difference
 from leap_paper.report.verdicts import ANY_GAIN, Threshold, Verdict
 from leap_paper.report.wording import listed, tally
 
@@ -55,12 +54,9 @@ def decomposition(records: Sequence[Record]) -> list[Claim]:
         "tuning brings an edge model's steps closer to the cloud's. It finds so for Qwen2-7B "
         "and Llama3-8B, while GPT-2 lags"
     )
-    gaps = step_gains(records, "untuned")
+    gaps = decomposition_tables.step_gains(records, "untuned")
     evidence = f"The step F1 is {tally(gaps, 'for')}."
-    by_data_set = defaultdict(list)  # the edge models of a data set share its test rows
-    for name, gap in gaps.items():
-        by_data_set[name.rpartition(" on ")[2]].append(gap)
-    effects = {"the untuned model": verdicts.pooled(by_data_set.values())} if gaps else {}
+    effects = {"the untuned model": decomposition_tables.pooled(gaps)} if gaps else {}
     return [_judged(text, effects, evidence)]
 
 
@@ -101,14 +97,16 @@ def latency(alone: Sequence[Record] = ()) -> list[Claim]:
 
 
 def dialogue(records: Sequence[Record]) -> list[Claim]:
+    """`records` hold the one record of the reply table, which has all the seeds."""
     text = "the edge's choice of examples beats Random and ICL for all six companies"
-    ran = by_method(records)
+    table = records[0]
     effects = {
-        title: ran[PAPERS_FORM].minus(ran[name])
-        for name, title in {"random": "Random", "icl": "ICL"}.items()
-        if {name, PAPERS_FORM} <= ran.keys()
+        reply_table_report.BASELINES[baseline]: reply_table_report.gain(table, baseline)
+        for baseline in ("random", "icl")
     }
-    return [_judged(text, effects, f"That is the win rate of `{PAPERS_FORM}`, over all companies.")]
+    by_company = reply_table_report.gains_by_company(table, "icl")
+    evidence = f"Company by company, the win rate against ICL's is {tally(by_company, 'for')}."
+    return [_judged(text, effects, evidence)]
 
 
 def understanding(gaps: Gaps) -> list[Claim]:

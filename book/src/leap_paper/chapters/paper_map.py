@@ -23,6 +23,7 @@ class Item:
     page: str  # relative to the book, with the anchor of the section that has the verdict
     experiment: str  # the folder of its records
     judge: Callable[[Sequence[Record]], list[claims.Claim]]
+    other_experiments: tuple[str, ...] = ()  # on the same page, and so in the time to rerun it
 
     @property
     def chapter(self) -> str:
@@ -60,10 +61,17 @@ ITEMS = (
         "decomposition.ipynb#table-1-decomposition",
         "decomposition",
         claims.decomposition,
+        other_experiments=("step_size",),
     ),
     Item("Table 2", "tools.ipynb#table-2-tool-use", "tools", claims.tool_use),
     Item("Table 3", "tools.ipynb#table-3-latency", standalone.EXPERIMENT, claims.latency),
-    Item("Table 4", "dialogue.ipynb#table-4-dialogue", "dialogue", claims.dialogue),
+    Item(
+        "Table 4",
+        "dialogue.ipynb#table-4-dialogue",
+        "dialogue_table",
+        claims.dialogue,
+        other_experiments=("dialogue",),
+    ),
     Item(
         "Table 5, written hints",
         "understanding.ipynb#table-5-understanding",
@@ -124,7 +132,9 @@ def rerun_table(records: Sequence[Record]) -> str:
     rows = []
     for chapter in dict.fromkeys(item.chapter for item in ITEMS):
         items = [item for item in ITEMS if item.chapter == chapter]
-        experiments = {item.experiment for item in items}
+        experiments = {
+            name for item in items for name in (item.experiment, *item.other_experiments)
+        }
         chapter_records = [record for record in records if record.experiment in experiments]
         titles = "; ".join(item.title for item in items)
         rows.append((titles, f"`leap reproduce {chapter}`", core_time(chapter_records)))

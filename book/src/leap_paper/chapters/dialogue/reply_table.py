@@ -68,14 +68,18 @@ class Protocol:
     radius: float = 1.0
 
 
-_SMOKE_PROTOCOL = Protocol(threads=8, reply_tokens=4, random_draws=1, folds=16, steps=1, pairs=2)
+_PROTOCOLS = {
+    "smoke": Protocol(threads=8, reply_tokens=4, random_draws=1, folds=16, steps=1, pairs=2),
+    "laptop": Protocol(),
+    "paper": Protocol(threads=700),  # about 4,000 dialogues can rule out a gain of 1 point
+}
 
 
 def job(setup: Setup, seeds: object = None) -> Job:
     """One job, which builds the table and runs every seed on it."""
     setup = replace(setup, usual_cloud=CLOUD)
     is_smoke = setup.scale == "smoke"
-    protocol = _SMOKE_PROTOCOL if is_smoke else Protocol()
+    protocol = _PROTOCOLS[setup.scale]
     usual_seeds = list(range(1 if is_smoke else SEEDS))
     seed_list = usual_seeds if seeds is None else integers("table_seeds", seeds)
     departures = {} if seed_list == usual_seeds else {"table_seeds": ",".join(map(str, seed_list))}
