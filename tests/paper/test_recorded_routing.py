@@ -15,7 +15,7 @@ def record(seed, rows):
         "right_if_sent": [1] * len(rows),
         "cloud_right": [row % 2 for row in rows],
     }
-    settings = {"part": "main", "method": "leap", "dataset": "finance", "seed": seed}
+    settings = {"variant": "main", "method": "leap", "dataset": "finance", "seed": seed}
     return Record("benchmark", 1, settings, {}, {"without_pool": {"per_row": per_row}}, {})
 
 
