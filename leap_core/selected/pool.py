@@ -8,7 +8,7 @@ are what the reply model is fitted against.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -229,16 +229,19 @@ class PoolModel:
         self.importance = weights * weights.sum() / weights.square().sum()
 
     def _calibrate(self) -> None:
-        if not self.folds:
-            return
-        features = []
-        for fold in self.folds:
-            logits = fold.propagation.logits[fold.held_out]
-            edge_logprobs = (fold.propagation.edge_probs[fold.held_out] + TINY).log()
-            features.append(torch.stack([logits, edge_logprobs], dim=2))
-        truths = self.labels[self.held_out]
-        cases = softmax.Cases.stacked(torch.cat(features), truths, self.importance)
-        self._weights = softmax.fit(cases, _CALIBRATION).tolist()
+        """Fit the two weights of p, on the held-out examples or else on the pool's replies."""
+        if self.folds:
+            features = torch.cat([_features(f.propagation, f.held_out) for f in self.folds])
+            cases = softmax.Cases.stacked(features, self.labels[self.held_out], self.importance)
+            self._weights = softmax.fit(cases, _CALIBRATION).tolist()
+        elif len(self._replied):
+            # Wrong replies make p look worse than it is, so replies may only sharpen it.
+            rows = self._replied[:: 1 + len(self._replied) // MOST_OUT_OF_FOLD]
+            features = _features(self.full.propagation, rows)
+            importance = features.new_full([len(rows)], self.reply_model.knows)
+            cases = softmax.Cases.stacked(features, self.replies[rows], importance)
+            prior = replace(_CALIBRATION, floor=_CALIBRATION.start)
+            self._weights = softmax.fit(cases, prior).tolist()
 
     def _fit_reply_model(self) -> None:
         parts = [self.stand_in_replies()]
@@ -263,6 +266,12 @@ class PoolModel:
         evidence = self._evidence(propagation) / max(1.0, sum(self._weights))
         logits[self._replied, self.replies[self._replied]] += evidence
         return logits
+
+
+def _features(propagation: Propagation, rows: Tensor | list[int]) -> Tensor:
+    """z and the edge's log-probabilities for some rows, with shape (rows, labels, 2)."""
+    edge_logprobs = (propagation.edge_probs[rows] + TINY).log()
+    return torch.stack([propagation.logits[rows], edge_logprobs], dim=2)
 
 
 def _class_prior(edge_probs: Tensor, example_labels: Tensor) -> ClassPrior:

@@ -51,3 +51,15 @@ def test_a_cross_fitted_row_does_not_depend_on_its_own_answer():
     other = softmax.Cases(own.features, own.present, truths, own.importance)
     before, after = softmax.cross_fitted(own, prior), softmax.cross_fitted(other, prior)
     assert torch.equal(before[0], after[0]) and not torch.equal(before[1], after[1])
+
+
+def test_soft_labels_give_the_mean_of_the_hard_labels_losses_and_gradients():
+    features = torch.randn(30, 2, 3, generator=torch.Generator().manual_seed(0))
+    y = torch.tensor([0.3, -1.0, 0.5], dtype=torch.float64)
+    soft, first, second = (
+        softmax.Cases.stacked(features, truths, torch.ones(30))
+        for truths in (torch.tensor([[0.25, 0.75]] * 30), *torch.tensor([[0] * 30, [1] * 30]))
+    )
+    assert torch.allclose(soft.losses(y), first.losses(y).lerp(second.losses(y), 0.75))
+    gradient = first.derivatives(y)[0].lerp(second.derivatives(y)[0], 0.75)
+    assert torch.allclose(soft.derivatives(y)[0], gradient)

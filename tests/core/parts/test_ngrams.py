@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.linear_model import Ridge
 
 from leap_core.selected import ngrams
@@ -59,3 +60,13 @@ def test_two_private_ngrams_in_one_bucket_do_not_pass_for_a_shared_one(monkeypat
 def test_long_texts_that_differ_only_in_their_unread_ends_count_as_one():
     opening = "card 4929173650 " * 200
     assert fit([opening + "yes", opening + "no"], TARGETS[1:3], private=True).weights.nnz == 0
+
+
+def test_cached_counts_are_the_vectorisers_own(monkeypatch):
+    texts = ["the card, THE card", "", " a  İx ΟΔΟΣ\tb\n", "the card"]
+    blocks = [vectoriser.transform(texts) for vectoriser in ngrams._VECTORISERS]
+    expected = sparse.hstack(blocks, format="csr")
+    monkeypatch.setattr(ngrams, "_MAX_CACHED_COUNTS", 60)
+    counter = ngrams.CachingCounter()
+    for order in ([1], [3, 1], [0, 1, 2, 3, 0], [2, 0]):  # the last is after the cache is emptied
+        assert (counter([texts[index] for index in order]) != expected[order]).nnz == 0
