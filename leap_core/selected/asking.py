@@ -15,7 +15,7 @@ from leap_core.selected.head import Head, has_logprobs
 from leap_core.selected.label_edge import chunks
 from leap_core.selected.observations import Observation, row_key
 from leap_core.selected.pool import PoolModel
-from leap_core.selected.sizes import CALL_PRICE, HALFWAY_REPLIES, SMALLEST_BATCH
+from leap_core.selected.sizes import HALFWAY_REPLIES, POOL_PRICES, SMALLEST_BATCH
 
 _BATCH_SHARE = 0.25  # of the rows that are worth a call; their replies make many others needless
 
@@ -120,7 +120,8 @@ def query_pool(
 def worth_a_call(model: PoolModel) -> list[int]:
     """The positions of the pool's rows whose call is worth its price, the most valuable first."""
     replies = int(model.has_reply[model.pool].sum())
-    price = CALL_PRICE * (1 + replies / (replies + HALFWAY_REPLIES))
+    lowest, highest = POOL_PRICES
+    price = lowest + (highest - lowest) * replies / (replies + HALFWAY_REPLIES)
     values, positions = model.call_values().sort(descending=True, stable=True)
     return positions[values > price].tolist()
 

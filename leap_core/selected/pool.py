@@ -8,7 +8,7 @@ are what the reply model is fitted against.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -162,7 +162,8 @@ class PoolModel:
         logprobs = self._first_logprobs[rows]
         right = self.replies[rows] == logprobs.argmax(dim=1)
         weights = logprobs.new_full([len(rows)], min(1, SMALLEST_BATCH / max(1, len(rows))))
-        return Replies.of(logprobs, self.replies[rows], right, weights)
+        # A guess that follows p would explain any agreement with p's own label, so p is hidden.
+        return Replies.of(torch.zeros_like(logprobs), self.replies[rows], right, weights)
 
     def _start_runs(self, seed: int, can_validate: bool) -> list[Fold]:
         """Fit the edge's classifiers for each fold, and start the full run and the folds'."""
@@ -229,19 +230,11 @@ class PoolModel:
         self.importance = weights * weights.sum() / weights.square().sum()
 
     def _calibrate(self) -> None:
-        """Fit the two weights of p, on the held-out examples or else on the pool's replies."""
+        """Fit the two weights of p on the held-out examples. Without any, the prior's stay."""
         if self.folds:
             features = torch.cat([_features(f.propagation, f.held_out) for f in self.folds])
             cases = softmax.Cases.stacked(features, self.labels[self.held_out], self.importance)
             self._weights = softmax.fit(cases, _CALIBRATION).tolist()
-        elif len(self._replied):
-            # Wrong replies make p look worse than it is, so replies may only sharpen it.
-            rows = self._replied[:: 1 + len(self._replied) // MOST_OUT_OF_FOLD]
-            features = _features(self.full.propagation, rows)
-            importance = features.new_full([len(rows)], self.reply_model.knows)
-            cases = softmax.Cases.stacked(features, self.replies[rows], importance)
-            prior = replace(_CALIBRATION, floor=_CALIBRATION.start)
-            self._weights = softmax.fit(cases, prior).tolist()
 
     def _fit_reply_model(self) -> None:
         parts = [self.stand_in_replies()]
@@ -268,7 +261,7 @@ class PoolModel:
         return logits
 
 
-def _features(propagation: Propagation, rows: Tensor | list[int]) -> Tensor:
+def _features(propagation: Propagation, rows: list[int]) -> Tensor:
     """z and the edge's log-probabilities for some rows, with shape (rows, labels, 2)."""
     edge_logprobs = (propagation.edge_probs[rows] + TINY).log()
     return torch.stack([propagation.logits[rows], edge_logprobs], dim=2)

@@ -4,12 +4,13 @@ These constants are apart from the code that uses them, so that a dry run can re
 loading torch.
 """
 
-# A row is sent if the reply is expected to add this much to its chance of being right. So 14 calls
+# A row is sent if the reply is expected to add this much to its chance of being right. So 11 calls
 # must correct one answer.
-CALL_PRICE = 0.07
-# In a pool the price rises towards twice that, and is halfway there after this many replies. The
-# first replies also teach the edge, whereas later ones mostly repeat their neighbours'.
-HALFWAY_REPLIES = 500
+CALL_PRICE = 0.09
+# In a pool the price starts lower, because the first replies also teach the edge. It then rises
+# towards the second value, because later ones mostly repeat their neighbours'.
+POOL_PRICES = (0.06, 0.22)
+HALFWAY_REPLIES = 700  # at which it is halfway there
 
 # Cross-validation of the edge
 FOLDS = 5

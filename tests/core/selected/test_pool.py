@@ -82,7 +82,9 @@ def test_a_guessing_cloud_gets_no_row(no_calls):
     assert task.pool_accuracy(cloud) == pytest.approx(no_calls, abs=0.005) and not cloud.asked
 
 
-@pytest.mark.parametrize("accuracy", [pytest.param(0.5, marks=LONG), 0.75, pytest.param(0.9, marks=LONG)])
+@pytest.mark.parametrize(
+    "accuracy", [pytest.param(0.5, marks=LONG), 0.75, pytest.param(0.9, marks=LONG)]
+)
 def test_a_cloud_that_errs_where_the_edge_does_is_hardly_asked(accuracy):
     """It is wrong on just the rows that are in doubt, so trusting its accuracy would do harm."""
     task = Clusters(examples=120)
