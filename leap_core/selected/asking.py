@@ -15,7 +15,12 @@ from leap_core.selected.head import Head, has_logprobs
 from leap_core.selected.label_edge import chunks
 from leap_core.selected.observations import Observation, row_key
 from leap_core.selected.pool import PoolModel
-from leap_core.selected.sizes import HALFWAY_REPLIES, POOL_PRICES, SMALLEST_BATCH
+from leap_core.selected.sizes import (
+    HALFWAY_REPLIES,
+    MOST_TRIAL_ROWS_WITH_POOL,
+    POOL_PRICES,
+    SMALLEST_BATCH,
+)
 
 _BATCH_SHARE = 0.25  # of the rows that are worth a call; their replies make many others needless
 
@@ -103,7 +108,7 @@ def query_pool(
     # Without examples to test the cloud on, the rows that the edge is surest of do so first.
     stand_ins = model.stand_ins()
     has_reply = model.has_reply[stand_ins]
-    missing = SMALLEST_BATCH - int(has_reply.sum())
+    missing = MOST_TRIAL_ROWS_WITH_POOL - int(has_reply.sum())
     if missing > 0 and not model.folds:
         unasked = (stand_ins[~has_reply] - len(model.examples)).tolist()
         random.Random(derive_seed(seed, "stand-ins")).shuffle(unasked)

@@ -22,7 +22,12 @@ from leap_core.selected.label_scorer import Scorer
 from leap_core.selected.observations import Observation, row_key
 from leap_core.selected.propagation import TINY, ClassPrior, Graph, Propagation
 from leap_core.selected.reply_model import NO_REPLY, Replies, ReplyModel
-from leap_core.selected.sizes import FOLDS, MOST_OUT_OF_FOLD, SMALLEST_BATCH
+from leap_core.selected.sizes import (
+    FOLDS,
+    MOST_OUT_OF_FOLD,
+    MOST_TRIAL_ROWS_WITH_POOL,
+    SMALLEST_BATCH,
+)
 from leap_core.task import Row
 
 SWEEPS = 3  # after each batch of replies; the beliefs carry over, and have settled by then
@@ -155,13 +160,15 @@ class PoolModel:
         return torch.cat(surest) + len(self.examples)
 
     def stand_in_replies(self) -> Replies:
-        """Their replies as data for the reply model. They count as one batch at most."""
+        """Their replies as data for the reply model. They count no more than examples' do."""
         rows = self.stand_ins()
         rows = rows[self.has_reply[rows]]
         rows = rows[:: 1 + len(rows) // MOST_OUT_OF_FOLD]
         logprobs = self._first_logprobs[rows]
         right = self.replies[rows] == logprobs.argmax(dim=1)
-        weights = logprobs.new_full([len(rows)], min(1, SMALLEST_BATCH / max(1, len(rows))))
+        weights = logprobs.new_full(
+            [len(rows)], min(1, MOST_TRIAL_ROWS_WITH_POOL / max(1, len(rows)))
+        )
         # A guess that follows p would explain any agreement with p's own label, so p is hidden.
         return Replies.of(torch.zeros_like(logprobs), self.replies[rows], right, weights)
 

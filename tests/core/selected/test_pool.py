@@ -125,5 +125,5 @@ def test_with_names_alone_a_good_cloud_is_used_and_a_guessing_one_is_dropped():
     task = Clusters(examples=0)
     from_names = task.pool_accuracy()
     guessing = task.cloud(1 / 12)
-    assert task.pool_accuracy(guessing) >= from_names - 0.02 and len(set(guessing.asked)) == 24
+    assert task.pool_accuracy(guessing) >= from_names - 0.02 and len(set(guessing.asked)) == 40
     assert task.pool_accuracy(task.cloud(0.9)) > max(0.9, from_names + 0.05)
