@@ -36,6 +36,7 @@ _FEATURES = _BUCKETS * len(_VECTORISERS)
 _MAX_CHARACTERS = 2000  # of a text; about what an encoder reads
 _RIDGE = 0.3  # the L2 penalty, for features of unit length
 _BLOCK_ROWS = 6000  # texts in one solve, whose kernel matrix then takes 0.3 GB
+_COMMON_SHARE = 0.05  # of the texts; about where a dense product overtakes a sparse one
 _MAX_WEIGHTS = 1 << 24  # 134 MB. Up to 64 labels, that is every weight.
 _LABELS_AT_ONCE = 64  # while the weights are dense
 _MAX_CACHED_COUNTS = 1 << 23  # 67 MB, which is some thousands of long texts
@@ -233,10 +234,22 @@ def _solve_dual(features: sparse.csr_matrix, targets: np.ndarray) -> np.ndarray:
     dual = np.zeros(targets.shape, np.float32)
     for block in range(blocks):
         rows = slice(block, None, blocks)
-        kernel = (features[rows] @ features[rows].T).toarray()
+        kernel = _inner_products(features[rows])
         regularised = kernel + _RIDGE * np.eye(len(kernel))
         dual[rows] = linalg.solve(regularised, targets[rows], assume_a="pos") / blocks
     return dual
+
+
+def _inner_products(features: sparse.csr_matrix) -> np.ndarray:
+    """Compute features · featuresᵀ, of shape (texts, texts).
+
+    A sparse product spends nearly all its time on the few n-grams that many texts have, which a
+    dense one multiplies far faster.
+    """
+    is_common = features.getnnz(axis=0) > _COMMON_SHARE * features.shape[0]
+    common = features[:, is_common].toarray()
+    rare = features[:, ~is_common]
+    return common @ common.T + (rare @ rare.T).toarray()
 
 
 def _primal_weights(features: sparse.csr_matrix, dual: np.ndarray) -> sparse.csr_matrix:
