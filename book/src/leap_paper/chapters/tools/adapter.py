@@ -22,22 +22,25 @@ _LEAST_LOGPROB = -4.6  # a probability of 1%, for an answer that the edge did no
 _PRIOR = softmax.Prior([1.0, 3.0, 0.0], floor=[softmax.MIN_MAIN_WEIGHT, 0.0, 0.0], precision=0.3)
 
 
-class ToolReader(Adapter):
-    """Has no weights. The answer is the result of the reply's call, or else the stated number."""
+class ProseReader(Adapter):
+    """Has no weights and no tool. The answer is the number that the reply states."""
 
     def __init__(self, task: Task, read: Reader) -> None:
         super().__init__(task)
         self._read = read
 
     def hear(self, traces: Sequence[Trace]) -> list[Trace]:
-        return [
-            replace(
-                trace,
-                read=called_answer(trace.reply.text)
-                or self._read(trace.row.text, trace.reply.text),
-            )
-            for trace in traces
-        ]
+        return [replace(trace, read=self._answer_in(trace)) for trace in traces]
+
+    def _answer_in(self, trace: Trace) -> str | None:
+        return self._read(trace.row.text, trace.reply.text)
+
+
+class ToolReader(ProseReader):
+    """Has no weights. The answer is the result of the reply's call, or else the stated number."""
+
+    def _answer_in(self, trace: Trace) -> str | None:
+        return called_answer(trace.reply.text) or super()._answer_in(trace)
 
 
 class ToolAdapter(ToolReader):

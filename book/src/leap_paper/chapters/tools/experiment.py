@@ -32,7 +32,7 @@ EXPERIMENT = "notes"
 METHOD_VERSION = 1
 SEEDS = 10
 TUNING_ROWS = 20  # each costs a call for every note
-TEST_ROWS = 100
+TEST_ROWS = 300
 _SMOKE_ROWS = (4, 4)  # for tuning, and for testing
 
 
@@ -93,7 +93,7 @@ def compare(
     for seed in seeds:
         rows = rows_of(tool_set, setup, seed)
         trial = Trial(tool_set, rows, meter, settings, seed, setup.place)
-        note_accuracies = trial.note_accuracies(meter)
+        note_accuracies = trial.note_accuracies()
         for method in METHODS:
             sandwich = trial.trained(method)
             runs[method].append(

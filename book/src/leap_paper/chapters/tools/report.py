@@ -17,6 +17,7 @@ from leap_paper.chapters.tools.trial import (
     CLOUD_ONLY,
     EDGE_ONLY,
     METHODS,
+    NO_TOOL,
     SANDWICH,
 )
 from leap_paper.harness.measures import WITHOUT_CLOUD
@@ -24,8 +25,9 @@ from leap_paper.records.record import Record
 from leap_paper.report import across_sets, verdicts
 from leap_paper.report.plots import PALETTE
 from leap_paper.report.scores import Difference
+from leap_paper.report.wording import where
 
-_PLOTTED = (CLOUD_ONLY, EDGE_ONLY, BEST_NOTE, SANDWICH)
+_PLOTTED = (CLOUD_ONLY, NO_TOOL, EDGE_ONLY, BEST_NOTE, SANDWICH)
 
 
 def by_title(records: Sequence[Record]) -> dict[str, Record]:
@@ -71,12 +73,19 @@ def accuracy_table(records: Sequence[Record]) -> pd.DataFrame:
 
 
 def differences_table(records: Sequence[Record]) -> pd.DataFrame:
-    """One line for each set, with the sandwich minus each plotted baseline."""
-    columns = {}
-    for baseline in _PLOTTED[:-1]:
-        by_set = {**gaps(records, baseline), "pooled": pooled(records, baseline)}
-        columns[f"minus {METHODS[baseline]}"] = {title: gap.marked for title, gap in by_set.items()}
-    return pd.DataFrame(columns).rename_axis("set").reset_index()
+    """One line for each baseline, with the pooled difference and where it is significant."""
+    lines = []
+    for baseline in [method for method in METHODS if method != SANDWICH]:
+        by_set = gaps(records, baseline)
+        lines.append(
+            {
+                "Sandwiched Tuning minus": METHODS[baseline],
+                "mean over the sets": verdicts.pooled([gap] for gap in by_set.values()).marked,
+                "significantly better on": ", ".join(where(by_set, "better")) or "–",
+                "worse on": ", ".join(where(by_set, "worse")) or "–",
+            }
+        )
+    return pd.DataFrame(lines)
 
 
 def notes_table(records: Sequence[Record]) -> pd.DataFrame:
@@ -141,8 +150,8 @@ def written_table(records: Sequence[Record]) -> pd.DataFrame:
 
 
 def figure(records: Sequence[Record]) -> None:
-    """Plot four methods' accuracy on each set, with 95% intervals."""
-    figure, axis = plt.subplots(figsize=(7, 1.2 + 0.85 * len(records)))
+    """Plot five methods' accuracy on each set, with 95% intervals."""
+    figure, axis = plt.subplots(figsize=(7, 1.2 + 0.95 * len(records)))
     bar_height = 0.8 / len(_PLOTTED)
     for number, method in enumerate(_PLOTTED):
         means = np.array([accuracy(record, method) for record in records])

@@ -13,18 +13,20 @@ from leap_core.metrics import score
 from leap_core.problem import Recipe, SandwichProblem
 from leap_core.sandwich import LabelledTrace, Sandwich, Trace
 from leap_paper.chapters.reply_tables.searches import ESTIMATORS
-from leap_paper.chapters.tools.adapter import ToolAdapter, ToolReader
+from leap_paper.chapters.tools.adapter import ProseReader, ToolAdapter, ToolReader
 from leap_paper.chapters.tools.edge import TemplateEdge
 from leap_paper.chapters.tools.sets import TASK, Rows, ToolSet
 
 CLOUD_ONLY = "cloud-only"
 EDGE_ONLY = "edge-only"
+NO_TOOL = "best-note-no-tool"
 BEST_NOTE = "best-note"
 BEST_NOTE_ADAPTER = "best-note-adapter"
 SANDWICH = "sandwich"
 METHODS = {
     CLOUD_ONLY: "Cloud-Only",
     EDGE_ONLY: "Sandwiched Tuning-Edge (edge alone)",
+    NO_TOOL: "best fixed note, with no tool",
     BEST_NOTE: "best fixed note, with the tool",
     BEST_NOTE_ADAPTER: "best fixed note, with the adapter",
     SANDWICH: "Sandwiched Tuning (ZoCP)",
@@ -67,9 +69,10 @@ class Trial:
         features = self._one_note_each.expand(len(every_row), -1, -1)
         notes = [list(tool_set.notes.values())] * len(every_row)
         hinter = CandidateHinter(TASK, every_row, notes, features)
-        self._plain = Sandwich(TASK, hinter, meter, ToolReader(TASK, tool_set.read))
+        self._with_tool = Sandwich(TASK, hinter, meter, ToolReader(TASK, tool_set.read))
+        self._no_tool = replace(self._with_tool, adapter=ProseReader(TASK, tool_set.read))
         self._whole = replace(
-            self._plain,
+            self._with_tool,
             adapter=ToolAdapter(TASK, tool_set.read, device),
             edge=TemplateEdge(rows.training, settings.edge_c),
         )
@@ -81,13 +84,12 @@ class Trial:
         """Return the method's sandwich, whose meter has counted the calls of its training."""
         if method == EDGE_ONLY:  # with a blank reply, the adapter gives the edge's answer
             return replace(self._whole, meter=None)
-        has_adapter = method in (BEST_NOTE_ADAPTER, SANDWICH)
-        sandwich = self._whole if has_adapter else self._plain
-        sandwich = replace(sandwich, meter=self._meter.apart(None))
+        untrained = {CLOUD_ONLY: self._no_tool, NO_TOOL: self._no_tool, BEST_NOTE: self._with_tool}
+        sandwich = replace(untrained.get(method, self._whole), meter=self._meter.apart(None))
         if method == SANDWICH:
             sandwich = replace(sandwich, x=self._tuned_x(sandwich))
         elif method != CLOUD_ONLY:
-            accuracies = self.note_accuracies(sandwich.meter)
+            accuracies = self._note_accuracies(sandwich)
             sandwich = replace(sandwich, x=self._one_note_each[accuracies.index(max(accuracies))])
         if isinstance(sandwich.adapter, ToolAdapter):
             adapter = sandwich.adapter
@@ -100,15 +102,18 @@ class Trial:
         meter = self._meter if sandwich.meter else None
         return replace(sandwich, meter=meter).send(self._test)
 
-    def note_accuracies(self, meter: Meter | None) -> list[float]:
+    def note_accuracies(self) -> list[float]:
         """The accuracy of the cloud and the tool on the tuning rows, under each note."""
-        sandwiches = [replace(self._plain, meter=meter, x=x) for x in self._one_note_each]
-        return [1 - fmean(_errors(self._answered(sandwich))) for sandwich in sandwiches]
+        return self._note_accuracies(self._with_tool)
 
     def note_of(self, sandwich: Sandwich) -> str:
         """The name of the note that a trained sandwich sends."""
         x, _ = sandwich.weights
         return self.note_names[int(x.argmax())]
+
+    def _note_accuracies(self, sandwich: Sandwich) -> list[float]:
+        one_for_each_note = [replace(sandwich, x=x) for x in self._one_note_each]
+        return [1 - fmean(_errors(self._answered(noted))) for noted in one_for_each_note]
 
     def _tuned_x(self, sandwich: Sandwich) -> Tensor:
         """Run ZoCP. The tuning rows are too few to halve, so both losses use all of them."""
