@@ -97,7 +97,8 @@ def fit(
         out_of_fold: from `edge.predict_out_of_fold`; empty if the examples are too few for that.
         meter: with None no call is made, and the policy sends no row.
         pool: distinct unlabelled rows of a classification, with `pool_vectors` (pool, width).
-        observations: the replies that are already bought, by `row_key`.
+        observations: the replies that are already bought, by `row_key`. They may name only the
+            task's labels.
         x: the hint of an earlier run. With it there is no search.
     """
     edge.reply_model = None

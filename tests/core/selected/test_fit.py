@@ -165,3 +165,11 @@ def test_log_probabilities_are_used_where_they_tell_more_than_the_reply():
     edge_accuracy = task.accuracy([trace.opinion for trace in new], task.new)
     assert sandwich.edge.reply_model is None
     assert task.accuracy(new, task.new) > edge_accuracy + 0.15
+
+
+@pytest.mark.parametrize("examples", [0, 36])
+def test_a_pool_of_one_row_is_answered(examples):
+    task = Clusters(examples=examples, pool=1, noise=0.5)
+    result, sandwich = task.fit(task.cloud(1.0))
+    assert task.accuracy(result.pool, task.pool) == 1
+    assert task.accuracy(sandwich.run(task.rows(task.new[:20])), task.new[:20]) == 1
