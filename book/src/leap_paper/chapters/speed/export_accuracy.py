@@ -27,9 +27,10 @@ _SEED = 0
 
 
 def jobs(scale: str = "laptop") -> list[Job]:
-    """One job for each set, with the benchmark's draw and encoder."""
+    """One job for each English set, with the benchmark's draw and encoder."""
     setup = Setup(scale=scale, device="cpu")
-    names = ["finance"] if scale == "smoke" else SETS
+    english_sets = [name for name, source in SETS.items() if source.is_english]
+    names = ["finance"] if scale == "smoke" else english_sets
     return [
         _job(Case(setup, "main", name, _SEED, experiment.usual_encoder(name))) for name in names
     ]
