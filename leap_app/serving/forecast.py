@@ -21,19 +21,23 @@ def check_row_count(rows: int) -> None:
 def forecast(
     manifest: Mapping[str, Any], rows: int, rows_sent: int, price: Price | None
 ) -> dict[str, Any]:
-    """Estimate the calls, tokens and cost, taking each row sent for one average call of tuning."""
+    """Estimate the calls, tokens and cost, taking each row sent for one average call of tuning.
+
+    The tokens and the cost are None if tuning counted no tokens to go by.
+    """
     report = manifest["report"]
     tuning_calls = max(1, report["calls"])
     prompt_tokens = rows_sent * report["usage"].get("prompt_tokens", 0) / tuning_calls
     reply_tokens = rows_sent * report["usage"].get("reply_tokens", 0) / tuning_calls
+    is_known = prompt_tokens > 0 or not rows_sent
     estimate: dict[str, Any] = {
         "rows": rows,
         "rows_sent": rows_sent,
         "most_calls": rows_sent * _most_calls_per_row(manifest),
-        "estimated_tokens": round(prompt_tokens + reply_tokens),
+        "estimated_tokens": round(prompt_tokens + reply_tokens) if is_known else None,
     }
     if price:
-        estimate["estimated_cost"] = price.of(prompt_tokens, reply_tokens)
+        estimate["estimated_cost"] = price.of(prompt_tokens, reply_tokens) if is_known else None
     return estimate
 
 

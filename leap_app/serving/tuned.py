@@ -103,7 +103,7 @@ class Tuned:
         share = arguments.share_to_send(edge_only, cloud_share)
         if top_labels:
             arguments.check_top_labels(self._manifest)
-        expected = self._expected(is_rerouted=share is not None or min_confidence is not None)
+        expected = self._expected(has_fixed_share=share is not None)
         if min_confidence is None:
             calibrated = self._server.calibration
             min_confidence = calibrated.min_confidence if calibrated else 0.0
@@ -158,10 +158,10 @@ class Tuned:
             calibration.for_accuracy(self._server, labelled, accuracy, budget, edge_only, prices)
         )
 
-    def _expected(self, is_rerouted: bool) -> Expected:
-        """Return the shares to compare new rows with. Other routing makes the share sent moot."""
+    def _expected(self, has_fixed_share: bool) -> Expected:
+        """Return the shares to compare new rows with. A fixed share sent shows no drift."""
         unfamiliar = self.report.get("share_unfamiliar")
-        if is_rerouted:
+        if has_fixed_share:
             return Expected(None, unfamiliar)
         if self._server.calibration:
             return Expected(self._server.calibration.share_sent, unfamiliar, "calibration")

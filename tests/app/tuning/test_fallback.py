@@ -10,6 +10,8 @@ from fake_endpoint import FakeEndpoint
 from shipping import knowing, leap, things
 
 import leap_core
+from leap_app.endpoint.costs import Price
+from leap_app.serving.forecast import forecast
 from leap_app.serving.output import KEYS, TOP_LABEL_KEYS
 from leap_app.serving.routing import Routing, RoutingSignals
 
@@ -91,6 +93,13 @@ def test_calibration_keeps_to_its_dry_run(folder, checked):
     assert f"which cost {planned['estimated_cost']:.4f}" in errors
     described = leap_core.load(folder).calibrate(CHECKED, accuracy=0.9, price="1000", dry_run=True)
     assert described in errors
+
+
+def test_a_cost_that_cannot_be_estimated_is_not_given_as_zero(mixed):
+    manifest = json.loads((mixed.folder / "leap.json").read_text())
+    manifest["report"] |= {"calls": 0, "usage": {}}  # as when tuning reused every reply
+    assert forecast(manifest, 10, 10, Price(1, 1))["estimated_cost"] is None
+    assert forecast(manifest, 10, 0, Price(1, 1))["estimated_cost"] == 0
 
 
 def test_a_blank_answer_still_shows_the_three_likeliest_labels(mixed):
