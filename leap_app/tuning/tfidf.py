@@ -14,7 +14,7 @@ from leap_core.metrics import score
 from leap_core.task import Row, Splits, Task
 
 Folds = Sequence[tuple[list[Row], list[Row]]]  # for each: the rows to learn from, and to answer
-Featuriser = Callable[[list[Row]], Any]  # gives a dense or sparse matrix, (rows, features)
+Featuriser = Callable[[list[Row]], Any]  # gives a sparse matrix of shape (rows, features)
 
 # These limits keep it small and quick on any data.
 _MOST_CLASSES = 100  # free-text answers are treated as classes, of which the commonest are kept
@@ -22,6 +22,7 @@ _MOST_FEATURES = 20_000  # for word n-grams, and again for character n-grams
 _MOST_WEIGHTS = 2_000_000  # features times classes, likewise
 _MOST_CHARACTERS = 5000  # of each input of a row
 _MOST_ROWS_TO_PROJECT = 1000  # beyond them, the projection costs more than it saves
+_LEAST_EIGENVALUE = 1e-8  # smaller ones are rounding errors, from rows that repeat
 _C_VALUES = (1, 10, 100)  # the inverse regularisation strengths that are tried
 
 
@@ -47,11 +48,6 @@ def cross_validated_tfidf_answers(task: Task, examples: list[Row], folds: Folds)
     The vocabulary and the IDF need no label, so they are computed once, from all the examples.
     """
     features = _vectorizer(task, examples).fit_transform(_texts(examples))
-    if len(examples) <= _MOST_ROWS_TO_PROJECT:
-        # An L2-regularised fit depends only on the rows' inner products, and these few
-        # coordinates have the same ones.
-        eigenvalues, eigenvectors = np.linalg.eigh((features @ features.T).toarray())
-        features = eigenvectors * np.sqrt(eigenvalues.clip(min=0))
     index_of_row = {id(row): index for index, row in enumerate(examples)}
 
     def featurise(rows: list[Row]) -> Any:
@@ -71,7 +67,7 @@ def _fit_and_answer(
     if len(set(targets)) < 2:
         only_class = targets[0] if targets else "0"
         return [_answer_of(task, row, only_class) for row in test]
-    features = featurise(training)
+    features, project = _in_span(featurise(training))
 
     def fit(c: float) -> LogisticRegression:
         with warnings.catch_warnings():
@@ -79,7 +75,7 @@ def _fit_and_answer(
             return LogisticRegression(C=c, max_iter=500).fit(features, targets)
 
     def predict(model: LogisticRegression, rows: list[Row]) -> list[str]:
-        predicted = model.predict(featurise(rows))
+        predicted = model.predict(project(featurise(rows)))
         return [_answer_of(task, row, name) for row, name in zip(rows, predicted, strict=True)]
 
     def validation_score(model: LogisticRegression) -> float:
@@ -89,6 +85,23 @@ def _fit_and_answer(
     if validation:
         return predict(max(map(fit, _C_VALUES), key=validation_score), test)
     return predict(fit(max(_C_VALUES)), test)
+
+
+def _in_span(features: Any) -> tuple[Any, Callable[[Any], Any]]:
+    """Express few rows' features in an orthonormal basis of their span, for a far quicker fit.
+
+    L2-regularised weights lie in that span, so the model stays the same.
+
+    Returns:
+        The rows' coordinates, and the function that gives other rows' coordinates.
+    """
+    if features.shape[0] > _MOST_ROWS_TO_PROJECT:
+        return features, lambda others: others
+    eigenvalues, eigenvectors = np.linalg.eigh((features @ features.T).toarray())
+    is_kept = eigenvalues > _LEAST_EIGENVALUE
+    lengths = np.sqrt(eigenvalues[is_kept])
+    basis = eigenvectors[:, is_kept]
+    return basis * lengths, lambda others: (others @ features.T).toarray() @ basis / lengths
 
 
 def _common_classes(task: Task, rows: list[Row]) -> set[str]:
