@@ -50,7 +50,7 @@ def test_a_cloud_that_declines_is_shown_every_label(server, tiny, tmp_path):
         assert line["answer"] == line["reply"] == row["label"] and line["confidence"] <= 0.5
 
 
-def test_a_row_far_longer_than_any_solved_one_gets_all_labels(mixed):
+def test_a_row_far_longer_than_any_example_gets_all_labels(mixed):
     text = "yellow " + "w" * 40 + " and so on" * 40
     with FakeEndpoint(lambda prompt: "sky blue") as server:
         (line,) = leap_core.load(mixed.folder, base_url=server.url).stream([text])

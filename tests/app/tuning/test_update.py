@@ -26,17 +26,19 @@ def tune(mixed, folder):
     return lambda rows: leap_core.tune(rows, "text", "label", folder, **mixed.options)
 
 
-def solved(folder):
+def stored_examples(folder):
     rows = json.loads((folder / "edge" / "rows.json").read_text())["rows"]
     return {row["fields"]["input1"]: row["answer"] for row in rows}
 
 
 def test_added_and_corrected_rows_are_learnt_with_no_call(mixed, folder, tune):
-    before, calls, added = solved(folder), len(mixed.server.requests), things(6, seed=5)
+    before, calls, added = stored_examples(folder), len(mixed.server.requests), things(6, seed=5)
     text = next(text for text, label in before.items() if label != "yellow")
     rows = [row | {"label": "yellow"} if row["text"] == text else row for row in mixed.rows] + added
     assert "with 7 of the rows new, changed or gone" in tune(rows).summary()
-    assert solved(folder) == before | {text: "yellow"} | {r["text"]: r["label"] for r in added}
+    assert stored_examples(folder) == before | {text: "yellow"} | {
+        r["text"]: r["label"] for r in added
+    }
     written = (folder / "leap.json").stat().st_mtime_ns
     tune(rows)
     assert len(mixed.server.requests) == calls
@@ -47,11 +49,11 @@ def test_a_corrected_test_row_stays_held_out(mixed, folder, tune, monkeypatch):
     monkeypatch.setattr("leap_app.defaults.FEWEST_TEST_ROWS", 10)
     shutil.rmtree(folder)
     tune(mixed.rows[:60])
-    before = solved(folder)
+    before = stored_examples(folder)
     held_out = next(row for row in mixed.rows[:60] if row["text"] not in before)
     other_label = next(label for label in before.values() if label != held_out["label"])
     rows = [row | {"label": other_label} if row is held_out else row for row in mixed.rows[:60]]
-    assert tune(rows).report["updated_rows"] == 1 and solved(folder) == before
+    assert tune(rows).report["updated_rows"] == 1 and stored_examples(folder) == before
 
 
 def test_an_update_keeps_the_model_of_the_clouds_replies(mixed, folder, tune):

@@ -21,7 +21,7 @@ def tune(server, tiny, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("hints", "blue"), [("selected", "sky blue"), ("written", "sky_blue")])
-def test_solved_rows_are_spelt_as_the_question_is(tune, server, hints, blue):
+def test_labelled_examples_are_spelt_as_the_question_is(tune, server, hints, blue):
     tune(things(48), hints, test=things(30, seed=1))
     shots = [each for each in server.requests if "\nAnswer: " in each.prompt]
     assert len(shots) == 30
