@@ -10,10 +10,12 @@ from typing import Any
 
 import torch
 
+from leap_app.defaults import FEWEST_ROWS
 from leap_app.progress import counted, progress, say
 from leap_app.review import findings
 from leap_app.serving.shares import percentiles_of
 from leap_app.storage import layout
+from leap_app.storage.fingerprints import text_fingerprint
 from leap_app.storage.folder import scratch_folder
 from leap_app.storage.replies import PaidReplies, ReplyHistory, write_history
 from leap_app.storage.weights import save_edge
@@ -117,6 +119,7 @@ def train(
             pool_vectors=pool_vectors,
             observations=given | reused.observations,
             x=reused.x,
+            hand_picked=_reviewed_pool_rows(plan),
         )
 
     models = {"encoder": choice.encoder}
@@ -134,6 +137,19 @@ def _encode_pool(plan: Plan, edge: LearningEdge) -> torch.Tensor:
     say(f"Encoding the pool's {len(plan.pool):,} unlabelled rows.")
     batches = counted([row.text for row in plan.to_learn], _ENCODING_BATCH, "Encoding")
     return torch.cat([edge.embed.encode(batch) for batch in batches])
+
+
+def _reviewed_pool_rows(plan: Plan) -> set[str]:
+    """Return the `row_key`s of the examples that a review sheet took from the pool.
+
+    If the other examples are too few to measure the cloud on, these must do, and none is returned.
+    """
+    if not plan.review.decisions:
+        return set()
+    from_pool = set(plan.review.decisions).intersection(plan.pool_fingerprints)
+    reviewed = {row_key(row) for row in plan.splits.training if text_fingerprint(row) in from_pool}
+    has_enough_others = len(plan.splits.training) - len(reviewed) >= FEWEST_ROWS
+    return reviewed if has_enough_others else set()
 
 
 def _most_calls(plan: Plan, meter: Meter) -> int:

@@ -10,7 +10,7 @@ No test row is read, and no row that has a reply is sent again.
 """
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any
@@ -90,6 +90,7 @@ def fit(
     pool_vectors: Tensor | None = None,
     observations: Mapping[str, Observation] = MappingProxyType({}),
     x: list[float] | None = None,
+    hand_picked: Collection[str] = (),
 ) -> Fit:
     """Fit `edge` in place, and decide how new rows are answered. It never exceeds the budget.
 
@@ -100,10 +101,15 @@ def fit(
         observations: the replies that are already bought, by `row_key`. They may name only the
             task's labels.
         x: the hint of an earlier run. With it there is no search.
+        hand_picked: the `row_key`s of examples that were labelled because they were doubtful.
+            They are learnt from, but would bias an estimate of the cloud's accuracy, so they are
+            not sent and their replies are not read.
     """
     edge.reply_model = None
-    observations = dict(observations)
-    sample = _sample(out_of_fold, seed, has_pool=bool(pool))
+    unread = {key: reply for key, reply in observations.items() if key in hand_picked}
+    observations = {key: reply for key, reply in observations.items() if key not in hand_picked}
+    random_examples = [row for row in out_of_fold if row_key(row.truth) not in hand_picked]
+    sample = _sample(random_examples, seed, has_pool=bool(pool))
     sent = _SentExamples(START if x is None else x)
     if meter:
         unasked = [row for row in sample if row_key(row.truth) not in observations]
@@ -153,7 +159,7 @@ def fit(
         reason=_reason(routing, cloud_accuracy, len(heard), has_cloud=meter is not None),
         out_of_fold=out_of_fold,
         validated=validated,
-        observations=observations,
+        observations=observations | unread,
         routing_scores=[trace.opinion.routing_score for trace in edge.valued(unseen)],
         cloud_accuracy=cloud_accuracy,
         curve=sent.curve,

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 from fake_endpoint import FakeEndpoint
-from shipping import flags, knowing, leap, on, things
+from shipping import COLOURS, asked, flags, knowing, leap, on, things
 
 import leap_core
 from leap_app.serving.output import KEYS, TOP_LABEL_KEYS
@@ -105,6 +105,20 @@ def test_a_sheet_that_excel_saved_is_learnt_and_never_replaced(first_run, folder
     assert first_run.tune(folder, "--format=csv")[0] == 0
     assert (folder / "leap.json").read_bytes() == before
     assert (folder / "review.csv").read_bytes() == saved
+
+
+def test_reviewed_rows_are_not_taken_for_a_random_sample_of_the_cloud(first_run, folder):
+    before = leap_core.load(folder).report["cloud_accuracy"]
+    sheet = read(folder / "review.csv")
+    from_pool = sheet[sheet.current_label == ""]
+    # The cloud names the label in TRUTH, so this makes it wrong on every reviewed row.
+    other_label = dict(zip(COLOURS, COLOURS[1:] + COLOURS[:1], strict=True))
+    contrary = from_pool.assign(correct_label=from_pool.text.map(TRUTH).map(other_label))
+    contrary.to_csv(folder / "review.csv", index=False)
+    calls = len(first_run.server.prompts)
+    assert first_run.tune(folder)[0] == 0
+    assert leap_core.load(folder).report["cloud_accuracy"] > before - 0.1
+    assert not set(map(asked, first_run.server.prompts[calls:])) & set(from_pool.text)
 
 
 def test_labels_from_a_sheet_elsewhere_outlast_the_command(first_run, folder, tmp_path):
