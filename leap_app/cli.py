@@ -4,6 +4,7 @@ Each subcommand imports its own code, and checks its input before it imports tor
 and errors come quickly. The docstrings of the subcommands are their help texts.
 """
 
+import gc
 import json
 import os
 import sys
@@ -18,6 +19,9 @@ from leap_app.defaults import DEFAULT_BUDGET
 from leap_app.endpoint.address import normalise_url
 from leap_app.options import Options, check_device_name
 from leap_core.errors import InputError, LeapError, printable
+
+# Imports and large tables make many lasting objects, which the default of 700 keeps rescanning.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 def flag(metavar: str, help: str) -> Any:
@@ -462,6 +466,7 @@ def application(subcommand: str | None = None) -> typer.Typer:
 
 def main() -> None:
     """Run `leap`. The exit status is 2 for bad input, 1 for any other stop, 130 after Ctrl-C."""
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     subcommand = sys.argv[1] if len(sys.argv) > 1 else None

@@ -6,7 +6,6 @@ from statistics import stdev
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import binomtest
 
 _LEAST_TOTAL_GAIN = 2  # in rows; a normal approximation would call a gain of one or two significant
 _Z_ONE_SIDED_90 = 1.28  # the 90th percentile of the standard normal distribution
@@ -26,6 +25,8 @@ def interval(scores: ArrayLike, statistic: Statistic = np.asarray) -> tuple[floa
     by_seed = _with_seed_axis(scores)
     is_binary = by_seed.ndim == 2 and np.isin(by_seed, (0, 1)).all()
     if is_binary and (by_seed == by_seed[0]).all():
+        from scipy.stats import binomtest  # it takes a second, which a dry run would wait for
+
         wilson = binomtest(int(by_seed[0].sum()), by_seed.shape[1]).proportion_ci(method="wilson")
         return float(wilson.low), float(wilson.high)
     return _central_95(_bootstrap(by_seed, statistic))

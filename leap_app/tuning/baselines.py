@@ -7,7 +7,6 @@ from leap_app.defaults import FEWEST_ROWS_FOR_A_VERDICT
 from leap_app.tuning.plan import Plan
 from leap_app.tuning.prompts import example_template
 from leap_app.tuning.report import FEW_SHOT, PLAIN, PROMPT_BASELINES, TFIDF
-from leap_app.tuning.tfidf import tfidf_answers
 from leap_core.cloud.meter import Meter
 from leap_core.sandwich import FewShot, Fits, Hinter, Sandwich, Trace
 from leap_core.selected.hints import EXAMPLE_CHARACTERS, Listing, lists_every_label, spoken, worked
@@ -49,6 +48,8 @@ def hinters(plan: Plan, fits: Fits, training: Sequence[Row]) -> dict[str, Hinter
 
 def answers(plan: Plan, meter: Meter, rows: list[Row], skipped: dict[str, str]) -> Answers:
     """Run TF-IDF, and each prompting baseline that is not `skipped`, on the test `rows`."""
+    from leap_app.tuning.tfidf import tfidf_answers  # so that a dry run does not load scikit-learn
+
     by_baseline: Answers = {TFIDF: [*tfidf_answers(plan.task, replace(plan.splits, test=rows))]}
     for name, hinter in hinters(plan, meter.cloud.fits, plan.splits.training).items():
         if name not in skipped:

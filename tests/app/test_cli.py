@@ -51,7 +51,8 @@ def test_a_dry_run_is_the_same_for_any_format_and_loads_no_model(tmp_path):
     printed = json.loads(runs[0].stdout)
     assert printed["rows"] == 60 and printed["labels"] == ROWS.topic.value_counts().to_dict()
     assert {run.stdout for run in runs} == {runs[0].stdout}
-    assert "torch" not in runs[0].imported and not (tmp_path / "out").exists()
+    assert not runs[0].imported & {"torch", "sklearn", "scipy.stats"}
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize(
