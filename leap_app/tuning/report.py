@@ -228,7 +228,7 @@ def _table_caveats(report: Mapping[str, Any]) -> list[str]:
     if _is_cross_validated(report):
         caveats.append(
             "Adding examples changes these rows, so scores from before and after are not "
-            "comparable. --test fixes them."
+            "comparable. Use --test to keep the same rows."
         )
     return caveats
 
