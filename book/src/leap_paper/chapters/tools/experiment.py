@@ -22,7 +22,7 @@ from leap_paper.chapters.reply_tables.jobs import positive, table_job
 from leap_paper.chapters.tools import cloud
 from leap_paper.chapters.tools.reading import called_answer
 from leap_paper.chapters.tools.sets import SETS, TASK, Rows, ToolSet
-from leap_paper.chapters.tools.trial import METHODS, Settings, Trial
+from leap_paper.chapters.tools.trial import METHODS, NO_TOOL, NO_TOOL_ROWS, Settings, Trial
 from leap_paper.harness.parameters import choices, integer, integers
 from leap_paper.harness.setup import Setup
 from leap_paper.records.job import Calls, Job
@@ -96,11 +96,12 @@ def compare(
         note_accuracies = trial.note_accuracies()
         for method in METHODS:
             sandwich = trial.trained(method)
+            traces = trial.tested(sandwich, NO_TOOL_ROWS if method == NO_TOOL else None)
             runs[method].append(
                 {
                     "note": trial.note_of(sandwich),
                     "calls": sandwich.meter.paid_calls if sandwich.meter else 0,
-                    **_test_results(rows, trial.tested(sandwich)),
+                    **_test_results(rows, traces),
                 }
             )
     results: dict[str, Any] = {
@@ -123,7 +124,7 @@ def _sizes(setup: Setup) -> tuple[int, int]:
 
 
 def _test_results(rows: Rows, traces: Sequence[Trace]) -> dict[str, Any]:
-    scores = [score(TASK, row, trace.answer) for row, trace in zip(rows.test, traces, strict=True)]
+    scores = [score(TASK, row, trace.answer) for row, trace in zip(rows.test, traces, strict=False)]
     return {
         "correct": "".join(str(int(row_score)) for row_score in scores),
         "reply_tokens": fmean(trace.reply.reply_tokens for trace in traces),

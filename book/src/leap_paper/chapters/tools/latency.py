@@ -27,7 +27,7 @@ CLOUD = "Cloud-Only"
 SANDWICH = "Sandwiched Tuning"
 EDGE = "Sandwiched Tuning-Edge"
 METHODS = {CLOUD: trial.CLOUD_ONLY, SANDWICH: trial.SANDWICH, EDGE: trial.EDGE_ONLY}
-TIMED = 8  # questions; on one core Cloud-Only takes over ten seconds for each
+TIMED = 6  # questions; on one core Cloud-Only takes over ten seconds for each
 _SET = SETS["float_arithmetic"]
 
 

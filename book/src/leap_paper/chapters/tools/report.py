@@ -27,7 +27,7 @@ from leap_paper.report.plots import PALETTE
 from leap_paper.report.scores import Difference
 from leap_paper.report.wording import where
 
-_PLOTTED = (CLOUD_ONLY, NO_TOOL, EDGE_ONLY, BEST_NOTE, SANDWICH)
+_PLOTTED = (CLOUD_ONLY, EDGE_ONLY, BEST_NOTE, SANDWICH)
 
 
 def by_title(records: Sequence[Record]) -> dict[str, Record]:
@@ -36,12 +36,12 @@ def by_title(records: Sequence[Record]) -> dict[str, Record]:
 
 def gaps(records: Sequence[Record], baseline: str, method: str = SANDWICH) -> dict[str, Difference]:
     """Return the method's accuracy minus the baseline's on each set, paired by seed and row."""
-    return {
-        title: Difference.between(
-            correct(record.results, method), correct(record.results, baseline)
-        )
-        for title, record in by_title(records).items()
-    }
+    by_set = {}
+    for title, record in by_title(records).items():
+        theirs = correct(record.results, baseline)
+        ours = correct(record.results, method)[:, : theirs.shape[1]]  # on the baseline's rows
+        by_set[title] = Difference.between(ours, theirs)
+    return by_set
 
 
 def pooled(records: Sequence[Record], baseline: str, method: str = SANDWICH) -> Difference:
@@ -62,6 +62,8 @@ def accuracy_table(records: Sequence[Record]) -> pd.DataFrame:
     """One line for each method, with its accuracy on each set and its calls in training."""
     lines = []
     for method, name in METHODS.items():
+        if method == NO_TOOL:
+            continue  # it has fewer rows, so only its paired difference is shown
         accuracies = {
             title: accuracy(record, method) for title, record in by_title(records).items()
         }
@@ -150,8 +152,8 @@ def written_table(records: Sequence[Record]) -> pd.DataFrame:
 
 
 def figure(records: Sequence[Record]) -> None:
-    """Plot five methods' accuracy on each set, with 95% intervals."""
-    figure, axis = plt.subplots(figsize=(7, 1.2 + 0.95 * len(records)))
+    """Plot four methods' accuracy on each set, with 95% intervals."""
+    figure, axis = plt.subplots(figsize=(7, 1.2 + 0.85 * len(records)))
     bar_height = 0.8 / len(_PLOTTED)
     for number, method in enumerate(_PLOTTED):
         means = np.array([accuracy(record, method) for record in records])

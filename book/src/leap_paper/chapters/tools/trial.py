@@ -23,10 +23,11 @@ NO_TOOL = "best-note-no-tool"
 BEST_NOTE = "best-note"
 BEST_NOTE_ADAPTER = "best-note-adapter"
 SANDWICH = "sandwich"
+NO_TOOL_ROWS = 100  # the notes that this baseline chooses cost test calls of their own
 METHODS = {
     CLOUD_ONLY: "Cloud-Only",
     EDGE_ONLY: "Sandwiched Tuning-Edge (edge alone)",
-    NO_TOOL: "best fixed note, with no tool",
+    NO_TOOL: f"best fixed note, with no tool (first {NO_TOOL_ROWS} test rows)",
     BEST_NOTE: "best fixed note, with the tool",
     BEST_NOTE_ADAPTER: "best fixed note, with the adapter",
     SANDWICH: "Sandwiched Tuning (ZoCP)",
@@ -97,10 +98,10 @@ class Trial:
             sandwich = replace(sandwich, y=y)
         return sandwich
 
-    def tested(self, sandwich: Sandwich) -> list[Trace]:
+    def tested(self, sandwich: Sandwich, most_rows: int | None = None) -> list[Trace]:
         """Answer the test rows. Their calls are counted on the trial's meter, not the method's."""
         meter = self._meter if sandwich.meter else None
-        return replace(sandwich, meter=meter).send(self._test)
+        return replace(sandwich, meter=meter).send(self._test[:most_rows])
 
     def note_accuracies(self) -> list[float]:
         """The accuracy of the cloud and the tool on the tuning rows, under each note."""
