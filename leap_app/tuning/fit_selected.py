@@ -184,6 +184,6 @@ def _reply_history(
 ) -> ReplyHistory:
     """Record the replies that were paid for. Those of `--replies` stay in the user's file."""
     paid = {key: reply for key, reply in observations.items() if key not in trained.given}
-    x = trained.fit.policy.x if paid else None
+    x = trained.fit.chosen_x if paid else None
     after = PaidReplies(paid, x, sorted(meter.asked), dict(meter.usage))
     return ReplyHistory(digest(plan.settings), plan.options.budget, trained.reused, after)

@@ -1,7 +1,6 @@
 """Which of a folder's replies a new tuning starts from, so that no row is asked about again."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +33,7 @@ def reusable_replies(folder: Path, plan: Plan, edge: LearningEdge) -> PaidReplie
         return PaidReplies()
     history = read_history(folder)
     if history and history.settings == digest(plan.settings):
-        if history.budget == plan.options.budget:
-            return history.before
-        has_found_a_hint = any(history.after.x or [])
-        # Otherwise the smaller budget may have cut the search short.
-        return history.after if has_found_a_hint else replace(history.after, x=None)
+        return history.before if history.budget == plan.options.budget else history.after
     earlier = earlier_run(folder)
     if earlier is None:
         return PaidReplies()  # nothing shows that the replies are of this task and this cloud

@@ -114,6 +114,17 @@ class Meter:
         """Keep `calls` of the budget back for what follows the block."""
         return self.within(None if self.budget is None else self.budget - calls)
 
+    @contextmanager
+    def replaying(self) -> Iterator[None]:
+        """Allow in the block only requests that the run has counted and that the ledger answers."""
+        outer_most_sent = self.most_sent
+        self.most_sent = self.sent
+        try:
+            with self.within(self.paid_calls):
+                yield
+        finally:
+            self.most_sent = outer_most_sent
+
     def apart(self, most_sent: int | None) -> "Meter":
         """A meter on the same cloud and ledger with an empty account, as for another thread."""
         meter = Meter(self.cloud, self.ledger, budget=None, tuned_on=self._tuned_on)

@@ -2,13 +2,14 @@
 
 import random
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from string import ascii_uppercase
 
 import torch
 
 from leap_core.cloud.interface import Reply, Request
-from leap_core.cloud.meter import Meter
+from leap_core.cloud.meter import BudgetExhausted, Meter
 from leap_core.sandwich import Hint, Sandwich, Trace
 from leap_core.seeds import derive_seed
 from leap_core.selected.head import Head, has_logprobs
@@ -41,6 +42,19 @@ def ask_within_budget(sandwich: Sandwich, traces: Sequence[Trace]) -> list[Trace
         if not affordable:
             break
         heard += sandwich.ask(sandwich.hint(traces[len(heard) : len(heard) + affordable]))
+    return heard
+
+
+def replay(sandwich: Sandwich, traces: Sequence[Trace]) -> dict[Trace, Trace]:
+    """Map each trace whose very prompt the run has paid for to itself with the reply.
+
+    It makes no call, and uses none of the budget.
+    """
+    assert sandwich.meter is not None
+    heard = {}
+    for trace in traces:
+        with sandwich.meter.replaying(), suppress(BudgetExhausted):
+            (heard[trace],) = sandwich.ask(sandwich.hint([trace]))
     return heard
 
 

@@ -6,7 +6,8 @@
    the pool (pool.py), and are distilled into the edge (distillation.py).
 3. The examples' replies decide how a new row's reply is weighed, and if it is bought (routing.py).
 
-No test row is read, and no row that has a reply is sent again.
+No test row is read, and no row that has a reply is sent again, except with other hints by a search
+that the budget had cut short.
 """
 
 import random
@@ -28,6 +29,7 @@ from leap_core.selected.asking import (
     observation_of,
     query_pool,
     recalled,
+    replay,
     worth_a_call,
 )
 from leap_core.selected.distillation import distil
@@ -63,6 +65,7 @@ class Fit:
     untuned: Policy  # the policy for the starting hint, as a control
     untuned_edge: LearningEdge  # and its edge, which differs in the reply model alone
     out_of_budget: bool
+    chosen_x: list[float] | None  # the policy's x, unless a later run should still search for one
     pool: list[Trace] = field(default_factory=list)  # an answered trace for each row
     pool_probabilities: Tensor | None = None  # (pool, labels): the posteriors
     label_values: list[float] = field(default_factory=list)  # of a person's label for each row
@@ -78,6 +81,7 @@ class _SentExamples:
     searched_on: set[int] = field(default_factory=set)  # these can no longer validate x
     curve: list[dict[str, Any]] = field(default_factory=list)
     out_of_budget: bool = False
+    is_search_complete: bool = False  # it had enough rows, and enough budget
 
 
 def fit(
@@ -100,7 +104,8 @@ def fit(
         pool: distinct unlabelled rows of a classification, with `pool_vectors` (pool, width).
         observations: the replies that are already bought, by `row_key`. They may name only the
             task's labels.
-        x: the hint of an earlier run. With it there is no search.
+        x: the hint of an earlier run. With it there is no search. Without it, the search also uses
+            the examples whose prompts `meter` has already counted, and so continues an earlier one.
         hand_picked: the `row_key`s of examples that were labelled because they were doubtful.
             They are learnt from, but would bias an estimate of the cloud's accuracy, so they are
             not sent and their replies are not read.
@@ -113,7 +118,8 @@ def fit(
     sent = _SentExamples(START if x is None else x)
     if meter:
         unasked = [row for row in sample if row_key(row.truth) not in observations]
-        sent = _send_examples(edge, meter, unasked, out_of_fold, seed, x, has_pool=bool(pool))
+        asked = [row for row in sample if row_key(row.truth) in observations]
+        sent = _send_examples(edge, meter, unasked, asked, out_of_fold, seed, x, bool(pool))
     if edge.task.classifies:
         observations |= {row_key(trace.row): observation_of(trace) for trace in sent.heard.values()}
     edge.fit(examples, seed)
@@ -154,6 +160,7 @@ def fit(
         validated = [with_reply.get(id(row.truth), row) for row in out_of_fold]
 
     cloud_accuracy = _cloud_accuracy(heard, model)
+    is_x_chosen = x is not None or sent.x != START or sent.is_search_complete
     return Fit(
         policy=routing.policy(edge, sent.x),
         reason=_reason(routing, cloud_accuracy, len(heard), has_cloud=meter is not None),
@@ -166,6 +173,7 @@ def fit(
         untuned=untuned.policy(edge, START if sent.heard_at_start else sent.x),
         untuned_edge=edge.with_reply_model(untuned.reply_model),
         out_of_budget=out_of_budget,
+        chosen_x=sent.x if is_x_chosen else None,
         **pool_results,
     )
 
@@ -180,18 +188,23 @@ def _send_examples(
     edge: LearningEdge,
     meter: Meter,
     rows: list[LabelledTrace],
+    asked: list[LabelledTrace],
     out_of_fold: list[LabelledTrace],
     seed: int,
     x: list[float] | None,
     has_pool: bool,
 ) -> _SentExamples:
-    """Send `rows`, a part of `out_of_fold`, and search for a hint on them unless `x` is given."""
+    """Send `rows`, a part of `out_of_fold`, and search for a hint on them unless `x` is given.
+
+    The rows in `asked` already have a reply. Those whose prompts cost nothing join the search.
+    """
     runner = TrialRunner(edge, meter)
 
     def send(rows: list[LabelledTrace], x: list[float]) -> dict[int, Trace]:
         heard = ask_within_budget(runner.sandwich(x), [trace for trace, _ in rows])
         return {id(row.truth): trace for row, trace in zip(rows, heard, strict=False)}
 
+    continues = meter.paid_calls > 0
     # A pool gets at least half of the budget, and the search half of the rest.
     is_limited = meter.budget is not None
     allowance = int(calls_left(meter)) // (2 if has_pool else 1) if is_limited else None
@@ -200,6 +213,11 @@ def _send_examples(
         sent = _SentExamples(START if x is None else x)
         sent.heard = send(affordable, sent.x)
         sent.out_of_budget = len(sent.heard) < len(rows)
+        if x is None and continues:
+            replayed = replay(runner.sandwich(START), [trace for trace, _ in asked])
+            free_rows = [row for row in asked if row.trace in replayed]
+            sent.heard |= {id(row.truth): replayed[row.trace] for row in free_rows}
+            affordable = free_rows + affordable
         if x is not None or not sent.heard:
             return sent
 
@@ -209,6 +227,8 @@ def _send_examples(
         sent.x = search.run(search_rows, validation={trace for trace, _ in shuffled[1::2]})
         sent.curve = search.curve
         sent.out_of_budget |= search.out_of_budget
+        can_probe = len(search_rows) >= 2 * sizes.PROBE  # half of the rows only validate
+        sent.is_search_complete = can_probe and not sent.out_of_budget
         if sent.x != START:
             sent.heard_at_start = sent.heard
             sent.searched_on = {id(row.truth) for row in shuffled[::2]}

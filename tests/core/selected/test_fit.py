@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 
 from leap_core.cloud.interface import Reply
 from leap_core.cloud.meter import Meter
-from leap_core.selected.fit import answer
+from leap_core.selected.fit import answer, fit
 from leap_core.selected.observations import Observation, row_key
 from leap_core.selected.sizes import PROBE
 
@@ -173,3 +173,27 @@ def test_a_pool_of_one_row_is_answered(examples):
     result, sandwich = task.fit(task.cloud(1.0))
     assert task.accuracy(result.pool, task.pool) == 1
     assert task.accuracy(sandwich.run(task.rows(task.new[:20])), task.new[:20]) == 1
+
+
+def test_a_search_that_the_budget_cut_short_goes_on_and_pays_for_no_prompt_twice():
+    task = Clusters(pool=0, examples=60)
+    cloud = task.cloud(0.9)
+
+    def run(meter, observations):
+        return fit(*task.unfitted(), meter, 0, observations=observations)
+
+    unbroken_meter = Meter(replace(cloud, asked=[]))
+    unbroken = run(unbroken_meter, {})
+    meter = Meter(cloud)
+    with meter.within(unbroken_meter.paid_calls // 2):
+        cut_short = run(meter, {})
+    assert cut_short.out_of_budget and cut_short.chosen_x is None
+
+    continued = run(meter, cut_short.observations)
+    assert continued.chosen_x == unbroken.chosen_x == unbroken.policy.x
+    assert meter.asked == unbroken_meter.asked and meter.sent == unbroken_meter.sent
+
+    # Without the ledger the prompts would cost again, so the stored replies stand.
+    cold_meter = Meter(cloud)
+    cold_meter.asked.update(meter.asked)
+    assert run(cold_meter, continued.observations).chosen_x is None and not cold_meter.sent
