@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 
-from leap_app.defaults import FEWEST_ROWS
 from leap_app.progress import counted, progress, say
 from leap_app.review import findings
 from leap_app.serving.shares import percentiles_of
@@ -140,16 +139,11 @@ def _encode_pool(plan: Plan, edge: LearningEdge) -> torch.Tensor:
 
 
 def _reviewed_pool_rows(plan: Plan) -> set[str]:
-    """Return the `row_key`s of the examples that a review sheet took from the pool.
-
-    If the other examples are too few to measure the cloud on, these must do, and none is returned.
-    """
+    """Return the `row_key`s of the examples that a review sheet took from the pool."""
     if not plan.review.decisions:
         return set()
     from_pool = set(plan.review.decisions).intersection(plan.pool_fingerprints)
-    reviewed = {row_key(row) for row in plan.splits.training if text_fingerprint(row) in from_pool}
-    has_enough_others = len(plan.splits.training) - len(reviewed) >= FEWEST_ROWS
-    return reviewed if has_enough_others else set()
+    return {row_key(row) for row in plan.splits.training if text_fingerprint(row) in from_pool}
 
 
 def _most_calls(plan: Plan, meter: Meter) -> int:

@@ -102,12 +102,16 @@ def answer(
 
 
 def query_pool(
-    model: PoolModel, sandwich: Sandwich, observations: dict[str, Observation], seed: int
+    model: PoolModel,
+    sandwich: Sandwich,
+    observations: dict[str, Observation],
+    seed: int,
+    lacks_examples: bool = False,
 ) -> dict[int, Trace]:
     """Active learning: ask about the rows whose call is worth most, until none is worth its price.
 
     It adds the replies to `observations` and to `model`, and returns the sent rows' traces by
-    their position in the pool.
+    their position in the pool. `lacks_examples` says that too few examples are a random sample.
     """
     sent: dict[int, Trace] = {}
 
@@ -123,7 +127,7 @@ def query_pool(
     stand_ins = model.stand_ins()
     has_reply = model.has_reply[stand_ins]
     missing = MOST_TRIAL_ROWS_WITH_POOL - int(has_reply.sum())
-    if missing > 0 and not model.folds:
+    if missing > 0 and (lacks_examples or not model.folds):
         unasked = (stand_ins[~has_reply] - len(model.examples)).tolist()
         random.Random(derive_seed(seed, "stand-ins")).shuffle(unasked)
         ask(unasked[:missing])

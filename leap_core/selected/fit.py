@@ -135,7 +135,8 @@ def fit(
         sent_pool = {}
         if meter:
             sandwich = TrialRunner(edge, meter).sandwich(sent.x)
-            sent_pool = query_pool(model, sandwich, observations, seed)
+            lacks_examples = bool(hand_picked) and len(sample) < sizes.SMALLEST_BATCH
+            sent_pool = query_pool(model, sandwich, observations, seed, lacks_examples)
         has_no_budget = calls_left(meter) < 2  # a row may take two calls
         out_of_budget |= has_no_budget and (meter is None or bool(worth_a_call(model)))
         pool_results = _answer_pool(model, sent_pool, observations)
@@ -158,6 +159,7 @@ def fit(
     else:
         with_reply = {id(row.truth): routed(row, 0.0) for row in routing.validated}
         validated = [with_reply.get(id(row.truth), row) for row in out_of_fold]
+        validated = [row for row in validated if row_key(row.truth) not in hand_picked]
 
     cloud_accuracy = _cloud_accuracy(heard, model)
     is_x_chosen = x is not None or sent.x != START or sent.is_search_complete

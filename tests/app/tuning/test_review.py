@@ -166,3 +166,27 @@ def test_without_examples_the_sheet_has_no_text_and_still_comes_back(tiny, tmp_p
     last = list(csv.DictReader(written.splitlines()))[-1] | {"correct_label": "yellow"}
     leap_core.tune(LABELLED, "text", "label", tmp_path, review=[last], **options)
     assert learnt(tmp_path) == len(LABELLED) + 1
+
+
+@pytest.fixture
+def from_names(tiny, tmp_path):
+    """Tunes on a pool and the labels' names, with a cloud that is always right."""
+
+    def tune(pool):
+        options = {"encoder": tiny(), "ledger": tmp_path / "ledger", "labels": COLOURS}
+        options["cloud"] = leap_core.FunctionCloud(knowing(pool), name="knowing")
+        texts = [{"text": row["text"]} for row in pool]
+        return leap_core.tune(texts, "text", None, tmp_path / "out", **options)
+
+    return tune
+
+
+def test_a_first_sheet_with_no_other_examples_does_not_judge_the_cloud(from_names):
+    pool = things(60, plain=0.5, seed=2)
+    path = from_names(pool).review_sheet
+    truth = {row["text"]: row["label"] for row in pool}
+    read(path).assign(correct_label=read(path).text.map(truth)).to_csv(path, index=False)
+    tuned = from_names(pool)
+    assert tuned.report["splits"]["upper"] + tuned.report["splits"]["lower"] == 30
+    assert "only from how often it agrees with the edge" in tuned.summary()
+    assert not tuned.report["methods"]
