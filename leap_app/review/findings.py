@@ -73,7 +73,7 @@ def for_report(
     return {
         "review": findings,
         "confused": most_confused(held_out),
-        "share_unfamiliar": fmean(trace.opinion.is_ood for trace in sample),
+        "share_unfamiliar": fmean(trace.opinion.is_ood for trace in sample) if sample else 0.0,
     }
 
 

@@ -63,7 +63,7 @@ def choose_edge(plan: Plan, device: torch.device, embed: Embedder | None) -> Edg
     tried too, and the one with the better out-of-fold score is kept.
     """
     embed = embed or Embedder(model_folder(plan.encoder), device)
-    rows = plan.splits.training if plan.can_validate else plan.to_learn
+    rows = plan.splits.training if plan.can_validate or not plan.to_learn else plan.to_learn
     if not (plan.settings.get("chooses_encoder") and _should_try_multilingual(embed, rows)):
         return _cross_validate(plan, plan.encoder, embed)
 

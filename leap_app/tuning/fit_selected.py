@@ -93,7 +93,7 @@ def train(
     say(f"Fitting the edge on {len(examples):,} labelled examples, with no calls.")
     choice = choose_edge(plan, device, embed)
     edge = choice.edge
-    pool_vectors = _encode_pool(plan, edge) if plan.pool else None
+    pool_vectors = _encode_pool(plan, edge) if plan.to_learn else None
 
     reused = reusable_replies(folder, plan, edge) if folder else PaidReplies()
     meter.asked.update(reused.requests)
@@ -139,8 +139,11 @@ def _encode_pool(plan: Plan, edge: LearningEdge) -> torch.Tensor:
 
 
 def _reviewed_pool_rows(plan: Plan) -> set[str]:
-    """Return the `row_key`s of the examples that a review sheet took from the pool."""
-    if not plan.review.decisions:
+    """Return the `row_key`s of the examples that a review sheet took from the pool.
+
+    There are none if it took the whole pool, which is then no biased sample.
+    """
+    if not plan.review.decisions or not plan.to_learn:
         return set()
     from_pool = set(plan.review.decisions).intersection(plan.pool_fingerprints)
     return {row_key(row) for row in plan.splits.training if text_fingerprint(row) in from_pool}

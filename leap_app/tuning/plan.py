@@ -265,7 +265,8 @@ def make_plan(
         review=review,
         replies=given_replies,
     )
-    if pool and not plan.to_learn:
+    # A pool that has been reviewed to its last row stays, so that its answers are corrected.
+    if pool and not plan.to_learn and review.decisions.keys().isdisjoint(plan.pool_fingerprints):
         # A few stray empty labels can be ignored, but not a pool that was given or is needed.
         if unlabelled is not None or not can_validate:
             raise InputError(

@@ -142,6 +142,8 @@ def fit(
         pool_results = _answer_pool(model, sent_pool, observations)
         out_of_fold, opinions = distil(model, seed)
         unseen = [Trace(Row({}), opinion) for opinion in opinions]
+    elif not out_of_fold:  # no row is unseen, so the examples must show the range of the scores
+        unseen = list(map(Trace.of, examples, edge.look(examples)))
 
     heard = _with_replies(out_of_fold, sent.heard, observations)
     routing = _route(edge, heard, model)

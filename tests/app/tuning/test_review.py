@@ -190,3 +190,15 @@ def test_a_first_sheet_with_no_other_examples_does_not_judge_the_cloud(from_name
     assert tuned.report["splits"]["upper"] + tuned.report["splits"]["lower"] == 30
     assert "only from how often it agrees with the edge" in tuned.summary()
     assert not tuned.report["methods"]
+
+
+@pytest.mark.parametrize("rows", [6, 30])
+def test_a_pool_that_is_reviewed_to_its_last_row_gets_the_reviewed_answers(from_names, rows):
+    pool = POOL[:rows]
+    path = from_names(pool).review_sheet
+    filled_in(read(path)).to_csv(path, index=False)
+    tuned = from_names(pool)
+    answers = pd.read_json(path.with_name("answers.jsonl"), lines=True)
+    assert answers.answer.tolist() == [row["label"] for row in pool]
+    assert set(answers.confidence) == {1.0} and learnt(path.parent) == rows
+    assert tuned.summary() and tuned.predict([pool[0]["text"]], edge_only=True)[0] in COLOURS
