@@ -24,6 +24,7 @@ class PaidReplies:
     # The ledger keys of the calls that count against the budget, and their token counts.
     requests: list[str] = field(default_factory=list)
     usage: dict[str, int] = field(default_factory=dict)
+    comparison_calls: int = 0  # how many of the requests were for the comparison, and not training
 
 
 @dataclass(frozen=True)

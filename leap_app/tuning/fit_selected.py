@@ -4,7 +4,7 @@ There is no checkpoint. A stopped run starts again and makes the same requests, 
 answers.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from leap_app.tuning.choose_edge import choose_edge
 from leap_app.tuning.compare_selected import compare_with_baselines
 from leap_app.tuning.manifest import describe_run
 from leap_app.tuning.plan import Plan
-from leap_app.tuning.reuse import reusable_replies
+from leap_app.tuning.reuse import replies_for_same_data, reusable_replies
 from leap_core.cloud.meter import Meter
 from leap_core.models.embeddings import Embedder
 from leap_core.selected import sizes
@@ -54,18 +54,25 @@ def tune(
     The edge's weights, the replies and the pool's answers are written to the folder's scratch
     directory, from which the caller commits them.
     """
-    with meter.reserving(plan.comparison.calls):
+    earlier = replies_for_same_data(out, plan) or PaidReplies()
+    if earlier.requests:
+        plan = replace(plan, spent_on_training=len(earlier.requests) - earlier.comparison_calls)
+    # The earlier comparison is a part of this one, and the meter counts its calls as paid.
+    with meter.reserving(max(0, plan.comparison.calls - earlier.comparison_calls)):
         trained = train(plan, meter, device, embed, out)
     edge = trained.edge
     result = trained.fit
+    calls_before = meter.paid_calls
     report, observations = compare_with_baselines(plan, meter, trained)
+    comparison_calls = earlier.comparison_calls + meter.paid_calls - calls_before
     report |= findings.for_report(
         plan, edge, result.out_of_fold, plan.splits.test, result.pool, result.label_values
     )
 
     save_edge(scratch_folder(out, layout.EDGE), edge)
     if plan.task.classifies:
-        write_history(scratch_folder(out), _reply_history(plan, meter, trained, observations))
+        history = _reply_history(plan, meter, trained, observations, comparison_calls)
+        write_history(scratch_folder(out), history)
     if plan.pool:
         pool_answers.write(scratch_folder(out) / layout.ANSWERS, plan, edge, result)
     return trained.manifest | {"report": report | trained.manifest["report"]}
@@ -177,10 +184,14 @@ def _training_report(plan: Plan, result: Fit, encoder_reason: str) -> dict[str, 
 
 
 def _reply_history(
-    plan: Plan, meter: Meter, trained: Trained, observations: dict[str, Observation]
+    plan: Plan,
+    meter: Meter,
+    trained: Trained,
+    observations: dict[str, Observation],
+    comparison_calls: int,
 ) -> ReplyHistory:
     """Record the replies that were paid for. Those of `--replies` stay in the user's file."""
     paid = {key: reply for key, reply in observations.items() if key not in trained.given}
     x = trained.fit.chosen_x if paid else None
-    after = PaidReplies(paid, x, sorted(meter.asked), dict(meter.usage))
+    after = PaidReplies(paid, x, sorted(meter.asked), dict(meter.usage), comparison_calls)
     return ReplyHistory(digest(plan.settings), plan.options.budget, trained.reused, after)

@@ -51,6 +51,7 @@ class Plan:
     labelled: Sequence[LabelledRow] = ()  # the examples with their places in the user's tables
     extra_cells: Mapping[int, Cells] = field(default_factory=dict)  # of the pool, by row number
     review: Review = NO_REVIEW  # the filled-in review sheets, whose labels are among the examples
+    spent_on_training: int = 0  # the calls of the tuning that a larger budget continues
 
     def kept_cells(self, number: int) -> dict[str, str]:
         """The cells that `--keep` copies from this row of the pool, as its table spells them."""

@@ -31,9 +31,9 @@ def reusable_replies(folder: Path, plan: Plan, edge: LearningEdge) -> PaidReplie
     """
     if not plan.task.classifies:
         return PaidReplies()
+    if same_data := replies_for_same_data(folder, plan):
+        return same_data
     history = read_history(folder)
-    if history and history.settings == digest(plan.settings):
-        return history.before if history.budget == plan.options.budget else history.after
     earlier = earlier_run(folder)
     if earlier is None:
         return PaidReplies()  # nothing shows that the replies are of this task and this cloud
@@ -43,6 +43,14 @@ def reusable_replies(folder: Path, plan: Plan, edge: LearningEdge) -> PaidReplie
     if observations and new_labels:
         observations = _without_rows_of_new_labels(observations, new_labels, plan, edge)
     return PaidReplies(observations, paid.x)
+
+
+def replies_for_same_data(folder: Path, plan: Plan) -> PaidReplies | None:
+    """Return where `plan` starts if it repeats or continues the last tuning, and otherwise None."""
+    history = read_history(folder) if plan.task.classifies else None
+    if history is None or history.settings != digest(plan.settings):
+        return None
+    return history.before if history.budget == plan.options.budget else history.after
 
 
 def _replies_of_an_earlier_release(

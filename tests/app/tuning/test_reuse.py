@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +10,9 @@ from fake_endpoint import FakeEndpoint
 from shipping import asked, knowing, on, things
 
 import leap_core
+from leap_app.defaults import FEWEST_ROWS_FOR_A_VERDICT
+from leap_app.options import Options
+from leap_app.tuning.plan import make_plan
 
 LABELLED = things(36, plain=0.5)
 POOL = things(80, plain=0.5, seed=2)
@@ -126,3 +130,28 @@ def test_damaged_replies_are_named_before_any_call(first, folder, tune):
     with pytest.raises(leap_core.InputError, match=r"replies\.json is damaged"):
         tune(LABELLED + POOL[:10])
     assert not first.server.requests
+
+
+def test_a_slightly_larger_budget_does_not_reserve_the_paid_comparison_again(tiny, tmp_path):
+    test = things(20, seed=5)  # which only the cloud can answer
+    sent = []
+
+    def cloud(prompt):
+        sent.append(asked(prompt))
+        return knowing(LABELLED + test)(prompt)
+
+    options = {"encoder": tiny(), "ledger": tmp_path / "ledger", "test": test}
+    options["cloud"] = leap_core.FunctionCloud(cloud, name="knowing")
+    leap_core.tune(LABELLED, "text", "label", tmp_path / "out", budget=72, **options)
+    first_sent = set(sent)
+    assert len(first_sent.intersection(texts(test))) > 15
+    tuned = leap_core.tune(LABELLED, "text", "label", tmp_path / "out", budget=74, **options)
+    assert len(set(sent).intersection(texts(LABELLED)) - first_sent) >= 5
+    assert len(sent) == tuned.report["calls"] <= 74
+
+
+def test_a_continued_comparison_fits_in_what_training_has_left():
+    rows = FEWEST_ROWS_FOR_A_VERDICT
+    plan = make_plan(LABELLED, "text", "label", Options(budget=6 * rows), things(rows, seed=5))
+    assert plan.comparison.calls == 3 * rows
+    assert replace(plan, spent_on_training=4 * rows - 1).comparison.calls == 2 * rows
