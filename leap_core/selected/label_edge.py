@@ -194,7 +194,9 @@ class LabelEdge(LearningEdge):
         """
         pool = len(texts) - labelled - len(self.names)
         is_private = [not self.examples] * labelled + [False] * len(self.names) + [True] * pool
-        return NgramModel.fit(texts, targets.cpu().numpy(), is_private, self._ngram_counter)
+        return NgramModel.fit(
+            texts, targets.cpu().numpy(), is_private, self._ngram_counter, labelled
+        )
 
     def _score_out_of_fold(self, rows: Sequence[Row], seed: int) -> Iterator[_HeldOutChunk]:
         """Score fold after fold, until `MOST_OUT_OF_FOLD` rows are scored or none is left."""

@@ -81,18 +81,25 @@ class NgramModel:
         targets: np.ndarray,
         is_private: Sequence[bool],
         counter: CachingCounter | None = None,
+        labelled: int = 0,
     ) -> Self:
         """Regress `targets`, of shape (texts, labels), on the n-grams of `texts`.
 
         `is_private` marks the texts that the folder does not otherwise hold: the pool's, and the
-        labelled examples' too if hints may not show them.
+        labelled examples' too if hints may not show them. The first `labelled` texts are those
+        examples, among which a text recurs if it was given different labels.
         """
+        # An export tells an n-gram of a single text by its IDF, so a text counts only once.
+        positions = {
+            " ".join(text.casefold().split()): i for i, text in enumerate(texts[:labelled])
+        }
+        distinct = [*positions.values(), *range(labelled, len(texts))]
         texts = _message_first(texts)
         ngram_counts = (counter or _count_ngrams)(texts)
         counts = _into_buckets(ngram_counts)
         storable_counts = _into_buckets(_without_private_ngrams(ngram_counts, texts, is_private))
         # Smoothed IDF. An n-gram that was left out gets the value of one that was never seen.
-        document_frequency = storable_counts.getnnz(axis=0)
+        document_frequency = storable_counts[distinct].getnnz(axis=0)
         idf = (np.log((1 + len(texts)) / (1 + document_frequency)) + 1).astype(np.float32)
 
         # The fit sees all n-grams, as prediction will. Only the weights leave the private ones out.

@@ -71,3 +71,12 @@ def test_the_tokeniser_gives_the_ids_that_the_encoder_is_given(tiny, strips_mark
         readable = embedder.readable(text)
         expected = embedder.tokenizer(readable, truncation=True, max_length=embedder.longest)
         assert tokenizer.encode(text).ids == expected.input_ids
+
+
+def test_a_text_with_two_labels_is_still_one_text():
+    texts = ["refund 4929173650", "Refund  4929173650", "refund please", "late parcel"]
+    model = ngrams.NgramModel.fit(texts, np.eye(3)[[0, 1, 0, 2]], [False] * 4, labelled=4)
+    exported = NgramScores(model, ["a"])
+    assert model.scores(["4929173650"]).any()
+    assert not exported(*map(torch.from_numpy, count("4929173650"))).any()
+    assert exported(*map(torch.from_numpy, count("refund"))).any()
