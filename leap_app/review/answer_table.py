@@ -40,9 +40,11 @@ def write_answer_table(folder: Path, plan: "Plan", answers_are_new: bool) -> Non
 
 def _render(folder: Path, plan: "Plan") -> bytes:
     lines = {str(line["row"]): line for line in readable_lines(folder / layout.ANSWERS)}
+    is_csv = plan.options.format == "csv"
+    # answers.jsonl is read back, where a blank line for a deleted one would pass for a correction.
+    numbers = [number for number, _ in plan.pool if is_csv or str(number) in lines]
     answered = (
-        (lines.get(str(number), {"row": number}), plan.kept_cells(number))
-        for number, _ in plan.pool
+        (lines.get(str(number), {"row": number}), plan.kept_cells(number)) for number in numbers
     )
     text = io.StringIO()
     Output(plan.options.format, [], plan.options.keep, has_top_labels=True).write(answered, text)

@@ -202,3 +202,11 @@ def test_a_pool_that_is_reviewed_to_its_last_row_gets_the_reviewed_answers(from_
     assert answers.answer.tolist() == [row["label"] for row in pool]
     assert set(answers.confidence) == {1.0} and learnt(path.parent) == rows
     assert tuned.summary() and tuned.predict([pool[0]["text"]], edge_only=True)[0] in COLOURS
+
+
+def test_a_deleted_answer_is_no_correction(first_run, folder):
+    path = folder / "answers.jsonl"
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[1:]))
+    assert first_run.tune(folder)[0] == 0
+    lines = pd.read_json(path, lines=True)
+    assert lines.row.tolist() == list(range(2, 41)) and lines.answer.notna().all()
