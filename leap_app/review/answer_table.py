@@ -48,7 +48,8 @@ def _render(folder: Path, plan: "Plan") -> bytes:
     )
     text = io.StringIO()
     Output(plan.options.format, [], plan.options.keep, has_top_labels=True).write(answered, text)
-    return text.getvalue().encode()
+    # Without a byte order mark, Excel does not take a CSV file for UTF-8.
+    return text.getvalue().encode("utf-8-sig" if is_csv else "utf-8")
 
 
 def _set_aside(path: Path, reason: str) -> None:

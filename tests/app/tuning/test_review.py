@@ -59,6 +59,7 @@ def folder(first_run, tmp_path):
 
 def test_the_answers_stand_beside_the_kept_columns(first_run, folder):
     answers = read(folder / "answers.csv")
+    assert (folder / "answers.csv").read_bytes().startswith(b"\xef\xbb\xbfrow,")
     assert tuple(answers.columns) == ("row", "id", "note", *KEYS[1:], *TOP_LABEL_KEYS)
     assert answers.id.tolist() == first_run.pool.id.tolist() and set(answers.note) == {"'=1+1"}
     lines = pd.read_json(folder / "answers.jsonl", lines=True)
