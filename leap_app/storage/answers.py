@@ -108,7 +108,7 @@ def _apply_corrections(
     for key, line in zip(_row_keys(manifest), lines, strict=True):
         text, _ = key
         if key in corrections and text not in labelled_texts:
-            line.update(answer=corrections[key], confidence=1.0)
+            _correct(line, corrections[key])
             answer_hash = _CORRECTED
             applied += 1
         else:
@@ -121,6 +121,14 @@ def _apply_corrections(
             "if you add those rows to the labelled examples."
         )
     return recorded_lines
+
+
+def _correct(line: Line, answer: Any) -> None:
+    """Put the user's answer in place of the model's, and of the model's likeliest labels."""
+    line.update({key: None for key in line if key.startswith(("label_", "probability_"))})
+    line.update(answer=answer, confidence=1.0)
+    if answer is not None:
+        line.update(label_1=answer, probability_1=1.0)
 
 
 def _row_keys(manifest: dict[str, Any]) -> Iterator[RowKey]:

@@ -46,6 +46,8 @@ def test_corrections_follow_their_rows_until_a_label_overrides_them(tune, answer
 
     tune(UNLABELLED[1:] + LABELLED + POOL[:1], answers.parent)  # every row gets another number
     assert [line["answer"] for line in read(answers)] == expected[1:]
+    assert [line["label_1"] for line in read(answers)] == expected[1:]
+    assert (read(answers)[2]["probability_1"], read(answers)[2]["label_2"]) == (1.0, None)
     assert answers.with_name("answers.old-1.jsonl").read_bytes() == edited.encode("utf-8-sig")
 
     tune(UNLABELLED + LABELLED + POOL[5:6], answers.parent)
