@@ -7,6 +7,7 @@ a spreadsheet may sort the rows, reformat the other cells or save in any format.
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -59,6 +60,8 @@ def read_review(folder: Path, sheet: Table | None = None) -> Review:
     passed_in = _read_sheet(stored_path) if stored_path.exists() else {}
     written = WrittenFiles(folder)
     in_folder = [path for path in sheets_in(folder) if path != stored_path]
+    # The user's own reviews.csv is no sheet, but one that tuning wrote must not be ignored.
+    in_folder = [path for path in in_folder if path in written.paths or _has_a_sheet_column(path)]
     filled = {str(path): _read_sheet(path) for path in in_folder if not written.is_intact(path)}
 
     is_in_folder = isinstance(sheet, str | os.PathLike) and _is_among(Path(sheet), in_folder)
@@ -122,6 +125,14 @@ def apply_review(
             f"{first.place}, because their texts are not in the labelled file or the pool."
         )
     return examples, warnings
+
+
+def _has_a_sheet_column(path: Path) -> bool:
+    for column in (KEY_COLUMN, LABEL_COLUMN):
+        with suppress(MissingColumn):
+            stream_table(path, [column])  # which reads the header at once
+            return True
+    return False
 
 
 def _read_sheet(sheet: Table) -> dict[str, Decision]:

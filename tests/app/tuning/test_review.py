@@ -211,3 +211,12 @@ def test_a_deleted_answer_is_no_correction(first_run, folder):
     assert first_run.tune(folder)[0] == 0
     lines = pd.read_json(path, lines=True)
     assert lines.row.tolist() == list(range(2, 41)) and lines.answer.notna().all()
+
+
+def test_a_table_of_the_users_own_is_not_taken_for_a_sheet(first_run, folder):
+    (folder / "reviews.csv").write_text("text,stars\ngood,5\n")
+    (folder / "review-notes.txt").write_text("Ask about the yellow ones.\n")
+    status, _, errors = first_run.tune(folder)
+    assert status == 0 and "reviews.csv" not in errors and (folder / "reviews.csv").exists()
+    (folder / "reviews.csv").write_text("text,correct_label\ngood,yellow\n")
+    assert "needs its columns" in first_run.tune(folder)[2]
