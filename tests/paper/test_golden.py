@@ -11,6 +11,7 @@ from statistics import fmean
 
 import pytest
 import torch
+from clusters import Clusters
 from sandwiches import SMALL, SPLITS, RuleCloud, build
 
 import leap_core
@@ -88,6 +89,17 @@ def test_a_run_with_selected_hints():
     found = [results["paid_calls"], fmean(results["edge_confidence"]), results["curve"][0]["loss"]]
     found += [fmean(results["confidence"]), sum(results["sent"])]
     check("selected", SELECTED_VERSION, found)
+
+
+def test_the_reply_model_of_selected_hints():
+    task = Clusters(pool=0, examples=60)
+    _, sandwich = task.fit(task.cloud(0.8))
+    traces = sandwich.run(task.rows(task.new[:40]))
+    sent = [trace for trace in traces if trace.is_sent]
+    assert sandwich.edge.reply_model and 0 < len(sent) < len(traces)
+    found = [len(sent), fmean(trace.confidence for trace in sent)]
+    found += [fmean(trace.opinion.call_value for trace in traces)]
+    check("reply_model", SELECTED_VERSION, [round(value, 5) for value in found])
 
 
 def test_the_generated_rows():
