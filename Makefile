@@ -5,7 +5,6 @@ INSTALLED := .venv/installed
 BUILD := $(BIN)/jupyter-book build book/ --warningiserror --keep-going
 FRESH := $(CURDIR)/runs/fresh
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
-REPRODUCED := gpt4 learning proofs/rank
 QUICK := tests/core tests/app/files \
 	$(addprefix tests/paper/,datasets test_baselines.py test_golden.py test_verify.py)
 
@@ -14,7 +13,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 # Compiling all the packages takes minutes, so each module is compiled when it is first imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: all install book proofs reproduce rerun awaiting lint quick test pytest test-long gpu
+.PHONY: all install book proofs reproduce reproduce-readme reproduce-tables rerun awaiting lint quick test pytest test-long gpu
 
 all: $(INSTALLED)
 	mkdir -p "$(FRESH)"
@@ -30,10 +29,16 @@ book: $(INSTALLED)
 proofs: $(INSTALLED)
 	$(BIN)/python -m proofs
 
-# The README's figures and every result from a reply table, again, and then the book from those runs.
+# Rerun the README's classifier and the studies on reply tables, on a core each. Then build the book.
 reproduce: $(INSTALLED)
-	$(BIN)/leap reproduce $(REPRODUCED)
+	OMP_NUM_THREADS=1 $(MAKE) --jobs 2 --no-print-directory reproduce-readme reproduce-tables
 	LEAP_BOOK_RUNS="$${LEAP_RUNS_DIR:-runs}" $(BUILD)
+
+reproduce-readme: $(INSTALLED)
+	$(BIN)/leap reproduce strong
+
+reproduce-tables: $(INSTALLED)
+	$(BIN)/leap reproduce gpt4 learning proofs/rank
 
 # Make every stale record again, into data/results/. It resumes after a stop.
 rerun: $(INSTALLED)

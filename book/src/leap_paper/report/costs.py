@@ -9,7 +9,7 @@ from leap_paper.records.record import Record
 from leap_paper.records.spending import core_minutes, local_seconds, spent
 from leap_paper.report.scores import grouped
 
-QUICK_EXPERIMENTS = ("gpt4", "learning", "rank")  # those that `make reproduce` runs
+QUICK_EXPERIMENTS = ("benchmark", "gpt4", "learning", "rank")  # those that `make reproduce` runs
 _LEAST_HOURS_SHOWN = 0.4  # cheaper experiments share one line
 
 
@@ -59,10 +59,15 @@ def table(records: Sequence[Record]) -> pd.DataFrame:
 
 
 def summary(records: Sequence[Record]) -> str:
-    quick = [record for record in records if record.experiment in QUICK_EXPERIMENTS]
+    quick = [
+        record
+        for record in records
+        if record.experiment in QUICK_EXPERIMENTS and record.settings.get("method") != "setfit"
+    ]
     asking = [record for record in records if spent(record).prompt_tokens or has_replies(record)]
     return (
-        f"`make reproduce` has {60 * hours_today(quick):.0f} core-minutes of runs. All "
+        f"`make reproduce` has {60 * hours_today(quick):.0f} core-minutes of runs, which it "
+        "spreads over two cores, and the first run also embeds the benchmark's texts. All "
         f"{len(records)} records take about {hours_today(records):.0f} core-hours today. Of the "
         f"{len(asking)} that ask a local cloud, {sum(map(has_replies, asking))} have their replies "
         "committed. The others were made without keeping them, and gain theirs when they are rerun."
