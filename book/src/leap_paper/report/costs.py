@@ -69,8 +69,8 @@ def summary(records: Sequence[Record]) -> str:
         f"`make reproduce` has {60 * hours_today(quick):.0f} core-minutes of runs, which it "
         "spreads over two cores, and the first run also embeds the benchmark's texts. All "
         f"{len(records)} records take about {hours_today(records):.0f} core-hours today. Of the "
-        f"{len(asking)} that ask a local cloud, {sum(map(has_replies, asking))} have their replies "
-        "committed. The others were made without keeping them, and gain theirs when they are rerun."
+        f"{len(asking)} that ask a local cloud, the replies are committed for "
+        f"{sum(map(has_replies, asking))}. The others gain theirs when they are rerun."
     )
 
 

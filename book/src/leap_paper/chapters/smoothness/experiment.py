@@ -1,5 +1,6 @@
 """The two jobs on smoothness. Listing them loads no model."""
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -28,28 +29,23 @@ def jobs(scale: str) -> list[Job]:
     }
     curvature = shared | {"probes": probes}
     line = shared | {"points": points, "cloud": "google/flan-t5-base"}
-    version = combined_version(METHOD_VERSION, versions.WRITTEN)
-    command = f"leap reproduce proofs/index --scale {scale}"
     return [
-        Job(
-            "smoothness",
-            f"curvature-{scale}",
-            version,
-            curvature,
-            lambda: _measurements().hint_writer_curvature(curvature),
-            command,
-            lambda: _measurements().fingerprint(curvature),
-        ),
-        Job(
-            "smoothness",
-            f"line-{scale}",
-            version,
-            line,
-            lambda: _measurements().sandwich_along_a_line(line),
-            command,
-            lambda: _measurements().fingerprint(line),
-        ),
+        _job("curvature", curvature, lambda: _measurements().hint_writer_curvature(curvature)),
+        _job("line", line, lambda: _measurements().sandwich_along_a_line(line)),
     ]
+
+
+def _job(name: str, settings: dict[str, Any], compute: Callable[[], dict[str, Any]]) -> Job:
+    scale = settings["scale"]
+    return Job(
+        "smoothness",
+        f"{name}-{scale}",
+        combined_version(METHOD_VERSION, versions.WRITTEN),
+        settings,
+        compute,
+        f"leap reproduce proofs/index --scale {scale}",
+        lambda: _measurements().fingerprint(settings),
+    )
 
 
 def _measurements() -> ModuleType:
