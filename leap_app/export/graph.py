@@ -163,7 +163,8 @@ def _trace(
     # weights mislead the quantiser.
     del model.graph.value_info[:]
     graph = model.graph
-    for entry in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+    entries: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output]
+    for entry in [*entries, *graph.initializer]:
         del entry.metadata_props[:]
     return model
 

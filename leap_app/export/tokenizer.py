@@ -23,7 +23,7 @@ _LONG_MARKUP = r"""(?mix)
 def export_tokenizer(embedder: Embedder) -> str:
     """Return the JSON of a tokeniser that gives the ids which the embedder's model is given."""
     tokenizer = Tokenizer.from_str(embedder.tokenizer.backend_tokenizer.to_str())
-    steps = []
+    steps: list[normalizers.Normalizer] = []
     if embedder.strips_markup:
         steps.append(normalizers.Replace(Regex(_LONG_MARKUP), " "))
     steps.append(normalizers.Strip())
