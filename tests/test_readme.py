@@ -1,9 +1,8 @@
 import re
 from pathlib import Path
-from statistics import fmean
 
+from leap_paper.chapters.benchmark import figures, findings
 from leap_paper.chapters.paper_map import verdict_table
-from leap_paper.chapters.strong import taught
 from leap_paper.chapters.zocp import tables as solver_tables
 from leap_paper.records.store import book_records, committed_records
 
@@ -17,22 +16,22 @@ def test_its_verdicts_are_the_committed_ones():
 
 
 def test_its_other_figures_are_the_committed_ones():
-    piles = committed_records(["teaching"])
-    isear = taught.by_pile(piles)["isear"]
-    run, cloud = taught.run_at(isear), taught.percent(each["cloud"] for each in isear)
+    benchmark = committed_records(["benchmark"])
     black_boxes = [r for r in committed_records(["zocp"]) if "black_box" in r.settings]
-    said = [
-        taught.finding(piles),
-        f"LEAP scores {taught.percent(run['pile'])} in {fmean(run['calls']):,.0f} calls",
-        f"its cloud {cloud} in {isear[0]['rows'][1]:,}.",
+    sentences = [
+        findings.overall(benchmark),
+        findings.worst_set(benchmark),
+        findings.banking77(benchmark),
         solver_tables.black_box_finding(black_boxes),
     ]
-    assert all(said) and [each for each in said if each not in README] == []
+    assert all(sentences)
+    assert [sentence for sentence in sentences if sentence not in README] == []
 
 
 def test_its_figure_is_drawn_from_the_committed_records():
-    mark = taught.mark(committed_records(["teaching"]))
-    assert mark in (ROOT / "book/_static/teaching.svg").read_text(), "run taught.save_figure"
+    fingerprint = figures.fingerprint(committed_records(["benchmark"]))
+    drawing = (ROOT / "book/_static/banking77.svg").read_text()
+    assert fingerprint in drawing, "Run figures.save_readme_figure."
 
 
 def test_its_links_lead_to_files():

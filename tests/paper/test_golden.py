@@ -18,6 +18,8 @@ import leap_core
 from leap_core.selected.fit import METHOD_VERSION as SELECTED_VERSION
 from leap_core.training import Trainer
 from leap_core.written import fit
+from leap_paper.chapters.benchmark import draws, runs
+from leap_paper.chapters.benchmark import experiment as benchmark
 from leap_paper.chapters.decomposition import experiment as decomposition
 from leap_paper.chapters.dialogue import experiment as dialogue
 from leap_paper.chapters.routing import experiment as routing
@@ -100,6 +102,17 @@ def test_the_reply_model_of_selected_hints():
     found = [len(sent), fmean(trace.confidence for trace in sent)]
     found += [fmean(trace.opinion.call_value for trace in traces)]
     check("reply_model", SELECTED_VERSION, [round(value, 5) for value in found])
+
+
+def test_a_run_of_the_benchmark(tiny):
+    draw = draws.smoke_draw(0)
+    found = []
+    for budget in (0, 120):
+        run = runs.run_with_pool(draw, tiny(), seed=0, budget=budget)
+        found += [fmean(line["confidence"] for line in lines) for lines in (run.pool, run.new)]
+    found = [round(value, 4) for value in [*found, run.calls]]
+    # On another CPU, rounding may send another row where two are nearly tied.
+    check("benchmark", benchmark.VERSION, found, loose=(2, 3, 4))
 
 
 def test_the_generated_rows():

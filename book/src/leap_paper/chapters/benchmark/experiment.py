@@ -30,16 +30,14 @@ from leap_paper.records.job import Job, combined_version
 PROTOCOL_VERSION = 1
 VERSION = combined_version(PROTOCOL_VERSION, versions.SELECTED)
 
-SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"  # a sixth of the default's cost
+SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"  # a seventh of the default's cost
 SMALL_BUDGET = 280  # about a quarter of the mean pool
 SEEDS = (0, 1, 2, 3, 4)
-FEWER_SEEDS = (0, 1, 2)  # with the default encoder
-DEFAULT_ENCODER_SETS = ("banking", "ideology")
+FEWER_SEEDS = (0, 1, 2)  # on Banking77's test set
 
 # The budgets of each part of the chapter. Each list starts with 0, and ends with the default.
 BUDGETS = {
     "main": (0, SMALL_BUDGET, DEFAULT_BUDGET),
-    "default_encoder": (0, DEFAULT_BUDGET),
     BANKING_TEST: (0, 250, 500, DEFAULT_BUDGET),
 }
 _CURVE_SHARES = (0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1)  # of the pool, sent by a cascade
@@ -80,7 +78,7 @@ def jobs(
     cases = []
     for name in names:
         part = BANKING_TEST if name == BANKING_TEST else "main"
-        usual_seeds = FEWER_SEEDS if name == BANKING_TEST else SEEDS
+        usual_seeds: tuple[int, ...] = FEWER_SEEDS if name == BANKING_TEST else SEEDS
         if is_smoke:
             usual_seeds = usual_seeds[:1]
         for seed in usual_seeds if seeds is None else integers("seeds", seeds):
@@ -94,10 +92,6 @@ def jobs(
     if dataset or seeds is not None or encoder:
         return leap_jobs + bargain_jobs
 
-    for name in DEFAULT_ENCODER_SETS:
-        for seed in FEWER_SEEDS:
-            case = Case(setup, "default_encoder", name, seed, DEFAULT_ENCODER)
-            leap_jobs.append(_job(case, "leap", measure_leap))
     setfit_case = Case(setup, BANKING_TEST, BANKING_TEST, 0, DEFAULT_ENCODER)
     return [*leap_jobs, *bargain_jobs, _job(setfit_case, "setfit", measure_setfit)]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -47,7 +48,7 @@ def _figure(records: Sequence[Record], part: str) -> Figure:
 
     figure, axis = plt.subplots(figsize=(6, 4.4))
     for position, (title, (calls, accuracies)) in enumerate(series.items()):
-        style = {"color": PALETTE[position], "marker": MARKERS[position]}
+        style: dict[str, Any] = {"color": PALETTE[position], "marker": MARKERS[position]}
         axis.plot(calls, accuracies, label=title, zorder=len(series) + 2 - position, **style)
     cloud = by_budget.iloc[0]
     cloud_title = "GPT-4 alone" if part == BANKING_TEST else "cloud alone"

@@ -134,28 +134,6 @@ def calibration(records: Sequence[Record]) -> pd.DataFrame:
     )
 
 
-def default_encoder(records: Sequence[Record]) -> pd.DataFrame:
-    """The small encoder's figure and then the default encoder's, on the draws that both have."""
-    default = runs_table(records, "default_encoder")
-    if default.empty:
-        return default
-    table = default.merge(runs_table(records, "main"), on=["set", "seed"], suffixes=("", "_small"))
-
-    def change(runs: pd.DataFrame, column: str, digits: int) -> str:
-        return f"{runs[f'{column}_small'].mean():,.{digits}f} → {runs[column].mean():,.{digits}f}"
-
-    return pd.DataFrame(
-        {
-            "set": name,
-            "pool": change(runs, "pool", 1),
-            "calls": change(runs, "calls", 0),
-            "new rows": change(runs, "new", 1),
-            "sent, %": change(runs, "new_sent", 0),
-        }
-        for name, runs in groups(table).items()
-    )
-
-
 def banking77(records: Sequence[Record]) -> pd.DataFrame:
     table = runs_table(records, BANKING_TEST)
     if table.empty:
