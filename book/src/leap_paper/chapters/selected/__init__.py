@@ -1,1 +1,1 @@
-"""When the cloud pays: what `leap tune` does by default, against both of its halves."""
+"""Selected hints with a weak local cloud, against edge-only and cloud-only baselines."""
