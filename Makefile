@@ -39,6 +39,8 @@ reproduce-readme: $(INSTALLED)
 
 reproduce-tables: $(INSTALLED)
 	$(BIN)/leap reproduce gpt4 learning proofs/rank
+	mkdir -p runs
+	$(BIN)/papermill book/tools.ipynb runs/tools.ipynb -p study notes -p recompute resume --log-output --no-progress-bar
 
 # Make every stale record again, into data/results/. It resumes after a stop.
 rerun: $(INSTALLED)

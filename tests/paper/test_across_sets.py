@@ -63,9 +63,9 @@ def test_a_blend_names_a_rare_label_that_is_never_the_likelier():
 
 def test_a_difference_is_from_the_best_baseline_and_shows_both_scores():
     records = [sandwich(70, 70, 70), made("manual", 50, selection=0.9), made("icl", 90)]
-    (line,) = across_sets.verdict_table(records).to_dict("records")
-    assert line["minus the best prompt"].startswith("▼ -20.0")
-    assert line["minus the best prompt"].endswith("70.0 against 90.0 for icl")
+    (gap,) = across_sets.gaps(records, ["manual", "icl"]).values()
+    assert gap.baseline == "icl"
+    assert gap.worked_out.startswith("▼ -20.0") and gap.worked_out.endswith("70.0 against 90.0")
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_a_table_of_scores_has_a_dash_where_a_method_was_not_run():
         "icl": ["55.0", "40.0"],
         "seeds": ["1", "1"],
     }
-    assert across_sets.ablation_table(records).empty and across_sets.verdict_table([copa]).empty
+    assert across_sets.ablation_table(records).empty
 
 
 def test_runs_of_one_machine_share_a_line_that_still_owns_up_to_a_modified_tree():

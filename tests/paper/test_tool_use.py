@@ -9,11 +9,14 @@ from leap_core.cloud.meter import Meter
 from leap_core.errors import InputError
 from leap_core.metrics import score
 from leap_core.task import Row
-from leap_paper.chapters.tools import latency, studies, trial
+from leap_paper.chapters import claims
+from leap_paper.chapters.tools import experiment, latency, report, studies, trial
 from leap_paper.chapters.tools.edge import TemplateEdge
 from leap_paper.chapters.tools.reading import called_answer, read_count, read_larger, read_result
 from leap_paper.chapters.tools.sets import NO_NOTE, PAPERS_NOTE, SETS, TASK
 from leap_paper.harness.setup import Setup
+from leap_paper.records import store
+from leap_paper.records.record import Record
 
 TRAIN = "A train covers 16.5 km every hour. How far does it go in 10 hours?"
 PAIR = "Which is larger, 9.11 or 9.9?"
@@ -130,3 +133,48 @@ def test_a_timed_question_reaches_the_cloud_whatever_the_ledger_holds():
         job.compute()
     # If the sandwich keeps the empty note, its prompts are Cloud-Only's, and are still sent.
     assert len(server.requests) == 2 * (timed + 1)
+
+
+def test_a_committed_run_is_repeated_from_its_stored_replies_with_no_model(monkeypatch, tmp_path):
+    monkeypatch.setenv("LEAP_RUNS_DIR", str(tmp_path))
+    monkeypatch.setenv("LEAP_CACHE_DIR", str(tmp_path))  # so that the ledger is empty
+    monkeypatch.setattr("leap_paper.chapters.tools.cloud.LocalCloud", None)
+    (committed_job,) = experiment.jobs(Setup(device="cpu"), "float_arithmetic")
+    (job,) = experiment.jobs(Setup(device="cpu"), "float_arithmetic", seeds=0)
+    committed = store.committed_record(committed_job).results
+    repeated = store.obtain(job, recompute=True).results
+    for method in trial.METHODS:
+        assert repeated[method][0]["correct"] == committed[method][0]["correct"]
+
+
+@pytest.mark.parametrize(
+    ("correct_alone", "verdict"),
+    [(10, "holds"), (60, "smaller than claimed"), (78, "does not hold")],
+)
+def test_whether_the_edge_needs_its_cloud(correct_alone, verdict):
+    counts = {trial.SANDWICH: 80, trial.CLOUD_ONLY: 0, trial.EDGE_ONLY: correct_alone}
+    results = {method: [{"correct": ("1" * n).ljust(100, "0")}] for method, n in counts.items()}
+    record = Record("notes", 1, {"dataset": "float_arithmetic"}, {}, results, {})
+    assert [claim.verdict for claim in claims.tool_use([record])] == ["holds", verdict]
+
+
+def timing(sandwich_seconds=0.5, base_url=None):
+    seconds = {
+        latency.CLOUD: [0.2, 0.3] * 10,
+        latency.SANDWICH: [sandwich_seconds] * 20,
+        latency.EDGE: [0.1] * 20,
+    }
+    return Record("standalone", 1, {"base_url": base_url}, {}, {"seconds": seconds}, {})
+
+
+@pytest.mark.parametrize(
+    ("seconds", "verdict"), [(0.1, "holds"), (0.25, "cannot tell"), (0.5, "does not hold")]
+)
+def test_whether_the_sandwich_is_faster(seconds, verdict):
+    assert claims.latency([timing(seconds)])[0].verdict == verdict
+
+
+def test_only_a_call_to_a_local_cloud_is_given_a_delay():
+    assert report.latency_table(timing())["mean, ms"].tolist() == ["350", "600", "100"]
+    remote = timing(base_url="http://127.0.0.1:1")
+    assert report.latency_table(remote)["mean, ms"].tolist() == ["250", "500", "100"]

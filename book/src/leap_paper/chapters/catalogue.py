@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from leap_paper.chapters import cut_check, edge_sizes, standalone, ticket_case
+from leap_paper.chapters import cut_check, edge_sizes, ticket_case
 from leap_paper.chapters.benchmark import experiment as benchmark
 from leap_paper.chapters.decomposition import experiment as decomposition
 from leap_paper.chapters.decomposition import step_size
@@ -13,6 +13,7 @@ from leap_paper.chapters.routing import experiment as routing
 from leap_paper.chapters.selected import experiment as selected
 from leap_paper.chapters.smoothness import experiment as smoothness
 from leap_paper.chapters.speed import export_accuracy, suite
+from leap_paper.chapters.tools import studies as tools
 from leap_paper.chapters.understanding import experiment as understanding
 from leap_paper.chapters.zocp import against_printed, black_box, momentum, real_hints, smooth
 from leap_paper.harness import grid
@@ -20,8 +21,7 @@ from leap_paper.harness.setup import Setup
 from leap_paper.records.job import Job
 
 CHAPTERS: dict[str, Callable[[Setup], list[Job]]] = {
-    "tools": lambda setup: [run.job() for run in grid.plan("tools", device=setup.device)],
-    "standalone": lambda setup: standalone.jobs(grid.plan("tools", device=setup.device)),
+    "tools": lambda setup: tools.jobs(device=setup.device),
     "selected": selected.book_jobs,
     "strong": benchmark.jobs,
     "understanding": lambda setup: understanding.jobs(device=setup.device),

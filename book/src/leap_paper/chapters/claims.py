@@ -4,14 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from leap_paper.chapters import standalone
 from leap_paper.chapters.decomposition import tables as decomposition_tables
 from leap_paper.chapters.dialogue import reply_table_report
 from leap_paper.chapters.reply_tables import gpt4_report, rank_report
 from leap_paper.chapters.routing.experiment import TARGET_SHARE
 from leap_paper.chapters.routing.sweep import SHIPPED, Sweep
-from leap_paper.chapters.standalone import CLOUD, SANDWICH
-from leap_paper.harness.measures import WITHOUT_CLOUD
+from leap_paper.chapters.tools import report as tool_report
+from leap_paper.chapters.tools.latency import CLOUD, SANDWICH, milliseconds
+from leap_paper.chapters.tools.trial import CLOUD_ONLY, EDGE_ONLY
 from leap_paper.records.record import Record
 from leap_paper.report import across_sets, verdicts
 from leap_paper.report.across_sets import Gaps
@@ -61,37 +61,35 @@ def decomposition(records: Sequence[Record]) -> list[Claim]:
 
 
 def tool_use(records: Sequence[Record]) -> list[Claim]:
-    over_cloud = across_sets.gaps(records, ["manual"])
-    evidence = f"The sandwich is {tally(over_cloud)}."
-    if over_edge := across_sets.gaps(records, ["edge-only"]):
-        evidence += f" Against an edge model that never had a cloud, it is {tally(over_edge)}."
-    arithmetic = {_ARITHMETIC: across_sets.sets(records).get(_ARITHMETIC, {})}
-    over_no_cloud = across_sets.differences(arithmetic, "sandwich", [WITHOUT_CLOUD])
+    over_cloud = tool_report.gaps(records, CLOUD_ONLY)
+    over_edge = tool_report.gaps(records, EDGE_ONLY)
+    on_arithmetic = {title: gap for title, gap in over_edge.items() if title == _ARITHMETIC}
     return [
         _judged(
             "Sandwiched Tuning beats Cloud-Only (with its models, by 33.8% on average)",
             _pooled({"Cloud-Only": over_cloud}),
-            evidence,
+            f"The sandwich is {tally(over_cloud)}.",
             verdicts.TOOL_GAIN,
         ),
         _judged(
             "the tuned edge still needs the cloud: on Float-Arithmetic it scores 9.5% without it, "
             "and 79.5% with it",
-            _pooled({"the same sandwich with no cloud": over_no_cloud}),
+            _pooled({"the same sandwich with no cloud": on_arithmetic}),
             "",
             verdicts.CLOUD_GAIN,
         ),
     ]
 
 
-def latency(alone: Sequence[Record] = ()) -> list[Claim]:
+def latency(timings: Sequence[Record] = ()) -> list[Claim]:
     text = "on Float-Arithmetic the sandwich answers faster than Cloud-Only"
-    if not alone:
+    if not timings:
         return [_judged(text, {}, "")]
-    cloud, ours = (standalone.milliseconds(alone[0], name) for name in (CLOUD, SANDWICH))
+    cloud = milliseconds(timings[0], CLOUD)
+    ours = milliseconds(timings[0], SANDWICH)
     saved = Difference.between(cloud, ours, unit=100 / cloud.mean())
     times = (
-        f"The sandwich takes {ours.mean():.0f} ms a question, and Cloud-Only {cloud.mean():.0f}."
+        f"The sandwich takes {ours.mean():,.0f} ms a question, and Cloud-Only {cloud.mean():,.0f}."
     )
     return [_judged(text, {"Cloud-Only": saved}, times, unit="percent of time saved")]
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from leap_paper.chapters import claims, edge_sizes, standalone
+from leap_paper.chapters import claims, edge_sizes
 from leap_paper.chapters.routing.experiment import DELAY_MS
 from leap_paper.chapters.routing.sweep import Sweep
 from leap_paper.chapters.understanding import written
@@ -63,8 +63,8 @@ ITEMS = (
         claims.decomposition,
         other_experiments=("step_size",),
     ),
-    Item("Table 2", "tools.ipynb#table-2-tool-use", "tools", claims.tool_use),
-    Item("Table 3", "tools.ipynb#table-3-latency", standalone.EXPERIMENT, claims.latency),
+    Item("Table 2", "tools.ipynb#table-2-tool-use", "notes", claims.tool_use),
+    Item("Table 3", "tools.ipynb#table-3-latency", "standalone", claims.latency),
     Item(
         "Table 4",
         "dialogue.ipynb#table-4-dialogue",

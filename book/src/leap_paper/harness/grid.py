@@ -12,7 +12,6 @@ from leap_paper.datasets.dataset import Dataset
 from leap_paper.harness.parameters import choices, integer, seed_list
 from leap_paper.harness.run import Run
 from leap_paper.harness.setup import Setup
-from leap_paper.records.job import Job
 from leap_paper.records.record import Record
 from leap_paper.records.store import obtain_available
 
@@ -57,9 +56,9 @@ def plan(
     return sorted(runs, key=lambda run: run.seed)
 
 
-def run_all(runs: list[Run], recompute: object = False, also: Sequence[Job] = ()) -> list[Record]:
-    """Say what the runs and `also` will cost, then load or make each record that can be had."""
-    return obtain_available([*(run.job() for run in runs), *also], recompute)
+def run_all(runs: list[Run], recompute: object = False) -> list[Record]:
+    """Say what the runs will cost, then load or make each record that can be had."""
+    return obtain_available([run.job() for run in runs], recompute)
 
 
 def checked(

@@ -10,7 +10,11 @@ from leap_core.cloud.meter import Meter
 from leap_paper.records.record import Record
 
 # Prompt tokens a second on one core: the medians of the records that had no stored reply.
-_READ_A_SECOND = {"google/flan-t5-base": 550, "google/flan-t5-large": 160}
+_READ_A_SECOND = {
+    "google/flan-t5-base": 550,
+    "google/flan-t5-large": 160,
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct": 60,  # in Table 2, with the time of its replies
+}
 _OTHERS_READ_A_SECOND = 300
 # A causal model of this size spends its time writing.
 _WRITTEN_A_SECOND = {"HuggingFaceTB/SmolLM2-360M-Instruct": 30}

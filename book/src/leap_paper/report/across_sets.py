@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 
-from leap_paper.baselines.methods import PROMPTS
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.record import Record
 from leap_paper.report.scores import (
@@ -60,14 +59,6 @@ def gaps(records: Sequence[Record], methods: Sequence[str]) -> Gaps:
     return differences(sets(records), "sandwich", methods)
 
 
-def marked(gaps: Gaps, names: Mapping[str, str] | None = None) -> dict[str, str]:
-    """A column of a table. With `names`, each cell also names its baseline."""
-    return {
-        title: gap.worked_out + (f" for {names[gap.baseline]}" if names else "")
-        for title, gap in gaps.items()
-    }
-
-
 def table_of(columns: Mapping[str, Mapping[str, object]], lines: str = "set") -> pd.DataFrame:
     """From each column's cells, by their line. A column with no cell is left out."""
     table = pd.DataFrame({name: cells for name, cells in columns.items() if cells})
@@ -98,16 +89,6 @@ def overview_table(records: Sequence[Record], methods: Iterable[str]) -> pd.Data
     """`methods` may map each to the name of its column."""
     names = methods if isinstance(methods, Mapping) else {method: method for method in methods}
     return score_table(sets(records), names)
-
-
-def verdict_table(records: Sequence[Record], prompts: Sequence[str] = PROMPTS) -> pd.DataFrame:
-    names = {method: method for method in prompts}
-    return table_of(
-        {
-            "minus the best prompt": marked(gaps(records, prompts), names),
-            "minus the edge alone": marked(gaps(records, ["edge-only"])),
-        }
-    )
 
 
 def controls_table(records: Sequence[Record]) -> pd.DataFrame:

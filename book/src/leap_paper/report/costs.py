@@ -9,7 +9,8 @@ from leap_paper.records.record import Record
 from leap_paper.records.spending import core_minutes, local_seconds, spent
 from leap_paper.report.scores import grouped
 
-QUICK_EXPERIMENTS = ("benchmark", "gpt4", "learning", "rank")  # those that `make reproduce` runs
+# Those that `make reproduce` runs.
+QUICK_EXPERIMENTS = ("benchmark", "gpt4", "learning", "notes", "rank")
 _LEAST_HOURS_SHOWN = 0.4  # cheaper experiments share one line
 
 

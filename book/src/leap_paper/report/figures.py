@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from leap_paper.chapters.speed.call_savings import LOOP_NAMES
 from leap_paper.report.plots import MARKERS, PALETTE
-from leap_paper.report.scores import Result, Results, among, best_of
+from leap_paper.report.scores import Result
 
 Curve = Sequence[Mapping[str, Any]]
 
@@ -26,29 +26,6 @@ def learning_curves(curves: Mapping[str, Curve]) -> None:
     axes[1].set(xlabel="Paid calls")
     columns = 2 if max(map(len, curves), default=0) > 16 else 4
     figure.legend(loc="outside lower center", ncols=columns, fontsize="small")
-    plt.show()
-
-
-def at_a_glance(sets: Mapping[str, Results], prompts: Sequence[str]) -> None:
-    """For each data set, four scores with their 95% intervals."""
-    series = {
-        "sandwich": ["sandwich"],
-        "edge-only": ["edge-only"],
-        "best prompt": prompts,
-        "majority": ["majority"],
-    }
-    figure, axis = plt.subplots(figsize=(7, 1.3 + 0.5 * len(sets)))
-    best = {
-        name: [best_of(among(own, methods).values()) for own in sets.values()]
-        for name, methods in series.items()
-    }
-    dots_with_intervals(axis, best)
-    for line in range(0, len(sets), 2):
-        axis.axhspan(line - 0.5, line + 0.5, color="0.96", zorder=0)
-    axis.set_yticks(range(len(sets)), list(sets))
-    axis.set(xlabel="Main metric on the test rows, %", xlim=(-2, 102), ylim=(len(sets) - 0.5, -0.5))
-    axis.grid(False, axis="y")
-    figure.legend(loc="outside upper center", ncols=len(series))
     plt.show()
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from leap_paper.baselines.methods import BASELINES, METHODS
-from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.records.record import Record
 from leap_paper.records.store import is_committed
 from leap_paper.report.across_sets import METRIC_NAMES
@@ -26,17 +25,9 @@ def curves(records: Sequence[Record]) -> dict[str, list[dict[str, Any]]]:
     }
 
 
-SCORES_LEGEND = (
-    "The best baseline is the highest-scoring method that has no hint writer. Paid calls are the "
-    "distinct prompts sent before testing."
-)
 DIFFERENCES_LEGEND = (
     "Differences are in points on the same test rows, with 95% paired bootstrap intervals. ▲ and ▼ "
     "mark a significant one, whose interval lies wholly above or below 0."
-)
-CONTROLS_LEGEND = (
-    "The points that the sandwich loses when each row gets another row's hint or reply. A part "
-    "gets credit if that loss is significant (▲). Few distinct hints mean that rows share them."
 )
 TRACE_LEGEND = (
     "The questions are invented and are in no split. The right answer is in brackets. Before "
@@ -69,23 +60,6 @@ def scores_table(records: Sequence[Record]) -> pd.DataFrame:
         }
 
     return pd.DataFrame(map(line, results))
-
-
-def caption(records: Sequence[Record]) -> str:
-    """What a data set's table was measured on, and what the models could not read."""
-    settings = records[0].settings
-    data, rows = DATASETS[settings["dataset"]], settings["rows"]
-    mark = "Same rows obtainable" if data.same_rows else "Same distribution only"
-    shortened = max(sum(record.results["shortened"].values()) for record in records)
-    usages = [record.results["usage"] for record in records if record.results["usage"]]
-    unknown = max((u["unknown_tokens"] / (u["prompt_tokens"] or 1) for u in usages), default=0)
-    flaws = [f"{shortened} prompts were shortened"] if shortened else []
-    flaws += [f"{unknown:.1%} of the cloud's tokens were unknown to it"] if unknown >= 5e-4 else []
-    return (
-        f"{data.title}: {rows['training']} training, {rows['selection']} validation and "
-        f"{rows['test']} test rows. The hint is a {data.template_of(data.task)}. {mark}."
-        + (f" In any one run, at most {' and '.join(flaws)}." if flaws else "")
-    )
 
 
 def trace_table(records: Sequence[Record]) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from leap_paper.chapters.selected.experiment import SETS
-from leap_paper.chapters.selected.standing import PROMPTS, comparisons
+from leap_paper.chapters.selected.standing import comparisons
 from leap_paper.records.record import Record
 from leap_paper.report import default_form
 from leap_paper.report.default_form import Comparison
@@ -74,20 +74,6 @@ def rivals(each: Comparison) -> pd.DataFrame:
             "test rows": len(result.records[0].results["test_scores"]),
         }
         for name, result in results.items()
-    )
-
-
-def as_in_table_2(records: Iterable[Record]) -> pd.DataFrame:
-    """The word problems under the names of the paper's settings, with our best prompt."""
-    return pd.DataFrame(
-        {
-            "set": each.title,
-            "Cloud-Only": f"{each.prompts[PROMPTS['manual']].score:.1f}",
-            "Sandwiched Tuning": f"{each.sandwich.score:.1f}",
-            "Sandwiched Tuning-Edge": f"{each.control('edge').score:.1f}",
-            "best prompt with the tool": f"{max(r.score for r in each.prompts.values()):.1f}",
-        }
-        for each in comparisons(r for r in records if r.settings["dataset"] == "svamp")
     )
 
 
