@@ -46,9 +46,9 @@ def test_it_speaks_only_of_the_set_that_it_ran(copa):
 
 
 def test_a_parameter_that_changes_no_record_still_ends_the_commentary(rerun):
-    text = said(rerun("routing", delay_ms=5000))
+    text = said(rerun("routing", clouds="local", delay_ms=5000))
     assert "delay of 5000 ms" in text and NO_COMMENTARY in text
-    assert "slower than always asking the cloud" not in text
+    assert "works by knowing the set" not in text
 
 
 def test_its_tables_and_figures_can_be_exported(copa, tmp_path):

@@ -101,7 +101,7 @@ def test_the_sweep_runs_from_edge_to_cloud_and_prices_the_edge_pass():
     latency = record({"seconds": {"edge": [1], "cloud": [10]}})
     sweep = Sweep([record(rows)], latency, delay=2)
     assert [sweep.scores("learned", s).mean() for s in (0, 0.5, 1)] == [0.5, 0.75, 0.75]
-    assert [sweep.advantage(router, 0.5) for router in ("random", "oracle")] == [0.5, 2]
+    assert [sweep.scores(router, 0.5).mean() for router in ("random", "oracle")] == [0.625, 1]
     assert [sweep.latency(router, 0.5) for router in ("learned", "random")] == [7, 6.5]
 
 

@@ -2,7 +2,9 @@
 
 import pytest
 
+from leap_paper.chapters import claims
 from leap_paper.chapters.routing import recorded
+from leap_paper.chapters.routing.sweep import Sweep
 from leap_paper.records.record import Record
 
 
@@ -40,3 +42,17 @@ def test_rows_that_seeds_share_do_not_narrow_the_interval():
     new_rows = width(*(record(seed, range(160 * seed, 160 * seed + 160)) for seed in range(4)))
     assert same_rows == pytest.approx(one_seed, rel=0.15)
     assert new_rows < 0.8 * one_seed
+
+
+def test_the_verdict_is_the_worse_of_the_two_baselines():
+    (claim,) = claims.routing(recorded.sweeps_of([record(0, range(400))]), None)
+    assert claim.verdict == "does not hold" and claim.effect.endswith(recorded.ALL_SENT)
+
+
+@pytest.mark.parametrize(("edge_seconds", "verdict"), [(1, "holds"), (9, "does not hold")])
+def test_routing_must_also_be_faster(edge_seconds, verdict):
+    no_loss = recorded.sweeps_of([record(0, [row for row in range(400) if row % 8 != 4])])
+    rows = {"edge": [1] * 5, "cloud": [1] * 5, "set": [0] * 5, "learned": [0] * 5}
+    seconds = {"seconds": {"edge": [edge_seconds], "cloud": [10]}}
+    run, latency = (Record("routing", 1, {}, {}, results, {}) for results in (rows, seconds))
+    assert claims.routing(no_loss, Sweep([run], latency, delay=0))[0].verdict == verdict

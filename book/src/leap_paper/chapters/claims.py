@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from leap_paper.chapters.decomposition import tables as decomposition_tables
 from leap_paper.chapters.dialogue import reply_table_report
 from leap_paper.chapters.reply_tables import gpt4_report, rank_report
+from leap_paper.chapters.routing import recorded
 from leap_paper.chapters.routing.experiment import TARGET_SHARE
 from leap_paper.chapters.routing.sweep import SHIPPED, Sweep
 from leap_paper.chapters.tools import report as tool_report
@@ -138,17 +139,23 @@ def ablation_with_gpt4(records: Sequence[Record]) -> list[Claim]:
     return [_over_both_halves(gaps)]
 
 
-def routing(sweep: Sweep) -> list[Claim]:
-    routed = sweep.latency(SHIPPED, TARGET_SHARE)
-    cloud = sweep.latency("random", 1)
-    claim = _judged(
-        "sending fewer questions to the cloud cuts latency, and keeps accuracy about the same",
-        {"sending every row": sweep.against_the_cloud(SHIPPED)},
-        f"With {TARGET_SHARE:.0%} of the rows sent, a question takes {1000 * routed:.0f} ms, "
-        f"against {1000 * cloud:.0f} with the cloud alone.",
-        verdicts.NO_LOSS,
+def routing(sweeps: recorded.Sweeps, timed: Sweep | None) -> list[Claim]:
+    """Accuracy is judged on the recorded clouds. They have no latency, so `timed` gives that."""
+    text = "sending fewer questions to the cloud cuts latency, and keeps accuracy about the same"
+    baselines = (recorded.ALL_SENT, recorded.CLOUD_ALONE)
+    effects = _pooled({baseline: recorded.gaps(sweeps, baseline) for baseline in baselines})
+    evidence = f"That is the accuracy with {TARGET_SHARE:.0%} of the rows sent to recorded clouds."
+    if timed is None:
+        return [_judged(text, effects, f"{evidence} Latency was not measured.", verdicts.NO_LOSS)]
+    routed_seconds = timed.latency(SHIPPED, TARGET_SHARE)
+    cloud_seconds = timed.latency("random", 1)
+    evidence += (
+        f" With a local cloud and another router, a question then takes "
+        f"{1000 * routed_seconds:.0f} ms, against {1000 * cloud_seconds:.0f} with the cloud alone."
     )
-    return [claim if routed < cloud else replace(claim, verdict="does not hold")]
+    claim = _judged(text, effects, evidence, verdicts.NO_LOSS)
+    is_faster = routed_seconds < cloud_seconds
+    return [claim if is_faster else replace(claim, verdict="does not hold")]
 
 
 def rate(records: Sequence[Record]) -> list[Claim]:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from leap_paper.chapters import claims, edge_sizes
+from leap_paper.chapters.benchmark.results import records_of
+from leap_paper.chapters.routing import recorded
 from leap_paper.chapters.routing.experiment import DELAY_MS
 from leap_paper.chapters.routing.sweep import Sweep
 from leap_paper.chapters.understanding import written
@@ -38,6 +40,8 @@ class Item:
                 for record in all_records
                 if record.experiment == "nlu" and edge_sizes.is_compared(record)
             ]
+        if self.experiment == "routing":  # accuracy is read from the benchmark's records
+            return main_records(all_records, "routing") + records_of(all_records, "main")
         return main_records(all_records, self.experiment)
 
 
@@ -53,6 +57,11 @@ def main_records(records: Sequence[Record], experiment: str) -> list[Record]:
 def sweep_of(routing: Sequence[Record]) -> Sweep:
     results = by_method(routing)
     return Sweep(results["router"].records, results["latency"].records[0], DELAY_MS / 1000)
+
+
+def _routing_claims(records: Sequence[Record]) -> list[claims.Claim]:
+    timed = main_records(records, "routing")
+    return claims.routing(recorded.sweeps_of(records), sweep_of(timed) if timed else None)
 
 
 ITEMS = (
@@ -106,7 +115,8 @@ ITEMS = (
         "Figure 2",
         "routing.ipynb#figure-2-routing",
         "routing",
-        lambda records: claims.routing(sweep_of(records)),
+        _routing_claims,
+        other_experiments=("benchmark",),
     ),
     Item("Eq. 44", "proofs/rank.ipynb", "rank", claims.rate),
 )

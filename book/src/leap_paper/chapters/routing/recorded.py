@@ -118,6 +118,18 @@ def pooled(sweeps: Sweeps, baseline: str, share: float = TARGET_SHARE) -> Differ
     return verdicts.pooled([gap] for gap in gaps(sweeps, baseline, share).values())
 
 
+def answer(sweeps: Sweeps, share: float) -> str:
+    """The chapter's opening result, in Markdown."""
+    cloud = fmean(accuracy(sweep.cloud) for sweep in sweeps.values())
+    return (
+        f"**With {share:.0%} of the rows sent, the mean accuracy is "
+        f"{mean_accuracy(sweeps, share):.1f}%, against {mean_accuracy(sweeps, 1):.1f}% with all of "
+        f"them sent.** The cloud alone scores {cloud:.1f}%, and the edge alone "
+        f"{mean_accuracy(sweeps, 0):.1f}%. Against {AT_RANDOM}, the router gains "
+        f"{pooled(sweeps, AT_RANDOM, share)} points."
+    )
+
+
 def sets_table(sweeps: Sweeps, share: float) -> pd.DataFrame:
     return pd.DataFrame(
         {
