@@ -12,7 +12,7 @@ from leap_paper.chapters.reply_tables import gpt4, learning, rank
 from leap_paper.chapters.routing import experiment as routing
 from leap_paper.chapters.selected import experiment as selected
 from leap_paper.chapters.smoothness import experiment as smoothness
-from leap_paper.chapters.speed import export_accuracy, suite
+from leap_paper.chapters.speed import export_accuracy, export_speed, suite
 from leap_paper.chapters.tools import studies as tools
 from leap_paper.chapters.understanding import experiment as understanding
 from leap_paper.chapters.zocp import against_printed, black_box, momentum, real_hints, smooth
@@ -33,7 +33,7 @@ CHAPTERS: dict[str, Callable[[Setup], list[Job]]] = {
     "decomposition": lambda setup: [*decomposition.jobs(setup), *step_size.jobs(setup)],
     "routing": lambda setup: [*routing.jobs(setup), routing.latency_job(setup)],
     "speed": suite.book_jobs,
-    "export": lambda setup: export_accuracy.jobs(setup.scale),
+    "export": lambda setup: [*export_accuracy.jobs(setup.scale), export_speed.job(setup.scale)],
     # The runs that the pages on speed and on the method take apart.
     "sst2": lambda setup: [
         run.job()
