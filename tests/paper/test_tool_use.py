@@ -1,5 +1,6 @@
 import re
 
+import numpy as np
 import pytest
 import torch
 from fake_endpoint import FakeEndpoint
@@ -12,6 +13,7 @@ from leap_core.task import Row
 from leap_paper.chapters import claims
 from leap_paper.chapters.tools import experiment, latency, report, studies, trial
 from leap_paper.chapters.tools.edge import TemplateEdge
+from leap_paper.chapters.tools.latency import time_saved
 from leap_paper.chapters.tools.reading import called_answer, read_count, read_larger, read_result
 from leap_paper.chapters.tools.sets import NO_NOTE, PAPERS_NOTE, SETS, TASK
 from leap_paper.harness.setup import Setup
@@ -178,3 +180,9 @@ def test_only_a_call_to_a_local_cloud_is_given_a_delay():
     assert report.latency_table(timing())["mean, ms"].tolist() == ["350", "600", "100"]
     remote = timing(base_url="http://127.0.0.1:1")
     assert report.latency_table(remote)["mean, ms"].tolist() == ["250", "500", "100"]
+
+
+def test_the_interval_of_the_time_saved_cannot_pass_all_of_it():
+    saved = time_saved(np.array([4.0, 3, 5, 4]), np.array([90.0, 6, 50, 14]))
+    assert saved.points == pytest.approx(90)
+    assert 50 <= saved.low < 90 < saved.high < 100

@@ -11,7 +11,7 @@ from leap_paper.chapters.routing import recorded
 from leap_paper.chapters.routing.experiment import TARGET_SHARE
 from leap_paper.chapters.routing.sweep import SHIPPED, Sweep
 from leap_paper.chapters.tools import report as tool_report
-from leap_paper.chapters.tools.latency import CLOUD, SANDWICH, milliseconds
+from leap_paper.chapters.tools.latency import CLOUD, SANDWICH, milliseconds, time_saved
 from leap_paper.chapters.tools.trial import CLOUD_ONLY, EDGE_ONLY
 from leap_paper.records.record import Record
 from leap_paper.report import across_sets, verdicts
@@ -88,11 +88,12 @@ def latency(timings: Sequence[Record] = ()) -> list[Claim]:
         return [_judged(text, {}, "")]
     cloud = milliseconds(timings[0], CLOUD)
     ours = milliseconds(timings[0], SANDWICH)
-    saved = Difference.between(cloud, ours, unit=100 / cloud.mean())
     times = (
-        f"The sandwich takes {ours.mean():,.0f} ms a question, and Cloud-Only {cloud.mean():,.0f}."
+        f"On {len(ours)} questions, the sandwich takes {ours.mean():,.0f} ms on average, and "
+        f"Cloud-Only {cloud.mean():,.0f}."
     )
-    return [_judged(text, {"Cloud-Only": saved}, times, unit="percent of time saved")]
+    effects = {"Cloud-Only": time_saved(ours, cloud)}
+    return [_judged(text, effects, times, unit="percent of time saved")]
 
 
 def dialogue(records: Sequence[Record]) -> list[Claim]:
@@ -171,8 +172,8 @@ def rate(records: Sequence[Record]) -> list[Claim]:
             verdicts.judge(effect, verdicts.NO_GROWTH),
             "The verdict is on the power of n, which is 0 in the paper and 1 in the usual bound "
             "for a zeroth-order method. The paper's power of r is 1.",
-            f"with the pairs growing as n to the power {rank_report.as_power(of_n)}, and as r + 2 "
-            f"to the power {rank_report.as_power(of_rank)}",
+            f"loss evaluations grow as n to the power {rank_report.as_power(of_n)} at a fixed r, "
+            f"and as r + 2 to the power {rank_report.as_power(of_rank)}",
         )
     ]
 

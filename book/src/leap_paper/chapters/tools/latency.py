@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.stats import bootstrap
 
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
@@ -20,6 +21,7 @@ from leap_paper.records import versions
 from leap_paper.records.job import Calls, Job, combined_version
 from leap_paper.records.record import Record
 from leap_paper.records.spending import counted
+from leap_paper.report.scores import Difference
 
 EXPERIMENT = "standalone"
 METHOD_VERSION = 2
@@ -58,6 +60,20 @@ def milliseconds(record: Record, setting: str) -> np.ndarray:
     if setting != EDGE and not record.settings["base_url"]:
         return times + DELAY_MS
     return times
+
+
+def time_saved(ours: np.ndarray, baseline: np.ndarray) -> Difference:
+    """The share of the baseline's total time that is saved, in percent, with its 95% interval.
+
+    The paired bootstrap resamples the whole ratio, so that the interval cannot pass 100%.
+    """
+
+    def saving(ours: np.ndarray, baseline: np.ndarray, axis: int = -1) -> np.ndarray:
+        return np.asarray(100 * (1 - ours.sum(axis) / baseline.sum(axis)))
+
+    resampled = bootstrap((ours, baseline), saving, paired=True, method="percentile", rng=0)
+    low, high = resampled.confidence_interval
+    return Difference(float(saving(ours, baseline)), float(low), float(high))
 
 
 def _compute(setup: Setup) -> dict[str, Any]:
