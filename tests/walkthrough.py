@@ -1,6 +1,6 @@
 """Run the commands of book/tune.md, and put their real output into the page.
 
-    python tests/book/walkthrough.py    rewrites the page; it needs MiniLM and takes a minute
+    python tests/walkthrough.py    rewrites the page; it needs MiniLM and takes a minute
 
 A `console` block gets each command's output. A comment `<!-- show FILE COLUMNS ROWS -->` is
 followed by a table with those columns and rows, from 0, of that file as it then is.
@@ -10,7 +10,6 @@ import contextlib
 import os
 import re
 import shlex
-import sys
 import tempfile
 import textwrap
 import threading
@@ -18,13 +17,11 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pandas as pd
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 from shipping import leap
 
 from leap_paper import support_desk
 
-PAGE = Path(__file__).parents[2] / "book" / "tune.md"
+PAGE = Path(__file__).parents[1] / "book" / "tune.md"
 STEP = re.compile(
     r"```console\n(?P<session>.*?)```|<!-- show (?P<table>.*?) -->\n(\|[^\n]*\n)*", re.S
 )
