@@ -96,7 +96,7 @@ def figure(record: Record) -> None:
     axis.axvline(0, color="0.4", linewidth=1)
     axis.axvline(verdicts.ANY_GAIN.smallest, color="0.4", linewidth=1, linestyle=":")
     axis.set_yticks(range(len(BASELINES)), list(BASELINES.values()))
-    axis.set(xlabel="Win rate of Sandwiched Tuning minus the baseline's, points")
+    axis.set(xlabel="Win rate minus the baseline's, points")
     axis.set(ylim=(len(BASELINES) - 0.5, -0.5))
     axis.grid(False, axis="y")
     figure.legend(loc="outside upper center", ncols=len(_JUDGES))

@@ -96,9 +96,7 @@ def figure(records: Sequence[Record], baselines: Sequence[str]) -> None:
     axis.axvline(0, color="0.4", linewidth=1)
     axis.axvline(verdicts.ANY_GAIN.smallest, color="0.4", linewidth=1, linestyle=":")
     axis.set_yticks(range(len(baselines)), [METHODS[baseline] for baseline in baselines])
-    axis.set(
-        xlabel="Sandwiched Tuning minus the baseline, points", ylim=(len(baselines) - 0.4, -0.5)
-    )
+    axis.set(xlabel="Minus the baseline, points", ylim=(len(baselines) - 0.4, -0.5))
     axis.grid(False, axis="y")
     figure.legend(loc="outside upper center", ncols=5, fontsize="small", handletextpad=0.1)
     plt.show()
