@@ -29,7 +29,9 @@ _ATTENTION = "leap_packed"
 def can_quantise(folder: Path) -> bool:
     """Whether `QuantisedChatModel` can run this model here. Its kernel needs an x86 processor."""
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    has_kernel = "fbgemm" in torch.backends.quantized.supported_engines
+    # torch has deprecated the quantised tensors that the kernel's weights are packed from.
+    has_quantised_tensors = hasattr(torch, "quantize_per_channel")
+    has_kernel = has_quantised_tensors and "fbgemm" in torch.backends.quantized.supported_engines
     has_sliding_window = getattr(config, "use_sliding_window", False)
     return has_kernel and config.model_type in _FAMILIES and not has_sliding_window
 
