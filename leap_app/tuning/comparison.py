@@ -54,7 +54,7 @@ def plan_comparison(plan: "Plan") -> Comparison:
 
     share = _SHARE_OF_BUDGET_WITH_POOL if plan.pool else _SHARE_OF_BUDGET
     unspent = plan.options.budget - plan.spent_on_training
-    allowance = min(int(share * plan.options.budget), unspent)
+    allowance = max(0, min(int(share * plan.options.budget), unspent))
     can_inform = served_only.rows >= defaults.FEWEST_ROWS_FOR_A_VERDICT
     if can_inform and (plan.has_own_test or not plan.pool):
         for comparison in (with_both, with_plain):
