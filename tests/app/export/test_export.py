@@ -206,7 +206,9 @@ def test_a_missing_extra_is_named(exported, tmp_path, monkeypatch):
 
 @pytest.mark.long
 @pytest.mark.parametrize("kind", ["static", "prefix", "unpooled prefix"])
-def test_other_kinds_of_encoder(tiny, tmp_path, kind):
+def test_other_kinds_of_encoder(tiny, tmp_path, monkeypatch, kind):
+    # Dropping the n-grams of single texts can flip a near tie, and is not the encoder's doing.
+    monkeypatch.setattr(ngrams, "_filled_by_one_text", lambda idf, is_used: idf < 0)
     if kind == "static":
         tokenizer = Tokenizer.from_file(f"{tiny()}/tokenizer.json")
         encoder = SentenceTransformer(modules=[StaticEmbedding(tokenizer, embedding_dim=16)])
@@ -222,7 +224,7 @@ def test_other_kinds_of_encoder(tiny, tmp_path, kind):
         return
     report = leap_core.export(tmp_path / "tuned", tmp_path / "out", rows=NEW, quantise=False)
     assert report["agreement"]["same_answer"] == 1
-    assert report["agreement"]["mean_confidence_gap"] < 0.01  # from the n-grams of single texts
+    assert report["agreement"]["mean_confidence_gap"] < 0.002
 
 
 @pytest.mark.long
