@@ -275,7 +275,7 @@ def _features(propagation: Propagation, rows: list[int]) -> Tensor:
 
 
 def _class_prior(edge_probs: Tensor, example_labels: Tensor) -> ClassPrior:
-    """Estimate how far the unevenness of the edge's answers to the pool is its own error.
+    """Estimate how far the imbalance of the edge's answers to the pool is its own error.
 
     That part is corrected towards equal shares, by James and Stein's shrinkage of the labels' log
     counts. The examples cannot tell, since people pick so many of each label.
@@ -285,11 +285,11 @@ def _class_prior(edge_probs: Tensor, example_labels: Tensor) -> ClassPrior:
     log_counts = (best.indices.bincount(minlength=label_count) + 0.5).log()
     error_variance = float(1 - best.values.mean()) / 2
     shrinkage = max(0, label_count - 3) / (label_count - 1) * error_variance
-    evenness = min(1.0, shrinkage / (float(log_counts.var()) + TINY)) ** 2
+    error_share = min(1.0, shrinkage / (float(log_counts.var()) + TINY)) ** 2
 
     example_counts = example_labels.bincount(minlength=label_count).to(edge_probs) + 1
-    shares = normalize(example_counts ** (1 - evenness), p=1, dim=0)
-    return ClassPrior(shares, LEAST_CORRECTION + (1 - LEAST_CORRECTION) * evenness)
+    shares = normalize(example_counts ** (1 - error_share), p=1, dim=0)
+    return ClassPrior(shares, LEAST_CORRECTION + (1 - LEAST_CORRECTION) * error_share)
 
 
 def _balanced(probabilities: Tensor, pool: slice, steps: int = 30) -> Tensor:

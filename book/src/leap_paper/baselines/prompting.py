@@ -1,4 +1,4 @@
-"""The rivals that train no weights: a fixed answer, fixed prompts, an untuned caller."""
+"""The baselines that train no weights: a fixed answer, fixed prompts, an untuned caller."""
 
 import random
 from collections import Counter

@@ -30,10 +30,10 @@ def show_result(records: Sequence[Record]) -> None:
         f"untuned, it is {comparison.control('untuned').score:.1f}%.",
     )
     display.show(
-        selected_tables.rivals(comparison),
+        selected_tables.baselines(comparison),
         "The sandwich against its baselines.",
         "The first two baselines use no cloud, and the last two only ask the cloud. ▲ marks "
-        f"a significant difference. {selected_tables.RIVALS_LEGEND}",
+        f"a significant difference. {selected_tables.BASELINES_LEGEND}",
     )
 
 

@@ -18,7 +18,7 @@ from leap_paper.chapters.benchmark import baselines, draws, runs
 from leap_paper.chapters.benchmark.baselines import Cascade, Regression
 from leap_paper.chapters.benchmark.draws import BANKING_TEST, Draw
 from leap_paper.chapters.benchmark.embeddings import cached_encoder
-from leap_paper.chapters.selected.rivals import fitted_setfit
+from leap_paper.chapters.selected.baselines import fitted_setfit
 from leap_paper.datasets.benchmark_sets import SETS
 from leap_paper.datasets.labelled import Table
 from leap_paper.harness.parameters import choices, integers

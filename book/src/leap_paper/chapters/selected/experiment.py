@@ -8,7 +8,7 @@ from typing import Any
 from leap_app.defaults import DEFAULT_EDGE, DEFAULT_ENCODER
 from leap_core.errors import Unavailable
 from leap_core.selected.sizes import MOST_CALLS
-from leap_paper.chapters.selected import rivals
+from leap_paper.chapters.selected import baselines
 from leap_paper.chapters.selected.case import BUDGET, Case
 from leap_paper.chapters.selected.sandwich import tuned_and_tested
 from leap_paper.datasets import banking77, clinc150, feedback, svamp
@@ -18,15 +18,15 @@ from leap_paper.harness.setup import Setup
 from leap_paper.records import store, versions
 from leap_paper.records.job import Calls, Job
 
-_RIVALS_VERSIONS = {"regression": 1, "setfit": 1, "nearest": 2, "manual": 2}
+_BASELINES_VERSIONS = {"regression": 1, "setfit": 1, "nearest": 2, "manual": 2}
 SETS = {each.DATASET.name: each.DATASET for each in (banking77, clinc150, svamp, feedback)}
 PUBLIC = ",".join(name for name, data in SETS.items() if not data.is_generated)
 METHODS: dict[str, Callable[[Case], dict[str, Any]]] = {
     "sandwich": tuned_and_tested,
-    "regression": rivals.regression,
-    "nearest": rivals.nearest,
-    "manual": rivals.manual,
-    "setfit": rivals.setfit,
+    "regression": baselines.regression,
+    "nearest": baselines.nearest,
+    "manual": baselines.manual,
+    "setfit": baselines.setfit,
 }
 _LOCAL = ("regression", "setfit")
 _WITH_SETFIT = ("banking77", "clinc150")
@@ -136,7 +136,7 @@ def _job(method: str, case: Case) -> Job:
     testing = 0 if method in _LOCAL else (case.test_rows or _MOST_TEST_ROWS) * (1 + is_ours)
     return setup.job(
         "selected",
-        _RIVALS_VERSIONS.get(method, versions.SELECTED),
+        _BASELINES_VERSIONS.get(method, versions.SELECTED),
         settings | ({"budget": case.budget} if is_ours else {}),
         compute,
         setup.inputs(rows, **models),

@@ -20,8 +20,8 @@ def comparisons(records: Iterable[Record]) -> list[Comparison]:
     def standing(dataset: str, size: int | None) -> Comparison:
         sandwich = Result(runs[dataset, size, "sandwich"])
 
-        def rivals(names: dict[str, str]) -> Results:
-            """A seed draws the training rows, so rivals are shown on the sandwich's seeds."""
+        def baselines(names: dict[str, str]) -> Results:
+            """A seed draws the training rows, so baselines are shown on the sandwich's seeds."""
             found: Results = {}
             for method, name in names.items():
                 if own := runs.get((dataset, None if method == "manual" else size, method)):
@@ -29,8 +29,8 @@ def comparisons(records: Iterable[Record]) -> list[Comparison]:
             return found
 
         rows = f", {counted(size, 'row')} a label" if size else ""
-        local = {LOCAL["edge"]: sandwich.under("edge")} | rivals(LOCAL)
-        return Comparison(SETS[dataset].title + rows, sandwich, local, rivals(PROMPTS))
+        local = {LOCAL["edge"]: sandwich.under("edge")} | baselines(LOCAL)
+        return Comparison(SETS[dataset].title + rows, sandwich, local, baselines(PROMPTS))
 
     cases = [(dataset, size) for dataset, size, method in runs if method == "sandwich"]
     cases.sort(key=lambda case: (list(SETS).index(case[0]), case[1] or 0))

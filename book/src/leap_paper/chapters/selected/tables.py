@@ -17,7 +17,7 @@ HEADLINE_LEGEND = (
     "both scores are means over the seeds that the two share. ▲ and ▼ mark a 95% interval that "
     "lies wholly above or below 0."
 )
-RIVALS_LEGEND = (
+BASELINES_LEGEND = (
     "The brackets hold 95% intervals. An unreadable reply counts as wrong for a plain prompt, "
     "where the sandwich falls back on its edge. Up to that many points of a gain are due to that."
 )
@@ -62,7 +62,7 @@ def scores(records: Iterable[Record]) -> pd.DataFrame:
     )
 
 
-def rivals(each: Comparison) -> pd.DataFrame:
+def baselines(each: Comparison) -> pd.DataFrame:
     results = {"sandwich": each.sandwich} | each.local | each.prompts
     return pd.DataFrame(
         {
