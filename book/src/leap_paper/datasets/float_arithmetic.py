@@ -29,6 +29,13 @@ TASK = Task(
     reply_tokens=24,
     answer_tokens=32,
 )
+# Our small hint writer cannot follow Table 9, so the request for a call never reaches the cloud.
+# With this variant the cloud reads Table 9 too, and has room for the longest call.
+NOTE_TO_CLOUD = replace(
+    TASK,
+    cloud_template=TASK.hint_template.removesuffix("{question}") + "\n" + TASK.cloud_template,
+    reply_tokens=32,
+)
 
 # The paper's Table 11, for a caller that is not trained.
 CALLER = """\
@@ -149,6 +156,7 @@ DATASET = tool_set(
     splits,
     recipe=replace(CALLING, pairs=8, cut_rows=2, y_batch=4),
     caller=CALLER,
+    edge_prompts={"note_to_cloud": NOTE_TO_CLOUD},
     examples=[
         Row(
             {"question": "Soup is 4.35 dollars and bread is 1.80 dollars. What do both cost?"},

@@ -1,16 +1,18 @@
-"""From the parameters of the notebook on tool use to the jobs of its three studies."""
+"""From the parameters of the notebook on tool use to the jobs of its four studies."""
 
 from typing import Any
 
 from leap_paper.chapters.tools import experiment, latency
+from leap_paper.chapters.tools.cloud import CLOUD
 from leap_paper.chapters.tools.sets import SETS
 from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.harness import grid
 from leap_paper.harness.parameters import choices
 from leap_paper.records.job import Job
 
-STUDIES = ("notes", "latency", "written")
+STUDIES = ("notes", "latency", "written", "lora")
 WRITTEN_EXPERIMENT = "tools"
+LORA_PROMPT = "note_to_cloud"  # of `float_arithmetic.DATASET`; it labels the records of that study
 _WRITTEN_SETS = [name for name, data in DATASETS.items() if data.experiment == WRITTEN_EXPERIMENT]
 _WRITTEN_METHODS = "manual,edge-only,sandwich"  # those that the chapter shows
 # With no `study`, any other value of one of these asks for the runs with written hints.
@@ -68,4 +70,15 @@ def jobs(
         shown = _WRITTEN_METHODS if methods == "all" else methods
         runs = grid.plan(WRITTEN_EXPERIMENT, written_sets, shown, scale, seeds, **shared)
         planned += [run.job() for run in runs]
+    if "lora" in studies and "float_arithmetic" in names:
+        planned += _lora_jobs(scale, seeds, shared)
     return planned
+
+
+def _lora_jobs(scale: str, seeds: object, shared: dict[str, Any]) -> list[Job]:
+    """The paper's own form on Float-Arithmetic, around the same cloud as the notes."""
+    cloud = shared.get("cloud") or (None if scale == "smoke" else CLOUD)
+    settings = shared | {"cloud": cloud, "edge_prompt": LORA_PROMPT}
+    seeds = 0 if seeds is None else seeds
+    runs = grid.plan(WRITTEN_EXPERIMENT, "float_arithmetic", "sandwich", scale, seeds, **settings)
+    return [run.job() for run in runs]
