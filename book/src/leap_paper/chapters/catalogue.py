@@ -10,6 +10,7 @@ from leap_paper.chapters.dialogue import experiment as dialogue
 from leap_paper.chapters.dialogue import reply_table as dialogue_table
 from leap_paper.chapters.reply_tables import gpt4, learning, rank
 from leap_paper.chapters.routing import experiment as routing
+from leap_paper.chapters.routing import recorded as recorded_routing
 from leap_paper.chapters.selected import experiment as selected
 from leap_paper.chapters.smoothness import experiment as smoothness
 from leap_paper.chapters.speed import export_accuracy, export_speed, suite
@@ -31,7 +32,11 @@ CHAPTERS: dict[str, Callable[[Setup], list[Job]]] = {
     "proofs/rank": rank.jobs,
     "dialogue": lambda setup: [dialogue_table.job(setup), *dialogue.jobs(setup)],
     "decomposition": lambda setup: [*decomposition.jobs(setup), *step_size.jobs(setup)],
-    "routing": lambda setup: [*routing.jobs(setup), routing.latency_job(setup)],
+    "routing": lambda setup: [
+        *recorded_routing.jobs(setup),
+        *routing.jobs(setup),
+        routing.latency_job(setup),
+    ],
     "speed": suite.book_jobs,
     "export": lambda setup: [*export_accuracy.jobs(setup.scale), export_speed.job(setup.scale)],
     # The runs that the pages on speed and on the method take apart.

@@ -1,12 +1,13 @@
 """Figure 2 on recorded strong clouds: accuracy against the share of rows that are sent.
 
-It runs nothing of its own. The benchmark's records say, for each new row, what the routing score
+The records of the benchmark and of `further_seeds` say, for each new row, what the routing score
 was and whether each way of answering was right. The design was fixed before those records existed:
-all eleven sets and five seeds, a share of 60%, and the worse verdict of two baselines.
+all eleven sets, a share of 60%, and the worse verdict of two baselines.
 """
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -15,6 +16,7 @@ import pandas as pd
 from leap_core.intervals import paired_interval
 from leap_paper.chapters.benchmark import experiment as benchmark
 from leap_paper.chapters.benchmark.results import records_of
+from leap_paper.chapters.routing import further_seeds
 from leap_paper.chapters.routing.experiment import SHARES, TARGET_SHARE
 from leap_paper.datasets.benchmark_sets import DEVELOPMENT, SETS
 from leap_paper.harness.parameters import choices
@@ -29,14 +31,16 @@ ALL_SENT = "sending every row"
 CLOUD_ALONE = "the cloud alone"
 AT_RANDOM = "sending as many rows at random"
 
+PerRow = Mapping[str, Sequence[Any]]  # one seed's columns, from `runs.run_without_pool`
 Marks = list[np.ndarray]  # for each seed, the probability that each of its test rows is right
 
 
 class SetSweep:
     """The seeds of one data set. Each seed has test rows of its own, and they overlap."""
 
-    def __init__(self, records: Sequence[Record]) -> None:
-        self._seeds = [record.results["without_pool"]["per_row"] for record in records]
+    def __init__(self, seeds: Sequence[PerRow]) -> None:
+        self._seeds = seeds
+        self.seed_count = len(seeds)
         self.row_ids = sorted({row for seed in self._seeds for row in seed["row"]})
         self.edge = self._column("edge_right")
         self.all_sent = self._column("right_if_sent")
@@ -90,14 +94,24 @@ Sweeps = Mapping[str, SetSweep]  # by data set
 
 
 def jobs(setup: Setup, dataset: object = None, seeds: object = None) -> list[Job]:
-    """The benchmark's jobs whose records Figure 2 reads."""
-    usual_sets = "finance" if setup.scale == "smoke" else "all"
-    return benchmark.jobs(setup, choices("dataset", dataset or usual_sets, SETS), seeds)
+    """The jobs whose records Figure 2 reads. If `seeds` are named, there are no further ones."""
+    is_smoke = setup.scale == "smoke"
+    names = choices("dataset", dataset or ("finance" if is_smoke else "all"), SETS)
+    planned = benchmark.jobs(setup, names, seeds)
+    if seeds is None and not is_smoke:
+        planned += [further_seeds.job(setup, name) for name in names]
+    return planned
 
 
 def sweeps_of(records: Sequence[Record]) -> dict[str, SetSweep]:
-    by_set = by_dataset(records_of(records, "main"))
-    return {name: SetSweep(set_records) for name, set_records in by_set.items()}
+    further = by_dataset([r for r in records if r.experiment == further_seeds.EXPERIMENT])
+    sweeps = {}
+    for name, set_records in by_dataset(records_of(records, "main")).items():
+        per_row = {r.settings["seed"]: r.results["without_pool"]["per_row"] for r in set_records}
+        for record in further.get(name, []):
+            per_row |= dict(zip(record.results["seeds"], record.results["per_row"], strict=True))
+        sweeps[name] = SetSweep(list(per_row.values()))
+    return sweeps
 
 
 def accuracy(marks: Marks) -> float:
@@ -134,6 +148,7 @@ def sets_table(sweeps: Sweeps, share: float) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "set (recorded cloud)": f"{name} ({SETS[name].cloud})",
+            "seeds": sweep.seed_count,
             "cloud alone": f"{accuracy(sweep.cloud):.1f}",
             "none sent": f"{accuracy(sweep.edge):.1f}",
             f"{share:.0%} sent": f"{accuracy(sweep.routed(share)):.1f}",
