@@ -14,7 +14,7 @@ def figures(record: Record) -> dict[str, float]:
     results = record.results
     if "metrics" in results:
         return dict(_numbers(results["metrics"], ""))
-    if record.experiment == "gpt4":  # its scores are packed into bits
+    if record.experiment in ("gpt4", "gpt4_larger_edge"):  # its scores are packed into bits
         from leap_paper.chapters.reply_tables.gpt4 import METHODS, correct  # it imports torch
 
         results = {
@@ -23,6 +23,7 @@ def figures(record: Record) -> dict[str, float]:
                 "calls": fmean(results[method]["calls"]),
             }
             for method in METHODS
+            if method in results
         }
     return dict(_numbers(results, ""))
 

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from leap_core.errors import check_choice
-from leap_core.models.embeddings import DEFAULT_EMBEDDER
-from leap_core.models.loading import model_revision
+from leap_core.models.embeddings import DEFAULT_EMBEDDER, Embedder
+from leap_core.models.loading import model_folder, model_revision
 from leap_core.storage import digest
 from leap_core.task import Row, Task
 from leap_paper.chapters.reply_tables.jobs import positive, table_job
@@ -23,6 +23,10 @@ from leap_paper.harness.setup import Setup
 from leap_paper.records.job import Job
 
 EXPERIMENT = "gpt4"
+LARGER_EXPERIMENT = "gpt4_larger_edge"
+# It has five times the weights of the usual encoder, and was trained on the same pairs.
+LARGER_ENCODER = "sentence-transformers/all-mpnet-base-v2"
+_SIZE_METHODS = ("edge-only", "zocp")
 METHOD_VERSION = 1
 SEEDS = 10
 # Test, validation and pool rows, and the training rows that a seed draws from the pool. The
@@ -45,7 +49,10 @@ def jobs(
     estimator: object = None,
     budget: object = None,
 ) -> list[Job]:
-    """One job for each set, with every method and seed. The arguments are the notebook's."""
+    """For each set, one job with every method and seed, and one with the larger edge model.
+
+    The arguments are the notebook's.
+    """
     fixed: dict[str, Any] = {}
     if radius is not None:
         fixed["radius"] = positive("radius", radius)
@@ -64,29 +71,38 @@ def jobs(
     seed_list = usual_seeds if seeds is None else integers("seeds", seeds)
     departures = fixed if seed_list == usual_seeds else fixed | {"seeds": seed_list}
 
-    def job(name: str) -> Job:
+    def job(name: str, experiment: str, encoder: str, methods: Sequence[str]) -> Job:
         def inputs() -> dict[str, Any]:
             if is_smoke:
                 return {}
-            return {"rows": digest(recorded(name)), "encoder": model_revision(DEFAULT_EMBEDDER)}
+            return {"rows": digest(recorded(name)), "encoder": model_revision(encoder)}
 
         def compute() -> dict[str, Any]:
             if is_smoke:
-                return compare(invented_set(setup.place), seed_list, fixed | {"rounds": 1})
-            return compare(recorded_set(name, setup), seed_list, fixed)
+                return compare(invented_set(setup.place), seed_list, fixed | {"rounds": 1}, methods)
+            return compare(recorded_set(name, setup, encoder), seed_list, fixed, methods)
 
         settings = {"dataset": name, "seeds": seed_list}
         return table_job(
-            EXPERIMENT, METHOD_VERSION, name, setup.scale, settings, departures, compute, inputs
+            experiment, METHOD_VERSION, name, setup.scale, settings, departures, compute, inputs
         )
 
     names = choices("dataset", dataset, RECORDINGS)
-    return [job(name) for name in (names[:1] if is_smoke else names)]
+    if is_smoke:
+        names = names[:1]
+    usual = [job(name, EXPERIMENT, DEFAULT_EMBEDDER, list(METHODS)) for name in names]
+    larger = [job(name, LARGER_EXPERIMENT, LARGER_ENCODER, _SIZE_METHODS) for name in names]
+    return usual + larger
 
 
-def compare(data: RecordedSet, seeds: Sequence[int], fixed: Mapping[str, Any]) -> dict[str, Any]:
+def compare(
+    data: RecordedSet,
+    seeds: Sequence[int],
+    fixed: Mapping[str, Any],
+    methods: Sequence[str] = tuple(METHODS),
+) -> dict[str, Any]:
     """Choose each method's settings on the validation rows, then score the test rows once."""
-    chosen = choose_settings(data, fixed)
+    chosen = choose_settings(data, fixed, methods)
     trials = [Trial(data, seed) for seed in seeds]
     results: dict[str, Any] = {
         "prompts": data.table.candidates[0],
@@ -107,7 +123,9 @@ def compare(data: RecordedSet, seeds: Sequence[int], fixed: Mapping[str, Any]) -
     return results
 
 
-def choose_settings(data: RecordedSet, fixed: Mapping[str, Any]) -> dict[str, Settings]:
+def choose_settings(
+    data: RecordedSet, fixed: Mapping[str, Any], methods: Sequence[str] = tuple(METHODS)
+) -> dict[str, Settings]:
     """Search a small grid for each method, by validation accuracy on seeds of its own.
 
     The edge is chosen first. A method that tunes both parts takes the adapter's penalty from the
@@ -128,12 +146,16 @@ def choose_settings(data: RecordedSet, fixed: Mapping[str, Any]) -> dict[str, Se
         return max(options, key=accuracy)
 
     base = best("edge-only", Settings(**fixed), _EDGE_GRID)
-    chosen = dict.fromkeys(METHODS, base)
-    for method in ("adapter-only", "best-prompt-adapter"):
-        chosen[method] = best(method, base, _ADAPTER_GRID)
-    for method in ("hint-only", "no-cuts", "zocp"):
-        chosen[method] = best(method, chosen["best-prompt-adapter"], _HINTER_GRID)
-    return chosen
+    with_adapter = best("best-prompt-adapter", base, _ADAPTER_GRID)
+
+    def settings_of(method: str) -> Settings:
+        if method == "adapter-only":
+            return best(method, base, _ADAPTER_GRID)
+        if method in ("hint-only", "no-cuts", "zocp"):
+            return best(method, with_adapter, _HINTER_GRID)
+        return with_adapter if method == "best-prompt-adapter" else base
+
+    return {method: settings_of(method) for method in methods}
 
 
 def correct(results: Mapping[str, Any], method: str) -> np.ndarray:
@@ -142,9 +164,10 @@ def correct(results: Mapping[str, Any], method: str) -> np.ndarray:
     return np.unpackbits(np.array(packed), axis=1, count=results["rows"]["test"]).astype(float)
 
 
-def recorded_set(name: str, setup: Setup) -> RecordedSet:
+def recorded_set(name: str, setup: Setup, encoder: str = DEFAULT_EMBEDDER) -> RecordedSet:
     table = table_of(recorded(name), sum(_SIZES[:3]))
-    embeddings = setup.embedder().encode([row.text for row in table.rows])
+    embedder = Embedder(model_folder(encoder), setup.place)
+    embeddings = embedder.encode([row.text for row in table.rows])
     return _split(table, embeddings, _SIZES)
 
 

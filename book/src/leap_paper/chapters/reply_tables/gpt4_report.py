@@ -6,7 +6,7 @@ from statistics import fmean
 import matplotlib.pyplot as plt
 import pandas as pd
 
-from leap_paper.chapters.reply_tables.gpt4 import correct
+from leap_paper.chapters.reply_tables.gpt4 import EXPERIMENT, LARGER_EXPERIMENT, correct
 from leap_paper.chapters.reply_tables.prompt_choice import METHODS
 from leap_paper.datasets.prompt_recordings import RECORDINGS
 from leap_paper.records.record import Record
@@ -29,6 +29,29 @@ def gaps(records: Sequence[Record], baseline: str, method: str = "zocp") -> dict
 
 def pooled(records: Sequence[Record], baseline: str, method: str = "zocp") -> Difference:
     return verdicts.pooled([gap] for gap in gaps(records, baseline, method).values())
+
+
+def size_gains(records: Sequence[Record], method: str = "zocp") -> dict[str, Difference]:
+    """The method's accuracy with the larger edge model minus that with the usual one, by set."""
+    usual = {_title(record): record for record in records if record.experiment == EXPERIMENT}
+    larger = {_title(r): r for r in records if r.experiment == LARGER_EXPERIMENT}
+    return {
+        title: Difference.between(
+            correct(larger[title].results, method), correct(usual[title].results, method)
+        )
+        for title in usual
+        if title in larger
+    }
+
+
+def size_table(records: Sequence[Record]) -> pd.DataFrame:
+    """What the larger edge model adds to the sandwich and to the edge alone, on each set."""
+    columns = {}
+    for method in ("zocp", "edge-only"):
+        by_set = size_gains(records, method)
+        by_set["mean"] = verdicts.pooled([gain] for gain in by_set.values())
+        columns[METHODS[method]] = {title: gain.marked for title, gain in by_set.items()}
+    return pd.DataFrame(columns).rename_axis("set").reset_index()
 
 
 def accuracy_table(records: Sequence[Record]) -> pd.DataFrame:

@@ -9,7 +9,8 @@ from leap_core.storage import digest
 from leap_paper.records import versions
 from leap_paper.records.job import Job, combined_version
 
-_NOTEBOOKS = {"rank": "proofs/rank"}  # where a notebook is not named after its experiment
+# The notebooks that are not named after their experiments.
+_NOTEBOOKS = {"rank": "proofs/rank", "gpt4_larger_edge": "gpt4"}
 
 
 def table_job(
