@@ -19,6 +19,7 @@ from leap_core.task import Row, Splits
 from leap_core.written.fit import assemble
 from leap_core.written.router import Router, fit_router
 from leap_paper.datasets.catalogue import DATASETS
+from leap_paper.harness.parameters import seed_list
 from leap_paper.harness.setup import Setup
 from leap_paper.records import versions
 from leap_paper.records.job import Calls, Job, combined_version
@@ -40,7 +41,7 @@ def jobs(setup: Setup, edge: str | None = None, seeds: object = None) -> list[Jo
     setup = replace(setup, usual_cloud=SELECTING_CLOUD)
     return [
         _job(setup, edge, "router", seed, partial(_route, setup, edge, seed))
-        for seed in setup.seeds(seeds)
+        for seed in seed_list(seeds, setup.scale, laptop=1)
     ]
 
 

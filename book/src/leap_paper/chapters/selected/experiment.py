@@ -82,7 +82,9 @@ def run(
 
 
 def book_jobs(setup: Setup) -> list[Job]:
-    return jobs(setup, PUBLIC) + jobs(setup, "feedback", seeds=0)
+    """The quick start's runs, and one seed of Banking77 with the baselines that make no call."""
+    on_banking77 = jobs(setup, "banking77", ("sandwich", *_LOCAL), seeds=0)
+    return on_banking77 + jobs(setup, "feedback", seeds=0)
 
 
 def _sizes(data: LabelledSet, given: object) -> Sequence[int | None]:

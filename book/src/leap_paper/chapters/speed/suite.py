@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -80,7 +79,7 @@ def summary(figures: dict[str, Any]) -> str:
 
 
 def tuning_bench(scale: str, device: str) -> dict[str, Any]:
-    return make_record(tuning_job(scale, device)).results
+    return make_record(timing_job("bench", "tuning", scale, device, tuning.measure)).results
 
 
 def tuning_summary(figures: dict[str, Any]) -> str:
@@ -88,7 +87,7 @@ def tuning_summary(figures: dict[str, Any]) -> str:
 
 
 def book_jobs(setup: Setup) -> list[Job]:
-    timed = [job(setup.scale, setup.device) for job in (ratios_job, scaling_job, tuning_job)]
+    timed = [job(setup.scale, setup.device) for job in (ratios_job, scaling_job)]
     return [*call_savings.jobs(setup.scale, device=setup.device), *timed]
 
 
@@ -98,11 +97,6 @@ def ratios_job(scale: str, device: str) -> Job:
 
 def scaling_job(scale: str, device: str) -> Job:
     return timing_job("bench", "scaling", scale, device, lambda *given: {"lines": scaling(*given)})
-
-
-def tuning_job(scale: str, device: str) -> Job:
-    job = timing_job("bench", "tuning", scale, device, tuning.measure)
-    return replace(job, method_version=combined_version(job.method_version, versions.SELECTED))
 
 
 def timing_job(experiment: str, name: str, scale: str, device: str, measure: Measure) -> Job:

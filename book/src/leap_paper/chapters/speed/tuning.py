@@ -39,15 +39,6 @@ def measure(scale: str, device: torch.device, scratch: Path, repeats: int) -> di
     return results | {"edge_row": _edge_row(scale, device, scratch, repeats)}
 
 
-def finding(results: dict[str, Any]) -> str:
-    ours, theirs = results["selected"], results["written"]
-    return (
-        f"**Tuning with selected hints is {theirs['seconds'] / ours['seconds']:.1f} times as fast "
-        f"as with written ones, in {ours['peak_megabytes'] / theirs['peak_megabytes']:.0%} of the "
-        "memory.**"
-    )
-
-
 def table(results: dict[str, Any]) -> pd.DataFrame:
     """The two forms of hint side by side, one measure a row."""
     selected = results["selected"]

@@ -25,7 +25,10 @@ PAPER_METHODS[WRITTEN] = replace(baselines.METHODS["sandwich"], name=WRITTEN)
 _RECORDED = {"selected": SELECTED, "written": WRITTEN}  # by the notebook's names for them
 METHODS = (*_RECORDED, *(name for name in PAPER_METHODS if name != WRITTEN))
 STUDIES = ("tables", "edge_size", "tickets")
-_REPEATED = (SELECTED, "icl", "edge-only")  # at laptop scale, on the sets with short texts
+_REPEATED = ("icl", "edge-only")  # at laptop scale, on the sets with short texts
+# Unless it is named, the default form runs only on the sets that cost least, since every change to
+# it outdates its records.
+_DEFAULT_FORM_SETS = ("copa", "wic", "tweets_hate")
 
 
 def jobs(
@@ -57,11 +60,17 @@ def jobs(
         (Run(data, PAPER_METHODS["manual"], seed, setup, **changes), name)
         for data in sets
         for name in names
-        if is_named or name not in ABLATIONS or data.name in IN_DEPTH
+        if is_named or _is_in_the_book(name, data.name)
         for seed in seed_list(seeds, scale, data.seeds if name in _REPEATED else 1)
     ]
     planned.sort(key=lambda run_and_name: run_and_name[0].seed)
     return [job(run, name) for run, name in planned]
+
+
+def _is_in_the_book(method: str, dataset: str) -> bool:
+    if method == SELECTED:
+        return dataset in _DEFAULT_FORM_SETS
+    return method not in ABLATIONS or dataset in IN_DEPTH
 
 
 def studies(study: object, dataset: object, *others: object) -> list[str]:
