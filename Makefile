@@ -13,7 +13,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 # Compiling all the packages takes minutes, so each module is compiled when it is first imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: all install book proofs reproduce reproduce-readme reproduce-tables rerun awaiting lint quick test pytest test-long gpu
+.PHONY: all install book proofs reproduce reproduce-readme reproduce-tables rerun lint quick test pytest test-long gpu
 
 all: $(INSTALLED)
 	mkdir -p "$(FRESH)"
@@ -44,11 +44,7 @@ reproduce-tables: $(INSTALLED)
 
 # Make every stale record again, into data/results/. It resumes after a stop.
 rerun: $(INSTALLED)
-	$(BIN)/python -m leap_paper.records.stale rerun
-
-# List every stale record as awaiting that rerun.
-awaiting: $(INSTALLED)
-	$(BIN)/python -m leap_paper.records.stale list
+	$(BIN)/python -m leap_paper.records.stale
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

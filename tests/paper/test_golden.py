@@ -1,7 +1,7 @@
 """Fails when behaviour changes and the method version does not.
 
 After a deliberate change: raise the version, and add its entry to golden.json, from what this test
-prints. Then run `make rerun`, or `make awaiting` if the records must wait.
+prints. Then run `make rerun`.
 """
 
 import json
@@ -41,7 +41,7 @@ def check(name, version, found, loose=()):
     ]
     assert expected and found == expected, (
         f"{name} behaves differently. Raise its version, put {json.dumps(found)} in golden.json, "
-        "and run `make rerun` or `make awaiting`."
+        "and run `make rerun`."
     )
 
 

@@ -13,7 +13,7 @@ from leap_paper.datasets.catalogue import DATASETS, IN_DEPTH
 from leap_paper.harness.grid import plan
 from leap_paper.harness.run import Run
 from leap_paper.harness.setup import Setup
-from leap_paper.records import awaiting, store
+from leap_paper.records import store
 from leap_paper.records.export import write_csv
 from leap_paper.records.record import read_record
 
@@ -106,13 +106,11 @@ def test_a_runs_record_holds_no_row_and_exports_its_scores(job):
     assert (line["dataset"], line["estimator"], line["rows"]) == ("sst2", "two_point", "12")
 
 
-def test_the_results_cover_every_record_and_mark_those_that_await_a_rerun():
+def test_the_results_cover_every_record():
     records = store.records_in(store.committed_dir())
     write_csv(records, table := io.StringIO())
     lines = list(csv.DictReader(table.getvalue().splitlines()))
     assert {line["record"] for line in lines} == {record.name for record in records}
-    marked = {line["record"] for line in lines if line["awaits_rerun"] == "yes"}
-    assert marked == awaiting.names(store.committed_dir())
 
 
 def test_a_record_without_scores_is_exported_by_the_paths_of_its_numbers(job):

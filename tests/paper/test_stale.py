@@ -1,4 +1,4 @@
-"""No committed record is stale, unless it is on the list of those that await their rerun."""
+"""No committed record is stale."""
 
 import subprocess
 from dataclasses import replace
@@ -7,9 +7,8 @@ import pytest
 
 from leap_core.errors import LeapError, Unavailable
 from leap_paper.chapters.catalogue import book_jobs
-from leap_paper.records import awaiting, provenance, stale, store
+from leap_paper.records import provenance, stale, store
 from leap_paper.records.job import Job, combined_version
-from leap_paper.report import display, origins
 
 CLOUD = "google/flan-t5-large"
 IDENTITY = {
@@ -19,7 +18,7 @@ IDENTITY = {
 }
 
 
-def test_every_job_has_a_record_every_record_has_a_job_and_the_list_is_true():
+def test_every_job_has_a_record_every_record_has_a_job_and_none_is_stale():
     problems = stale.problems(book_jobs())
     assert not problems, "\n".join(problems)
 
@@ -55,17 +54,13 @@ def commit(tmp_path, monkeypatch):
         (job(cloud=IDENTITY | {"precision": "older-int8"}), job(), "quantised"),
     ],
 )
-def test_a_stale_record_is_a_problem_until_it_is_listed(commit, then, now, reason):
+def test_a_stale_record_is_a_problem_until_it_is_made_again(commit, then, now, reason):
     commit(then)
     (problem,) = stale.problems([now])
-    assert reason in problem and "make rerun" in problem and "make awaiting" in problem
+    assert reason in problem and "make rerun" in problem
     assert store.find(now) is None
-    awaiting.write(store.committed_dir(), ["demo/run"])
-    assert stale.problems([now]) == [] and store.awaits_rerun(store.obtain(now))
-    assert store.find(now, "resume") is None
-    assert store.find(replace(now, settings={"scale": "smoke"})) is None
     commit(now)
-    assert "is not stale" in stale.problems([now])[0]
+    assert stale.problems([now]) == []
 
 
 def test_a_record_whose_commit_is_gone_is_stale_where_the_history_is_known(commit, monkeypatch):
@@ -84,18 +79,12 @@ def test_a_job_needs_a_record_and_a_record_needs_a_job(commit):
     assert "demo/new has no record" in without_record and "orphan has no job" in without_job
 
 
-def test_a_build_stops_at_an_unlisted_stale_record_and_names_a_listed_one(commit, monkeypatch):
+def test_a_build_stops_at_a_stale_record(commit, monkeypatch):
     commit(job("old"), job("fresh", version=2))
     jobs = [job("old", version=2, seed=None), job("fresh", version=2)]
     monkeypatch.setenv("LEAP_BUILDING_BOOK", "1")
-    with pytest.raises(store.MissingRecordError, match="make awaiting"):
+    with pytest.raises(store.MissingRecordError, match="(?s)demo/old.*make rerun"):
         store.obtain_all(jobs)
-    awaiting.write(store.committed_dir(), ["demo/old"])
-    paragraphs = []
-    monkeypatch.setattr(display, "say", lambda *texts: paragraphs.extend(texts))
-    origins.show(store.obtain_all(jobs))
-    text = " ".join(paragraphs)
-    assert "1 of the 2 records" in text and "demo/old" in text and "demo/fresh" not in text
 
 
 def test_the_rerun_keeps_what_it_finished_and_resumes(commit):
@@ -107,13 +96,14 @@ def test_the_rerun_keeps_what_it_finished_and_resumes(commit):
 
     names = ["first", "second", "third"]
     commit(*(job(name, part=name) for name in names))
-    awaiting.write(store.committed_dir(), [f"demo/{name}" for name in names])
     first, second, third = (job(name, version=2, part=name) for name in names)
     with pytest.raises(KeyboardInterrupt):
         stale.rerun([first, replace(second, compute=stop), third])
-    assert awaiting.names(store.committed_dir()) == {"demo/second", "demo/third"}
+    assert set(stale.reasons([first, second, third])) == {"demo/second", "demo/third"}
     remaining = stale.rerun([replace(first, compute=None), second, replace(third, inputs=absent)])
-    assert remaining == ["demo/third"] and stale.problems([first, second, third]) == []
+    assert remaining == ["demo/third"]
+    (problem,) = stale.problems([first, second, third])
+    assert "demo/third is stale" in problem
 
 
 def test_the_rerun_refuses_uncommitted_code(commit, monkeypatch):

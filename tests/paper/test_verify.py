@@ -10,7 +10,7 @@ from leap_paper.chapters.dialogue import experiment as dialogue
 from leap_paper.chapters.routing import experiment as routing
 from leap_paper.harness.run import Run
 from leap_paper.harness.setup import Setup
-from leap_paper.records import awaiting, store
+from leap_paper.records import store
 from leap_paper.records.record import write_record
 from leap_paper.records.verify import verify_named, verify_sample
 
@@ -46,13 +46,6 @@ def test_a_true_record_is_made_again_without_the_ledger(record, check, monkeypat
 def test_a_flattered_record_is_caught(record, check):
     found = check(replace(record, results=record.results | {"test_scores": [1.0] * 12}))
     assert found.verdict == "DIFFERENT"
-
-
-def test_a_record_that_awaits_its_rerun_is_never_recomputed(record, check):
-    awaiting.write(store.committed_dir(), [JOB.full_name])
-    with pytest.raises(InputError, match="No committed record"):
-        check(record)
-    assert "awaits its rerun" in verify_named([JOB], [JOB.full_name])[0].detail
 
 
 def test_other_rows_are_reported_and_not_compared(record, check):

@@ -2,21 +2,15 @@
 
 import csv
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from statistics import fmean
 from typing import Any, TextIO
-
-import numpy as np
 
 from leap_paper.records.figures import figures
 from leap_paper.records.record import Record
-from leap_paper.records.store import awaits_rerun
 
-SHIPPED = "learned"  # the router of `leap predict --cloud-share` with written hints
 COLUMNS = (
     "experiment", "dataset", "method", "variant", "estimator", "signal", "template", "seed",
     "metric", "headline", "value", "rows", "paid_calls", "seconds", "cpu_seconds", "cloud", "edge",
-    "key", "record", "awaits_rerun",
+    "key", "record",
 )  # fmt: skip
 _SETTINGS = ("dataset", "method", "variant", "seed", "cloud")  # that have a column
 
@@ -26,22 +20,7 @@ def write_csv(records: Iterable[Record], file: TextIO) -> None:
     writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
     writer.writeheader()
     for record in records:
-        writer.writerows(_lines(as_shipped(record)))
-
-
-def as_shipped(record: Record) -> Record:
-    """Score a routing record by the shipped router. Before version 4, it scored another one."""
-    if (record.experiment, record.settings.get("method")) != ("routing", "router"):
-        return record
-    # Only here, since they import torch.
-    from leap_paper.chapters.routing.experiment import TARGET_SHARE
-    from leap_paper.report.scores import sent_at
-
-    results = record.results
-    sent = sent_at(TARGET_SHARE, results[SHIPPED])
-    scores = np.where(sent, results["cloud"], results["edge"]).tolist()
-    metrics = results["metrics"] | {"accuracy": fmean(scores)}
-    return replace(record, results=results | {"metrics": metrics, "test_scores": scores})
+        writer.writerows(_lines(record))
 
 
 def _lines(record: Record) -> Iterator[dict[str, Any]]:
@@ -54,7 +33,6 @@ def _lines(record: Record) -> Iterator[dict[str, Any]]:
         "cpu_seconds": record.provenance["cpu_seconds"],
         "key": record.key,
         "record": record.name,
-        "awaits_rerun": "yes" if awaits_rerun(record) else "no",
     }
     if "test_scores" in record.results:
         shared |= _columns_of_a_scored_run(record)

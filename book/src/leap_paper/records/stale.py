@@ -1,19 +1,16 @@
 """Finding the committed records that today's code would not produce, and making them again.
 
-python -m leap_paper.records.stale rerun    (`make rerun`)
-python -m leap_paper.records.stale list     (`make awaiting`)
+`make rerun` runs this module.
 """
 
 import sys
 from collections.abc import Sequence, Set
 
-import typer
-
 from leap_core.cloud.int8 import INT8
 from leap_core.errors import LeapError, Unavailable
 from leap_core.storage import digest
 from leap_paper.chapters.catalogue import book_jobs
-from leap_paper.records import awaiting, provenance, store
+from leap_paper.records import provenance, store
 from leap_paper.records.job import Job
 from leap_paper.records.record import Record
 from leap_paper.records.spending import core_minutes
@@ -49,8 +46,6 @@ def problems(jobs: Sequence[Job]) -> list[str]:
     """All that is wrong with the committed records of the book's `jobs`, each with its remedy."""
     job_names = {job.full_name for job in jobs}
     record_names = {record.name for record in store.records_in(store.committed_dir())}
-    stale = reasons(jobs)
-    listed = awaiting.names(store.committed_dir())
     messages = [
         f"{job.full_name} has no record. Run `{job.command}` and `leap promote {job.experiment}`."
         for job in jobs
@@ -61,14 +56,8 @@ def problems(jobs: Sequence[Job]) -> list[str]:
         for name in sorted(record_names - job_names)
     ]
     messages += [
-        f"{name} is stale: {reason}. Commit your change, and run `make rerun`. If that must wait, "
-        "run `make awaiting`, and commit the list."
-        for name, reason in stale.items()
-        if name not in listed
-    ]
-    messages += [
-        f"{name} is listed as awaiting a rerun, but is not stale. Run `make awaiting`."
-        for name in sorted(listed - stale.keys())
+        f"{name} is stale: {reason}. Commit your change, and run `make rerun`."
+        for name, reason in reasons(jobs).items()
     ]
     return messages
 
@@ -94,9 +83,6 @@ def rerun(jobs: Sequence[Job]) -> list[str]:
             continue
         assert record.path
         store.promote_file(record.path)
-        if not reasons([job]):
-            listed = awaiting.names(store.committed_dir())
-            awaiting.write(store.committed_dir(), listed - {job.full_name})
     return list(reasons(jobs))
 
 
@@ -118,28 +104,9 @@ def _reason(job: Job, record: Record, history: Set[str]) -> str | None:
     return None
 
 
-_application = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-
-
-@_application.command("list")
-def _list() -> None:
-    """List every stale record as awaiting its rerun, and no other."""
-    stale = reasons(book_jobs())
-    awaiting.write(store.committed_dir(), stale)
-    for name, reason in sorted(stale.items()):
-        print(f"{name}: {reason}")
-    print(f"{awaiting.path(store.committed_dir())} now lists {len(stale)} records.")
-
-
-@_application.command("rerun")
-def _rerun() -> None:
-    """Make every stale record again, into data/results/. The same command resumes after a stop."""
-    if remaining := rerun(book_jobs()):
-        raise LeapError(f"{len(remaining)} records are still stale: {', '.join(remaining)}")
-
-
 if __name__ == "__main__":
     try:
-        _application()
+        if remaining := rerun(book_jobs()):
+            sys.exit(f"{len(remaining)} records are still stale: {', '.join(remaining)}")
     except LeapError as error:
         sys.exit(str(error))

@@ -16,7 +16,7 @@ from typing import Any
 from leap_core.errors import InputError, LeapError, Unavailable
 from leap_core.storage import digest
 from leap_paper.harness.parameters import recompute_mode
-from leap_paper.records import awaiting, cluster, replies
+from leap_paper.records import cluster, replies
 from leap_paper.records.announcement import announce
 from leap_paper.records.job import Job
 from leap_paper.records.record import Record, read_record, record_key, write_record
@@ -58,11 +58,6 @@ def is_committed(record: Record) -> bool:
     return bool(_clone() and record.path and committed_dir() in record.path.parents)
 
 
-def awaits_rerun(record: Record) -> bool:
-    """Whether it is a committed record that today's code would not produce."""
-    return is_committed(record) and record.name in awaiting.names(committed_dir())
-
-
 def find(job: Job, recompute: object = False) -> Record | None:
     """The record that `obtain` would return without running anything."""
     mode = recompute_mode(recompute)
@@ -84,15 +79,14 @@ def find(job: Job, recompute: object = False) -> Record | None:
             raise
         print(f"{job.name}: showing the committed record unchecked. {error}")
         return committed
-    record = _newest(job, inputs, [runs_dir(), committed_dir()] if _clone() else [runs_dir()])
-    return record or _awaiting_record(job)
+    return _newest(job, inputs, [runs_dir(), committed_dir()] if _clone() else [runs_dir()])
 
 
 def committed_record(job: Job) -> Record | None:
     """By the settings and the method version alone, so it needs no rows or models."""
     if not _clone():
         return None
-    return _newest(job, None, [committed_dir()]) or _awaiting_record(job)
+    return _newest(job, None, [committed_dir()])
 
 
 def obtain(job: Job, recompute: object = False) -> Record:
@@ -238,18 +232,6 @@ def _title(record: Record) -> tuple[object, ...]:
     return record.experiment, *map(record.settings.get, ("dataset", "method", "variant"))
 
 
-def _awaiting_record(job: Job) -> Record | None:
-    """The stale record that stands in for the job's, if the list names one."""
-    if not _clone() or job.full_name not in awaiting.names(committed_dir()):
-        return None
-    for path in (committed_dir() / job.experiment).glob("*.json"):
-        if Record.name_of(path) == job.full_name:
-            record = read_record(path)
-            # Some jobs have one name at every scale.
-            return record if record.settings.get("scale") == job.settings.get("scale") else None
-    return None
-
-
 def _oldest_first(folder: Path, pattern: str) -> list[Path]:
     return sorted(folder.glob(pattern), key=lambda path: path.stat().st_mtime)
 
@@ -274,8 +256,7 @@ def _completed(jobs: Sequence[Job], found: Sequence[Record | None]) -> list[Reco
         raise MissingRecordError(
             f"No committed record of {job.full_name} has today's method version and settings. "
             f"Make it with\n    {job.command}\n    leap promote {job.experiment}\n"
-            "If your change outdated it, `make rerun` makes all such records again, and "
-            "`make awaiting` lists them as awaiting that."
+            "If your change outdated it, `make rerun` makes all such records again."
         )
     works = [partial(_run, jobs[i], replies.asks_afresh()) for i in missing]
     for place, (record, collected) in cluster.finishing(works):

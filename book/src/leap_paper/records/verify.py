@@ -91,7 +91,7 @@ def _job_named(name: str, jobs: Sequence[Job]) -> Job:
 
 def _can_be_drawn(record: Record | None, minutes: float) -> bool:
     """A draw leaves out what would show little, such as scores that broken code would get too."""
-    if not record or store.awaits_rerun(record) or core_minutes(record, alone=True) > minutes:
+    if not record or core_minutes(record, alone=True) > minutes:
         return False
     if "test_scores" in record.results:
         return any(record.results["test_scores"]) and record.settings["method"] != "majority"
@@ -102,8 +102,6 @@ def _check(job: Job) -> Check:
     old = store.committed_record(job)
     if not old:
         return Check(job, "skipped", "It has no committed record.")
-    if store.awaits_rerun(old):
-        return Check(job, "skipped", "It awaits its rerun, so today's code need not repeat it.")
     try:
         if job.inputs().get("rows") != old.inputs.get("rows"):
             return Check(job, "skipped", "The rows at hand are different rows.")

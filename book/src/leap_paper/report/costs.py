@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from leap_paper.records import replies, store
+from leap_paper.records import replies
 from leap_paper.records.record import Record
 from leap_paper.records.spending import core_minutes, local_seconds, spent
 from leap_paper.report.scores import grouped
@@ -73,10 +73,3 @@ def summary(records: Sequence[Record]) -> str:
         f"{len(asking)} that ask a local cloud, the replies are committed for "
         f"{sum(map(has_replies, asking))}. The others gain theirs when they are rerun."
     )
-
-
-def stale_summary(records: Sequence[Record]) -> str:
-    stale = [record for record in records if store.awaits_rerun(record)]
-    if not stale:
-        return "No record is stale."
-    return f"Making the stale records again takes about {hours_today(stale):.1f} core-hours."

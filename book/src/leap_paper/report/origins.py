@@ -1,13 +1,11 @@
 """The end of a chapter: the reader's own runs beside ours, and where the runs came from."""
 
 from collections.abc import Iterable, Sequence
-from html import escape
 from pathlib import PurePath
 
 import pandas as pd
 
 from leap_paper.records import store
-from leap_paper.records.export import as_shipped
 from leap_paper.records.record import Record
 from leap_paper.report import display
 from leap_paper.report.scores import Result, grouped
@@ -31,22 +29,6 @@ def show(records: Sequence[Record]) -> None:
         "The machines and the code behind this page.",
         "A committed record is in data/results/, and a fresh one was made on this machine.",
     )
-    warn_of_earlier(records)
-
-
-def warn_of_earlier(records: Sequence[Record], shown: str = "this page") -> None:
-    """Name those of the records that await their rerun, if there are any."""
-    names = sorted(record.name for record in records if store.awaits_rerun(record))
-    if not names:
-        return
-    share = f"{len(names)} of the {len(records)} records" if len(records) > 1 else "The record"
-    awaits = "awaits" if len(names) == 1 else "await"
-    items = "".join(f"<li><code>{escape(name)}</code></li>" for name in names)
-    display.say(
-        f"> **{share} behind {shown} {awaits} a rerun.** The method or the copy of the cloud model "
-        "has changed since, so today's code may give other figures.",
-        f"<details><summary>Which records</summary><ul>{items}</ul></details>",
-    )
 
 
 def beside_table(own: Sequence[Record], ours: Sequence[Record]) -> pd.DataFrame:
@@ -68,7 +50,7 @@ def beside_table(own: Sequence[Record], ours: Sequence[Record]) -> pd.DataFrame:
 
 
 def _grouped(records: Iterable[Record]) -> dict[tuple[str, ...], Result]:
-    scored = (as_shipped(record) for record in records if "test_scores" in record.results)
+    scored = (record for record in records if "test_scores" in record.results)
     names = ("dataset", "method", "variant", "edge")
     runs = grouped(scored, lambda record: tuple(str(record.settings.get(n)) for n in names))
     return {key: Result(own) for key, own in runs.items()}

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from leap_paper.chapters.routing.experiment import SHARES, TARGET_SHARE
-from leap_paper.records.export import SHIPPED
 from leap_paper.records.record import Record
 from leap_paper.report.plots import MARKERS, PALETTE
 from leap_paper.report.scores import Difference, sent_at
 
+SHIPPED = "learned"  # the router of `leap predict --cloud-share` with written hints
 ROUTERS = {
     SHIPPED: "uncertainty and length (LEAP's)",
     "by_set": "data set alone",
