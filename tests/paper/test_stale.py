@@ -83,7 +83,7 @@ def test_a_build_stops_at_a_stale_record(commit, monkeypatch):
     commit(job("old"), job("fresh", version=2))
     jobs = [job("old", version=2, seed=None), job("fresh", version=2)]
     monkeypatch.setenv("LEAP_BUILDING_BOOK", "1")
-    with pytest.raises(store.MissingRecordError, match="(?s)demo/old.*make rerun"):
+    with pytest.raises(store.MissingRecordError, match=r"(?s)demo/old.*make rerun"):
         store.obtain_all(jobs)
 
 
