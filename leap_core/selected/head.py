@@ -15,9 +15,8 @@ import torch
 from torch import Tensor
 
 from leap_core.formulas import working
-from leap_core.problem import Recipe
 from leap_core.reading import read_reply, without_reasoning
-from leap_core.sandwich import Adapter, LabelledTrace, Opinion, Trace
+from leap_core.sandwich import LabelledTrace, Opinion, Trace
 from leap_core.selected import softmax
 from leap_core.selected.edge import (
     OUT_OF_DISTRIBUTION_WEIGHT,
@@ -26,6 +25,7 @@ from leap_core.selected.edge import (
     correct_candidate,
 )
 from leap_core.selected.hints import chosen
+from leap_core.selected.logit_adapter import LogitAdapter
 from leap_core.tools import answer_of
 
 # The features of a candidate, each with the prior mean of its weight.
@@ -50,7 +50,7 @@ _MISSED = 3.0  # what a row costs, in nats, whose right answer nobody proposed
 Votes = list[str | None]
 
 
-class Head(Adapter):
+class Head(LogitAdapter):
     """Turns a reply into features of each candidate answer, and takes a softmax over them."""
 
     def __init__(self, edge: LearningEdge, obeys: bool = False) -> None:
@@ -134,21 +134,8 @@ class Head(Adapter):
             return [0.0] * len(examples)
         return [_MISSED if truth == 0 else 0.0 for truth in self.cases(examples).truths.tolist()]
 
-    # The methods of `problem.Trainable`
-
     def seen(self, trace: Trace) -> object:
         return trace.hint, trace.reply, trace.second
-
-    def losses(self, examples: Sequence[LabelledTrace], y: Tensor) -> Tensor:
-        return self.cases(examples).losses(y)
-
-    def gradient(self, examples: Sequence[LabelledTrace], y: Tensor) -> Tensor:
-        return self.cases(examples).derivatives(y)[0]
-
-    def solve(
-        self, examples: Sequence[LabelledTrace], y0: Tensor, tilt: Tensor | None, recipe: Recipe
-    ) -> Tensor:
-        return softmax.fit(self.cases(examples), self.prior, tilt)
 
     def _proposals(self, trace: Trace) -> Votes:
         """The cloud's answer; then its second answer, or a calculation's last and first step."""

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from leap_core.errors import check_choice
 from leap_core.models.embeddings import DEFAULT_EMBEDDER, Embedder
 from leap_core.models.loading import model_folder, model_revision
 from leap_core.storage import digest
 from leap_core.task import Row, Task
-from leap_paper.chapters.reply_tables.jobs import positive, table_job
+from leap_paper.chapters.reply_tables.jobs import solver_changes, table_job
 from leap_paper.chapters.reply_tables.prompt_choice import METHODS, RecordedSet, Settings, Trial
 from leap_paper.chapters.reply_tables.table import ReplyTable
 from leap_paper.datasets.prompt_recordings import RECORDINGS, Records, recorded
@@ -53,17 +52,7 @@ def jobs(
 
     The arguments are the notebook's.
     """
-    fixed: dict[str, Any] = {}
-    if radius is not None:
-        fixed["radius"] = positive("radius", radius)
-    if rate is not None:
-        fixed["rate"] = positive("rate", rate)
-    if pairs is not None:
-        fixed["pairs"] = integer("pairs", pairs, least=1)
-    if estimator is not None:
-        fixed["estimator"] = check_choice(
-            "estimator", str(estimator), ("two_point", "one_direction")
-        )
+    fixed = solver_changes(radius, rate, pairs, estimator)
     if budget is not None:
         fixed["budget"] = integer("budget", budget, least=_SIZES[-1])
     is_smoke = setup.scale == "smoke"

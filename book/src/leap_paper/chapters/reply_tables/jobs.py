@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from leap_core.errors import InputError
+from leap_core.errors import InputError, check_choice
 from leap_core.storage import digest
+from leap_paper.harness.parameters import integer
 from leap_paper.records import versions
 from leap_paper.records.job import Job, combined_version
 
@@ -38,6 +39,23 @@ def table_job(
         f"leap reproduce {_NOTEBOOKS.get(experiment, experiment)}",
         inputs,
     )
+
+
+def solver_changes(
+    radius: object, rate: object, pairs: object, estimator: object, rate_name: str = "rate"
+) -> dict[str, Any]:
+    """Check a notebook's parameters for the solver, and return those that are not None."""
+    changes: dict[str, Any] = {}
+    if radius is not None:
+        changes["radius"] = positive("radius", radius)
+    if rate is not None:
+        changes["rate"] = positive(rate_name, rate)
+    if pairs is not None:
+        changes["pairs"] = integer("pairs", pairs, least=1)
+    if estimator is not None:
+        valid = ("two_point", "one_direction")
+        changes["estimator"] = check_choice("estimator", str(estimator), valid)
+    return changes
 
 
 def positive(name: str, value: object) -> float:

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from leap_core.problem import Recipe
-from leap_core.sandwich import Adapter, LabelledTrace, Trace
+from leap_core.sandwich import LabelledTrace, Trace
 from leap_core.selected import softmax
+from leap_core.selected.logit_adapter import LogitAdapter
 from leap_paper.chapters.reply_tables.table import ReplyTable
 
 _REPLY_LOGIT = 2.0  # where the reply's weight starts: an untrained adapter passes the reply on
 
 
-class StackingAdapter(Adapter):
+class StackingAdapter(LogitAdapter):
     """Multinomial logistic regression, stacked on an edge classifier (Wolpert 1992).
 
     A label's logit sums four terms: the edge's log-probability, whether the cloud named the label,
@@ -36,7 +36,7 @@ class StackingAdapter(Adapter):
         matrix_size = len(self.task.labels) * len(self._replies)
         start = [0.0, _REPLY_LOGIT] + [0.0] * matrix_size * (1 + len(self._prompts))
         self.start = self._edge_logprobs.new_tensor(start)
-        self._prior = softmax.Prior(start, [softmax.FREE] * len(start), penalty)
+        self.prior = softmax.Prior(start, [softmax.FREE] * len(start), penalty)
 
     def conclude(self, traces: Sequence[Trace], y: Tensor) -> list[Trace]:
         confidences, best = (self._features(traces) @ y).softmax(dim=1).max(dim=1)
@@ -50,19 +50,7 @@ class StackingAdapter(Adapter):
     def seen(self, trace: Trace) -> object:
         return trace.hint.text, trace.read
 
-    def losses(self, examples: Sequence[LabelledTrace], y: Tensor) -> Tensor:
-        return self._cases(examples).losses(y)
-
-    def gradient(self, examples: Sequence[LabelledTrace], y: Tensor) -> Tensor:
-        return self._cases(examples).derivatives(y)[0]
-
-    def solve(
-        self, examples: Sequence[LabelledTrace], y0: Tensor, tilt: Tensor | None, recipe: Recipe
-    ) -> Tensor:
-        """Solve the lower problem exactly, by Newton's method."""
-        return softmax.fit(self._cases(examples), self._prior, tilt)
-
-    def _cases(self, examples: Sequence[LabelledTrace]) -> softmax.Cases:
+    def cases(self, examples: Sequence[LabelledTrace]) -> softmax.Cases:
         features = self._features([trace for trace, _ in examples])
         truths = [self.task.labels.index(truth.answer) for _, truth in examples]
         is_present = features.new_ones(features.shape[:2], dtype=torch.bool)

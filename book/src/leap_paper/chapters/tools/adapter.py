@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from leap_core.metrics import score
-from leap_core.problem import Recipe
 from leap_core.sandwich import Adapter, LabelledTrace, Trace
 from leap_core.selected import softmax
+from leap_core.selected.logit_adapter import LogitAdapter
 from leap_core.task import Task
 from leap_paper.chapters.tools.reading import Reader, called_answer
 
@@ -43,8 +43,10 @@ class ToolReader(ProseReader):
         return called_answer(trace.reply.text) or super()._answer_in(trace)
 
 
-class ToolAdapter(ToolReader):
+class ToolAdapter(ToolReader, LogitAdapter):
     """A conditional logit model that picks among the edge's answers and the cloud's answer."""
+
+    prior = _PRIOR
 
     def __init__(self, task: Task, read: Reader, device: torch.device) -> None:
         super().__init__(task, read)
@@ -62,18 +64,6 @@ class ToolAdapter(ToolReader):
 
     def seen(self, trace: Trace) -> object:
         return trace.read, called_answer(trace.reply.text)
-
-    def losses(self, examples: Sequence[LabelledTrace], y: Tensor) -> Tensor:
-        return self._cases(examples).losses(y)
-
-    def gradient(self, examples: Sequence[LabelledTrace], y: Tensor) -> Tensor:
-        return self._cases(examples).derivatives(y)[0]
-
-    def solve(
-        self, examples: Sequence[LabelledTrace], y0: Tensor, tilt: Tensor | None, recipe: Recipe
-    ) -> Tensor:
-        """Solve the lower problem exactly, by Newton's method."""
-        return softmax.fit(self._cases(examples), _PRIOR, tilt)
 
     def _answers(self, trace: Trace) -> list[str]:
         """The distinct answers of the edge and the cloud."""
@@ -94,7 +84,7 @@ class ToolAdapter(ToolReader):
             lines.append([logprob, is_clouds, is_clouds and has_call])
         return self.start.new_tensor([*lines, [_LEAST_LOGPROB, 0.0, 0.0]])
 
-    def _cases(self, examples: Sequence[LabelledTrace]) -> softmax.Cases:
+    def cases(self, examples: Sequence[LabelledTrace]) -> softmax.Cases:
         truths = []
         for trace, truth in examples:
             scores = [score(self.task, truth, answer) for answer in self._answers(trace)]

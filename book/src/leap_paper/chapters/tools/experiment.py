@@ -14,11 +14,10 @@ import numpy as np
 
 from leap_core.cloud.ledger import Ledger
 from leap_core.cloud.meter import Meter
-from leap_core.errors import check_choice
 from leap_core.metrics import score
 from leap_core.sandwich import Trace
 from leap_core.storage import digest
-from leap_paper.chapters.reply_tables.jobs import positive, table_job
+from leap_paper.chapters.reply_tables.jobs import solver_changes, table_job
 from leap_paper.chapters.tools import cloud
 from leap_paper.chapters.tools.reading import called_answer
 from leap_paper.chapters.tools.sets import SETS, TASK, Rows, ToolSet
@@ -47,18 +46,10 @@ def jobs(
     estimator: object = "two_point",
 ) -> list[Job]:
     """The arguments are the notebook's."""
-    changes: dict[str, Any] = {}
-    if radius is not None:
-        changes["radius"] = positive("radius", radius)
-    if rate is not None:
-        changes["rate"] = positive("learning_rate", rate)
-    if pairs is not None:
-        changes["pairs"] = integer("pairs", pairs, least=1)
+    other_estimator = None if estimator == "two_point" else estimator
+    changes = solver_changes(radius, rate, pairs, other_estimator, rate_name="learning_rate")
     if rounds is not None:
         changes["rounds"] = integer("rounds", rounds, least=1)
-    if estimator != "two_point":
-        valid = ("two_point", "one_direction")
-        changes["estimator"] = check_choice("estimator", str(estimator), valid)
 
     is_smoke = setup.scale == "smoke"
     usual_seeds = list(range(1 if is_smoke else SEEDS))
