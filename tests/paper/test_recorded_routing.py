@@ -3,7 +3,7 @@
 import pytest
 
 from leap_paper.chapters import claims
-from leap_paper.chapters.routing import recorded
+from leap_paper.chapters.routing import further_seeds, recorded
 from leap_paper.chapters.routing.sweep import Sweep
 from leap_paper.records.record import Record
 
@@ -56,3 +56,12 @@ def test_routing_must_also_be_faster(edge_seconds, verdict):
     seconds = {"seconds": {"edge": [edge_seconds], "cloud": [10]}}
     run, latency = (Record("routing", 1, {}, {}, results, {}) for results in (rows, seconds))
     assert claims.routing(no_loss, Sweep([run], latency, delay=0))[0].verdict == verdict
+
+
+def test_further_seeds_join_the_benchmarks_and_none_counts_twice():
+    runs = [record(seed, range(80 * seed, 80 * seed + 80)) for seed in range(3)]
+    per_row = [run.results["without_pool"]["per_row"] for run in runs[1:]]
+    results = {"seeds": [1, 2], "per_row": per_row}
+    further = Record(further_seeds.EXPERIMENT, 1, {"dataset": "finance"}, {}, results, {})
+    (sweep,) = recorded.sweeps_of([*runs[:2], further]).values()
+    assert (sweep.seed_count, len(sweep.row_ids)) == (3, 240)

@@ -6,10 +6,11 @@ from planted_table import planted
 from pretended_gpu import GPU, pretended_gpu
 
 from leap_core.errors import InputError
-from leap_paper.chapters.reply_tables import gpt4, searches
+from leap_paper.chapters.reply_tables import gpt4, gpt4_report, searches
 from leap_paper.chapters.reply_tables.prompt_choice import METHODS, Settings, Trial
 from leap_paper.chapters.reply_tables.searches import SEARCHES, Search
 from leap_paper.harness.setup import Setup
+from leap_paper.records.record import Record
 
 CPU = torch.device("cpu")
 TRAINING, HELD_OUT = range(60), range(60, 120)
@@ -91,3 +92,13 @@ def test_no_tensor_is_left_on_the_wrong_device():
             assert end.x.is_cuda and 0 < held_out_score(hinter, end.x) <= 1
         data = gpt4.invented_set(GPU)
         assert Trial(data, seed=0).run("zocp", Settings(rounds=2, axes=2), data.test).calls
+
+
+def test_the_gain_of_a_larger_edge_is_its_accuracy_minus_the_usual_ones():
+    def record(experiment, packed_scores):
+        results = {"rows": {"test": 8}, "zocp": {"correct": [packed_scores]}}
+        return Record(experiment, 1, {"dataset": "wic"}, {}, results, {})
+
+    records = [record(gpt4.LARGER_EXPERIMENT, "fc"), record(gpt4.EXPERIMENT, "f0")]
+    (gain,) = gpt4_report.size_gains(records).values()
+    assert gain.points == 25

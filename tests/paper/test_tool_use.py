@@ -186,3 +186,10 @@ def test_the_interval_of_the_time_saved_cannot_pass_all_of_it():
     saved = time_saved(np.array([4.0, 3, 5, 4]), np.array([90.0, 6, 50, 14]))
     assert saved.points == pytest.approx(90)
     assert 50 <= saved.low < 90 < saved.high < 100
+
+
+def test_the_lora_is_compared_with_the_notes_on_the_same_test_rows():
+    (lora,) = filter(studies.is_lora_run, store.committed_records(["tools"]))
+    note_rows = experiment.rows_of(SETS["float_arithmetic"], Setup(), seed=0).test
+    lora_hashes = lora.results["test_hashes"]
+    assert lora_hashes == [row.hash for row in note_rows[: len(lora_hashes)]]

@@ -136,6 +136,7 @@ def test_an_ablation_runs_on_any_set_that_is_named_with_it():
 
     assert methods("copa") - methods("wic") == set(experiment.ABLATIONS)
     assert methods("wic", "hint-only") == {"hint-only"}
+    assert methods("wic") - methods("squad") == methods("squad", "selected") == {"sandwich"}
 
 
 def test_a_local_baseline_keeps_to_the_seeds_of_the_sandwich():

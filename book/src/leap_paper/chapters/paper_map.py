@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from leap_paper.chapters import claims, edge_sizes
-from leap_paper.chapters.benchmark.results import records_of
+from leap_paper.chapters.reply_tables import gpt4_report
 from leap_paper.chapters.routing import recorded
 from leap_paper.chapters.routing.experiment import DELAY_MS
 from leap_paper.chapters.routing.sweep import Sweep
@@ -25,6 +25,7 @@ class Item:
     page: str  # relative to the book, with the anchor of the section that has the verdict
     experiment: str  # the folder of its records
     judge: Callable[[Sequence[Record]], list[claims.Claim]]
+    judged_with: tuple[str, ...] = ()  # further experiments that the verdict needs
     other_experiments: tuple[str, ...] = ()  # on the same page, and so in the time to rerun it
 
     @property
@@ -40,9 +41,8 @@ class Item:
                 for record in all_records
                 if record.experiment == "nlu" and edge_sizes.is_compared(record)
             ]
-        if self.experiment == "routing":  # accuracy is read from the benchmark's records
-            return main_records(all_records, "routing") + records_of(all_records, "main")
-        return main_records(all_records, self.experiment)
+        experiments = (self.experiment, *self.judged_with)
+        return [record for name in experiments for record in main_records(all_records, name)]
 
 
 def main_records(records: Sequence[Record], experiment: str) -> list[Record]:
@@ -106,17 +106,24 @@ ITEMS = (
         claims.ablation_with_gpt4,
     ),
     Item(
-        "Model size",
+        "Model size, written hints",
         "understanding.ipynb#a-larger-edge-model",
         "nlu",
         lambda records: [claims.edge_size(edge_sizes.gains(records))],
+    ),
+    Item(
+        "Model size, recorded GPT-4",
+        "gpt4.ipynb#a-larger-edge-model",
+        "gpt4_larger_edge",
+        lambda records: [claims.edge_size(gpt4_report.size_gains(records))],
+        judged_with=("gpt4",),
     ),
     Item(
         "Figure 2",
         "routing.ipynb#figure-2-routing",
         "routing",
         _routing_claims,
-        other_experiments=("benchmark",),
+        judged_with=("benchmark", "routing_seeds"),
     ),
     Item("Eq. 44", "proofs/rank.ipynb", "rank", claims.rate),
 )
@@ -142,9 +149,9 @@ def rerun_table(records: Sequence[Record]) -> str:
     rows = []
     for chapter in dict.fromkeys(item.chapter for item in ITEMS):
         items = [item for item in ITEMS if item.chapter == chapter]
-        experiments = {
-            name for item in items for name in (item.experiment, *item.other_experiments)
-        }
+        experiments = set()
+        for item in items:
+            experiments |= {item.experiment, *item.judged_with, *item.other_experiments}
         chapter_records = [record for record in records if record.experiment in experiments]
         titles = "; ".join(item.title for item in items)
         rows.append((titles, f"`leap reproduce {chapter}`", core_time(chapter_records)))

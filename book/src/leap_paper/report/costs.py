@@ -10,7 +10,7 @@ from leap_paper.records.spending import core_minutes, local_seconds, spent
 from leap_paper.report.scores import grouped
 
 # Those that `make reproduce` runs.
-QUICK_EXPERIMENTS = ("benchmark", "gpt4", "learning", "notes", "rank")
+QUICK_EXPERIMENTS = ("benchmark", "gpt4", "gpt4_larger_edge", "learning", "notes", "rank")
 _LEAST_HOURS_SHOWN = 0.4  # cheaper experiments share one line
 
 

@@ -24,7 +24,7 @@ from leap_paper.harness.measures import WITHOUT_CLOUD
 from leap_paper.records.record import Record
 from leap_paper.report import across_sets, verdicts
 from leap_paper.report.plots import PALETTE
-from leap_paper.report.scores import Difference
+from leap_paper.report.scores import Difference, Result
 from leap_paper.report.wording import where
 
 _PLOTTED = (CLOUD_ONLY, EDGE_ONLY, BEST_NOTE, SANDWICH)
@@ -149,6 +149,32 @@ def written_table(records: Sequence[Record]) -> pd.DataFrame:
     table = across_sets.overview_table(records, names).drop(columns="metric")
     test_rows = {record.settings["dataset"]: record.settings["rows"]["test"] for record in records}
     return table.assign(rows=list(test_rows.values()))
+
+
+def lora_table(lora: Record, notes: Sequence[Record]) -> pd.DataFrame:
+    """The run in which the LoRA writes hints, its controls, and the notes on the same test rows."""
+    sandwich = Result([lora])
+    scores = np.array(lora.results["test_scores"])
+    controls = {
+        "the same, with other rows' hints": "shuffled_hints",
+        "the same, with other rows' replies": "shuffled_replies",
+        "the same, with no cloud": WITHOUT_CLOUD,
+    }
+    others = {
+        name: np.array(lora.results["controls"][control]["test_scores"])
+        for name, control in controls.items()
+    }
+    for record in notes:
+        if record.settings["dataset"] == lora.settings["dataset"]:
+            # The generated test rows come in a fixed order, so the first ones are the same.
+            for method in (CLOUD_ONLY, BEST_NOTE):
+                others[METHODS[method]] = correct(record.results, method)[:, : len(scores)]
+
+    lines = [("Sandwiched Tuning, with written hints", f"{sandwich.score:.1f}", "–")]
+    for name, other_scores in others.items():
+        gain = Difference.between(scores, other_scores)
+        lines.append((name, f"{100 * other_scores.mean():.1f}", gain.marked))
+    return pd.DataFrame(lines, columns=["method", "accuracy, %", "the first row minus it"])
 
 
 def figure(records: Sequence[Record]) -> None:

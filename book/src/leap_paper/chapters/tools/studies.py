@@ -9,6 +9,7 @@ from leap_paper.datasets.catalogue import DATASETS
 from leap_paper.harness import grid
 from leap_paper.harness.parameters import choices
 from leap_paper.records.job import Job
+from leap_paper.records.record import Record
 
 STUDIES = ("notes", "latency", "written", "lora")
 WRITTEN_EXPERIMENT = "tools"
@@ -73,6 +74,11 @@ def jobs(
     if "lora" in studies and "float_arithmetic" in names:
         planned += _lora_jobs(scale, seeds, shared)
     return planned
+
+
+def is_lora_run(record: Record) -> bool:
+    """Whether the record is of the study `lora`."""
+    return record.experiment == WRITTEN_EXPERIMENT and LORA_PROMPT in record.settings["variant"]
 
 
 def _lora_jobs(scale: str, seeds: object, shared: dict[str, Any]) -> list[Job]:
