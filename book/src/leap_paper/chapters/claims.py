@@ -205,7 +205,7 @@ def _judged(
         return Claim(text, "cannot tell", _NOT_RUN)
     named = [replace(effect, baseline=baseline) for baseline, effect in effects.items()]
     deciding = verdicts.deciding(named, threshold)
-    sentences = [f"The smallest effect of interest is {threshold.smallest:+g}."]
+    sentences = [str(threshold)]
     if others := [f"{e} against {e.baseline}" for e in named if e is not deciding]:
         sentences.append(f"The effect is {listed(others)}.")
     return Claim(

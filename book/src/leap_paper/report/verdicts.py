@@ -38,6 +38,11 @@ class Threshold:
     source: str  # where the paper's text gives it
     null: float = 0.0  # what the interval must lie above
 
+    def __str__(self) -> str:
+        if self.null < 0:
+            return f"A loss counts as none if it is under {-self.null:g} point, {self.source}."
+        return f"The interval is compared with 0 and with {self.smallest:+g}, {self.source}."
+
 
 # For every claim that the text makes with no figure, or with an upper limit alone ("up to 7.1%").
 ANY_GAIN = Threshold(1.0, "the least margin that the paper counts as a win, in Section 4.4")

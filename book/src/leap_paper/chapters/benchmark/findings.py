@@ -70,6 +70,6 @@ def off_shortlist(records: Sequence[Record]) -> str:
     share = table["off_shortlist"].sum() / table["calls"].sum()
     return (
         f"In {share:.0%} of tuning's calls the recorded label was not on the prompt's shortlist. "
-        "The replay gives it anyway. A live model could answer *none of these*, which costs a "
+        "The replay gives it anyway. A live model might reply *none of these*, which costs a "
         "second call, or choose another label."
     )

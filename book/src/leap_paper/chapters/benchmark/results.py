@@ -13,7 +13,7 @@ from leap_paper.records.record import Record
 BASELINES = {
     "cascade": "confidence cascade",
     "self_training": "self-training",
-    "leap_cascade": "cascade on LEAP with no calls",
+    "leap_cascade": "cascade with LEAP's local model",
 }
 FAR_BELOW = 3  # points under the cloud, from which a run counts as a failure
 

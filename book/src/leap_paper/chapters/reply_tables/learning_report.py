@@ -68,7 +68,7 @@ def final_table(results: Results) -> pd.DataFrame:
             {
                 "method": title,
                 "F1": f1(results, name),
-                "minus the first line": "–" if name == "two_point" else difference.marked,
+                "minus the top row": "–" if name == "two_point" else difference.marked,
                 "calls": f"{calls[name]:,.0f}" if name in calls else "–",
                 "chosen setting": _setting(results, name),
             }

@@ -13,7 +13,7 @@ from leap_paper.report.scores import Difference, sent_at
 
 SHIPPED = "learned"  # the router of `leap predict --cloud-share` with written hints
 ROUTERS = {
-    SHIPPED: "uncertainty and length (LEAP's)",
+    SHIPPED: "uncertainty and length",
     "by_set": "data set alone",
     "doubt": "uncertainty alone",
     "random": "random",

@@ -142,7 +142,7 @@ def written_table(records: Sequence[Record]) -> pd.DataFrame:
         "manual": "Cloud-Only",
         "sandwich": "Sandwiched Tuning",
         WITHOUT_CLOUD: "Sandwiched Tuning-Edge",
-        "edge-only": "edge alone",
+        "edge-only": "edge trained alone",
     }
     for record in records:
         names.setdefault(record.settings["method"], record.settings["method"])

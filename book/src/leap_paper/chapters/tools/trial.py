@@ -26,7 +26,7 @@ SANDWICH = "sandwich"
 NO_TOOL_ROWS = 100  # the notes that this baseline chooses cost test calls of their own
 METHODS = {
     CLOUD_ONLY: "Cloud-Only",
-    EDGE_ONLY: "Sandwiched Tuning-Edge (edge alone)",
+    EDGE_ONLY: "Sandwiched Tuning-Edge (no cloud)",
     NO_TOOL: f"best fixed note, with no tool (first {NO_TOOL_ROWS} test rows)",
     BEST_NOTE: "best fixed note, with the tool",
     BEST_NOTE_ADAPTER: "best fixed note, with the adapter",
