@@ -34,15 +34,15 @@ def compare(
     """Load or make a record for each method and seed. `parameters` are those of `tools.ipynb`."""
     if not isinstance(data, Dataset):
         data = DATASETS[check_choice("dataset", data, DATASETS)]
-    listed = as_list(methods) if isinstance(methods, str) else methods
-    chosen = [_method(method, data) for method in listed]
+    requested = as_list(methods) if isinstance(methods, str) else methods
+    chosen = [_method(method, data) for method in requested]
     if len({method.name for method in chosen}) < len(chosen):
         raise InputError("Two methods have the same name, so a table could not tell them apart.")
     if isinstance(estimator, str):
         setup, changes = grid.checked(scale, parameters | {"estimator": estimator}, [data])
     else:
         setup, changes = grid.checked(scale, parameters, [data])
-        changes |= {"estimator": _name(estimator), "own_estimator": estimator}
+        changes |= {"estimator": _estimator_name(estimator), "own_estimator": estimator}
     runs = [
         Run(data, method, seed, setup, **changes)
         for method in chosen
@@ -51,16 +51,19 @@ def compare(
     return grid.run_all(runs, recompute)
 
 
-def _method(given: str | Baseline, data: Dataset) -> Method:
-    if callable(given):
-        return own_method(given)
-    method = METHODS[check_choice("method", given, METHODS)]
-    if method.needs not in (None, data.task.kind) or (method.needs == "tool" and not data.caller):
+def _method(name_or_function: str | Baseline, data: Dataset) -> Method:
+    """Look up one of the book's methods, or wrap a researcher's function as one."""
+    if callable(name_or_function):
+        return own_method(name_or_function)
+    method = METHODS[check_choice("method", name_or_function, METHODS)]
+    is_wrong_kind = method.needs not in (None, data.task.kind)
+    lacks_tool_prompt = method.needs == "tool" and not data.caller
+    if is_wrong_kind or lacks_tool_prompt:
         raise InputError(f"The method {method.name} does not suit {data.name}.")
     return method
 
 
-def _name(estimator: HintEstimator) -> str:
+def _estimator_name(estimator: HintEstimator) -> str:
     code_digest(estimator)  # refuses all but a named function
     if estimator.__name__ in grid.ESTIMATORS:
         raise InputError(f"The book has an estimator {estimator.__name__}. Rename yours.")

@@ -16,9 +16,17 @@ from leap_paper.records.record import Record
 from leap_paper.records.store import obtain_available
 
 ESTIMATORS = ("two_point", "sampled")
-_OF_A_SETUP = ("cloud", "base_url", "device", "concurrency", "reply_tokens", "extra_body")
-_OF_A_RUN = ("edge", "budget", "rounds", "learning_rate", "estimator", "signal", "edge_prompt")
-_LEAST_BUDGET = 60
+_SETUP_PARAMETERS = ("cloud", "base_url", "device", "concurrency", "reply_tokens", "extra_body")
+_RUN_PARAMETERS = (
+    "edge",
+    "budget",
+    "rounds",
+    "learning_rate",
+    "estimator",
+    "signal",
+    "edge_prompt",
+)
+_MIN_BUDGET = 60
 
 
 def plan(
@@ -34,20 +42,23 @@ def plan(
     `methods` of "all" means those that the book shows for each data set. `shared` are further
     fields of `Setup` and of `Run`.
     """
-    own = [name for name, data in DATASETS.items() if data.experiment == experiment]
-    datasets, names = choices("dataset", dataset, own), choices("method", methods, METHODS)
+    available = [name for name, data in DATASETS.items() if data.experiment == experiment]
+    datasets = choices("dataset", dataset, available)
+    method_names = choices("method", methods, METHODS)
     setup, changes = checked(scale, shared, [DATASETS[name] for name in datasets])
-    wanted = Method.is_in_the_table_of if methods == "all" else Method.suits
+    is_included = Method.is_in_the_table_of if methods == "all" else Method.suits
     pairs = [
         (DATASETS[name], METHODS[method])
         for name in datasets
-        for method in names
-        if wanted(METHODS[method], name)
+        for method in method_names
+        if is_included(METHODS[method], name)
     ]
-    for name in names if methods != "all" else []:
-        if name not in {method.name for _, method in pairs}:
-            needs = "a tool" if METHODS[name].needs == "tool" else "a choice of labels"
-            raise InputError(f"{name} needs {needs}, which {', '.join(datasets)} has not.")
+    if methods != "all":
+        planned_methods = {method.name for _, method in pairs}
+        for name in method_names:
+            if name not in planned_methods:
+                needs = "a tool" if METHODS[name].needs == "tool" else "a choice of labels"
+                raise InputError(f"{name} needs {needs}, which {', '.join(datasets)} has not.")
     runs = [
         Run(data, method, seed, setup, **changes)
         for data, method in pairs
@@ -64,34 +75,41 @@ def run_all(runs: list[Run], recompute: object = False) -> list[Record]:
 def checked(
     scale: str, shared: dict[str, Any], data: list[Dataset]
 ) -> tuple[Setup, dict[str, Any]]:
-    """The setup, and the other fields of a `Run`."""
+    """Validate the `shared` parameters, and split them into a `Setup` and fields of a `Run`."""
     for name in shared:
-        check_choice("parameter", name, _OF_A_SETUP + _OF_A_RUN)
-    given = {name: value for name, value in shared.items() if value not in (None, "")}
-    function = as_function_cloud(given["cloud"]) if callable(given.get("cloud")) else None
-    if function:
-        given["cloud"] = function.name
-    given |= {name: str(given[name]) for name in ("cloud", "edge", "base_url") if name in given}
-    setup_fields = {name: given.pop(name) for name in _OF_A_SETUP if name in given}
-    setup = Setup(scale, cloud_function=function, **setup_fields)
-    if "budget" in given:
-        given["budget"] = integer("budget", given["budget"], least=_LEAST_BUDGET)
-    if "rounds" in given:
-        given["rounds"] = integer("rounds", given["rounds"], least=1)
-    if "learning_rate" in given:
-        given["learning_rate"] = _rate(given["learning_rate"])
-    valid: dict[str, Sequence[str]] = {
+        check_choice("parameter", name, _SETUP_PARAMETERS + _RUN_PARAMETERS)
+    fields = {name: value for name, value in shared.items() if value not in (None, "")}
+
+    cloud_function = as_function_cloud(fields["cloud"]) if callable(fields.get("cloud")) else None
+    if cloud_function:
+        fields["cloud"] = cloud_function.name
+    for name in ("cloud", "edge", "base_url"):
+        if name in fields:
+            fields[name] = str(fields[name])
+    setup_fields = {name: fields.pop(name) for name in _SETUP_PARAMETERS if name in fields}
+    setup = Setup(scale, cloud_function=cloud_function, **setup_fields)
+
+    if "budget" in fields:
+        fields["budget"] = integer("budget", fields["budget"], least=_MIN_BUDGET)
+    if "rounds" in fields:
+        fields["rounds"] = integer("rounds", fields["rounds"], least=1)
+    if "learning_rate" in fields:
+        fields["learning_rate"] = _learning_rate(fields["learning_rate"])
+
+    all_have_labels = all(dataset.task.cloud_labels for dataset in data)
+    common_prompts = set.intersection(*(set(dataset.edge_prompts) for dataset in data))
+    valid_values: dict[str, Sequence[str]] = {
         "estimator": ESTIMATORS,
-        "signal": ["text", "logprobs"] if all(d.task.cloud_labels for d in data) else ["text"],
-        "edge_prompt": ["default", *set.intersection(*(set(d.edge_prompts) for d in data))],
+        "signal": ["text", "logprobs"] if all_have_labels else ["text"],
+        "edge_prompt": ["default", *common_prompts],
     }
-    for name in valid.keys() & given.keys():
-        check_choice(name, given[name], valid[name])
-    return setup, given
+    for name in valid_values.keys() & fields.keys():
+        check_choice(name, fields[name], valid_values[name])
+    return setup, fields
 
 
-def _rate(value: object) -> float:
-    """YAML reads `1e-4` as text."""
+def _learning_rate(value: object) -> float:
+    """Parse a positive number. It may arrive as text, which is how YAML reads `1e-4`."""
     try:
         rate = value if isinstance(value, int | float) else float(str(value))
     except ValueError:

@@ -14,17 +14,19 @@ from leap_paper.records.store import project_root, runs_dir
 
 
 def book_notebooks() -> dict[str, Path]:
-    """By name, such as `tools` or `proofs/index`."""
+    """Return the notebooks' paths by name, such as `tools` or `proofs/index`."""
     book = project_root() / "book"
     paths = sorted([*book.glob("*.ipynb"), *book.glob("[a-z]*/*.ipynb")])
     return {path.relative_to(book).with_suffix("").as_posix(): path for path in paths}
 
 
 def declared_parameters(notebook: Path) -> set[str]:
+    """Return the names that a notebook's `parameters` cell assigns."""
     import nbformat
 
     cells = nbformat.read(notebook, 4).cells
-    source = "\n".join(c.source for c in cells if "parameters" in c.metadata.get("tags", []))
+    parameter_cells = [cell for cell in cells if "parameters" in cell.metadata.get("tags", [])]
+    source = "\n".join(cell.source for cell in parameter_cells)
     return set(re.findall(r"^(\w+) =", source, re.MULTILINE))
 
 
@@ -35,15 +37,18 @@ def reproduce(
     ask_afresh: bool = False,
     **options: str | None,
 ) -> None:
-    """Committed records are ignored, and those already in `runs/` are kept.
+    """Execute the named notebooks, or all of them if none is named.
 
-    Each of the `options`, such as `cloud` or `device`, goes to the notebooks that take it.
+    Committed records are ignored, and those already in `runs/` are kept. Each of the `options`,
+    such as `cloud` or `device`, goes to the notebooks that take it.
     """
-    known = book_notebooks()
+    notebooks_by_name = book_notebooks()
     check_choice("scale", scale, SCALES)
     check_endpoint(options.get("cloud"), options.get("base_url"), CloudOptions())
-    plain = [name.rpartition("book/")[2].removesuffix(".ipynb") for name in names]
-    chosen = [check_choice("notebook", name, known) for name in plain] or list(known)
+    bare_names = [name.rpartition("book/")[2].removesuffix(".ipynb") for name in names]
+    chosen = [check_choice("notebook", name, notebooks_by_name) for name in bare_names]
+    if not chosen:
+        chosen = list(notebooks_by_name)
     if ask_afresh:
         os.environ[replies.AFRESH_VARIABLE] = "1"
     if scheduler:
@@ -51,15 +56,15 @@ def reproduce(
         print(f"{len(workers)} workers at {scheduler}; runs wait until one is free.", flush=True)
         os.environ[cluster.ADDRESS_VARIABLE] = scheduler
 
-    given = {name: value for name, value in options.items() if value and value != "auto"}
-    if device := given.get("device"):
+    set_options = {name: value for name, value in options.items() if value and value != "auto"}
+    if device := set_options.get("device"):
         from leap_core.models.devices import resolve_device  # torch takes seconds to import
 
         resolve_device(device)
     skipped = []
     for name in chosen:
         try:
-            _execute(name, known[name], scale, given)
+            _execute(name, notebooks_by_name[name], scale, set_options)
         except Unavailable as error:
             print(f"Skipped {name}: {error}", flush=True)
             skipped.append(name)
@@ -75,14 +80,14 @@ def _execute(name: str, notebook: Path, scale: str, options: dict[str, str]) -> 
     output = runs_dir() / "notebooks" / scale / f"{name}.ipynb"
     output.parent.mkdir(parents=True, exist_ok=True)
     declared = declared_parameters(notebook)
-    taken = {option: value for option, value in options.items() if option in declared}
-    ignored = ", ".join(option for option in options if option not in taken)
+    accepted_options = {option: value for option, value in options.items() if option in declared}
+    ignored = ", ".join(option for option in options if option not in accepted_options)
     print(f"{name} -> {output}" + (f" (it takes no {ignored})" if ignored else ""), flush=True)
     try:
         papermill.execute_notebook(
             notebook,
             output,
-            {"scale": scale, "recompute": "resume", **taken},
+            {"scale": scale, "recompute": "resume", **accepted_options},
             progress_bar=False,
             log_output=True,
             stdout_file=sys.stdout,
@@ -95,6 +100,7 @@ def _execute(name: str, notebook: Path, scale: str, options: dict[str, str]) -> 
 
 
 def _export(notebook: Path) -> None:
+    """Write an executed notebook's tables and figures to a folder beside it."""
     from leap_paper.report.exports import extract
 
     shutil.rmtree(notebook.with_suffix(""), ignore_errors=True)  # an earlier run's

@@ -17,7 +17,10 @@ Recompute = Literal["no", "resume", "yes"]
 
 
 def reject_unknown_parameters() -> None:
-    """Call this first in the cell after `parameters`, which is where papermill injects its own."""
+    """Raise an error if papermill injected a parameter that the notebook does not declare.
+
+    Call this first in the cell after `parameters`, which is where papermill injects its own.
+    """
     from IPython import get_ipython
 
     shell = get_ipython()
@@ -30,20 +33,23 @@ def reject_unknown_parameters() -> None:
 
 
 def as_list(value: object) -> list[str]:
-    """The items of `0,1,2`, `[0, 1, 2]`, a sequence or a single value, without repeats."""
+    """Return the distinct items of `0,1,2`, `[0, 1, 2]`, a sequence or a single value."""
     items = value if isinstance(value, list | tuple | range) else str(value).strip("[]").split(",")
-    return list(dict.fromkeys(text for item in items if (text := str(item).strip(" '\""))))
+    texts = [str(item).strip(" '\"") for item in items]
+    return list(dict.fromkeys(text for text in texts if text))
 
 
 def choices(name: str, value: object, valid: Iterable[str]) -> list[str]:
-    """One or more of `valid`; `all` stands for every one."""
+    """Parse one or more of the `valid` names. `all` stands for every one."""
     valid = list(valid)
     if value == "all":
         return valid
-    return [check_choice(name, item, valid) for item in as_list(value) or [""]]
+    items = as_list(value) or [""]  # so that an empty list fails the check
+    return [check_choice(name, item, valid) for item in items]
 
 
 def integer(name: str, value: object, least: int = 0) -> int:
+    """Parse a whole number of at least `least`."""
     text = str(value).strip()
     if not (text.isascii() and text.isdigit() and int(text) >= least):
         raise InputError(f"`{name}` must be a whole number of {least} or more, not {value!r}.")
@@ -51,29 +57,33 @@ def integer(name: str, value: object, least: int = 0) -> int:
 
 
 def integers(name: str, value: object, least: int = 0) -> list[int]:
-    return [integer(name, item, least) for item in as_list(value) or [""]]
+    """Parse one or more whole numbers of at least `least`."""
+    items = as_list(value) or [""]  # so that an empty list fails the check
+    return [integer(name, item, least) for item in items]
 
 
 def switch(name: str, value: object) -> bool:
+    """Parse `true` or `false`, in any letter case."""
     return check_choice(name, str(value).lower(), ("true", "false")) == "true"
 
 
 def json_object(name: str, value: object) -> dict[str, Any]:
-    """A mapping, or its JSON."""
+    """Parse a mapping, or its JSON text."""
     try:
-        found = json.loads(value) if isinstance(value, str) else value
+        parsed = json.loads(value) if isinstance(value, str) else value
     except ValueError:
-        found = None
-    if not isinstance(found, Mapping):
+        parsed = None
+    if not isinstance(parsed, Mapping):
         raise InputError(f"`{name}` must be a JSON object, not {value!r}.")
-    return dict(found)
+    return dict(parsed)
 
 
 def recompute_mode(value: object) -> Recompute:
-    """`false` takes any matching record, `resume` only your own, and `true` none."""
+    """Parse `recompute`: `false` reuses any record, `resume` only your own, and `true` none."""
     modes: dict[str, Recompute] = {"false": "no", "resume": "resume", "true": "yes"}
     text = str(value).lower()
-    text = {"0": "false", "no": "false", "1": "true", "yes": "true"}.get(text, text)
+    synonyms = {"0": "false", "no": "false", "1": "true", "yes": "true"}
+    text = synonyms.get(text, text)
     return modes[check_choice("recompute", text, modes)]
 
 
@@ -85,7 +95,10 @@ def _assigned_names(source: str) -> list[str]:
     ]
 
 
-def seed_list(given: object, scale: str, laptop: int) -> list[int]:
-    """Those given, or the scale's. `laptop` is the number of seeds that have committed records."""
+def seed_list(seeds: object, scale: str, laptop: int) -> list[int]:
+    """Parse `seeds`, or return the scale's default seeds if it is None.
+
+    `laptop` is the number of seeds that have committed records.
+    """
     count = {"smoke": 1, "laptop": laptop, "paper": _PAPER_SEEDS}[scale]
-    return list(range(count)) if given is None else integers("seeds", given)
+    return list(range(count)) if seeds is None else integers("seeds", seeds)

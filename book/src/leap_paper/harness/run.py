@@ -1,6 +1,5 @@
 """One method on one data set with one seed: its settings, and the job that makes its record."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -34,12 +33,14 @@ _SMOKE_RECIPE = {
     "y_batch": 4,
     "cut_rows": 4,
 }
-_SMOKE_ROWS = (32, 12, 12)
+_SMOKE_ROWS = (32, 12, 12)  # training, validation and test rows
+# The budget is at least this many times the validation set, so that validation cannot use it up.
+_BUDGET_PER_VALIDATION_ROW = 6
 
 
 @dataclass(frozen=True)
 class Run:
-    """None stands for the data set's or the scale's default."""
+    """One run's parameters. None stands for the data set's or the scale's default."""
 
     data: Dataset
     method: Method
@@ -56,20 +57,23 @@ class Run:
 
     @classmethod
     def named(cls, dataset: str, method: str, *others: Any, **changes: Any) -> "Run":
+        """Build a run from the names of its data set and its method."""
         data = DATASETS[check_choice("dataset", dataset, DATASETS)]
         return cls(data, METHODS[check_choice("method", method, METHODS)], *others, **changes)
 
     @property
     def most_calls(self) -> int:
+        """The budget of cloud calls for tuning."""
         return self.budget or self.data.budget
 
     @property
     def sizes(self) -> tuple[int, int, int]:
-        """Training, selection and test rows. A small budget is not all spent on selection."""
+        """The numbers of training, validation and test rows."""
         smoke = tuple(map(min, _SMOKE_ROWS, self.data.laptop))
         by_scale = {"smoke": smoke, "laptop": self.data.laptop, "paper": self.data.paper}
-        training, selection, test = by_scale[self.setup.scale]
-        return training, min(selection, self.most_calls // 6), test
+        training, validation, test = by_scale[self.setup.scale]
+        validation = min(validation, self.most_calls // _BUDGET_PER_VALIDATION_ROW)
+        return training, validation, test
 
     @cached_property
     def splits(self) -> Splits:
@@ -83,16 +87,18 @@ class Run:
 
     @property
     def recipe(self) -> Recipe:
+        """The data set's training settings, adjusted for the scale, parameters and method."""
         changes: dict[str, Any] = dict(_SMOKE_RECIPE) if self.setup.scale == "smoke" else {}
-        changes |= {
-            k: v for k, v in self._departures.items() if k in ("rounds", "estimator", "signal")
-        }
+        for name, value in self._departures.items():
+            if name in ("rounds", "estimator", "signal"):
+                changes[name] = value
         if rate := self._departures.get("learning_rate"):
             changes |= {"hint_rate": rate, "adapter_rate": rate}
         changes |= {"train_hints": self.method.train_hints, "coupling": self.method.coupling}
         return replace(self.data.recipe, **changes)
 
     def job(self) -> Job:
+        """Return the job that makes this run's record."""
         return self._setup.job(
             self.data.experiment,
             versions.WRITTEN,
@@ -105,28 +111,36 @@ class Run:
         )
 
     def assemble(self) -> Sandwich:
-        method, edge = self.method, model_folder(self._edge()) if self._has_edge else None
+        """Build the untuned sandwich, with only the parts that the method has."""
+        method = self.method
+        edge_folder = model_folder(self._edge()) if self._has_edge else None
         meter = self._setup.meter() if method.cloud else None
-        writer, adapter = (edge if has else None for has in (method.writer, method.adapter))
+        writer = edge_folder if method.writer else None
+        adapter = edge_folder if method.adapter else None
         return assemble(self.task, meter, self.setup.place, self.recipe, writer, adapter)
 
     def tune(self) -> Outcome:
-        sandwich, splits = self.assemble(), replace(self.splits, test=[])
+        """Tune the method within the budget, without showing it the test rows."""
+        sandwich = self.assemble()
+        splits = replace(self.splits, test=[])
         proposer = partial(self._proposer, sandwich)
-        own = self.own_estimator if self.method.train_hints else None
-        trial = Trial(self.data, splits, sandwich, self.recipe, self.seed, proposer, own)
-        with sandwich.meter.within(self.most_calls) if sandwich.meter else nullcontext():
+        estimator = self.own_estimator if self.method.train_hints else None
+        trial = Trial(self.data, splits, sandwich, self.recipe, self.seed, proposer, estimator)
+        if not sandwich.meter:
+            return self.method.tune(trial)
+        with sandwich.meter.within(self.most_calls):
             return self.method.tune(trial)
 
     def _compute(self) -> dict[str, Any]:
         print(self.job().name, flush=True)
-        outcome, method = self.tune(), self.method
-        shown = self.data.examples if method.train_hints else []
-        return measures.results(outcome, self.splits.test, shown, method.controls, self.seed)
+        outcome = self.tune()
+        method = self.method
+        traced_rows = self.data.examples if method.train_hints else []
+        return measures.results(outcome, self.splits.test, traced_rows, method.controls, self.seed)
 
     @property
     def _setup(self) -> Setup:
-        """With the data set's usual cloud. A method without a cloud ignores any other."""
+        """The setup with the data set's usual cloud. A method without a cloud ignores any other."""
         setup = self.setup
         if not self.method.cloud:
             setup = replace(setup, cloud=None, base_url=None, reply_tokens=None, extra_body=None)
@@ -141,6 +155,7 @@ class Run:
     def _departures(self) -> dict[str, Any]:
         """The parameters that differ from the main tables' and that matter to this method."""
         method = self.method
+        # Each parameter's default, and whether it affects this method.
         defaults = {
             "edge": (self.data.edge, self._has_edge),
             "budget": (self.data.budget, True),
@@ -157,17 +172,19 @@ class Run:
         }
 
     def _settings(self) -> dict[str, Any]:
-        method, data = self.method, self.data
-        plain = "manual" if method.cloud else "none"
+        """Return the settings that identify this run's record."""
+        method = self.method
+        data = self.data
+        template_without_writer = "manual" if method.cloud else "none"
         settings = {
             "dataset": data.name,
             "method": method.name,
             "seed": self.seed,
-            "cloud": self._name(self.setup.cloud, data.cloud) if method.cloud else None,
-            "edge": self._name(self.edge, data.edge) if self._has_edge else None,
+            "cloud": self._model_name(self.setup.cloud, data.cloud) if method.cloud else None,
+            "edge": self._model_name(self.edge, data.edge) if self._has_edge else None,
             "budget": self.most_calls,
             "rows": dict(zip(("training", "selection", "test"), self.sizes, strict=True)),
-            "template": data.template_of(self.task) if method.writer else plain,
+            "template": data.template_of(self.task) if method.writer else template_without_writer,
             "task": self.task.stored(),
             "recipe": recipe_settings(self.recipe) if self._has_edge else None,
         }
@@ -182,27 +199,36 @@ class Run:
         return settings | method.settings(data)
 
     def _inputs(self) -> dict[str, Any]:
+        """Return what else the record depends on: the rows' hash and the models' revisions."""
         inputs: dict[str, Any] = {"rows": self.splits.fingerprint}
         if self.method.cloud:
             inputs["cloud"] = self._setup.connect().identity
         if self.method.proposes and self._proposes_locally:
             inputs["proposer"] = model_revision(PROPOSER)
         if self._has_edge:
-            revision, device = model_revision(self._edge()), self.setup.place
+            revision = model_revision(self._edge())
+            device = self.setup.place
             precision = precision_name(frozen_precision(device))
             inputs["edge"] = {"revision": revision, "precision": precision, "device": device.type}
         return inputs
 
     def _calls(self) -> Calls:
-        method, (_, selection, test) = self.method, self.sizes
+        """Return the most cloud calls that tuning and testing can make."""
+        method = self.method
+        _, validation_rows, test_rows = self.sizes
         if not method.cloud:
             return Calls()
-        examples = 2 * len(self.data.examples) * method.train_hints
-        tuning = self.most_calls if method.trains or method.searches else selection
-        return Calls(tuning, test * (1 + method.controls) + examples)
+        tuning = self.most_calls if method.trains or method.searches else validation_rows
+        testing = test_rows
+        if method.controls:
+            testing += test_rows  # once more, with shuffled hints
+        if method.train_hints:
+            testing += 2 * len(self.data.examples)  # traced before and after tuning
+        return Calls(tuning, testing)
 
-    def _name(self, given: str | None, usual: str) -> str:
-        return given or ("tiny" if self.setup.scale == "smoke" else usual)
+    def _model_name(self, requested: str | None, usual: str) -> str:
+        """Return the name under which a model is recorded."""
+        return requested or ("tiny" if self.setup.scale == "smoke" else usual)
 
     def _edge(self) -> str:
         return self.edge or self.setup.model(self.data.edge)
@@ -213,6 +239,9 @@ class Run:
         return not is_remote and self.setup.scale != "smoke"
 
     def _proposer(self, sandwich: Sandwich) -> Meter:
-        """An endpoint writes its own proposals, within the budget. A local proposer's are free."""
+        """Return the meter of the model that proposes instructions.
+
+        An endpoint writes its own proposals, within the budget. A local proposer's are free.
+        """
         assert sandwich.meter
         return self.setup.meter(local=PROPOSER) if self._proposes_locally else sandwich.meter

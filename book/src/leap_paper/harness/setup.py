@@ -33,10 +33,12 @@ _RECORDED_IN_FLOAT32 = (
     "HuggingFaceTB/SmolLM2-360M-Instruct",
 )
 
+_LAPTOP_SEEDS = 3
+
 
 @dataclass(frozen=True)
 class Setup:
-    """Takes a notebook's parameters as papermill passes them."""
+    """The scale, cloud and device, from a notebook's parameters as papermill passes them."""
 
     scale: str = "laptop"
     cloud: str | None = None
@@ -56,6 +58,8 @@ class Setup:
 
     @property
     def options(self) -> CloudOptions:
+        """The parsed options for calling the cloud."""
+
         def number(name: str) -> int | None:
             value = getattr(self, name)
             return None if value in (None, "") else integer(name, value, least=1)
@@ -65,13 +69,15 @@ class Setup:
 
     @property
     def place(self) -> torch.device:
+        """The torch device that `device` names."""
         return resolve_device(self.device)
 
-    def seeds(self, given: object) -> list[int]:
-        return seed_list(given, self.scale, laptop=3)
+    def seeds(self, seeds: object) -> list[int]:
+        """Parse `seeds`, or return the scale's default seeds if it is None."""
+        return seed_list(seeds, self.scale, laptop=_LAPTOP_SEEDS)
 
     def model(self, name: str, role: str = "edge") -> str:
-        """At smoke scale, a tiny model in its place."""
+        """Return `name` or, at smoke scale, the folder of a tiny model to use in its place."""
         if self.scale != "smoke":
             return name
         from leap_paper.harness.smoke import tiny_model
@@ -79,13 +85,17 @@ class Setup:
         return tiny_model(role)
 
     def connect(self) -> Cloud:
+        """Return the cloud: a function, an endpoint or a local model."""
         if self.cloud_function:
             return self.cloud_function
         name = self.cloud or self.model(self.usual_cloud, "cloud")
         return connect(name, self.base_url, self.place, self.options, self._precision(name))
 
     def meter(self, budget: int | None = None, local: str | None = None) -> Meter:
-        """Of the cloud, or of another `local` model. The job's record gets its calls and tokens."""
+        """Return a meter of the cloud, or of another `local` model.
+
+        Its calls and tokens are counted in the record of the running job.
+        """
         if local:
             cloud = connect(local, None, self.place, precision=self._precision(local))
         else:
@@ -93,15 +103,20 @@ class Setup:
         return counted(Meter(cloud, Ledger(), budget))
 
     def embedder(self) -> Embedder:
+        """Load the default sentence encoder."""
         return Embedder(model_folder(self.model(DEFAULT_EMBEDDER)), self.place)
 
     def inputs(self, rows: Callable[[], str], **models: str) -> Callable[[], dict[str, Any]]:
-        """A job's usual inputs. `rows` gives their fingerprint, and `models` are named by role."""
+        """Return a function that computes a job's usual inputs.
+
+        `rows` returns the rows' fingerprint, and `models` are named by their role.
+        """
 
         def inputs() -> dict[str, Any]:
             # The rows come first: where they are missing, no model is fetched.
-            found = {"rows": rows(), "cloud": self.connect().identity, "device": self.place.type}
-            return found | {role: model_revision(self.model(name)) for role, name in models.items()}
+            common = {"rows": rows(), "cloud": self.connect().identity, "device": self.place.type}
+            revisions = {role: model_revision(self.model(name)) for role, name in models.items()}
+            return common | revisions
 
         return inputs
 
@@ -116,10 +131,11 @@ class Setup:
         departures: Mapping[str, object] | None = None,
         selectors: Mapping[str, object] | None = None,
     ) -> Job:
-        """`settings` name the `dataset`, `method` and `seed`.
+        """Build a job, with its name and the command that reruns it.
 
-        `departures` are the notebook's other parameters that are not at their defaults. They label
-        the variant. `selectors` are those that pick this job out from its neighbours.
+        `settings` name the `dataset`, `method` and `seed`. `departures` are the notebook's other
+        parameters that are not at their defaults. They label the variant. `selectors` are the
+        parameters that pick this job out from the notebook's others.
         """
         changed = self._departures | dict(departures or {})
         labels = [_label(name, value) for name, value in changed.items() if name != "base_url"]
@@ -132,32 +148,35 @@ class Setup:
         }
         settings = shared | self.reply_options | settings
         name = f"{settings['dataset']}-{settings['method']}-{variant}-seed{settings['seed']}"
-        given = {**(selectors or {}), "seeds": settings["seed"], **changed}
-        command = _command(experiment, given)
+        parameters = {**(selectors or {}), "seeds": settings["seed"], **changed}
+        command = _command(experiment, parameters)
         name = name.replace(":", "_")
         return Job(experiment, name, version, settings, compute, command, inputs, calls)
 
     @property
     def reply_options(self) -> dict[str, object]:
-        """Those that change what the cloud replies."""
+        """The options that are set and that change what the cloud replies."""
         options = self.options
-        given = {"reply_tokens": options.reply_tokens, "extra_body": options.reply_fields}
-        return {name: value for name, value in given.items() if value}
+        values = {"reply_tokens": options.reply_tokens, "extra_body": options.reply_fields}
+        return {name: value for name, value in values.items() if value}
 
     def _precision(self, model: str) -> str | None:
         """The precision of a local model; None leaves it to `connect`."""
-        is_recorded_so = model in _RECORDED_IN_FLOAT32 and self.place.type == "cpu"
-        return "float32" if is_recorded_so else None
+        needs_float32 = model in _RECORDED_IN_FLOAT32 and self.place.type == "cpu"
+        return "float32" if needs_float32 else None
 
     @property
     def _departures(self) -> dict[str, object]:
-        given = {"scale": self.scale, "cloud": self.cloud, "base_url": self.base_url}
-        usual = (None, "", "laptop", None if self.base_url else self.usual_cloud)
-        changed = {name: value for name, value in given.items() if value not in usual}
+        """The parameters that differ from those of the committed records."""
+        values = {"scale": self.scale, "cloud": self.cloud, "base_url": self.base_url}
+        default_cloud = None if self.base_url else self.usual_cloud
+        defaults = (None, "", "laptop", default_cloud)
+        changed = {name: value for name, value in values.items() if value not in defaults}
         return {**changed, **self.reply_options}
 
 
 def _label(name: str, value: object) -> str:
+    """Return a parameter's part of a variant's name."""
     if isinstance(value, Mapping):
         return f"{name}={digest(value, 6)}"
     return f"{name}={value}" if isinstance(value, int | float) else PurePath(str(value)).name

@@ -22,10 +22,11 @@ from leap_paper.datasets.invented import SUBJECTS, VERDICTS
 _VERSION = 1  # raise it when the models change, or cached ones stay in use
 _SPECIAL = ["<pad>", "</s>", "<unk>"]
 _ANSWERS = ["positive", "negative", "Great", "Terrible"]
+_WEIGHT_STD = 0.3
 
 
 def tiny_model(role: str = "edge", causal: bool = False) -> str:
-    """The folder of a two-layer T5, or Llama, whose weights follow from `role`."""
+    """Return the folder of a two-layer T5, or Llama, with random weights seeded by `role`."""
     folder = cache_dir() / "tiny" / f"{'llama' if causal else 't5'}-{role}-{_VERSION}"
     build_once(folder, lambda partial: _build(partial, role, causal))
     return str(folder)
@@ -44,9 +45,9 @@ def _build(folder: Path, role: str, causal: bool) -> None:
     generator = random.Random(derive_seed(0, role))
     for _, weight in sorted(model.named_parameters()):
         if weight.dim() == 2:
-            values = [generator.gauss(0, 0.3) for _ in range(weight.numel())]
+            values = [generator.gauss(0, _WEIGHT_STD) for _ in range(weight.numel())]
             weight.data = torch.tensor(values).view_as(weight)
-    # Louder answer words make some replies readable, so that tuning has a signal to follow.
+    # Larger logits for the answer words make some replies readable, so that tuning has a signal.
     answers = tokenizer.convert_tokens_to_ids([f"▁{word}" for word in _ANSWERS])
     model.get_output_embeddings().weight.data[answers] *= 2
     model.save_pretrained(folder)
@@ -54,7 +55,10 @@ def _build(folder: Path, role: str, causal: bool) -> None:
 
 
 def tiny_tokenizer(causal: bool, size: int = 0) -> PreTrainedTokenizerFast:
-    """The invented reviews' words and single characters, filled up to `size` with nonsense."""
+    """Build a tokenizer of the invented reviews' words and single characters.
+
+    The vocabulary is padded to `size` with dummy words.
+    """
     phrases = [*_ANSWERS, *SUBJECTS, *VERDICTS["positive"], *VERDICTS["negative"]]
     words = sorted({f"▁{word}" for phrase in phrases for word in phrase.split()})
     pieces = [*_SPECIAL, *words, "▁", *string.ascii_letters, *string.digits, *string.punctuation]
