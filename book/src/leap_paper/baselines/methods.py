@@ -16,6 +16,8 @@ from leap_paper.datasets.dataset import Dataset
 
 @dataclass(frozen=True)
 class Method:
+    """A row of the tables: which parts a method has, and how it is tuned."""
+
     name: str
     tune: Callable[[Trial], Outcome] = trained
     writer: bool = True
@@ -28,24 +30,30 @@ class Method:
     proposes: bool = False  # a language model proposes instructions, which are tried on the cloud
     controls: bool = False  # it is also tested with other rows' hints and replies
     task: Callable[[Dataset], Task] = lambda data: data.task
-    settings: Callable[[Dataset], dict[str, Any]] = lambda data: {}  # its own, for a record's key
+    settings: Callable[[Dataset], dict[str, Any]] = lambda data: {}  # added to a record's key
     needs: Literal["tool", "choice"] | None = None  # the kind of task
     shown_on: Literal["all", "nlu", "tools", "in depth", "no table"] = "all"
     seedless: bool = False  # a seed would change next to nothing
 
     @property
     def trains(self) -> bool:
+        """Whether the method trains any weights."""
         return self.train_hints or (self.adapter and self.train_adapter)
 
     def seeds_on(self, data: Dataset) -> int:
-        """At laptop scale."""
-        is_repeated = not self.seedless and self.shown_on != "in depth"
-        return data.seeds if is_repeated and (data.repeats_with_cloud or not self.cloud) else 1
+        """Return the number of seeds to run on this data set at laptop scale."""
+        if self.seedless or self.shown_on == "in depth":
+            return 1
+        if self.cloud and not data.repeats_with_cloud:
+            return 1
+        return data.seeds
 
     def suits(self, dataset: str) -> bool:
+        """Return whether the data set has the kind of task that the method needs."""
         return self.needs in (None, DATASETS[dataset].task.kind)
 
     def is_in_the_table_of(self, dataset: str) -> bool:
+        """Return whether the book shows this method for the data set."""
         if self.shown_on == "in depth":
             return dataset in IN_DEPTH
         return self.shown_on in ("all", DATASETS[dataset].experiment)

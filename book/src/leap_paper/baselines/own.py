@@ -22,6 +22,7 @@ _VERSION = 2
 
 
 def own_method(baseline: Baseline) -> Method:
+    """Wrap a researcher's function as a `Method`, whose records are keyed by its code."""
     code = code_digest(baseline)
     if baseline.__name__ in METHODS:
         raise InputError(f"The book has a method {baseline.__name__}. Give yours another name.")
@@ -37,17 +38,19 @@ def own_method(baseline: Baseline) -> Method:
 
 
 def _tune(baseline: Baseline, trial: Trial) -> Outcome:
+    # Keep back one call for each validation row, on which the baseline is scored afterwards.
     with trial.meter.reserving(len(trial.selection)):
-        answer = baseline(trial)
-    if isinstance(answer, Sandwich):
-        return _trained(trial, answer) if _is_untuned(answer) else untrained(trial, answer)
-    if not callable(answer):
+        predictor = baseline(trial)
+    if isinstance(predictor, Sandwich):
+        if _is_untuned(predictor):
+            return _trained(trial, predictor)
+        return untrained(trial, predictor)
+    if not callable(predictor):
         raise InputError(
             f"{baseline.__name__} must return a function from rows to replies, or a Sandwich."
         )
-    return untrained(
-        trial, replace(trial.sandwich, meter=None, adapter=_Answering(trial.task, answer))
-    )
+    sandwich = replace(trial.sandwich, meter=None, adapter=_Answering(trial.task, predictor))
+    return untrained(trial, sandwich)
 
 
 def _is_untuned(sandwich: Sandwich) -> bool:
@@ -75,17 +78,22 @@ class _Answering(Adapter):
     """The function asks the cloud by itself, so its texts take the place of the replies."""
 
     def __init__(self, task: Task, answer: Answerer) -> None:
-        self.task, self.answer = task, answer
+        self.task = task
+        self.answer = answer
 
     def hear(self, traces: Sequence[Trace]) -> list[Trace]:
         texts = list(self.answer([Row(dict(trace.row.fields)) for trace in traces]))
         if len(texts) != len(traces) or not all(isinstance(text, str) for text in texts):
             raise InputError(f"A baseline must give one text for each of its {len(traces)} rows.")
-        pairs = zip(traces, map(str, texts), strict=True)
-        # It may name the answer itself, and not in the cloud's words.
-        return [
-            replace(t, read=t.reply.text) if t.reply.text in self.task.options(t.row) else t
-            for t in super().hear(
-                [replace(t, reply=Reply(text), is_sent=True) for t, text in pairs]
-            )
+        replied = [
+            replace(trace, reply=Reply(str(text)), is_sent=True)
+            for trace, text in zip(traces, texts, strict=True)
         ]
+        parsed = []
+        for trace in super().hear(replied):
+            # The function may name the answer itself, and not in the cloud's words.
+            if trace.reply.text in self.task.options(trace.row):
+                parsed.append(replace(trace, read=trace.reply.text))
+            else:
+                parsed.append(trace)
+        return parsed

@@ -21,92 +21,109 @@ _THINKING_TOKENS = 64
 
 
 def majority(trial: Trial) -> Outcome:
-    """With no cloud, no reply gives an answer."""
+    """Give the commonest training answer to every row. The method has no cloud."""
     return untrained(trial, replace(trial.sandwich, adapter=Commonest(trial)))
 
 
 def manual(trial: Trial) -> Outcome:
+    """Ask the cloud with the task's manual prompt."""
     return untrained(trial, trial.sandwich)
 
 
 def step_by_step(trial: Trial) -> Outcome:
-    roomy = replace(trial.task, reply_tokens=max(trial.task.reply_tokens, _THINKING_TOKENS))
-    plain = Sandwich.plain(roomy, trial.meter)
+    """Ask the cloud with a zero-shot chain-of-thought prompt, and allow a longer reply."""
+    task = replace(trial.task, reply_tokens=max(trial.task.reply_tokens, _THINKING_TOKENS))
+    plain = Sandwich.plain(task, trial.meter)
     return untrained(trial, instructed(plain, _STEP_BY_STEP, as_note=False))
 
 
 def few_shot(trial: Trial) -> Outcome:
-    rows, plain = trial.training, trial.sandwich
-    solved = random.Random(derive_seed(trial.seed, "icl")).sample(
-        rows, min(trial.data.shots, len(rows))
-    )
-    examples = [f"{shown(row)}\nAnswer: {trial.task.spoken(row)}\n\n" for row in solved]
+    """Ask the cloud with the same random labelled examples in every prompt."""
+    rows = trial.training
+    plain = trial.sandwich
+    generator = random.Random(derive_seed(trial.seed, "icl"))
+    shots = generator.sample(rows, min(trial.data.shots, len(rows)))
+    examples = [f"{shown(row)}\nAnswer: {trial.task.spoken(row)}\n\n" for row in shots]
     return untrained(trial, replace(plain, hinter=FewShot(plain.hinter, examples)))
 
 
 def calibrated(trial: Trial) -> Outcome:
-    """The manual prompt, read from the labels' log-probabilities with a fitted offset for each."""
-    task, rows = trial.task, trial.selection
+    """Use the manual prompt, and add a fitted offset to each label's log-probability."""
+    task = trial.task
+    rows = trial.selection
     plain = Sandwich.plain(task, trial.meter, task.cloud_labels or task.labels)
     bias = fit_bias(task, rows, _logprobs(plain.run(rows)))
     return untrained(trial, replace(plain, adapter=_Calibrated(task, Blend(bias=bias))))
 
 
 def untuned_caller(trial: Trial) -> Outcome:
-    """The edge model calls the tool. The selection rows decide how far it is trusted."""
-    return untrained(trial, trial.sandwich.adapter.validate(trial.sandwich, trial.selection)[0])
+    """Let the untuned edge model call the tool. The validation set decides how far to trust it."""
+    validated = trial.sandwich.adapter.validate(trial.sandwich, trial.selection)[0]
+    return untrained(trial, validated)
 
 
 def instructed(plain: Sandwich, instruction: str, as_note: bool) -> Sandwich:
-    """One instruction for all rows: in the hint's slot if that is a note, or else at the end."""
+    """Add one instruction to every prompt: in the hint's slot if `as_note`, or else at the end."""
+    if not instruction:
+        return plain
     task = plain.task
     template = task.cloud_template if as_note else task.manual_template + " {hint}"
-    return (
-        replace(plain, hinter=_Instruction(plain.hinter, instruction, template))
-        if instruction
-        else plain
-    )
+    return replace(plain, hinter=_Instruction(plain.hinter, instruction, template))
 
 
 def shown(row: Row) -> str:
+    """Format a row for a prompt, with one `name: text` line for each field."""
     return "\n".join(f"{name}: {text}" for name, text in row.fields.items())
 
 
 class Commonest(Adapter):
-    """Where a reply gives no answer: the commonest training answer, or the commonest option."""
+    """Answers with the commonest training answer or option where a reply gives no answer."""
 
     def __init__(self, trial: Trial) -> None:
         self.task = trial.task
         self.reply = Counter(map(trial.task.spoken, trial.training)).most_common(1)[0][0]
 
     def conclude(self, traces: Sequence[Trace], y: Any) -> list[Trace]:
-        return [
-            replace(
-                t, answer=read_reply(self.task, t.row, self.reply) if t.read is None else t.read
-            )
-            for t in traces
-        ]
+        concluded = []
+        for trace in traces:
+            answer = trace.read
+            if answer is None:
+                answer = read_reply(self.task, trace.row, self.reply)
+            concluded.append(replace(trace, answer=answer))
+        return concluded
 
 
 class _Instruction(Hinter):
+    """Gives every row the same hint."""
+
     def __init__(self, plain: Hinter, text: str, template: str) -> None:
         super().__init__(plain.task, plain.fill.fits)
-        self.text, self.template = text, template
+        self.text = text
+        self.template = template
 
     def __call__(self, traces: Sequence[Trace], x: Any) -> list[Hint]:
         return [self.noted(trace.row, self.text, self.template) for trace in traces]
 
 
 class _Calibrated(Adapter):
+    """Answers with the label whose log-probability plus offset is the highest."""
+
     def __init__(self, task: Task, blend: Blend) -> None:
-        self.task, self.blend = task, blend
+        self.task = task
+        self.blend = blend
 
     def conclude(self, traces: Sequence[Trace], y: Any) -> list[Trace]:
-        pairs = zip(traces, (_logprobs(traces) + self.blend.bias).argmax(axis=1), strict=True)
-        return [replace(trace, answer=self.task.options(trace.row)[at]) for trace, at in pairs]
+        best_indices = (_logprobs(traces) + self.blend.bias).argmax(axis=1)
+        return [
+            replace(trace, answer=self.task.options(trace.row)[index])
+            for trace, index in zip(traces, best_indices, strict=True)
+        ]
 
 
 def _logprobs(traces: Sequence[Trace]) -> np.ndarray:
-    if not (known := [trace.reply.logprobs for trace in traces if trace.reply.logprobs]):
+    """Return the log-probabilities, of shape (rows, labels). A reply without them gets zeros."""
+    available = [trace.reply.logprobs for trace in traces if trace.reply.logprobs]
+    if not available:
         raise InputError("This cloud returns no log-probabilities, which calibration needs.")
-    return np.array([trace.reply.logprobs or [0.0] * len(known[0]) for trace in traces])
+    label_count = len(available[0])
+    return np.array([trace.reply.logprobs or [0.0] * label_count for trace in traces])

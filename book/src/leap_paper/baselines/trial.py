@@ -15,6 +15,8 @@ from leap_paper.datasets.dataset import Dataset
 
 @dataclass(frozen=True)
 class Trial:
+    """The rows, models and settings that a method is tuned with."""
+
     data: Dataset
     splits: Splits  # with no test rows
     sandwich: Sandwich  # untuned, and of the parts that the method has
@@ -38,15 +40,19 @@ class Trial:
 
     @property
     def selection(self) -> list[Row]:
+        """The validation set."""
         return self.splits.selection
 
     def ask(self, prompts: Sequence[str]) -> list[str]:
+        """Send the prompts to the cloud, and return the replies' texts."""
         requests = [Request(prompt, self.task.reply_tokens) for prompt in prompts]
         return [reply.text for reply in self.meter.ask(requests)]
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """A tuned sandwich, and how its tuning went."""
+
     sandwich: Sandwich
     meter: Meter | None  # the trial's, which also counts the calls that a part makes by itself
     curve: list[Point]
@@ -56,22 +62,28 @@ class Outcome:
 
 
 def untrained(trial: Trial, sandwich: Sandwich, **notes: Any) -> Outcome:
-    """For a method with no learning curve: its one point on the selection rows, if it has any."""
+    """Return the outcome of a method that does not train.
+
+    Its learning curve is one point on the validation set, or is empty if there is no such set.
+    """
     meter = trial.sandwich.meter
-    if not (rows := trial.selection):
+    rows = trial.selection
+    if not rows:
         return Outcome(sandwich, meter, [], notes=notes)
-    traces, metered = sandwich.run(rows), replace(sandwich, meter=meter)
+    traces = sandwich.run(rows)
+    metered = replace(sandwich, meter=meter)
     point = Point.of(metered, rows, traces, round=0, steps=0, radius=trial.recipe.radius)
     print(f"  {point}", flush=True)
     return Outcome(sandwich, meter, [point], notes=notes)
 
 
 def trained(trial: Trial) -> Outcome:
-    """The sandwich, or the sandwich with parts taken out."""
+    """Train the trial's sandwich, and keep its best round on the validation set."""
     trainer = Trainer(trial.sandwich, trial.splits, trial.recipe, trial.seed, trial.estimator)
     best = trainer.train(print_round)
     return Outcome(best, best.meter, trainer.curve, trainer.best_round, trainer.out_of_budget)
 
 
 def print_round(trainer: Trainer) -> None:
+    """Print the latest point of the learning curve."""
     print(f"  {trainer.curve[-1]}", flush=True)
