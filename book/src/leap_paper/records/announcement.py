@@ -8,9 +8,14 @@ from io import UnsupportedOperation
 
 from leap_paper.records.job import Calls, Job
 
+_STDERR_DESCRIPTOR = 2
+
 
 def most_calls(jobs: Sequence[Job]) -> Calls:
-    paying = {job.calls.shared_as or i: job.calls for i, job in enumerate(jobs) if job.calls}
+    """Add up the jobs' limits on calls. Jobs that share their calls count once."""
+    paying = {
+        job.calls.shared_as or position: job.calls for position, job in enumerate(jobs) if job.calls
+    }
     return Calls(
         tuning=sum(calls.tuning for calls in paying.values()),
         testing=sum(calls.testing for calls in paying.values()),
@@ -18,6 +23,7 @@ def most_calls(jobs: Sequence[Job]) -> Calls:
 
 
 def announce(jobs: Sequence[Job], missing: Sequence[Job]) -> None:
+    """Print the most cloud calls that the `missing` jobs will make."""
     if not any(job.calls for job in jobs):
         return
     most = most_calls(missing)
@@ -28,14 +34,14 @@ def announce(jobs: Sequence[Job], missing: Sequence[Job]) -> None:
     )
     print(line, flush=True)
     if missing and type(sys.stderr).__module__.startswith("ipykernel"):
-        _past_papermill(line)
+        _write_to_terminal(line)
 
 
-def _past_papermill(line: str) -> None:
+def _write_to_terminal(line: str) -> None:
     """Plain papermill hides what a cell prints, but a cost must be seen before it is paid."""
     try:
         terminal = sys.stderr.fileno()
     except UnsupportedOperation:  # this kernel has left the descriptors alone
-        terminal = 2
+        terminal = _STDERR_DESCRIPTOR
     with suppress(OSError):
         os.write(terminal, f"\n{line}\n".encode())

@@ -14,11 +14,13 @@ ADDRESS_VARIABLE = "LEAP_SCHEDULER"  # how the address reaches a notebook's kern
 
 
 def address() -> str | None:
+    """Return the address of the Dask scheduler, or None if work runs on this machine."""
     return os.environ.get(ADDRESS_VARIABLE) or None
 
 
 @cache
 def connect(scheduler: str) -> Any:
+    """Return a Dask client of the scheduler, which is made once."""
     try:
         from distributed import Client
     except ImportError as error:
@@ -30,22 +32,27 @@ def connect(scheduler: str) -> Any:
 
 
 def finishing(works: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
-    """Each work's position and result, as it ends: on the cluster if there is one, or here in turn.
+    """Run the functions, and yield each one's position and result as it finishes.
 
-    The scheduler repeats the work of a worker that dies. A failure is raised only after all the
-    other results have been given out, so that none is lost.
+    They run on the cluster if there is one, or else here in turn. The scheduler repeats the work
+    of a worker that dies. On a cluster, a failure is raised only after all the other results have
+    been yielded, so that none is lost.
     """
-    if not (scheduler := address()) or not works:
+    scheduler = address()
+    if not scheduler or not works:
         yield from enumerate(work() for work in works)
         return
     from distributed import KilledWorker, as_completed
 
     client = connect(scheduler)
-    positions = {client.submit(_on_a_worker, w, pure=False): i for i, w in enumerate(works)}
+    positions = {
+        client.submit(_on_a_worker, work, pure=False): position
+        for position, work in enumerate(works)
+    }
     failures: list[Exception] = []
     for future in as_completed(positions, loop=client.loop):
         try:
-            result = _taken(future)
+            result = _result_and_release(future)
         except KilledWorker:
             failures.append(LeapError("A run ended every worker that took it. Is memory short?"))
         except Exception as error:
@@ -56,7 +63,7 @@ def finishing(works: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
         raise failures[0]
 
 
-def _taken(future: Any) -> Any:
+def _result_and_release(future: Any) -> Any:
     try:
         return future.result()
     finally:
@@ -64,6 +71,7 @@ def _taken(future: Any) -> Any:
 
 
 def _on_a_worker(work: Callable[[], T]) -> T:
+    """Run the function with a ledger on the worker's local disk."""
     from distributed import get_worker
 
     # Homes are often on a network file system, where SQLite's locks cannot be trusted.

@@ -15,6 +15,7 @@ _PACKAGES = ("leap_core", "leap_app", "book/src", "proofs")  # all the code that
 
 
 def provenance() -> dict[str, Any]:
+    """Describe the current commit, date, hardware and library versions, for a record."""
     libraries = {name: version(name) for name in ("torch", "transformers", "ctranslate2")}
     return {
         "commit": _git("rev-parse", "HEAD"),
@@ -31,31 +32,35 @@ def provenance() -> dict[str, Any]:
 
 
 def is_modified() -> bool:
-    """Whether the code differs from that of the last commit."""
+    """Return whether the code differs from that of the last commit."""
     return bool(_git("status", "--porcelain", "--", *_PACKAGES))
 
 
 def commits() -> set[str]:
-    """The repository's history up to the last commit, or nothing if it has not all of it."""
+    """Return the hashes of HEAD and its ancestors, or none if the history is incomplete."""
     if _git("rev-parse", "--is-shallow-repository") != "false":
         return set()
     return set((_git("rev-list", "HEAD") or "").split())
 
 
 def _git(*arguments: str) -> str | None:
+    """Return a git command's output, or None if it fails or there is no repository."""
     if not (_SOURCE / ".git").exists():
         return None
     try:
-        done = subprocess.run(["git", *arguments], cwd=_SOURCE, capture_output=True, check=True)
+        process = subprocess.run(["git", *arguments], cwd=_SOURCE, capture_output=True, check=True)
     except (OSError, subprocess.CalledProcessError):
         return None
-    return done.stdout.decode().strip()
+    return process.stdout.decode().strip()
 
 
 def _cpu_name() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
-    fields = {name.strip(): value.strip() for name, _, value in (x.partition(":") for x in lines)}
+    fields = {}
+    for line in lines:
+        key, _, value = line.partition(":")
+        fields[key.strip()] = value.strip()
     name = fields.get("model name") or platform.processor() or platform.machine()
     # A virtual machine may give one name to generations that round differently.
     if {"cpu family", "model"} <= fields.keys():

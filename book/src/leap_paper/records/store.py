@@ -24,11 +24,13 @@ from leap_paper.records.spending import counting
 
 
 class MissingRecordError(LeapError):
-    pass
+    """A build of the book needs a record that has not been made."""
 
 
 def project_root() -> Path:
-    if not (root := _clone()):
+    """Return the root of the LEAP clone, or raise an error if there is none."""
+    root = _clone()
+    if not root:
         raise InputError(
             "The notebooks and records are in a clone of LEAP: run this from inside one."
         )
@@ -36,35 +38,42 @@ def project_root() -> Path:
 
 
 def committed_dir() -> Path:
+    """Return the folder of the committed records."""
     return project_root() / "data" / "results"
 
 
 def runs_dir() -> Path:
-    return Path(os.environ.get("LEAP_RUNS_DIR") or (_clone() or Path.cwd()) / "runs").resolve()
+    """Return the folder for new records: `LEAP_RUNS_DIR`, or else `runs/`."""
+    configured = os.environ.get("LEAP_RUNS_DIR")
+    if configured:
+        return Path(configured).resolve()
+    root = _clone() or Path.cwd()
+    return (root / "runs").resolve()
 
 
 def building_book() -> bool:
-    """A build shows records and never makes one."""
+    """Return whether the book is being built. A build shows records and never makes one."""
     return os.environ.get("LEAP_BUILDING_BOOK") == "1"
 
 
 def own_book_dir() -> Path | None:
-    """The reader's own records, which a build shows in place of ours."""
+    """Return the folder of the reader's records, if this build shows them in place of ours."""
     folder = os.environ.get("LEAP_BOOK_RUNS")
     return Path(folder) if folder and building_book() else None
 
 
 def is_committed(record: Record) -> bool:
+    """Return whether the record was read from `data/results/`."""
     return bool(_clone() and record.path and committed_dir() in record.path.parents)
 
 
 def find(job: Job, recompute: object = False) -> Record | None:
-    """The record that `obtain` would return without running anything."""
+    """Return the record that `obtain` would reuse, or None if the job has to run."""
     mode = recompute_mode(recompute)
     if building_book():
-        own_folder = own_book_dir()
-        own_record = _newest(job, None, [own_folder]) if own_folder else None
-        return own_record or committed_record(job)
+        reader_folder = own_book_dir()
+        reader_record = _newest(job, None, [reader_folder]) if reader_folder else None
+        return reader_record or committed_record(job)
     if mode == "yes":
         return None
     if mode == "resume":
@@ -75,87 +84,105 @@ def find(job: Job, recompute: object = False) -> Record | None:
     try:
         inputs = _inputs(job)
     except Unavailable as error:
-        if not (committed := committed_record(job)):
+        committed = committed_record(job)
+        if not committed:
             raise
         print(f"{job.name}: showing the committed record unchecked. {error}")
         return committed
-    return _newest(job, inputs, [runs_dir(), committed_dir()] if _clone() else [runs_dir()])
+    folders = [runs_dir(), committed_dir()] if _clone() else [runs_dir()]
+    return _newest(job, inputs, folders)
 
 
 def committed_record(job: Job) -> Record | None:
-    """By the settings and the method version alone, so it needs no rows or models."""
+    """Find the job's committed record by settings and version, with no need of rows or models."""
     if not _clone():
         return None
     return _newest(job, None, [committed_dir()])
 
 
 def obtain(job: Job, recompute: object = False) -> Record:
+    """Load the job's record, or run the job to make it."""
     return obtain_all([job], recompute)[0]
 
 
 def obtain_all(jobs: Sequence[Job], recompute: object = False) -> list[Record]:
-    """The calls of the jobs that must run are announced before any of them does."""
+    """Load or make each job's record. The cloud calls are announced before any job runs."""
     return _completed(jobs, [find(job, recompute) for job in jobs])
 
 
 def obtain_available(jobs: Sequence[Job], recompute: object = False) -> list[Record]:
-    """Leaves out the jobs whose rows or models cannot be had, unless that is all of them."""
-    kept, found, reasons = [], [], dict[str, Unavailable]()
+    """Like `obtain_all`, but skip the jobs whose rows or models are unavailable.
+
+    If that is true of every job, raise the first error.
+    """
+    available_jobs = []
+    existing_records = []
+    errors_by_message: dict[str, Unavailable] = {}
     for job in jobs:
         try:
             record = find(job, recompute)
             if recompute_mode(recompute) == "yes" and not building_book():
-                _inputs(job)  # `find` has not looked at them
+                _inputs(job)  # `find` has not checked that they are available
         except Unavailable as error:
-            reasons.setdefault(str(error), error)
+            errors_by_message.setdefault(str(error), error)
         else:
-            kept.append(job)
-            found.append(record)
-    if reasons and not kept:
-        raise next(iter(reasons.values()))
-    for reason in reasons:
-        print(f"Skipped: {reason}", flush=True)
-    return _completed(kept, found)
+            available_jobs.append(job)
+            existing_records.append(record)
+    if errors_by_message and not available_jobs:
+        raise next(iter(errors_by_message.values()))
+    for message in errors_by_message:
+        print(f"Skipped: {message}", flush=True)
+    return _completed(available_jobs, existing_records)
 
 
 def records_in(folder: Path) -> list[Record]:
+    """Read every experiment's records in a folder."""
     return [read_record(path) for path in sorted(folder.glob("*/*.json"))]
 
 
 def committed_records(experiments: Iterable[str]) -> list[Record]:
+    """Read the committed records of these experiments."""
     folders = [committed_dir() / name for name in sorted(experiments)] if _clone() else []
     return [read_record(path) for folder in folders for path in sorted(folder.glob("*.json"))]
 
 
 def book_records() -> list[Record]:
-    """All that the book draws on. For the same settings: the latest version, and the reader's.
+    """Return all the records that the book draws on.
 
+    Of records with the same settings, the latest version is kept, and the reader's wins a tie.
     A reader's record is left out if it has the title of one of ours and other settings or an
     earlier version, which means that an earlier release made it.
     """
-    ours, folder = _read_oldest_first(committed_dir()), own_book_dir()
-    titles, versions = set(map(_title, ours)), {run_of(r): r.method_version for r in ours}
-    own = [
+    committed = _read_oldest_first(committed_dir())
+    reader_folder = own_book_dir()
+    committed_titles = set(map(_title, committed))
+    committed_versions = {run_of(record): record.method_version for record in committed}
+    reader_records = _read_oldest_first(reader_folder) if reader_folder else []
+    up_to_date = [
         record
-        for record in (_read_oldest_first(folder) if folder else [])
-        if _title(record) not in titles
-        or record.method_version >= versions.get(run_of(record), math.inf)
+        for record in reader_records
+        if _title(record) not in committed_titles
+        or record.method_version >= committed_versions.get(run_of(record), math.inf)
     ]
-    ranked = sorted([*ours, *own], key=lambda record: record.method_version)
-    latest = {(run_of(record), record.settings.get("seed")): record for record in ranked}
-    return sorted(latest.values(), key=lambda r: (r.experiment, r.path and r.path.name))
+    # The sort is stable, and a later record replaces an earlier one with the same key.
+    by_version = sorted([*committed, *up_to_date], key=lambda record: record.method_version)
+    latest = {(run_of(record), record.settings.get("seed")): record for record in by_version}
+    return sorted(
+        latest.values(), key=lambda record: (record.experiment, record.path and record.path.name)
+    )
 
 
 def with_further_seeds(
     records: Sequence[Record], seeds: object = None, recompute: object = False
 ) -> list[Record]:
-    """Adds the book's records that differ from one of these only in their seed.
+    """Add the book's records that differ from one of these only in their seed.
 
     Nothing is added if the seeds were named, or if the committed records are to be ignored.
     """
     if seeds is not None or recompute_mode(recompute) != "no" or not _clone():
         return list(records)
-    runs, shown = set(map(run_of, records)), {(run_of(r), r.settings["seed"]) for r in records}
+    runs = set(map(run_of, records))
+    shown = {(run_of(record), record.settings["seed"]) for record in records}
     further = [
         record
         for record in book_records()
@@ -198,14 +225,15 @@ def make_record(job: Job) -> Record:
 
 
 def _run(job: Job, afresh: bool) -> tuple[Record, replies.StoredReplies]:
-    """The job's record, and the replies of its local clouds."""
+    """Run the job, and return its record and the replies of its local clouds."""
     from leap_paper.records.provenance import provenance
 
     inputs = job.inputs()
     origin = provenance()
     started = time.perf_counter()
     cpu_started = time.process_time()
-    with counting() as total, replies.archiving([] if afresh else _reply_files(job)) as archive:
+    reply_files = [] if afresh else _reply_files(job)
+    with counting() as total, replies.archiving(reply_files) as archive:
         results = job.compute()
     origin["spent"] = asdict(total())
     origin["committed_replies"] = len(archive.served_keys)
@@ -216,7 +244,7 @@ def _run(job: Job, afresh: bool) -> tuple[Record, replies.StoredReplies]:
 
 
 def _reply_files(job: Job) -> list[Path]:
-    """All the committed ones. The job's own comes first, in case two processors disagreed."""
+    """List the committed reply files, the job's own first in case two processors disagreed."""
     if not _clone() or job.settings.get("scale") == "smoke":
         return []
     paths = sorted(committed_dir().glob(f"*/*{replies.SUFFIX}"))
@@ -224,7 +252,7 @@ def _reply_files(job: Job) -> list[Path]:
 
 
 def run_of(made: Job | Record) -> str:
-    """The same for all seeds and method versions."""
+    """Return a key for the experiment and settings, shared by all seeds and method versions."""
     return digest([made.experiment, made.settings | {"seed": None}])
 
 
@@ -241,16 +269,17 @@ def _read_oldest_first(folder: Path) -> list[Record]:
 
 
 def _clone() -> Path | None:
-    """The one that this file lies in or, where LEAP is installed, the one that it is run from."""
+    """Find the clone that holds this file or, if LEAP is installed, the working directory."""
     folders = (Path(__file__).resolve().parents[4], Path.cwd(), *Path.cwd().parents)
     return next((folder for folder in folders if (folder / "book" / "_toc.yml").exists()), None)
 
 
-def _completed(jobs: Sequence[Job], found: Sequence[Record | None]) -> list[Record]:
-    records = {i: record for i, record in enumerate(found) if record}
-    missing = [i for i in range(len(jobs)) if i not in records]
+def _completed(jobs: Sequence[Job], existing: Sequence[Record | None]) -> list[Record]:
+    """Run the jobs that have no `existing` record, and return all records in the jobs' order."""
+    records = {index: record for index, record in enumerate(existing) if record}
+    missing = [index for index in range(len(jobs)) if index not in records]
     if not building_book():
-        announce(jobs, [jobs[i] for i in missing])
+        announce(jobs, [jobs[index] for index in missing])
     elif missing:
         job = jobs[missing[0]]
         raise MissingRecordError(
@@ -258,26 +287,30 @@ def _completed(jobs: Sequence[Job], found: Sequence[Record | None]) -> list[Reco
             f"Make it with\n    {job.command}\n    leap promote {job.experiment}\n"
             "If your change outdated it, `make rerun` makes all such records again."
         )
-    works = [partial(_run, jobs[i], replies.asks_afresh()) for i in missing]
-    for place, (record, collected) in cluster.finishing(works):
-        job = jobs[missing[place]]
+    tasks = [partial(_run, jobs[index], replies.asks_afresh()) for index in missing]
+    for position, (record, collected) in cluster.finishing(tasks):
+        job_index = missing[position]
+        job = jobs[job_index]
         path = runs_dir() / job.experiment / f"{job.name}-{record.key}.json"
         if collected.replies and job.settings.get("scale") != "smoke":
             replies.write_replies(collected, replies.replies_path(path))
         write_record(record, path)
-        records[missing[place]] = read_record(path)
+        records[job_index] = read_record(path)
         if cluster.address():
             print(f"{job.name} is done", flush=True)
-    return [records[i] for i in range(len(jobs))]
+    return [records[index] for index in range(len(jobs))]
 
 
 def _inputs(job: Job) -> dict[str, Any]:
-    """As the machine that would run the job sees them: it may have another device than this one."""
+    """Compute the job's inputs on the machine that would run it, whose device may differ."""
     return dict(cluster.finishing([job.inputs]))[0]
 
 
 def _newest(job: Job, inputs: object, folders: list[Path]) -> Record | None:
-    """With `inputs` of None, any record of these settings will do."""
+    """Return the job's newest record from the first folder that has one.
+
+    With `inputs` of None, any record of these settings will do.
+    """
     key = record_key(job.experiment, job.method_version, job.settings, inputs)
     pattern = f"*-{key.split('-')[0]}-*.json" if inputs is None else f"*-{key}.json"
     for folder in folders:
