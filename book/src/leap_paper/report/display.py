@@ -19,10 +19,11 @@ from leap_paper.report import exports, pictures
 from leap_paper.report.plots import use_style
 
 NO_COMMENTARY = "Our commentary is left out"
+_MARK_LENGTH = 6  # characters of the hash that ties commentary to its records
 
 
 def begin() -> None:
-    """A notebook's first call: check its parameters, and set up its figures."""
+    """Check a notebook's parameters, and set up its figures. Every notebook calls this first."""
     reject_unknown_parameters()
     use_style()
     if shell := get_ipython():
@@ -30,27 +31,34 @@ def begin() -> None:
 
 
 def say(*paragraphs: str) -> None:
-    """Markdown. A sentence that states a result is made from the records, and is shown by this."""
-    if text := "\n\n".join(filter(None, (dedent(each).strip() for each in paragraphs))):
+    """Show paragraphs of Markdown, such as sentences that state results from the records."""
+    stripped = [dedent(paragraph).strip() for paragraph in paragraphs]
+    text = "\n\n".join(paragraph for paragraph in stripped if paragraph)
+    if text:
         display(Markdown(text))
 
 
 def as_committed(records: Sequence[Record], mark: str, *settings: object) -> bool:
-    """Whether these are the runs that a chapter's commentary was written for. If not, it says so.
+    """Return whether a chapter's commentary was written for these runs. If not, show a notice.
 
-    `settings` are parameters that change what the chapter shows, but no record.
+    `mark` is the hash of the runs that it was written for. `settings` are parameters that change
+    what the chapter shows, but no record.
     """
-    found = digest([sorted(digest([r.key, r.results]) for r in records), settings], 6)
-    if found != mark:
+    record_hashes = sorted(digest([record.key, record.results]) for record in records)
+    current_mark = digest([record_hashes, settings], _MARK_LENGTH)
+    if current_mark != mark:
         say(
             f"*{NO_COMMENTARY}, because it was written for other runs than these (which have the "
-            f"mark `{found}`). Every result below is computed from the runs that are shown.*"
+            f"mark `{current_mark}`). Every result below is computed from the runs that are shown.*"
         )
-    return found == mark
+    return current_mark == mark
 
 
 def show(table: pd.DataFrame, caption: str = "", legend: str = "") -> None:
-    """Models' text is escaped, and is never cut short or read as mathematics."""
+    """Show a table, with CSV and LaTeX copies. An empty table shows nothing.
+
+    Models' text is escaped, and is never cut short or read as mathematics.
+    """
     if not len(table):
         return
     cells = table.map(str)
@@ -58,7 +66,8 @@ def show(table: pd.DataFrame, caption: str = "", legend: str = "") -> None:
     name = exports.file_name(caption) or "table"
     html = f'<p class="table-caption">{escape(caption)}</p>' if caption else ""
     html += f'<div class="scrolling">{_as_html(cells)}</div>'
-    html += f'<p class="table-legend">{escape(legend)}</p>' if legend else ""
+    if legend:
+        html += f'<p class="table-legend">{escape(legend)}</p>'
     if building_book():
         display({"text/html": html + exports.links(name, files)}, raw=True)
     else:
@@ -67,14 +76,14 @@ def show(table: pd.DataFrame, caption: str = "", legend: str = "") -> None:
 
 
 def source(*functions: Callable[..., object]) -> None:
-    """The code that really runs, so that the page cannot drift from it."""
+    """Show the functions' real source code, so that the page cannot drift from it."""
     for function in functions:
-        lines, first = inspect.getsourcelines(function)
+        lines, first_line = inspect.getsourcelines(function)
         path = function.__module__.replace(".", "/") + ".py"
-        home = "src" if path.startswith("leap_paper") else ".."
+        link_root = "src" if path.startswith("leap_paper") else ".."
         say(
             f"````python\n{dedent(''.join(lines))}````",
-            f"`{function.__qualname__}` is at line {first} of [{path}]({home}/{path}).",
+            f"`{function.__qualname__}` is at line {first_line} of [{path}]({link_root}/{path}).",
         )
 
 

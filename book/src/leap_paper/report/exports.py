@@ -41,27 +41,29 @@ _AS_TEXT = {
 
 
 def as_csv(cells: pd.DataFrame) -> str:
-    """A spreadsheet takes no cell for a formula."""
+    """Format a table as CSV, escaping any cell that a spreadsheet would read as a formula."""
 
-    def inert(text: str) -> str:
+    def escape_formula(text: str) -> str:
         is_number = re.fullmatch(r"[+-][\d.]+(e[+-]?\d+)?%?", text)
         return f"'{text}" if text.startswith(tuple("=+-@\t\r")) and not is_number else text
 
-    return cells.map(inert).rename(columns=lambda name: inert(str(name))).to_csv(index=False)
+    escaped = cells.map(escape_formula).rename(columns=lambda name: escape_formula(str(name)))
+    return escaped.to_csv(index=False)
 
 
 def as_latex(cells: pd.DataFrame, caption: str = "") -> str:
-    """A float for pdflatex, shrunk to the line if it is wider."""
+    """Format a table as a float for pdflatex, shrunk to the line's width if it is wider."""
 
     def line(texts: Iterable[object]) -> str:
         return " & ".join(_escaped(str(text)) for text in texts) + r" \\"
 
-    widest = (max(map(len, column)) for _, column in cells.items())
-    columns = "".join("p{5cm}" if width > _LONG_CELL else "l" for width in widest)
+    widths = (max(map(len, column)) for _, column in cells.items())
+    columns = "".join("p{5cm}" if width > _LONG_CELL else "l" for width in widths)
+    caption_lines = [rf"\caption{{{_escaped(caption)}}}"] if caption else []
     lines = [
         f"% Needs {_PACKAGES}",
         r"\begin{table}[htbp]\centering",
-        *([rf"\caption{{{_escaped(caption)}}}"] if caption else []),
+        *caption_lines,
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{columns}}}",
         r"\toprule",
@@ -76,15 +78,18 @@ def as_latex(cells: pd.DataFrame, caption: str = "") -> str:
 
 
 def file_name(caption: str) -> str:
+    """Make a file name of a caption's first five words."""
     return "-".join(re.findall(r"[a-z0-9]+", caption.lower())[:5])
 
 
 def data_url(mime: str, content: str | bytes) -> str:
+    """Encode a file's content as a `data:` URL."""
     data = content.encode() if isinstance(content, str) else content
     return f"data:{mime};base64,{b64encode(data).decode()}"
 
 
 def links(name: str, files: Mapping[str, str | bytes]) -> str:
+    """Return the HTML of a download link for each of the `files`, which are keyed by MIME type."""
     anchors = (
         f'<a download="{name}.{suffix}" href="{data_url(mime, files[mime])}">{title}</a>'
         for mime, (suffix, title) in _KINDS.items()
@@ -104,12 +109,14 @@ def extract(notebook: Path, folder: Path) -> list[Path]:
     files = {}
     for number, output in enumerate(shown, start=1):
         for mime in _KINDS.keys() & output["data"].keys():
-            name = f"{number:02}-{file_name(output['metadata'][NAME])}.{_KINDS[mime][0]}"
+            suffix, _ = _KINDS[mime]
+            name = f"{number:02}-{file_name(output['metadata'][NAME])}.{suffix}"
             text = "".join(output["data"][mime])
             files[name] = text.encode() if mime.startswith("text/") else b64decode(text)
-    if tables := [rf"\input{{{name}}}\clearpage" for name in files if name.endswith(".tex")]:
-        start = [r"\documentclass{article}", _PACKAGES, r"\begin{document}"]
-        files[ALL_TABLES] = "\n".join([*start, *tables, r"\end{document}", ""]).encode()
+    tables = [rf"\input{{{name}}}\clearpage" for name in files if name.endswith(".tex")]
+    if tables:
+        preamble = [r"\documentclass{article}", _PACKAGES, r"\begin{document}"]
+        files[ALL_TABLES] = "\n".join([*preamble, *tables, r"\end{document}", ""]).encode()
     for name, content in files.items():
         folder.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
@@ -117,11 +124,16 @@ def extract(notebook: Path, folder: Path) -> list[Path]:
 
 
 def _escaped(text: str) -> str:
-    """A model may write any character. One that pdflatex cannot set is given by its number."""
-    return "".join(
-        _AS_TEXT.get(each) or (each if " " <= each <= "~" else f"(U+{ord(each):04X})")
-        for each in text
-    )
+    """Escape any text for LaTeX. A character that pdflatex cannot set becomes its code point."""
+    pieces = []
+    for character in text:
+        if character in _AS_TEXT:
+            pieces.append(_AS_TEXT[character])
+        elif " " <= character <= "~":  # printable ASCII
+            pieces.append(character)
+        else:
+            pieces.append(f"(U+{ord(character):04X})")
+    return "".join(pieces)
 
 
 def _main(notebook: Path, folder: Path) -> None:

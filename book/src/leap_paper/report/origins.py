@@ -1,7 +1,8 @@
 """The end of a chapter: the reader's own runs beside ours, and where the runs came from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -12,14 +13,33 @@ from leap_paper.report.scores import Result, grouped
 from leap_paper.report.tables import origins_table
 
 
+class _RunKey(NamedTuple):
+    """The settings by which runs are matched, under their names in a record."""
+
+    dataset: str
+    method: str
+    variant: str
+    edge: str
+
+
 def show(records: Sequence[Record]) -> None:
+    """Show the reader's runs beside ours, and then the machines and commits of the records."""
     experiments = {record.experiment for record in records}
-    own = store.records_in(folder) if (folder := store.own_book_dir()) else []
-    own = [r for r in own if r.experiment in experiments and r.settings.get("scale") != "smoke"]
-    own += [record for record in records if not store.is_committed(record) and record not in own]
-    ours = store.committed_records(experiments) if own else []
+    reader_folder = store.own_book_dir()
+    stored = store.records_in(reader_folder) if reader_folder else []
+    reader_records = [
+        record
+        for record in stored
+        if record.experiment in experiments and record.settings.get("scale") != "smoke"
+    ]
+    reader_records += [
+        record
+        for record in records
+        if not store.is_committed(record) and record not in reader_records
+    ]
+    committed = store.committed_records(experiments) if reader_records else []
     display.show(
-        beside_table(own, ours),
+        beside_table(reader_records, committed),
         "Your runs beside ours.",
         "Each score is the set's main metric in percent, with its 95% interval. Ours is the "
         "committed run of the same method, with the same departures if we ran those.",
@@ -31,33 +51,53 @@ def show(records: Sequence[Record]) -> None:
     )
 
 
-def beside_table(own: Sequence[Record], ours: Sequence[Record]) -> pd.DataFrame:
-    theirs, lines = _grouped(ours), []
-    for (dataset, method, variant, edge), result in _grouped(own).items():
-        same = [key for key in theirs if key[:2] == (dataset, method)]
-        same = [key for key in same if key[2] in (variant, "main")]
-        nearest = max(same, key=lambda key: (key[2] == variant, key[3] == edge), default=None)
+def beside_table(reader_records: Sequence[Record], committed: Sequence[Record]) -> pd.DataFrame:
+    """Tabulate each of the reader's results beside the most similar committed one."""
+    committed_results = _grouped(committed)
+    lines = []
+    for key, result in _grouped(reader_records).items():
+        nearest = _nearest(key, committed_results)
         lines.append(
             {
-                "run": f"{dataset}, {result.name}",
+                "run": f"{key.dataset}, {result.name}",
                 "yours": result.with_interval(),
-                "ours": theirs[nearest].with_interval() if nearest else "–",
+                "ours": nearest.with_interval() if nearest else "–",
                 "your setting": _setting(result),
-                "our setting": _setting(theirs[nearest]) if nearest else "–",
+                "our setting": _setting(nearest) if nearest else "–",
             }
         )
     return pd.DataFrame(lines)
 
 
-def _grouped(records: Iterable[Record]) -> dict[tuple[str, ...], Result]:
+def _nearest(key: _RunKey, results: Mapping[_RunKey, Result]) -> Result | None:
+    """Find a result of the same data set and method, preferring the same variant, then edge."""
+    candidates = [
+        other
+        for other in results
+        if other.dataset == key.dataset
+        and other.method == key.method
+        and other.variant in (key.variant, "main")
+    ]
+    if not candidates:
+        return None
+    best = max(candidates, key=lambda other: (other.variant == key.variant, other.edge == key.edge))
+    return results[best]
+
+
+def _grouped(records: Iterable[Record]) -> dict[_RunKey, Result]:
+    """Combine the seeds of each run that has test scores."""
+
+    def key_of(record: Record) -> _RunKey:
+        return _RunKey(*(str(record.settings.get(name)) for name in _RunKey._fields))
+
     scored = (record for record in records if "test_scores" in record.results)
-    names = ("dataset", "method", "variant", "edge")
-    runs = grouped(scored, lambda record: tuple(str(record.settings.get(n)) for n in names))
-    return {key: Result(own) for key, own in runs.items()}
+    return {key: Result(group) for key, group in grouped(scored, key_of).items()}
 
 
 def _setting(result: Result) -> str:
+    """Describe a result's models, number of test rows and seeds."""
     first = result.records[0]
-    models = [PurePath(name).name for r in ("edge", "cloud") if (name := first.settings.get(r))]
+    model_names = [first.settings.get(role) for role in ("edge", "cloud")]
+    models = [PurePath(name).name for name in model_names if name]
     seeds = ", ".join(str(record.settings["seed"]) for record in result.records)
     return "; ".join([*models, f"{len(first.results['test_scores'])} rows", f"seeds {seeds}"])

@@ -14,25 +14,28 @@ OUTCOME_WORDS = {
 
 
 def listed(names: Iterable[str], none: str = "no set") -> str:
+    """Join names as in "a, b and c", or return `none` if there are no names."""
     *first, last = list(names) or [none]
     return f"{', '.join(first)} and {last}" if first else last
 
 
 def counted(number: int, noun: str) -> str:
+    """Format a count with its noun, such as "1 tie" or "8 ties"."""
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def where(gaps: Mapping[str, Difference], outcome: str) -> list[str]:
+    """Return the names whose difference has this outcome."""
     return [name for name, gap in gaps.items() if gap.outcome == outcome]
 
 
 def tally(gaps: Mapping[str, Difference], preposition: str = "on") -> str:
-    """Such as "significantly better on COPA, and significantly worse on DROP"."""
-    clauses = [
-        f"{words} {preposition} {listed(names)}"
-        for outcome, words in OUTCOME_WORDS.items()
-        if (names := where(gaps, outcome))
-    ]
+    """Summarise differences, as in "significantly better on A, and significantly worse on B"."""
+    clauses = []
+    for outcome, words in OUTCOME_WORDS.items():
+        names = where(gaps, outcome)
+        if names:
+            clauses.append(f"{words} {preposition} {listed(names)}")
     if not clauses:
         return "not compared"
     if len(clauses) == 1:
@@ -42,8 +45,10 @@ def tally(gaps: Mapping[str, Difference], preposition: str = "on") -> str:
 
 
 def score_line(gaps: Mapping[str, Difference]) -> str:
-    """Such as "1 significant win, 8 ties and 2 significant losses"."""
-    wins, ties, losses = (len(where(gaps, outcome)) for outcome in OUTCOME_WORDS)
+    """Count the outcomes, as in "1 significant win, 8 ties and 2 significant losses"."""
+    wins = len(where(gaps, "better"))
+    ties = len(where(gaps, "no significant difference"))
+    losses = len(where(gaps, "worse"))
     parts = []
     if wins:
         parts.append(counted(wins, "significant win"))
@@ -55,7 +60,7 @@ def score_line(gaps: Mapping[str, Difference]) -> str:
 
 
 def models(records: Sequence[Record]) -> str:
-    """A sentence that names the models of these runs."""
+    """Return a sentence that names the models of these runs."""
     runs = [record.settings.get("run", record.settings) for record in records]
     if any(run["scale"] == "smoke" for run in runs):
         return "**These runs are at `smoke` scale, so their scores mean nothing.**"
@@ -69,6 +74,6 @@ def models(records: Sequence[Record]) -> str:
 
 
 def seeds(groups: Iterable[Sequence[Record]]) -> str:
-    """Such as "1 or 3 seeds", for each group's count."""
+    """Say how many seeds the groups have, as in "1 or 3 seeds"."""
     counts = sorted({len({record.settings["seed"] for record in group}) for group in groups})
     return " or ".join(map(str, counts)) + (" seed" if counts == [1] else " seeds")
