@@ -115,6 +115,7 @@ def cloud_server(port: int = PORT) -> ThreadingHTTPServer:
 
 
 def main() -> None:
+    """Fill in the sheet named on the command line, or else write the files and serve the cloud."""
     if len(sys.argv) > 1:
         fill_in(Path(sys.argv[1]))
         return

@@ -15,8 +15,12 @@ from leap_paper.datasets.row_lists import listed
 from leap_paper.datasets.sources import Source
 from leap_paper.recipes import RERUN_RECIPE
 
-Splitter = Callable[[int, int, int, int], Splits]  # seed, then training, selection and test rows
-Sizes = tuple[int, int, int]
+Splitter = Callable[[int, int, int, int], Splits]  # seed, then training, validation and test rows
+Sizes = tuple[int, int, int]  # training, validation and test rows
+
+# From the paper's appendix.
+_PAPER_TRAINING_ROWS = 500
+_PAPER_TEST_ROWS = 50
 
 # The least training that counts as a run of the sandwich: 5 rounds and 30 steps.
 LEAN = replace(RERUN_RECIPE, rounds=5, pairs=12, batch=8, y_batch=4, cut_rows=2, adapter_rate=2e-4)
@@ -34,6 +38,8 @@ CALLING = replace(
 
 @dataclass(frozen=True)
 class Dataset:
+    """A data set's task, the source and numbers of its rows, and its default settings."""
+
     name: str
     title: str
     task: Task
@@ -58,11 +64,12 @@ class Dataset:
     edge_prompts: dict[str, Task] = field(default_factory=dict)  # besides the task's "default"
 
     def template_of(self, task: Task) -> str:
-        """The hint stands beside the question in a "note", and replaces text in a "rewrite"."""
-        sent = slots(task.manual_template) <= slots(task.cloud_template)
-        return "note" if sent else "rewrite"
+        """Return "note" if the hint stands beside the question, "rewrite" if it replaces text."""
+        sends_all_fields = slots(task.manual_template) <= slots(task.cloud_template)
+        return "note" if sends_all_fields else "rewrite"
 
     def splitter(self, scale: str) -> Splitter:
+        """Return the function that draws this data set's splits at a scale."""
         if self.generated:
             return self.generated
         assert self.public
@@ -74,14 +81,16 @@ class Dataset:
 
 
 def slots(template: str) -> set[str]:
+    """Return the names of a template's `{placeholders}`."""
     return set(re.findall(r"\{(\w+)\}", template))
 
 
 def public_set(
     title: str, source: Source, task: Task, row: RowReader, laptop: Sizes, **others: Any
 ) -> Dataset:
-    """At paper scale it has the appendix's 500 training and 50 test rows."""
-    others.setdefault("paper", (500, laptop[1], 50))
+    """Describe a public data set. At paper scale it has the appendix's numbers of rows."""
+    validation_rows = laptop[1]
+    others.setdefault("paper", (_PAPER_TRAINING_ROWS, validation_rows, _PAPER_TEST_ROWS))
     return Dataset(source.name, title, task, laptop, public=PublicSet(source, task, row), **others)
 
 
@@ -90,6 +99,7 @@ long_text_set = partial(public_set, seeds=1, shots=2)
 
 
 def tool_set(name: str, title: str, task: Task, splits: Splitter, **others: Any) -> Dataset:
+    """Describe a generated tool-use data set, of the same size at laptop and paper scale."""
     sizes = (400, 60, 100)
     others |= {"experiment": "tools", "cloud": SELECTING_CLOUD}
     return Dataset(name, title, task, sizes, sizes, generated=splits, **others)

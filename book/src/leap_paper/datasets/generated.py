@@ -6,25 +6,31 @@ from collections.abc import Callable, Hashable
 from leap_core.seeds import derive_seed
 from leap_core.task import Row, Splits
 
-# (part, generator) -> what must not recur and its row, or None to draw again
+# (part, generator) -> a key that must not recur and its row, or None to draw again
 Draw = Callable[[str, random.Random], tuple[Hashable, Row] | None]
 
 
 def generated_splits(
     name: str, draw: Draw, seed: int, training: int, selection: int, test: int
 ) -> Splits:
-    """The test rows are the same for every seed."""
-    used: set[Hashable] = set()
+    """Draw splits in which no key recurs. The test rows are the same for every seed."""
+    used_keys: set[Hashable] = set()
 
     def generate(part: str, count: int, seed: int) -> list[Row]:
-        generator, rows = random.Random(derive_seed(seed, name, part)), list[Row]()
+        generator = random.Random(derive_seed(seed, name, part))
+        rows: list[Row] = []
         while len(rows) < count:
-            if (drawn := draw(part, generator)) and drawn[0] not in used:
-                used.add(drawn[0])
-                rows.append(drawn[1])
+            drawn = draw(part, generator)
+            if not drawn:
+                continue
+            key, row = drawn
+            if key not in used_keys:
+                used_keys.add(key)
+                rows.append(row)
         return rows
 
     test_rows = generate("test", test, 0)
-    selection_rows = generate("selection", selection, seed)
-    rows = generate("training", training, seed)
-    return Splits(rows[: training // 2], rows[training // 2 :], selection_rows, test_rows)
+    validation_rows = generate("selection", selection, seed)
+    training_rows = generate("training", training, seed)
+    half = training // 2
+    return Splits(training_rows[:half], training_rows[half:], validation_rows, test_rows)

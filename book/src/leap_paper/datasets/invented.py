@@ -20,32 +20,34 @@ VERDICTS = {
 
 
 def reviews(seed: int, training: int, selection: int, test: int) -> Splits:
-    """Up to 144 short rows in the shape of SST-2."""
+    """Draw splits from 144 short reviews in the shape of SST-2."""
     rows = [
         Row({"sentence": f"{subject} {verb} {verdict} ."}, label)
         for label, verdicts in VERDICTS.items()
         for subject, verb, verdict in product(SUBJECTS, ("is", "was"), verdicts)
     ]
     random.Random(0).shuffle(rows)
-    test_rows, rest = rows[:test], rows[test:]
+    test_rows = rows[:test]
+    rest = rows[test:]
     random.Random(derive_seed(seed, "invented")).shuffle(rest)
-    chosen = rest[selection : selection + training]
-    return Splits(chosen[::2], chosen[1::2], rest[:selection], test_rows)
+    training_rows = rest[selection : selection + training]
+    return Splits(training_rows[::2], training_rows[1::2], rest[:selection], test_rows)
 
 
 def shaped(
     task: Task, names: Sequence[str], seed: int, training: int, selection: int, test: int
 ) -> Splits:
-    """The same rows in the shape of any task, whose rows have these fields."""
+    """Return the invented reviews in the shape of any task, whose rows have the fields `names`."""
 
     def reshaped(row: Row) -> Row:
-        sentence, positive = row.fields["sentence"], row.answer == "positive"
-        fields = dict.fromkeys(names, "the film") | {names[0]: sentence}
+        label_index = 1 if row.answer == "positive" else 0
+        fields = dict.fromkeys(names, "the film")
+        fields[names[0]] = row.fields["sentence"]
         fields |= dict(zip(task.option_fields, ("negative", "positive", *SUBJECTS), strict=False))
         if task.kind == "choice":
-            return Row(fields, task.options(Row(fields))[positive])
+            return Row(fields, task.options(Row(fields))[label_index])
         if task.kind == "tool":
-            return Row(fields, str(1 + positive), f"Calculate(1+{int(positive)})")
+            return Row(fields, str(1 + label_index), f"Calculate(1+{label_index})")
         return Row(fields, row.answer)
 
     parts = vars(reviews(seed, training, selection, test)).values()

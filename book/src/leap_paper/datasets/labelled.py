@@ -16,6 +16,8 @@ Table = list[dict[str, str]]
 
 @dataclass(frozen=True)
 class LabelledSet:
+    """A data set of texts and labels, with the settings of its committed records."""
+
     name: str
     title: str
     read: Callable[[str], Table]  # of a split
@@ -26,24 +28,37 @@ class LabelledSet:
     cloud: str = SELECTING_CLOUD
 
     def training(self, rows_a_label: int | None, seed: int) -> Table:
-        """For one seed, a smaller draw is part of every larger one."""
+        """Draw `rows_a_label` rows of each label, or all rows if that is None.
+
+        For one seed, a smaller draw is part of every larger one.
+        """
         rows = sorted(self.read("train"), key=lambda row: row["text"])
         random.Random(derive_seed(seed, self.name)).shuffle(rows)
         if rows_a_label is None:
             return rows
-        seen, kept = Counter[str](), []
+        label_counts = Counter[str]()
+        kept = []
         for row in rows:
-            seen[row["label"]] += 1
-            kept += [row] * (seen[row["label"]] <= rows_a_label)
-        if (fewest := min(seen.values())) < rows_a_label:
+            label_counts[row["label"]] += 1
+            if label_counts[row["label"]] <= rows_a_label:
+                kept.append(row)
+        fewest = min(label_counts.values())
+        if fewest < rows_a_label:
             raise InputError(f"{self.name} has a label with {fewest} rows, not {rows_a_label}.")
         return kept
 
 
 def reader(source: Source) -> Callable[[str], Table]:
-    """The last column is the label, and the others make the text."""
-    *texts, label = source.columns
-    return lambda split: [
-        {"text": " ".join(plain(row[name]) for name in texts), "label": plain(row[label])}
-        for row in source.read(split)
-    ]
+    """Return a reader of splits. The last column is the label, and the others make the text."""
+    *text_columns, label_column = source.columns
+
+    def read(split: str) -> Table:
+        return [
+            {
+                "text": " ".join(plain(row[column]) for column in text_columns),
+                "label": plain(row[label_column]),
+            }
+            for row in source.read(split)
+        ]
+
+    return read

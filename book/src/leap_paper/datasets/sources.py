@@ -10,6 +10,7 @@ from leap_core.errors import InputError, Unavailable
 
 
 def data_dir() -> Path | None:
+    """Return the folder that LEAP_DATA_DIR names, or None if it is not set."""
     folder = os.environ.get("LEAP_DATA_DIR")
     if folder and not Path(folder).is_dir():
         raise InputError(f"LEAP_DATA_DIR is {folder}, which is no folder.")
@@ -17,18 +18,20 @@ def data_dir() -> Path | None:
 
 
 def own_folder(name: str) -> Path | None:
-    """The set's folder in LEAP_DATA_DIR, if it has one."""
+    """Return the data set's folder in LEAP_DATA_DIR, if it has one."""
     root = data_dir()
     return root / name if root and (root / name).is_dir() else None
 
 
 def converted(config: str, train: str = "train", test: str = "validation") -> dict[str, list[str]]:
-    """The files of two splits in the Hub's Parquet copy."""
+    """Return the files of two splits in the Hub's Parquet copy."""
     return {"train": [f"{config}/{train}/0000.parquet"], "test": [f"{config}/{test}/0000.parquet"]}
 
 
 @dataclass(frozen=True)
 class Source:
+    """Where a data set's files are, and which of their columns are read."""
+
     name: str  # its folder in LEAP_DATA_DIR, which holds train.jsonl and test.jsonl
     hub_id: str
     hub_files: dict[str, list[str]]  # the Parquet files that serve as "train" and as "test"
@@ -38,6 +41,7 @@ class Source:
     hub_columns: tuple[str, ...] = ()  # if the Hub names them otherwise
 
     def read(self, split: str) -> list[dict[str, Any]]:
+        """Read the records of "train" or "test", from the local folder if there is one."""
         if folder := own_folder(self.name):
             return self._from_folder(folder, split)
         if not self.hub_id:
@@ -76,7 +80,9 @@ class Source:
                 f"Data set {self.hub_id} cannot be downloaded ({type(error).__name__}). "
                 f"Set LEAP_DATA_DIR to a folder with {self.name}/{split}.jsonl."
             ) from error
-        table, names = pyarrow.parquet.read_table(path), list(self.hub_columns or self.columns)
-        if missing := [name for name in names if name not in table.column_names]:
+        table = pyarrow.parquet.read_table(path)
+        names = list(self.hub_columns or self.columns)
+        missing = [name for name in names if name not in table.column_names]
+        if missing:
             raise InputError(f"{file} of {self.hub_id} has no column {', '.join(missing)}.")
         return table.select(names).rename_columns(list(self.columns)).to_pylist()
