@@ -1,4 +1,4 @@
-"""The cloud without an edge, and local models without a cloud. All get the sandwich's rows."""
+"""The cloud-only and local-only baselines, on the same training and test rows as the sandwich."""
 
 from functools import lru_cache
 from tempfile import TemporaryDirectory
@@ -19,48 +19,58 @@ from leap_core.task import Row, Task, fill
 from leap_core.tools import answer_of
 from leap_paper.chapters.selected.case import Case
 
-SHOTS = {"choice": 8, "tool": 3}
-SETFIT_ITERATIONS = 5  # pairs of each kind for every row
+SHOTS = {"choice": 8, "tool": 3}  # examples in a few-shot prompt, by the kind of task
+SETFIT_ITERATIONS = 5  # positive pairs, and as many negative ones, for every row
 
 
 def manual(case: Case) -> dict[str, Any]:
-    """The plain prompt. For a choice it lists every label."""
-    task, meter = case.plan.task, case.setup.meter()
-    hints = Listing(task, meter.cloud.fits)([Trace(row) for row in case.plan.splits.test], None)
+    """Score the cloud with the plain prompt, which lists every label if the task has labels."""
+    task = case.plan.task
+    meter = case.setup.meter()
+    hinter = Listing(task, meter.cloud.fits)
+    hints = hinter([Trace(row) for row in case.plan.splits.test], None)
     replies = meter.ask([hint.request for hint in hints])
-    return _read(case, [reply.text for reply in replies]) | {"test_calls": meter.paid_calls}
+    scores = _score_replies(case, [reply.text for reply in replies])
+    return scores | {"test_calls": meter.paid_calls}
 
 
 def nearest(case: Case) -> dict[str, Any]:
-    """The nearest solved rows, the very nearest last. It answers where a reply names no label."""
-    plan, meter, embed = case.plan, case.setup.meter(), _embedder(case)
-    task, rows = plan.task, plan.splits.test
-    similarity = (
-        embed([row.text for row in rows]) @ embed([row.text for row in plan.splits.training]).T
-    )
-    near = [
-        [plan.splits.training[i] for i in own] for own in similarity.topk(SHOTS[task.kind]).indices
-    ]
+    """Score the cloud with a few-shot prompt of each row's nearest labelled examples.
+
+    Where a reply names no label, the answer is the label of the nearest example.
+    """
+    task = case.plan.task
+    training_rows = case.plan.splits.training
+    test_rows = case.plan.splits.test
+    meter = case.setup.meter()
+    embed = _embedder(case)
+    test_vectors = embed([row.text for row in test_rows])
+    training_vectors = embed([row.text for row in training_rows])
+    similarity = test_vectors @ training_vectors.T
+    nearest_indices = similarity.topk(SHOTS[task.kind]).indices
+    neighbours = [[training_rows[i] for i in indices] for indices in nearest_indices]
     requests = [
-        Request(_with_examples(task, row, solved), task.reply_tokens)
-        for row, solved in zip(rows, near, strict=True)
+        Request(_few_shot_prompt(task, row, examples), task.reply_tokens)
+        for row, examples in zip(test_rows, neighbours, strict=True)
     ]
     replies = [reply.text for reply in meter.ask(requests)]
-    spares = [own[0].answer for own in near] if task.labels else None
-    return _read(case, replies, spares) | {"test_calls": meter.paid_calls}
+    fallbacks = [examples[0].answer for examples in neighbours] if task.labels else None
+    return _score_replies(case, replies, fallbacks) | {"test_calls": meter.paid_calls}
 
 
 def regression(case: Case) -> dict[str, Any]:
-    """Logistic regression on the encoder's vectors, with each label's name as one more row."""
-    embed, (texts, labels) = _embedder(case), _with_names(case)
+    """Score logistic regression on the embeddings, with each label's name as one more example."""
+    embed = _embedder(case)
+    texts, labels = _training_set_with_label_names(case)
     model = LogisticRegression(C=100, max_iter=300).fit(embed(texts).numpy(), labels)
-    vectors = embed([row.text for row in case.plan.splits.test]).numpy()
-    return case.scored(model.predict(vectors).tolist())
+    test_vectors = embed([row.text for row in case.plan.splits.test]).numpy()
+    return case.scored(model.predict(test_vectors).tolist())
 
 
 def setfit(case: Case) -> dict[str, Any]:
-    """SetFit itself (Tunstall et al., 2022), which fine-tunes the same encoder on pairs of rows."""
-    encoder, (texts, labels) = case.plan.encoder, _with_names(case)
+    """Score SetFit (Tunstall et al., 2022), which fine-tunes the same encoder on pairs of rows."""
+    encoder = case.plan.encoder
+    texts, labels = _training_set_with_label_names(case)
     model = fitted_setfit(encoder, case.setup.place, texts, labels, SETFIT_ITERATIONS, case.seed)
     answers = model.predict([row.text for row in case.plan.splits.test], use_labels=False)
     return case.scored([str(answer) for answer in answers])
@@ -69,7 +79,10 @@ def setfit(case: Case) -> dict[str, Any]:
 def fitted_setfit(
     encoder: str, device: torch.device, texts: list[str], labels: list[str], pairs: int, seed: int
 ) -> Any:
-    """`pairs` of each kind for every row. One epoch, batches of 16 and a rate of 2e-5."""
+    """Train a SetFit model on `pairs` positive and `pairs` negative pairs for every row.
+
+    It trains for one epoch, with batches of 16 and a learning rate of 2e-5.
+    """
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -93,46 +106,60 @@ def fitted_setfit(
     return model
 
 
-def _with_names(case: Case) -> tuple[list[str], list[str]]:
-    rows, labels = case.plan.splits.training, list(case.plan.task.labels)
-    return [*(row.text for row in rows), *map(spoken, labels)], [
-        row.answer for row in rows
-    ] + labels
+def _training_set_with_label_names(case: Case) -> tuple[list[str], list[str]]:
+    """Return the training texts and their labels, followed by each label's name as an example."""
+    rows = case.plan.splits.training
+    task_labels = list(case.plan.task.labels)
+    texts = [row.text for row in rows] + [spoken(label) for label in task_labels]
+    labels = [row.answer for row in rows] + task_labels
+    return texts, labels
 
 
-def _with_examples(task: Task, row: Row, solved: list[Row]) -> str:
-    shown = "".join(example(task, each) for each in reversed(solved))
+def _few_shot_prompt(task: Task, row: Row, neighbours: list[Row]) -> str:
+    """Show the neighbours in reverse, so that the nearest comes last, next to the row."""
+    examples = "".join(example(task, neighbour) for neighbour in reversed(neighbours))
     if task.labels:
-        return f"{shown}{fill(task.hint_template, row.fields)}\nLabel:"
-    return shown + fill(task.manual_template, row.fields)
+        return f"{examples}{fill(task.hint_template, row.fields)}\nLabel:"
+    return examples + fill(task.manual_template, row.fields)
 
 
-def _read(case: Case, replies: list[str], spares: list[str] | None = None) -> dict[str, Any]:
-    """As the sandwich reads them. With a tool, its result on a reply's working is the answer."""
-    task, rows = case.plan.task, case.plan.splits.test
+def _score_replies(
+    case: Case, replies: list[str], fallbacks: list[str] | None = None
+) -> dict[str, Any]:
+    """Parse the replies as the sandwich does, and score them.
+
+    With a tool, two controls replace a reply's stated answer by the tool's result on the last or
+    the first step of its working.
+    """
+    task = case.plan.task
     if task.labels:
-        names = {spoken(label): label for label in task.labels}
-        read = [read_choice(reply, names) for reply in replies]
-        return case.scored([a or b for a, b in zip(read, spares or read, strict=True)])
-    pairs = zip(rows, replies, strict=True)
-    stated = [answer_of(task, f"Calculate({read_reply(task, *pair)})") for pair in pairs]
-    controls = {
-        name: case.scored(
-            [
-                answer_of(task, steps[step]) if (steps := working(reply)) else own
-                for reply, own in zip(replies, stated, strict=True)
+        label_by_name = {spoken(label): label for label in task.labels}
+        answers = [read_choice(reply, label_by_name) for reply in replies]
+        if fallbacks:
+            answers = [
+                answer or fallback for answer, fallback in zip(answers, fallbacks, strict=True)
             ]
-        )
-        for name, step in (("whole_working", -1), ("first_step", 0))
-    }
-    return case.scored(stated) | {"controls": controls}
+        return case.scored(answers)
+
+    stated_answers = [
+        answer_of(task, f"Calculate({read_reply(task, row, reply)})")
+        for row, reply in zip(case.plan.splits.test, replies, strict=True)
+    ]
+    controls = {}
+    for name, step_index in (("whole_working", -1), ("first_step", 0)):
+        recalculated = []
+        for reply, stated_answer in zip(replies, stated_answers, strict=True):
+            steps = working(reply)
+            recalculated.append(answer_of(task, steps[step_index]) if steps else stated_answer)
+        controls[name] = case.scored(recalculated)
+    return case.scored(stated_answers) | {"controls": controls}
 
 
 def _embedder(case: Case) -> Embedder:
-    return _loaded(case.plan.encoder, case.setup.place)
+    return _cached_embedder(case.plan.encoder, case.setup.place)
 
 
 @lru_cache(maxsize=1)
-def _loaded(name: str, device: torch.device) -> Embedder:
-    """Kept between jobs, with the vectors of the test rows that they share."""
+def _cached_embedder(name: str, device: torch.device) -> Embedder:
+    """Keep the encoder between jobs, with its embeddings of the test rows that they share."""
     return Embedder(model_folder(name), device)

@@ -14,36 +14,46 @@ _CALCULATED = {"whole_working": "working recalculated", "first_step": "first ste
 
 
 def comparisons(records: Iterable[Record]) -> list[Comparison]:
-    """One for each data set and size on which the sandwich has run."""
-    runs = grouped(sorted(records, key=lambda record: record.settings["seed"]), _run)
+    """Compare the sandwich with its baselines, on each data set and size where it has run."""
+    records_by_seed = sorted(records, key=lambda record: record.settings["seed"])
+    runs = grouped(records_by_seed, _run_key)
 
-    def standing(dataset: str, size: int | None) -> Comparison:
+    def comparison(dataset: str, size: int | None) -> Comparison:
         sandwich = Result(runs[dataset, size, "sandwich"])
 
         def baselines(names: dict[str, str]) -> Results:
             """A seed draws the training rows, so baselines are shown on the sandwich's seeds."""
-            found: Results = {}
+            results: Results = {}
             for method, name in names.items():
-                if own := runs.get((dataset, None if method == "manual" else size, method)):
-                    found |= _readings(name, Result(own).matched_to(sandwich))
-            return found
+                method_size = None if method == "manual" else size
+                method_records = runs.get((dataset, method_size, method))
+                if method_records:
+                    results |= _with_controls(name, Result(method_records).matched_to(sandwich))
+            return results
 
-        rows = f", {counted(size, 'row')} a label" if size else ""
+        title = SETS[dataset].title
+        if size:
+            title += f", {counted(size, 'row')} a label"
         local = {LOCAL["edge"]: sandwich.under("edge")} | baselines(LOCAL)
-        return Comparison(SETS[dataset].title + rows, sandwich, local, baselines(PROMPTS))
+        return Comparison(title, sandwich, local, baselines(PROMPTS))
 
     cases = [(dataset, size) for dataset, size, method in runs if method == "sandwich"]
     cases.sort(key=lambda case: (list(SETS).index(case[0]), case[1] or 0))
-    return [standing(*case) for case in cases]
+    return [comparison(dataset, size) for dataset, size in cases]
 
 
-def _run(record: Record) -> tuple[str, int | None, str]:
-    """The plain prompt reads no training row, so one run serves every size."""
-    dataset, size, method = (record.settings[k] for k in ("dataset", "rows_a_label", "method"))
-    return dataset, None if method == "manual" else size, method
+def _run_key(record: Record) -> tuple[str, int | None, str]:
+    """Return the record's data set, size and method."""
+    settings = record.settings
+    method = settings["method"]
+    # The plain prompt reads no training row, so one run serves every size.
+    size = None if method == "manual" else settings["rows_a_label"]
+    return settings["dataset"], size, method
 
 
-def _readings(name: str, result: Result) -> Results:
-    """Where there is a tool, a prompt's replies are also read with it."""
-    controls = result.records[0].results.get("controls", {})
-    return {name: result} | {f"{name}, {_CALCULATED[c]}": result.under(c) for c in controls}
+def _with_controls(name: str, result: Result) -> Results:
+    """Return a baseline's result, and those with its replies recalculated by the task's tool."""
+    results = {name: result}
+    for control in result.records[0].results.get("controls", {}):
+        results[f"{name}, {_CALCULATED[control]}"] = result.under(control)
+    return results
