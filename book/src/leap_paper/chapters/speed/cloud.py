@@ -21,13 +21,11 @@ _BATCH = 32
 
 
 def cloud_speed(model: str, rows: list[Row], device: torch.device, repeats: int) -> dict[str, Any]:
-    """Accuracy is measured on all the rows, and time on the first of them."""
+    """Compare the local cloud with `generate`: accuracy on all rows, and time on the first ones."""
     prompts = [fill(TASK.manual_template, row.fields) for row in rows]
-    cloud, reference, timed = (
-        LocalCloud(model, device),
-        _Generate(model, device),
-        prompts[:_TIMED_PROMPTS],
-    )
+    cloud = LocalCloud(model, device)
+    reference = _Generate(model, device)
+    timed = prompts[:_TIMED_PROMPTS]
     replies = {"ours": _ask(cloud, prompts), "generate": reference.by_length(prompts)}
     works = {
         "ours": lambda: _ask(cloud, timed),
@@ -35,7 +33,7 @@ def cloud_speed(model: str, rows: list[Row], device: torch.device, repeats: int)
         "generate_sorted": lambda: reference.by_length(timed),
     }
     seconds = side_by_side(works, repeats, device)
-    alone = [_ask(cloud, [prompt])[0] for prompt in timed]
+    unbatched_replies = [_ask(cloud, [prompt])[0] for prompt in timed]
     lengths = [len(cloud.tokens.prompt(prompt)) for prompt in timed]
     return {
         "speedup": median_ratio(seconds["generate"], seconds["ours"]),
@@ -46,7 +44,9 @@ def cloud_speed(model: str, rows: list[Row], device: torch.device, repeats: int)
         "equal_replies": sum(a == b for a, b in zip(*replies.values(), strict=True)),
         "timed_prompts": len(timed),
         "prompt_tokens": [min(lengths), max(lengths)],
-        "changed_by_the_batch": sum(a != b for a, b in zip(alone, replies["ours"], strict=False)),
+        "changed_by_the_batch": sum(
+            a != b for a, b in zip(unbatched_replies, replies["ours"], strict=False)
+        ),
         "seconds": seconds,
     }
 
@@ -63,12 +63,15 @@ def _accuracy(rows: Sequence[Row], texts: Sequence[str]) -> float:
 
 
 class _Generate:
+    """The baseline: greedy decoding with transformers' `generate`, in float32."""
+
     def __init__(self, model: str, device: torch.device) -> None:
         folder = model_folder(model)
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
         self.model = AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=torch.float32).to(device)
 
     def in_order(self, prompts: list[str]) -> list[str]:
+        """Return the replies, batching the prompts in the order given."""
         texts = []
         for start in range(0, len(prompts), _BATCH):
             inputs = self.tokenizer(
@@ -77,13 +80,14 @@ class _Generate:
                 return_tensors="pt",
                 return_token_type_ids=False,
             )
-            written = self.model.generate(
+            output_ids = self.model.generate(
                 **inputs.to(self.model.device), max_new_tokens=TASK.reply_tokens, do_sample=False
             )
-            texts += self.tokenizer.batch_decode(written, skip_special_tokens=True)
+            texts += self.tokenizer.batch_decode(output_ids, skip_special_tokens=True)
         return [text.strip() for text in texts]
 
     def by_length(self, prompts: list[str]) -> list[str]:
+        """Return the replies, batching prompts of similar length to save padding."""
         ordered = sorted(prompts, key=lambda prompt: len(self.tokenizer(prompt).input_ids))
         replies = dict(zip(ordered, self.in_order(ordered), strict=True))
         return [replies[prompt] for prompt in prompts]

@@ -19,14 +19,15 @@ _SHAPES = {"laptop": (151_936, 896, 4864, 24, 14, 2), "smoke": (256, 32, 64, 2, 
 
 
 def edge_configuration(scale: str) -> Qwen2Config:
-    vocabulary, width, inner, layers, heads, shared_heads = _SHAPES[scale]
+    """Return the configuration of Qwen2.5-0.5B, or of a tiny model for a smoke run."""
+    vocabulary, width, feed_forward_width, layers, heads, key_value_heads = _SHAPES[scale]
     return Qwen2Config(
         vocab_size=vocabulary,
         hidden_size=width,
-        intermediate_size=inner,
+        intermediate_size=feed_forward_width,
         num_hidden_layers=layers,
         num_attention_heads=heads,
-        num_key_value_heads=shared_heads,
+        num_key_value_heads=key_value_heads,
         initializer_range=width**-0.5,
         tie_word_embeddings=True,
         pad_token_id=0,
@@ -35,23 +36,25 @@ def edge_configuration(scale: str) -> Qwen2Config:
 
 
 def measure(scale: str = "laptop", device: str = "cuda") -> Record:
-    """Afresh, into `runs/gpu/`."""
+    """Run the benchmark, even if it has a record, and save the new one in `runs/gpu/`."""
     return obtain(suite.timing_job("gpu", "edge-0.5b", scale, device, _ratios), recompute=True)
 
 
 def _ratios(scale: str, device: torch.device, scratch: Path, repeats: int) -> dict[str, Any]:
-    configuration, edge = edge_configuration(scale), scratch / "edge"
+    configuration = edge_configuration(scale)
+    edge = scratch / "edge"
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         model = Qwen2ForCausalLM(configuration)
-    weights = model.num_parameters()
+    weight_count = model.num_parameters()
     model.save_pretrained(edge)
     del model
     tiny_tokenizer(causal=True, size=configuration.vocab_size).save_pretrained(edge)
     smoke = scale == "smoke"
     cloud = tiny_model("cloud") if smoke else str(shaped_model("base", scratch))
-    chosen = Subjects(str(edge), cloud, reviews(32 if smoke else 500), False, "invented")
-    return {"edge_weights": weights} | suite.ratios(chosen, device, scratch, repeats)
+    rows = reviews(32 if smoke else 500)
+    subjects = Subjects(str(edge), cloud, rows, pretrained=False, source="invented")
+    return {"edge_weights": weight_count} | suite.ratios(subjects, device, scratch, repeats)
 
 
 if __name__ == "__main__":

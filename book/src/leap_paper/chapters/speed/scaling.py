@@ -14,26 +14,35 @@ from leap_paper.chapters.speed.hints import cold_peak, fixed_length_writer, two_
 from leap_paper.chapters.speed.subjects import SHAPES, reviews, shaped_model
 from leap_paper.harness.smoke import tiny_model
 
-_ROWS, _SENTENCES = 200, 3
+_ROWS = 200
+_SENTENCES = 3  # in each row
 
 
 def scaling(scale: str, device: torch.device, scratch: Path, repeats: int) -> list[dict[str, Any]]:
-    """One line for each case. Each changes one thing in the first."""
+    """Measure a base case, and then cases with more rows, longer prompts or a larger model."""
     smoke = scale == "smoke"
     rows = 32 if smoke else _ROWS
-    cases = [(rows, _SENTENCES), (10 * rows, _SENTENCES), (rows, 10), (rows, 24)]
+    base_case = (rows, _SENTENCES)
+    all_cases = [base_case, (10 * rows, _SENTENCES), (rows, 10), (rows, 24)]
+    sizes = ["tiny"] if smoke else list(SHAPES)
     lines: list[dict[str, Any]] = []
-    for size in ["tiny"] if smoke else SHAPES:
+    for size in sizes:
         folder = Path(tiny_model()) if smoke else shaped_model(size, scratch)
         writer = fixed_length_writer(folder, reviews(rows, _SENTENCES), device)
-        for case in cases[:1] if lines else cases:
-            lines.append({"edge": size} | _line(writer, reviews(*case), scratch, repeats))
+        cases = all_cases if size == sizes[0] else [base_case]
+        for row_count, sentences in cases:
+            line = _measure_case(writer, reviews(row_count, sentences), scratch, repeats)
+            lines.append({"edge": size} | line)
         del writer
         shutil.rmtree(scratch / size, ignore_errors=True)
     return lines
 
 
-def _line(writer: HintWriter, rows: list[Row], scratch: Path, repeats: int) -> dict[str, Any]:
+def _measure_case(
+    writer: HintWriter, rows: list[Row], scratch: Path, repeats: int
+) -> dict[str, Any]:
+    """Measure one solver step, and one pass over all the rows, each with no cached states."""
+
     def cold(work: Work) -> Work:
         def run() -> object:
             writer.model.forget()

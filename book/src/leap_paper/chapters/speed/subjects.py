@@ -21,6 +21,8 @@ _VOCABULARY = 32_128
 
 @dataclass(frozen=True)
 class Subjects:
+    """The edge model, the cloud model and the rows of one benchmark."""
+
     edge: str
     cloud: str
     rows: list[Row]
@@ -29,39 +31,51 @@ class Subjects:
 
 
 def subjects(scale: str, device: torch.device, scratch: Path) -> Subjects:
-    """A GPU gets untrained models of the real shapes, because such machines are often offline."""
+    """Choose the models and rows for this scale and device.
+
+    A GPU gets untrained models of the real shapes, because such machines are often offline.
+    """
     if scale == "smoke":
         return Subjects(tiny_model("edge"), tiny_model("cloud"), reviews(32), False, "invented")
     if device.type == "cuda":
-        edge, cloud = (str(shaped_model(size, scratch)) for size in ("small", "base"))
+        edge = str(shaped_model("small", scratch))
+        cloud = str(shaped_model("base", scratch))
         return Subjects(edge, cloud, reviews(500), False, "invented")
     try:
-        rows, source = sst2.SST2.splits(0, 0, 500, 500).selection, "sst2"
+        rows = sst2.SST2.splits(0, 0, 500, 500).selection
+        source = "sst2"
     except Unavailable:
-        rows, source = reviews(500), "invented"
+        rows = reviews(500)
+        source = "invented"
     random.Random(0).shuffle(rows)
     return Subjects(DEFAULT_EDGE, DEFAULT_CLOUD, rows, True, source)
 
 
 def reviews(count: int, sentences: int | None = None) -> list[Row]:
-    """Invented reviews of mixed length, or of so many short sentences each."""
-    generator, pool, rows = random.Random(0), invented.reviews(0, 0, 0, 144).test, []
+    """Generate `count` reviews of `sentences` short sentences each, or of 2 to 9 if it is None."""
+    generator = random.Random(0)
+    one_sentence_reviews = invented.reviews(0, 0, 0, 144).test  # all that there are
+    rows = []
     for _ in range(count):
         label = generator.choice(sst2.TASK.labels)
-        own = [row.fields["sentence"] for row in pool if row.answer == label]
-        chosen = generator.choices(own, k=sentences or generator.randint(2, 9))
-        rows.append(Row({"sentence": " ".join(chosen)}, label))
+        candidates = [row.fields["sentence"] for row in one_sentence_reviews if row.answer == label]
+        length = sentences or generator.randint(2, 9)
+        text = " ".join(generator.choices(candidates, k=length))
+        rows.append(Row({"sentence": text}, label))
     return rows
 
 
 def shaped_model(size: str, scratch: Path) -> Path:
-    """An untrained T5. It does the arithmetic of the pretrained one, and needs no download."""
+    """Save an untrained T5 of flan-t5's shape under `scratch`, and return its folder.
+
+    It does the same arithmetic as the pretrained model, and needs no download.
+    """
     logging.disable_progress_bar()
-    width, inner, heads, layers = SHAPES[size]
+    width, feed_forward_width, heads, layers = SHAPES[size]
     config = T5Config(
         vocab_size=_VOCABULARY,
         d_model=width,
-        d_ff=inner,
+        d_ff=feed_forward_width,
         num_heads=heads,
         num_layers=layers,
         feed_forward_proj="gated-gelu",

@@ -25,12 +25,14 @@ _NAMES = {
 
 
 def machine(record: Record) -> str:
+    """Describe the GPU, or the CPU and its threads, on which the record was made."""
     hardware = record.provenance["hardware"]
     threads = "one thread" if hardware["threads"] == 1 else f"{hardware['threads']} threads"
     return hardware["gpu"] or f"{threads} of an {hardware['cpu']}"
 
 
 def headline_table(ratios: Record, counted: Sequence[Record]) -> pd.DataFrame:
+    """Tabulate the headline ratios, each with its meaning."""
     lines = [
         {
             "key": key,
@@ -43,6 +45,7 @@ def headline_table(ratios: Record, counted: Sequence[Record]) -> pd.DataFrame:
 
 
 def seconds_table(measured: Mapping[str, Any]) -> pd.DataFrame:
+    """Tabulate the median and the range of each workload's times."""
     return pd.DataFrame(
         {
             "work": _NAMES[name],
@@ -55,6 +58,7 @@ def seconds_table(measured: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def memory_table(ratios: Record) -> pd.DataFrame:
+    """Tabulate each workload's peak memory, and its ratio to that of inference."""
     memory = ratios.results["memory"]
     return pd.DataFrame(
         {
@@ -67,27 +71,35 @@ def memory_table(ratios: Record) -> pd.DataFrame:
 
 
 def savings_table(counted: Sequence[Record]) -> pd.DataFrame:
-    def line(loop: str, found: Mapping[str, Any]) -> dict[str, object]:
-        scores, reached = [100 * point["selection"] for point in found["curve"]], found["reached"]
+    """Tabulate each tuner at its best rate, with what it needs to reach the baseline's best."""
+
+    def line(loop: str, best: Mapping[str, Any]) -> dict[str, object]:
+        scores = [100 * point["selection"] for point in best["curve"]]
+        reached = best["reached"]
+        if reached:
+            prompts = reached.get("distinct_calls", reached["paid_calls"])
+            hints = reached["hints"]
+        else:
+            prompts = "not reached"
+            hints = "–"
         return {
             "tuner": LOOP_NAMES[loop],
-            "rate": f"{found['rate']:g}",
+            "rate": f"{best['rate']:g}",
             "start, %": f"{scores[0]:.1f}",
             "best, %": f"{max(scores):.1f}",
-            "prompts to reach the baseline's best": reached.get(
-                "distinct_calls", reached["paid_calls"]
-            )
-            if reached
-            else "not reached",
-            "hints written by then": reached["hints"] if reached else "–",
+            "prompts to reach the baseline's best": prompts,
+            "hints written by then": hints,
         }
 
-    return pd.DataFrame(line(*each) for each in savings(counted).items())
+    return pd.DataFrame(line(loop, best) for loop, best in savings(counted).items())
 
 
 def profile_table(records: Sequence[Record]) -> pd.DataFrame:
+    """Tabulate the seconds that each run spent in each of its parts."""
+
     def line(record: Record) -> dict[str, object]:
-        parts, whole = record.results["seconds_by_part"], record.provenance["seconds"]
+        parts = record.results["seconds_by_part"]
+        whole = record.provenance["seconds"]
         names = ("hints", "cloud", "adapter gradients", "adapter scoring")
         return {
             "method": label(record),
@@ -100,6 +112,7 @@ def profile_table(records: Sequence[Record]) -> pd.DataFrame:
 
 
 def scaling_table(scaling: Record) -> pd.DataFrame:
+    """Tabulate the time and memory of one step, and of one pass over the rows, at each size."""
     return pd.DataFrame(
         {
             "edge": line["edge"],

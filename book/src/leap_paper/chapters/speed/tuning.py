@@ -21,7 +21,9 @@ from leap_paper.chapters.speed.gauges import median_ratio, peak_resident_bytes, 
 from leap_paper.datasets.tickets import tickets
 from leap_paper.harness.smoke import tiny_model
 
-ROWS, TEST_ROWS, BUDGET = 240, 100, 900
+ROWS = 240
+TEST_ROWS = 100
+BUDGET = 900  # calls
 _COSTS = {
     "seconds": "seconds, without the cloud's",
     "peak_megabytes": "peak memory, MB",
@@ -31,16 +33,16 @@ _COSTS = {
 
 
 def measure(scale: str, device: torch.device, scratch: Path, repeats: int) -> dict[str, Any]:
-    """Each kind tunes in a new process, so that the peak of its memory is its own."""
+    """Tune with each form of hint, in a new process so that its peak memory is measured alone."""
     results: dict[str, Any] = {}
     for hints in ("selected", "written"):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            results[hints] = pool.submit(_tuned, hints, scale, device, scratch).result()
-    return results | {"edge_row": _edge_row(scale, device, scratch, repeats)}
+            results[hints] = pool.submit(_measure_tuning, hints, scale, device, scratch).result()
+    return results | {"edge_row": _edge_overhead(scale, device, scratch, repeats)}
 
 
 def table(results: dict[str, Any]) -> pd.DataFrame:
-    """The two forms of hint side by side, one measure a row."""
+    """Tabulate the two forms of hint side by side, one measure a row."""
     selected = results["selected"]
     written = results["written"]
     rows = []
@@ -54,17 +56,26 @@ def table(results: dict[str, Any]) -> pd.DataFrame:
 
 
 def _plan(hints: str, scale: str) -> Plan:
-    count, tested, budget = (45, 6, 60) if scale == "smoke" else (ROWS, TEST_ROWS, BUDGET)
-    models: dict[str, Any] = {"cloud": DEFAULT_CLOUD}
+    models: dict[str, Any]
     if scale == "smoke":
+        training_size = 45
+        test_size = 6
+        budget = 60
         role = "encoder" if hints == "selected" else "edge"
         models = {"cloud": tiny_model("cloud"), role: tiny_model("edge")}
-    rows, options = tickets(count + tested), Options(hints=hints, budget=budget, **models)
-    return make_plan(rows[:count], "text", "topic", options, rows[count:])
+    else:
+        training_size = ROWS
+        test_size = TEST_ROWS
+        budget = BUDGET
+        models = {"cloud": DEFAULT_CLOUD}
+    rows = tickets(training_size + test_size)
+    options = Options(hints=hints, budget=budget, **models)
+    return make_plan(rows[:training_size], "text", "topic", options, rows[training_size:])
 
 
-def _tuned(hints: str, scale: str, device: torch.device, scratch: Path) -> dict[str, Any]:
-    plan, out = _plan(hints, scale), scratch / hints
+def _measure_tuning(hints: str, scale: str, device: torch.device, scratch: Path) -> dict[str, Any]:
+    plan = _plan(hints, scale)
+    out = scratch / hints
     out.mkdir()
     started = time.perf_counter()
     meter = tune_and_save(plan, out, Ledger(scratch / f"{hints}.sqlite"), device)
@@ -80,7 +91,8 @@ def _tuned(hints: str, scale: str, device: torch.device, scratch: Path) -> dict[
     }
 
 
-def _edge_row(scale: str, device: torch.device, scratch: Path, repeats: int) -> float:
+def _edge_overhead(scale: str, device: torch.device, scratch: Path, repeats: int) -> float:
+    """Return the time of an edge-only prediction, divided by that of the encoder alone."""
     plan = _plan("selected", scale)
     texts = [row.fields["input1"] for row in plan.splits.test]
     tuned = load(scratch / "selected", device=str(device))
@@ -89,5 +101,6 @@ def _edge_row(scale: str, device: torch.device, scratch: Path, repeats: int) -> 
         "edge": lambda: tuned.predict(texts, edge_only=True),
         "encoder": lambda: embed.encode(texts),
     }
-    side_by_side(works, 1, device)
-    return median_ratio(*side_by_side(works, repeats, device).values())
+    side_by_side(works, 1, device)  # to warm up
+    seconds = side_by_side(works, repeats, device)
+    return median_ratio(seconds["edge"], seconds["encoder"])
