@@ -39,7 +39,7 @@ class KnownLoss(FlatLoss):
 
 @dataclass(frozen=True)
 class Family:
-    """`upper` and `lower` accept leading axes on x."""
+    """One problem of the form at the top of this file. Its losses accept leading axes on x."""
 
     omega: float
     a: Tensor
@@ -50,16 +50,21 @@ class Family:
     wiggle: float  # s(x) = x + wiggle · sin x
 
     def response(self, x: Tensor) -> Tensor:
-        return (x + self.wiggle * x.sin() if self.wiggle else x) @ self.J.T
+        """Return the lower solution φ(x)."""
+        s = x + self.wiggle * x.sin() if self.wiggle else x
+        return s @ self.J.T
 
     def upper(self, x: Tensor, y: Tensor) -> Tensor:
+        """Return F(x, y)."""
         return (self.omega * (x - self.a).square().sum(-1) + (y - self.b).square() @ self.D) / 2
 
     def lower(self, x: Tensor, y: Tensor) -> Tensor:
+        """Return g(x, y)."""
         residual = y - self.response(x)
         return (residual @ self.A * residual).sum(-1) / 2
 
     def losses(self) -> tuple[KnownLoss, KnownLoss]:
+        """Return the upper and the lower loss, each with its exact gradient in y."""
         n = len(self.a)
         return (
             KnownLoss("upper", self.upper, lambda x, y: self.D * (y - self.b), n),
@@ -67,22 +72,24 @@ class Family:
         )
 
     def reduced_gradient(self, x: Tensor) -> Tensor:
-        """The gradient of F(x, φ(x))."""
-        pull = self.D * (self.response(x) - self.b)
-        return self.omega * (x - self.a) + (1 + self.wiggle * x.cos()) * (pull @ self.J)
+        """Return the gradient of F(x, φ(x))."""
+        y_gradient = self.D * (self.response(x) - self.b)
+        return self.omega * (x - self.a) + (1 + self.wiggle * x.cos()) * (y_gradient @ self.J)
 
     @cached_property
     def optimum(self) -> Tensor:
+        """x* and y*, concatenated."""
         x = self.solution()
         return torch.cat([x, self.response(x)])
 
     def error(self, x: Tensor, y: Tensor) -> float:
-        """‖(x, y) − (x*, y*)‖ / ‖(x*, y*)‖."""
+        """Return the relative error ‖(x, y) − (x*, y*)‖ / ‖(x*, y*)‖."""
         return float((torch.cat([x, y]) - self.optimum).norm() / self.optimum.norm())
 
     def solution(self) -> Tensor:
-        """x*, by Gauss-Newton on F(x, φ(x)). Where s is linear, its first step is exact."""
-        x, identity = torch.zeros_like(self.a), torch.eye(len(self.a), dtype=torch.float64)
+        """Find x* by Gauss-Newton on F(x, φ(x)). Where s is linear, the first step is exact."""
+        x = torch.zeros_like(self.a)
+        identity = torch.eye(len(self.a), dtype=torch.float64)
         for _ in range(200):
             jacobian = self.J * (1 + self.wiggle * x.cos())
             hessian = self.omega * identity + jacobian.T * self.D @ jacobian
@@ -91,7 +98,7 @@ class Family:
 
 
 class OneLoss(Family):
-    """Eq. 1 of the paper, for a linear s."""
+    """The problem with F + g on both levels, as in Eq. 1 of the paper. It needs a linear s."""
 
     def upper(self, x: Tensor, y: Tensor) -> Tensor:
         residual = y - x @ self.J.T
@@ -110,19 +117,23 @@ class OneLoss(Family):
         return loss("upper"), loss("lower")
 
     def solution(self) -> Tensor:
-        """Between Jx and b, the two quadratics in y act as springs in series."""
+        """Return x* in closed form.
+
+        Minimising over y leaves a quadratic in Jx − b with the matrix (A⁻¹ + D⁻¹)⁻¹, as for two
+        springs in series.
+        """
         series = self.J.T @ (self.A.inverse() + (1 / self.D).diag()).inverse()
         hessian = self.omega * torch.eye(len(self.a), dtype=torch.float64) + series @ self.J
         return torch.linalg.solve(hessian, self.omega * self.a + series @ self.b)
 
 
 def family(name: str, n: int, seed: int = 0) -> Family:
-    """Q is quadratic, FLAT has ω = 0, NL has a nonlinear s, and RAND is drawn from the seed.
+    """Build the named test problem, with x and y in n dimensions.
 
+    Q is quadratic, FLAT has ω = 0, NL has a nonlinear s, and RAND is drawn from the seed.
     ONE is Q with one loss on both levels.
     """
     check_choice("family", name, (*FAMILIES, "ONE"))
-    i, identity = torch.arange(1, n + 1, dtype=torch.float64), torch.eye(n, dtype=torch.float64)
     D = torch.linspace(1, 3, n, dtype=torch.float64)
     if name == "RAND":
         generator = torch.Generator().manual_seed(derive_seed(seed, "RAND", n))
@@ -131,10 +142,15 @@ def family(name: str, n: int, seed: int = 0) -> Family:
         U, V, W = torch.linalg.qr(normal).Q
         J = U * torch.linspace(0.1, 5, n, dtype=torch.float64) @ V.T
         A = W * torch.linspace(1, 4, n, dtype=torch.float64) @ W.T
-        return Family(1.0, a, b, D, J, A, 0.0)
-    S = torch.diag(torch.ones(n - 1, dtype=torch.float64), 1)
-    J, A = 1.25 * identity + 0.75 * S, 2.5 * identity - 0.75 * (S + S.T)
-    omega, wiggle = (0.0 if name == "FLAT" else 1.0), (0.3 if name == "NL" else 0.0)
-    return (OneLoss if name == "ONE" else Family)(
-        omega, i.cos(), 1 + 2 * (2 * i).sin(), D, J, A, wiggle
-    )
+        return Family(omega=1.0, a=a, b=b, D=D, J=J, A=A, wiggle=0.0)
+    i = torch.arange(1, n + 1, dtype=torch.float64)
+    a = i.cos()
+    b = 1 + 2 * (2 * i).sin()
+    identity = torch.eye(n, dtype=torch.float64)
+    S = torch.diag(torch.ones(n - 1, dtype=torch.float64), 1)  # ones above the diagonal
+    J = 1.25 * identity + 0.75 * S
+    A = 2.5 * identity - 0.75 * (S + S.T)
+    omega = 0.0 if name == "FLAT" else 1.0
+    wiggle = 0.3 if name == "NL" else 0.0
+    problem_class = OneLoss if name == "ONE" else Family
+    return problem_class(omega, a, b, D, J, A, wiggle)

@@ -17,20 +17,23 @@ from torch import Tensor
 
 from leap_core.functions.losses import Loss
 
-_GRID = torch.linspace(-3, 3, 6001, dtype=torch.float64)
+_GRID = torch.linspace(-3, 3, 6001, dtype=torch.float64)  # of y, in steps of 1e-3
 
 
 @dataclass(frozen=True)
 class Published:
+    """A bilevel problem, with its starting point and what is needed to score a solution."""
+
     upper: Loss
     lower: Loss
     response: Callable[[Tensor], Tensor]  # the global φ, which only the score reads
     x0: list[float]
     y0: list[float]
-    best: list[float] | None = None  # with none, it is found from x0 with exact gradients
+    best: list[float] | None = None  # x*; if None, it is found from x0 with exact gradients
     bounds: tuple[float, float] | None = None
 
     def value(self, x: Tensor) -> float:
+        """Return f(x) = F(x, φ(x))."""
         return float(self.upper(x, self.response(x)))
 
     @cached_property
@@ -52,12 +55,13 @@ class Published:
         return self.value(vector(best)), self.value(vector(self.x0))
 
     def gap(self, x: Tensor) -> float:
-        """The share of the first gap that is left."""
-        least, first = self.ends
-        return (self.value(x) - least) / (first - least)
+        """Return the optimality gap at x, as a share of the gap at the start."""
+        optimal_value, start_value = self.ends
+        return (self.value(x) - optimal_value) / (start_value - optimal_value)
 
 
 def vector(values: object) -> Tensor:
+    """Convert the values to a float64 tensor."""
     return torch.tensor(values, dtype=torch.float64)
 
 
@@ -68,35 +72,44 @@ def _square(v: Tensor) -> Tensor:
 def _scalar(
     upper: Loss, lower: Loss, best: float, bounds: tuple[float, float] | None, x0: float = 1.0
 ) -> Published:
-    """One x and one y, from BOLIB's start. Of equally low y, the upper level gets its choice."""
+    """Build a problem with a scalar x and y, from BOLIB's start.
+
+    If the lower loss has several global minimisers, φ is the one with the least upper loss.
+    """
 
     def response(x: Tensor) -> Tensor:
+        # Find every local minimum on the grid, and refine it between its two neighbours.
         values = lower(x, _GRID)
-        dips = _GRID[1:-1][(values[1:-1] <= values[:-2]) & (values[1:-1] <= values[2:])].tolist()
-        ends = [
+        is_local_minimum = (values[1:-1] <= values[:-2]) & (values[1:-1] <= values[2:])
+        grid_minimisers = _GRID[1:-1][is_local_minimum].tolist()
+        minima = [
             optimize.minimize_scalar(
                 lambda y: float(lower(x, vector([y]))),
                 bounds=(y - 1e-3, y + 1e-3),
                 options={"xatol": 1e-11},
             )
-            for y in dips
+            for y in grid_minimisers
         ]
-        lowest = [vector([end.x]) for end in ends if end.fun <= min(e.fun for e in ends) + 1e-12]
-        return min(lowest, key=lambda y: float(upper(x, y)))
+        least_loss = min(minimum.fun for minimum in minima)
+        global_minimisers = [
+            vector([minimum.x]) for minimum in minima if minimum.fun <= least_loss + 1e-12
+        ]
+        return min(global_minimisers, key=lambda y: float(upper(x, y)))
 
     return Published(
         lambda x, y: upper(x, y).sum(),
         lambda x, y: lower(x, y).sum(),
         response,
-        [x0],
-        [1.0],
-        [best],
-        bounds,
+        x0=[x0],
+        y0=[1.0],
+        best=[best],
+        bounds=bounds,
     )
 
 
 def _mitsos_barton_21(x: Tensor, y: Tensor) -> Tensor:
-    linear, square = 0.004 * x**3 - 0.036 * x**2 + 0.08 * x, -0.02 * x**2 + 0.16 * x - 0.4
+    linear = 0.004 * x**3 - 0.036 * x**2 + 0.08 * x
+    square = -0.02 * x**2 + 0.16 * x - 0.4
     return y**4 + 4 / 30 * (1 - x) * y**3 + square * y**2 + linear * y
 
 
@@ -105,19 +118,23 @@ def _griewank(v: Tensor, divisor: float) -> Tensor:
 
 
 def _tp(lower: Loss) -> Published:
-    """BOLIB starts at 0, where the lower loss does not depend on y."""
+    """Build TP9 or TP10. BOLIB's start, 0, is not used: there the lower loss is constant in y."""
     return Published(
         lambda x, y: _square(x - 1) + _square(y),
         lower,
         lambda x: 0 * x,
-        [0.5] * 10,
-        [0.5] * 10,
-        [1.0] * 10,
+        x0=[0.5] * 10,
+        y0=[0.5] * 10,
+        best=[1.0] * 10,
     )
 
 
 def _smd(number: int) -> Published:
-    """With p = q = 3 and r = 2. Terms of the lower loss in x alone are kept as published."""
+    """Build an SMD problem with p = q = 3 and r = 2.
+
+    Terms of the lower loss in x alone are kept as published.
+    """
+    # For each problem, the term that couples u = x[3:] with v = y[3:], and the v that makes it 0.
     links: dict[int, tuple[Loss, Callable[[Tensor], Tensor]]] = {
         1: (lambda u, v: u - v.tan(), torch.atan),
         2: (lambda u, v: u - v.log(), torch.exp),
@@ -126,24 +143,30 @@ def _smd(number: int) -> Published:
         5: (lambda u, v: u.abs() - v * v, lambda u: u.abs().sqrt()),
         7: (lambda u, v: u - v.log(), torch.exp),
     }
-    (link, inverse), sign = links[number], 1 if number in (1, 3) else -1
+    link, inverse = links[number]
+    sign = 1 if number in (1, 3) else -1  # whether the two levels cooperate or conflict
 
-    def own(v: Tensor) -> Tensor:
-        return _square(v[1:] - v[:-1] ** 2) + _square(v[:-1] - 1) if number == 5 else _square(v)
+    def y_term(v: Tensor) -> Tensor:
+        if number == 5:
+            return _square(v[1:] - v[:-1] ** 2) + _square(v[:-1] - 1)
+        return _square(v)
 
     def upper(x: Tensor, y: Tensor) -> Tensor:
-        first = _griewank(x[:3], 400) if number == 7 else _square(x[:3])
-        return first + _square(x[3:]) + sign * (own(y[:3]) + _square(link(x[3:], y[3:])))
+        x_term = _griewank(x[:3], 400) if number == 7 else _square(x[:3])
+        return x_term + _square(x[3:]) + sign * (y_term(y[:3]) + _square(link(x[3:], y[3:])))
 
     def lower(x: Tensor, y: Tensor) -> Tensor:
         ripples = 3 - (2 * math.pi * y[:3]).cos().sum() if number in (3, 4) else 0
-        first = (x[:3] ** (3 if number == 7 else 2)).sum()
-        return first + own(y[:3]) + ripples + _square(link(x[3:], y[3:]))
+        x_term = (x[:3] ** (3 if number == 7 else 2)).sum()
+        return x_term + y_term(y[:3]) + ripples + _square(link(x[3:], y[3:]))
 
     def response(x: Tensor) -> Tensor:
-        return torch.cat([0 * x[:3] + (number == 5), inverse(x[3:])])
+        y_term_minimiser = 1 if number == 5 else 0
+        return torch.cat([0 * x[:3] + y_term_minimiser, inverse(x[3:])])
 
-    return Published(upper, lower, response, [2.0, -1.0, 3.0, 0.5, -0.8], [0.4] * 5, [0.0] * 5)
+    return Published(
+        upper, lower, response, x0=[2.0, -1.0, 3.0, 0.5, -0.8], y0=[0.4] * 5, best=[0.0] * 5
+    )
 
 
 def _standardised(values: np.ndarray) -> Tensor:
@@ -151,26 +174,30 @@ def _standardised(values: np.ndarray) -> Tensor:
 
 
 def _ridge() -> Published:
-    """The log of a ridge penalty, on the diabetes data of Efron et al. (2004)."""
+    """Tune the log of a ridge penalty, on the diabetes data of Efron et al. (2004)."""
     features, targets = map(_standardised, load_diabetes(return_X_y=True))
-    train, answers = features[:40], targets[:40]
+    size = 40  # of the training set; the other rows are the validation set
+    train = features[:size]
+    train_targets = targets[:size]
     return Published(
-        lambda x, y: (features[40:] @ y - targets[40:]).square().mean(),
-        lambda x, y: (train @ y - answers).square().mean() + x.exp().sum() * _square(y),
+        lambda x, y: (features[size:] @ y - targets[size:]).square().mean(),
+        lambda x, y: (train @ y - train_targets).square().mean() + x.exp().sum() * _square(y),
         lambda x: torch.linalg.solve(
-            train.T @ train + 40 * x.exp() * torch.eye(10), train.T @ answers
+            train.T @ train + size * x.exp() * torch.eye(10), train.T @ train_targets
         ),
-        [1.0],
-        [0.0] * 10,
+        x0=[1.0],
+        y0=[0.0] * 10,
     )
 
 
 def _cleaning() -> Published:
-    """A weight for each of 30 rows, a third of them mislabelled (Franceschi et al., 2017)."""
+    """Tune a weight for each of 30 rows, a third of them mislabelled (Franceschi et al., 2017)."""
     table, classes = load_breast_cancer(return_X_y=True)
     order = np.random.default_rng(0).permutation(len(classes))[:230]
-    features, signs = _standardised(table)[order, :10], vector(2.0 * classes[order] - 1)
-    train, noisy = features[:30], signs[:30] * vector([-1, 1, 1] * 10)
+    features = _standardised(table)[order, :10]
+    signs = vector(2.0 * classes[order] - 1)
+    train = features[:30]
+    noisy = signs[:30] * vector([-1, 1, 1] * 10)  # every third label is flipped
 
     def response(x: Tensor) -> Tensor:
         weighted = train.T * x.sigmoid() / 30
@@ -180,37 +207,38 @@ def _cleaning() -> Published:
         lambda x, y: (features[30:] @ y - signs[30:]).square().mean() + 1e-3 * _square(x),
         lambda x, y: (x.sigmoid() * (train @ y - noisy).square()).mean() + 0.1 * _square(y),
         response,
-        [0.0] * 30,
-        [0.0] * 10,
+        x0=[0.0] * 30,
+        y0=[0.0] * 10,
     )
 
 
 @cache
 def problems() -> dict[str, Published]:
-    one, unit = [1.0], (-1.0, 1.0)
+    """Return all the problems by name."""
+    unit = (-1.0, 1.0)
     return {
         "HenrionSurowiec2011": Published(
             lambda x, y: _square(x),
             lambda x, y: ((y / 2 - x) * y).sum(),
             lambda x: x,
-            one,
-            one,
-            [0.0],
+            x0=[1.0],
+            y0=[1.0],
+            best=[0.0],
         ),
         "LamparielloSagratella2017Ex32": Published(
             lambda x, y: _square(x) + _square(y),
             lambda x, y: _square(x + y - 1),
             lambda x: 1 - x,
-            one,
-            one,
-            [0.5],
+            x0=[1.0],
+            y0=[1.0],
+            best=[0.5],
         ),
         "MacalHurter1997": Published(
             lambda x, y: _square(x - 1) + _square(y - 1),
             lambda x, y: (y * y / 2 + 500 * y - 50 * x * y).sum(),
             lambda x: 50 * x - 500,
-            one,
-            one,
+            x0=[1.0],
+            y0=[1.0],
         ),
         "Mirrlees1999": _scalar(
             lambda x, y: (x - 2) ** 2 + (y - 1) ** 2,
@@ -220,29 +248,32 @@ def problems() -> dict[str, Published]:
             x0=0.5,  # BOLIB's start is the solution
         ),
         "MitsosBarton2006Ex312": _scalar(
-            lambda x, y: -x + x * y + 10 * y**2, lambda x, y: -x * y**2 + y**4 / 2, 0.0, unit
+            lambda x, y: -x + x * y + 10 * y**2,
+            lambda x, y: -x * y**2 + y**4 / 2,
+            best=0.0,
+            bounds=unit,
         ),
         "MitsosBarton2006Ex317": _scalar(
             lambda x, y: (x + 0.5) ** 2 + y**2 / 2,
             lambda x, y: x * y**2 / 2 + y**4 / 4,
-            -0.25,
-            unit,
+            best=-0.25,
+            bounds=unit,
         ),
         "MitsosBarton2006Ex319": _scalar(
             lambda x, y: (x - 1 + y / 2) * y,
             lambda x, y: (y**2 / 2 - x) * y**2,
-            0.188580,
-            unit,
-            -1.0,
+            best=0.188580,
+            bounds=unit,
+            x0=-1.0,
         ),
         "MitsosBarton2006Ex321": _scalar(
-            lambda x, y: (x + 0.6) ** 2 + y**2, _mitsos_barton_21, -0.554455, unit
+            lambda x, y: (x + 0.6) ** 2 + y**2, _mitsos_barton_21, best=-0.554455, bounds=unit
         ),
         "MitsosBarton2006Ex324": _scalar(
             lambda x, y: x**2 - y,
             lambda x, y: ((y - 1 - 0.1 * x) ** 2 - 0.5 - 0.5 * x) ** 2,
-            0.210662,
-            (0.0, 1.0),
+            best=0.210662,
+            bounds=(0.0, 1.0),
         ),
         "SinhaMaloDeb2014TP9": _tp(lambda x, y: (_griewank(y, 4000) * _square(x)).exp()),
         "SinhaMaloDeb2014TP10": _tp(lambda x, y: _griewank(x * y, 4000).exp()),

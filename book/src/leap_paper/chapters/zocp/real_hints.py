@@ -28,28 +28,34 @@ from leap_paper.records.job import Job
 
 SIZES = {"tickets": 80, "pool": 32, "rounds": 12}
 MODELS = {"encoder": "sentence-transformers/all-MiniLM-L6-v2", "cloud": "google/flan-t5-base"}
-STEPS = (-1, 0, 1)  # of a knob. All but the first knob, which is held at 0, have no others.
+# The values tried for each knob. They cover every setting of all but the first, which is held at 0.
+STEPS = (-1, 0, 1)
 
 
 class EveryRow(SandwichProblem):
-    """F without the noise of a batch."""
+    """The problem with every row in each batch, so that F has no sampling noise."""
 
     def draw(self, generator: torch.Generator) -> Batch:
         return Batch(self.upper, self.anchored)
 
 
-class Remembering(Selector):
-    """These runs ask for the same few hints thousands of times, and each would be tokenised."""
+class CachingSelector(Selector):
+    """A selector that caches its hints.
 
-    made: dict[object, Hint]
+    These runs ask for the same few hints thousands of times, and each would be tokenised.
+    """
+
+    hint_cache: dict[object, Hint]
 
     def hint(self, trace: Trace, style: Style) -> Hint:
-        if (key := (trace.opinion, style)) not in self.made:
-            self.made[key] = super().hint(trace, style)
-        return self.made[key]
+        key = (trace.opinion, style)
+        if key not in self.hint_cache:
+            self.hint_cache[key] = super().hint(trace, style)
+        return self.hint_cache[key]
 
 
 def job() -> Job:
+    """Return the job that records `measure` with the default sizes and models."""
     return Job(
         "theorems",
         "selected-hints",
@@ -62,27 +68,36 @@ def job() -> Job:
 
 
 def measure(tickets: int, pool: int, rounds: int, encoder: str, cloud: str) -> dict[str, Any]:
+    """Measure the head's curvature, the solver's convergence and the cloud's errors.
+
+    The rows are the first `pool` of the tickets on which the edge is uncertain.
+    """
     runner, out_of_fold = _start_trials(tickets, encoder, cloud)
-    rows, head, settings = uncertain(out_of_fold)[:pool], runner.head, RECIPE.solver_settings()
-    upper, lower = (runner.trial(rows[half::2], [0.0] * len(KNOBS)) for half in range(2))
-    x, phi = lower.logprobs.new_tensor(lower.x), lower.logprobs.new_tensor(lower.y)
-    heard = [
+    rows = uncertain(out_of_fold)[:pool]
+    head = runner.head
+    settings = RECIPE.solver_settings()
+    upper = runner.trial(rows[0::2], [0.0] * len(KNOBS))
+    lower = runner.trial(rows[1::2], [0.0] * len(KNOBS))
+    x = lower.logprobs.new_tensor(lower.x)
+    phi = lower.logprobs.new_tensor(lower.y)
+    upper_examples = [
         LabelledTrace(trace, truth)
         for trace, (_, truth) in zip(upper.heard, upper.rows, strict=True)
     ]
-    gradient, hessian = head.cases(heard).derivatives(phi)
+    gradient, hessian = head.cases(upper_examples).derivatives(phi)
     shipped = Search(runner, 0).problem(replace(lower, rows=rows))
-    every_row = EveryRow(**{each.name: getattr(shipped, each.name) for each in fields(shipped)})
+    every_row = EveryRow(**{field.name: getattr(shipped, field.name) for field in fields(shipped)})
 
     def errors(problem: SandwichProblem, **changes: Any) -> dict[str, list[float]]:
-        """After each round: ‖y − φ‖, and how far the cuts' pull is from balancing F's at x = 0."""
+        """Return ‖y − φ‖ and ‖∇F + Σ λu‖ after each round, with ∇F taken in y at the start."""
         solver = Solver(problem, x, phi, replace(settings, **changes), seed=0)
-        found: dict[str, list[float]] = {"distance": [], "pull": []}
-        for _ in range(rounds if changes.get("train_x", True) else 3 * rounds):
-            found["distance"].append(solver.run_round().distance)
-            pull = sum((cut.multiplier * cut.normal for cut in solver.cuts), gradient)
-            found["pull"].append(float(pull.norm()))
-        return found
+        curves: dict[str, list[float]] = {"distance": [], "pull": []}
+        round_count = rounds if changes.get("train_x", True) else 3 * rounds
+        for _ in range(round_count):
+            curves["distance"].append(solver.run_round().distance)
+            residual = sum((cut.multiplier * cut.normal for cut in solver.cuts), gradient)
+            curves["pull"].append(float(residual.norm()))
+        return curves
 
     held = {"train_x": False, "tolerance": 0.0}
     results = {
@@ -103,23 +118,27 @@ def measure(tickets: int, pool: int, rounds: int, encoder: str, cloud: str) -> d
 
 
 def _start_trials(count: int, encoder: str, cloud: str) -> tuple[TrialRunner, list[LabelledTrace]]:
-    device, options = torch.device("cpu"), Options(encoder=encoder, cloud=cloud)
+    """Return a trial runner for `count` tickets, and their shuffled out-of-fold predictions."""
+    device = torch.device("cpu")
+    options = Options(encoder=encoder, cloud=cloud)
     plan = make_plan(tickets(count), "text", "topic", options, compare=False)
     edge = LabelEdge(plan.task, Embedder(model_folder(encoder), device), examples=True)
     meter = Meter(LocalCloud(cloud, device), Ledger())
     runner = TrialRunner(edge, meter)
-    runner.selector = selector = Remembering(plan.task, meter.cloud.fits)
-    selector.made = {}
+    selector = CachingSelector(plan.task, meter.cloud.fits)
+    selector.hint_cache = {}
+    runner.selector = selector
     out_of_fold = edge.predict_out_of_fold(plan.splits.training, 0)
     return runner, random.Random(0).sample(out_of_fold, len(out_of_fold))
 
 
 def _wrong_replies(runner: TrialRunner, rows: list[LabelledTrace]) -> list[str]:
-    """For each row, a 1 for each setting of the knobs under which the cloud is wrong."""
-    columns, style = [], runner.selector.style
+    """Return a string for each row, with a digit for each setting: 1 where the cloud is wrong."""
+    style = runner.selector.style
+    columns = []
     for steps in product(STEPS, repeat=len(KNOBS) - 1):
         if style([0, *steps]) != style([0, *(9 * step for step in steps)]):
             raise LeapError("A knob has more than three steps, so the table would not be whole.")
-        heard = zip(runner.trial(rows, [0, *steps]).heard, rows, strict=True)
-        columns.append([str(int(trace.read != truth.answer)) for trace, (_, truth) in heard])
+        pairs = zip(runner.trial(rows, [0, *steps]).heard, rows, strict=True)
+        columns.append(["1" if trace.read != truth.answer else "0" for trace, (_, truth) in pairs])
     return ["".join(row) for row in zip(*columns, strict=True)]
