@@ -1,7 +1,7 @@
 """Does a cut mean anything on a language model?
 
-A cut assumes that v is linear in δ, and that a change in G foretells the change in u·φ when the
-replies change. Both are measured here for the real adapter, with replies changed by hand.
+A cut assumes that v is linear in δ, and that a change in G predicts the change in u·φ when the
+replies change. Both are measured here for the real adapter, by flipping simulated replies.
 """
 
 import random
@@ -28,14 +28,15 @@ from leap_paper.recipes import recipe_settings
 from leap_paper.records import versions
 from leap_paper.records.job import Job
 
-_FLIPPED = 3  # replies in each trial
-_WRONG = 0.25  # the share of wrong replies at the start
+_FLIPPED_REPLIES = 3  # in each trial
+_WRONG_SHARE = 0.25  # of the replies at the start
+_ADAMW_DEFAULT_EPSILON = 1e-8
 
 
 def jobs(scale: str) -> list[Job]:
-    """AdamW's usual ε, and ours."""
+    """Return one job with AdamW's usual ε, and one with the recipe's."""
     scale = "smoke" if check_choice("scale", scale, SCALES) == "smoke" else "laptop"
-    return [_job(damping, scale) for damping in (1e-8, Recipe.damping)]
+    return [_job(damping, scale) for damping in (_ADAMW_DEFAULT_EPSILON, Recipe.damping)]
 
 
 def _job(damping: float, scale: str) -> Job:
@@ -58,40 +59,40 @@ def _job(damping: float, scale: str) -> Job:
 
 
 def measure(edge: str, recipe: Recipe, trials: int) -> dict[str, Any]:
+    """Measure how far v is from linear in δ, and each trial's predicted and true change in u·φ."""
     adapter = LanguageAdapter(model_folder(edge), sst2.TASK, torch.device("cpu"), Blend())
-    splits, generator = (
-        invented.reviews(0, 2 * recipe.lower_steps * recipe.batch, 0, 0),
-        random.Random(0),
-    )
-    upper, lower = (
-        [_replied(row, is_right=generator.random() >= _WRONG) for row in rows]
-        for rows in (splits.upper, splits.lower)
-    )
+    splits = invented.reviews(0, 2 * recipe.lower_steps * recipe.batch, 0, 0)
+    generator = random.Random(0)
+    upper = [_with_reply(row, is_right=generator.random() >= _WRONG_SHARE) for row in splits.upper]
+    lower = [_with_reply(row, is_right=generator.random() >= _WRONG_SHARE) for row in splits.lower]
 
-    def solve(solved: list[LabelledTrace], tilt: torch.Tensor | None = None) -> torch.Tensor:
-        return adapter.solve(solved, adapter.start, tilt, recipe)
+    def solve(examples: list[LabelledTrace], tilt: torch.Tensor | None = None) -> torch.Tensor:
+        return adapter.solve(examples, adapter.start, tilt, recipe)
 
+    phi = solve(lower)
     # The same δ for every ε: a smaller one would only measure rounding.
-    phi, delta = (
-        solve(lower),
-        replace(recipe, damping=Recipe.damping).solver_settings(True, True).tilt,
-    )
-    pull = -adapter.gradient(upper, phi)  # the way that y leaves φ
-    normal = pull / norm(pull)
-    v, twice = solve(lower, delta * normal) - phi, solve(lower, 2 * delta * normal) - phi
+    delta = replace(recipe, damping=Recipe.damping).solver_settings(has_x=True, has_y=True).tilt
+    descent = -adapter.gradient(upper, phi)  # the direction in which y leaves φ
+    normal = descent / norm(descent)
+    v = solve(lower, delta * normal) - phi
+    v_at_double_tilt = solve(lower, 2 * delta * normal) - phi
     cut = Cut(normal, ends=(phi + v, phi - v), tilt=delta)
-    others = [_replied(row, is_right=trace.read != row.answer) for trace, row in lower]
-    effects = cut.term(lambda y: adapter.losses(lower, y) - adapter.losses(others, y)) / len(lower)
-    predicted, measured = [], []
+
+    flipped = [_with_reply(row, is_right=trace.read != row.answer) for trace, row in lower]
+    # For each row, the change in u·φ that the cut predicts if that row's reply is flipped.
+    effects = cut.term(lambda y: adapter.losses(lower, y) - adapter.losses(flipped, y)) / len(lower)
+    predicted = []
+    measured = []
     for _ in range(trials):
-        chosen = generator.sample(range(len(lower)), _FLIPPED)
-        changed = [others[i] if i in chosen else example for i, example in enumerate(lower)]
-        predicted.append(float(effects[chosen].sum()))
+        indices = generator.sample(range(len(lower)), _FLIPPED_REPLIES)
+        changed = [flipped[i] if i in indices else example for i, example in enumerate(lower)]
+        predicted.append(float(effects[indices].sum()))
         measured.append(dot(normal, solve(changed) - phi))
-    nonlinearity = norm(twice - 2 * v) / norm(2 * v)
+    nonlinearity = norm(v_at_double_tilt - 2 * v) / norm(2 * v)
     return {"nonlinearity": nonlinearity, "predicted": predicted, "measured": measured}
 
 
-def _replied(row: Row, is_right: bool) -> LabelledTrace:
-    label = next(each for each in sst2.TASK.labels if (each == row.answer) == is_right)
+def _with_reply(row: Row, is_right: bool) -> LabelledTrace:
+    """Give the row a simulated reply: its own label if `is_right`, and otherwise the other one."""
+    label = next(label for label in sst2.TASK.labels if (label == row.answer) == is_right)
     return LabelledTrace(Trace(row, reply=Reply(label), read=label), row)

@@ -37,36 +37,40 @@ from leap_paper.records.record import Record
 from leap_paper.records.store import Job
 
 _COMMAND = "leap reproduce quickstart understanding"
-EVALUATED_SHARE = 0.2
+EVALUATED_SHARE = 0.2  # of the new tickets, which the evaluation sends to the cloud
 _TRIAL_CALLS = 700
+_TRIAL_RATES = {"two_point": 0.05, "sampled": 0.03}  # the hint writer's, by gradient estimator
 
 
 def jobs(scale: str) -> list[Job]:
-    """The trials, the case with written hints, and the one with selected hints."""
+    """Return the trials, the case with written hints, and the one with selected hints."""
     return [*written_jobs(scale), selected_job(scale)]
 
 
 def written_jobs(scale: str) -> list[Job]:
+    """Return a trial of each gradient estimator, and the case with written hints."""
     check_choice("scale", scale, SCALES)
-    return [*(trial_job(each, scale) for each in ("two_point", "sampled")), case_job(scale)]
+    trials = [trial_job(estimator, scale) for estimator in _TRIAL_RATES]
+    return [*trials, case_job(scale)]
 
 
 def selected_job(scale: str) -> Job:
-    """A dry run, the tuning, and an evaluation on new tickets, as a user would make them."""
+    """Return the job that makes a dry run, tunes, and evaluates on new tickets, as a user would."""
     smoke = scale == "smoke"
-    rows, scale = tickets(45 if smoke else 600), "smoke" if smoke else "laptop"
+    scale = "smoke" if smoke else "laptop"
+    rows = tickets(45 if smoke else 600)
     options = Options(cloud=DEFAULT_CLOUD)
     if smoke:
         options = Options(cloud=tiny_model("cloud"), encoder=tiny_model(), budget=180)
     plan = make_plan(rows, "text", "topic", options)
-    seen = {row["text"] for row in rows}
-    new = [row for row in tickets(len(rows) // 2, seed=1) if row["text"] not in seen]
+    seen_texts = {row["text"] for row in rows}
+    new_rows = [row for row in tickets(len(rows) // 2, seed=1) if row["text"] not in seen_texts]
 
     def compute() -> dict[str, Any]:
         with TemporaryDirectory() as out:
             report = carry_out(plan, Path(out), None, "auto").report
             server = Server.opened(Path(out))
-            labelled = labelled_from_records(new, ["text"], "topic")
+            labelled = labelled_from_records(new_rows, ["text"], "topic")
             evaluation = Evaluation(server, labelled, EVALUATED_SHARE).run(None)
         return {"dry_run": estimate(plan), "report": _repeatable(report), "evaluation": evaluation}
 
@@ -86,6 +90,8 @@ def selected_job(scale: str) -> Job:
 
 
 def case_job(scale: str) -> Job:
+    """Return the job that runs `leap tune` with written hints and records its report."""
+
     def compute() -> dict[str, Any]:
         with TemporaryDirectory() as out:
             return _repeatable(carry_out(_plan(scale), Path(out), None, "auto").report)
@@ -94,26 +100,32 @@ def case_job(scale: str) -> Job:
 
 
 def trial_job(estimator: str, scale: str) -> Job:
-    """The hint writer alone, for as many calls with either estimator. No test row is read."""
-    rate = {"two_point": 0.05, "sampled": 0.03}[estimator]
+    """Return the job that tunes only the hint writer, with the given gradient estimator.
+
+    Both estimators get the same budget of calls. No test row is read.
+    """
+    rate = _TRIAL_RATES[estimator]
     changes: dict[str, Any] = {"estimator": estimator, "hint_rate": rate, "steps": 8}
-    changes |= {"rounds": 1} if scale == "smoke" else {}
+    if scale == "smoke":
+        changes["rounds"] = 1
     recipe = Recipe(**RECIPE | changes)
 
     def compute() -> dict[str, Any]:
-        plan, device = _plan(scale), resolve_device()
-        meter = Meter(
-            connect(plan.cloud, None, device), Ledger(), min(plan.options.budget, _TRIAL_CALLS)
-        )
+        plan = _plan(scale)
+        device = resolve_device()
+        budget = min(plan.options.budget, _TRIAL_CALLS)
+        meter = Meter(connect(plan.cloud, None, device), Ledger(), budget)
         sandwich = replace(untuned(plan, meter, device), adapter=Adapter(plan.task))
-        (trainer := Trainer(sandwich, plan.splits, recipe, plan.options.seed)).train(print_round)
-        return {"rows": len(plan.splits.selection), "curve": [asdict(p) for p in trainer.curve]}
+        trainer = Trainer(sandwich, plan.splits, recipe, plan.options.seed)
+        trainer.train(print_round)
+        curve = [asdict(point) for point in trainer.curve]
+        return {"rows": len(plan.splits.selection), "curve": curve}
 
     return _job(f"trial-{estimator}", scale, recipe, _TRIAL_CALLS, compute)
 
 
 def scores_table(case: Record) -> pd.DataFrame:
-    """The test scores in the report of `case_job`."""
+    """Tabulate the test scores in the report of `case_job`."""
     lines = []
     for method, result in case.results["methods"].items():
         low, high = result["interval"]
@@ -127,15 +139,19 @@ def scores_table(case: Record) -> pd.DataFrame:
 
 
 def _repeatable(report: dict[str, Any]) -> dict[str, Any]:
-    """The report as it is with an empty ledger, when every call is sent."""
+    """Return the report as it would be with an empty ledger, when every call is sent."""
     return report | {"sent": report["calls"]}
 
 
 def _plan(scale: str) -> Plan:
-    smoke = scale == "smoke"
-    cloud, edge = (tiny_model("cloud"), tiny_model("edge")) if smoke else (None, None)
-    rows, budget = (tickets(45), 120) if smoke else (tickets(600), DEFAULT_BUDGET)
-    options = Options(cloud=cloud, edge=edge, budget=budget, hints="written")
+    if scale == "smoke":
+        cloud = tiny_model("cloud")
+        edge = tiny_model("edge")
+        rows = tickets(45)
+        options = Options(cloud=cloud, edge=edge, budget=120, hints="written")
+    else:
+        rows = tickets(600)
+        options = Options(cloud=None, edge=None, budget=DEFAULT_BUDGET, hints="written")
     return make_plan(rows, "text", "topic", options)
 
 

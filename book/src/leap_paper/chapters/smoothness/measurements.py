@@ -33,6 +33,7 @@ Settings = dict[str, Any]
 
 
 def fingerprint(settings: Settings) -> dict[str, Any]:
+    """Return the hashes of the rows and templates, and the models' revisions, for the record."""
     roles: list[str] = [role for role in ("edge", "cloud") if role in settings]
     revisions = {role: model_revision(_model(settings, role)) for role in roles}
     templates = [TASK.hint_template, TASK.cloud_template, TASK.adapter_template]
@@ -40,54 +41,58 @@ def fingerprint(settings: Settings) -> dict[str, Any]:
 
 
 def hint_writer_curvature(settings: Settings) -> dict[str, Any]:
-    """L and tr H of the smooth loss, at the untuned LoRA and one perturbation away from it."""
-    writer, rows, direction, generator = _begin(settings)
+    """Measure L and tr H of the smooth loss, at the untuned LoRA and one perturbation away."""
+    writer, rows, direction, generator = _set_up(settings)
     results: dict[str, Any] = {"n": len(direction)}
-    for name, x in {"start": 0 * direction, "perturbed": settings["radius"] * direction}.items():
+    points = {"start": 0 * direction, "perturbed": settings["radius"] * direction}
+    for name, x in points.items():
         with sdpa_kernel(SDPBackend.MATH):  # the fused kernels have no second derivative
             loss = partial(_smooth_loss, writer, rows)
-            found = measure_curvature(loss, x, settings["probes"], generator, tolerance=1e-2)
-        results[name] = asdict(found)
+            curvature = measure_curvature(loss, x, settings["probes"], generator, tolerance=1e-2)
+        results[name] = asdict(curvature)
     return results
 
 
 @torch.no_grad()
 def sandwich_along_a_line(settings: Settings) -> dict[str, Any]:
-    """The F that the solver sees, and the smooth loss, at x = tz for one direction z."""
-    writer, rows, direction, _ = _begin(settings)
+    """Evaluate the solver's F, and the smooth loss, at x = tz for one random direction z."""
+    writer, rows, direction, _ = _set_up(settings)
     steps = settings["radius"] * torch.linspace(-2, 2, settings["points"], dtype=torch.float64)
     meter = Meter(LocalCloud(_model(settings, "cloud"), _CPU), Ledger())
     adapter = LanguageAdapter(model_folder(_model(settings, "edge")), TASK, _CPU, Blend())
     writer.fill = Filler(meter.cloud.fits)
-    problem = problem_of(sandwich := Sandwich(TASK, writer, meter, adapter), rows, [], Recipe())
-    hinted = [sandwich.hint(sandwich.look(rows), t * direction) for t in steps.tolist()]
-    by_row = [list(own) for own in zip(*hinted, strict=True)]
-    F = problem.hint_losses(problem.upper, by_row, len(rows), adapter.start, [])[0].mean(dim=0)
+    sandwich = Sandwich(TASK, writer, meter, adapter)
+    problem = problem_of(sandwich, rows, [], Recipe())
+    traces_by_step = [sandwich.hint(sandwich.look(rows), t * direction) for t in steps.tolist()]
+    traces_by_row = [list(traces) for traces in zip(*traces_by_step, strict=True)]
+    row_losses = problem.hint_losses(problem.upper, traces_by_row, len(rows), adapter.start, [])[0]
+    F = row_losses.mean(dim=0)
     smooth = torch.stack([_smooth_loss(writer, rows, t * direction) for t in steps.tolist()])
     middle = len(steps) // 2
     return {
         "t": steps.tolist(),
         "sandwich": (F - F[middle]).tolist(),
         "smooth": (smooth - smooth[middle]).tolist(),
-        "distinct_hints": [len({trace.hint for trace in own}) for own in by_row],
+        "distinct_hints": [len({trace.hint for trace in traces}) for traces in traces_by_row],
         "cloud_calls": meter.paid_calls,
     }
 
 
 def _smooth_loss(writer: HintWriter, rows: list[Row], x: Tensor) -> Tensor:
-    """The negative log-likelihood of writing each row's label as its hint."""
+    """Return the negative log-likelihood of writing each row's label as its hint."""
     labels = [writer.model.tokens.target(row.answer) for row in rows]
     return -writer.log_likelihood(rows, labels, x).mean()
 
 
-def _begin(settings: Settings) -> tuple[HintWriter, list[Row], Tensor, torch.Generator]:
-    splits, seed = _splits(settings), settings["seed"]
-    writer = HintWriter(
-        model_folder(_model(settings, "edge")), Hinter(TASK), _CPU, settings["rank"]
-    )
+def _set_up(settings: Settings) -> tuple[HintWriter, list[Row], Tensor, torch.Generator]:
+    """Return a calibrated hint writer, the rows, a random direction in x, and its generator."""
+    splits = _splits(settings)
+    folder = model_folder(_model(settings, "edge"))
+    writer = HintWriter(folder, Hinter(TASK), _CPU, settings["rank"])
     writer.calibrate(splits.training)
-    generator = torch.Generator().manual_seed(derive_seed(seed, "line"))
-    return writer, splits.selection, sphere(1, writer.lora.zeros(), generator)[0], generator
+    generator = torch.Generator().manual_seed(derive_seed(settings["seed"], "line"))
+    direction = sphere(1, writer.lora.zeros(), generator)[0]
+    return writer, splits.selection, direction, generator
 
 
 def _splits(settings: Settings) -> Splits:

@@ -18,23 +18,27 @@ from leap_paper.harness.run import Run
 from leap_paper.records import versions
 from leap_paper.records.job import Calls, Job
 
-# With at most four options the shortlist holds them all, so it tells nothing of the edge's.
+# The hinter and the x of each control whose prompt does not depend on the edge. With at most four
+# options the shortlist holds them all, so it reveals nothing of the edge's prediction.
 _WITHOUT_THE_EDGE = {"plain": (Listing, []), "lettered": (Selector, [0, -MOST_EXAMPLES, 0, 0, 0])}
 
 
 @dataclass(frozen=True)
 class SelectedRun:
+    """One run of the sandwich with selected hints, matched to a baseline's run."""
+
     baseline: Run  # whose set, seed, rows, cloud, edge and budget it shares
     encoder: str = DEFAULT_ENCODER
     examples: bool = False
 
     def job(self) -> Job:
+        """Return the job that tunes and tests this sandwich."""
         baseline = self.baseline
         data = baseline.data
-        test = baseline.sizes[-1]
+        test_size = baseline.sizes[-1]
         choices = self._models | {"budget": baseline.most_calls, "examples": self.examples}
-        usual = {"encoder": DEFAULT_ENCODER, "edge": DEFAULT_EDGE, "examples": False}
-        usual |= {"budget": data.budget}
+        defaults = {"encoder": DEFAULT_ENCODER, "edge": DEFAULT_EDGE, "examples": False}
+        defaults |= {"budget": data.budget}
         settings = {
             "dataset": data.name,
             "method": "sandwich",
@@ -51,17 +55,18 @@ class SelectedRun:
             self._compute,
             baseline.setup.inputs(lambda: baseline.splits.fingerprint, **self._models),
             # A test row may also be sent with the untuned selector.
-            Calls(min(baseline.most_calls, MOST_CALLS), (2 + len(_WITHOUT_THE_EDGE)) * test),
-            {name: value for name, value in choices.items() if value != usual[name]},
+            Calls(min(baseline.most_calls, MOST_CALLS), (2 + len(_WITHOUT_THE_EDGE)) * test_size),
+            {name: value for name, value in choices.items() if value != defaults[name]},
             {"dataset": data.name, "methods": "sandwich"},
         )
 
     @property
     def _models(self) -> dict[str, str]:
-        writes = self.baseline.task.kind != "choice"
-        return {"encoder": self.encoder} | (
-            {"edge": self.baseline.edge or DEFAULT_EDGE} if writes else {}
-        )
+        """The local models by role. Only a task whose answers are generated needs an edge model."""
+        models = {"encoder": self.encoder}
+        if self.baseline.task.kind != "choice":
+            models["edge"] = self.baseline.edge or DEFAULT_EDGE
+        return models
 
     def _compute(self) -> dict[str, Any]:
         print(self.job().name, flush=True)
@@ -81,18 +86,19 @@ class SelectedRun:
             budget=baseline.most_calls,
         )
 
-        def scored(given: Sequence[str | None]) -> dict[str, Any]:
-            answers = table.in_the_papers_words(given)
+        def scored(predictions: Sequence[str | None]) -> dict[str, Any]:
+            answers = table.in_the_papers_words(predictions)
             task = baseline.task
             metrics = {task.metric: overall(task, splits.test, answers)}
             return {"metrics": metrics, **row_scores(task, splits.test, answers)}
 
-        # It cross-validates, so it learns from the rows on which the baselines validate.
+        # `leap tune` cross-validates, so it also trains on the baselines' validation set.
         plan = table.plan(splits.training + splits.selection, options)
         test = table.unlabelled(splits.test)
         sandwich, traces, results = tune_and_test(plan, test, scored, setup, baseline.most_calls)
-        task, fits = sandwich.task, sandwich.hinter.fill.fits
-        for name, (hinter, x) in _WITHOUT_THE_EDGE.items():
-            control = replace(sandwich, hinter=hinter(task, fits), x=np.array(x))
-            results["controls"][name] = scored([t.read for t in control.ask(control.hint(traces))])
+        fits = sandwich.hinter.fill.fits
+        for name, (hinter_class, x) in _WITHOUT_THE_EDGE.items():
+            control = replace(sandwich, hinter=hinter_class(sandwich.task, fits), x=np.array(x))
+            replied = control.ask(control.hint(traces))
+            results["controls"][name] = scored([trace.read for trace in replied])
         return results | {"test_hashes": [row.hash for row in splits.test]}
