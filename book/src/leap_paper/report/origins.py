@@ -47,7 +47,8 @@ def show(records: Sequence[Record]) -> None:
     display.show(
         origins_table(records),
         "The machines and the code behind this page.",
-        "A committed record is in data/results/, and a fresh one was made on this machine.",
+        "A committed record is in data/results/, and a fresh one was made on this machine. The "
+        "minutes are wall-clock time, often on a machine that ran other work too.",
     )
 
 

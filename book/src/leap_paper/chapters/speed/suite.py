@@ -70,7 +70,8 @@ def summary(figures: dict[str, Any]) -> str:
     hardware = figures["hardware"]
     written = details["perturbation"]
     cloud = details["cloud"]
-    accuracy, float32_accuracy = cloud["accuracy"].values()
+    accuracy = cloud["accuracy"]["ours"]
+    float32_accuracy = cloud["accuracy"]["generate"]
     lines = [f"{key:23}{figures[key] or '-':>8}   {meaning}" for key, meaning in MEANINGS.items()]
     processor = hardware["gpu"] if figures["device"] == "cuda" else hardware["cpu"]
     lines += [
