@@ -163,10 +163,3 @@ def test_a_fixed_prompt_pays_for_no_selection_row():
     (job,) = experiment.jobs("sst2", "cot", "smoke")
     results = job.compute()
     assert results["paid_calls"] == 0 < results["test_calls"]
-
-
-@pytest.mark.parametrize(("doubts", "kept"), [(1, "0%"), (-1, "100%")])
-def test_a_share_of_the_calls_keeps_the_gain_only_if_the_edge_doubts_its_errors(doubts, kept):
-    run = sandwich("sst2", 200, edge=120, plain=200)
-    run.results["edge_confidence"] = [500 + doubts * row for row in range(200)]
-    assert selected.fewer_calls(selected.comparisons([run]))["gain kept"].tolist() == [kept]

@@ -28,7 +28,7 @@ STUDIES = ("tables", "edge_size", "tickets")
 _REPEATED = ("icl", "edge-only")  # at laptop scale, on the sets with short texts
 # Unless it is named, the default form runs only on the sets that cost least, since every change to
 # it outdates its records.
-_DEFAULT_FORM_SETS = ("copa", "wic", "tweets_hate")
+_DEFAULT_FORM_SETS = ("copa", "wic")
 
 
 def jobs(
