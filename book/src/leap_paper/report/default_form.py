@@ -10,16 +10,7 @@ import pandas as pd
 from leap_paper.report.scores import Difference, Result, Results, among, versus_best
 from leap_paper.report.wording import OUTCOME_WORDS, listed
 
-CONTROLS_LEGEND = (
-    "Each figure has its 95% interval. ZoCP's part is the sandwich minus the same sandwich with an "
-    "untuned selector."
-)
 _MOST_NAMED = 3  # a sentence counts its cases if there are more, and otherwise names them
-_CONTROL_NAMES = {
-    "shuffled_replies": "replies shuffled",
-    "cloud_where_sent": "no head",
-    "untuned": "selector untuned",
-}
 
 
 @dataclass(frozen=True)
@@ -92,17 +83,4 @@ def headline(
                 "rows sent": f"{case.share_sent:.0%}",
             }
         )
-    return pd.DataFrame(lines)
-
-
-def controls(comparisons: Sequence[Comparison]) -> pd.DataFrame:
-    """The sandwich and each of its controls, minus the edge alone."""
-    lines = []
-    for case in comparisons:
-        edge = case.control("edge")
-        line = {"set": case.title, "sandwich": case.sandwich.minus(edge).marked}
-        for control, name in _CONTROL_NAMES.items():
-            line[name] = case.control(control).minus(edge).marked
-        line["ZoCP's part"] = case.sandwich.minus(case.control("untuned")).marked
-        lines.append(line)
     return pd.DataFrame(lines)

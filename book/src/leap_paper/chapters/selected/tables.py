@@ -21,7 +21,6 @@ BASELINES_LEGEND = (
     "The brackets hold 95% intervals. An unreadable reply counts as wrong for a plain prompt, "
     "where the sandwich falls back on its edge. Up to that many points of a gain are due to that."
 )
-CONTROLS_LEGEND = default_form.CONTROLS_LEGEND
 
 
 def of_the_book(records: Iterable[Record]) -> list[Record]:
@@ -45,12 +44,6 @@ def headline(records: Iterable[Record]) -> pd.DataFrame:
 
 def finding(records: Iterable[Record]) -> str:
     return default_form.finding(_public_comparisons(records), "test accuracy")
-
-
-def controls(records: Iterable[Record]) -> pd.DataFrame:
-    """The last column is the difference from the untuned selector, so that one is left out."""
-    table = default_form.controls(_public_comparisons(records))
-    return table.drop(columns="selector untuned", errors="ignore")
 
 
 def scores(records: Iterable[Record]) -> pd.DataFrame:
