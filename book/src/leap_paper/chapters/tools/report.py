@@ -165,7 +165,8 @@ def lora_table(lora: Record, notes: Sequence[Record]) -> pd.DataFrame:
         for name, control in controls.items()
     }
     for record in notes:
-        if record.settings["dataset"] == lora.settings["dataset"]:
+        has_the_rows = record.results["rows"]["test"] >= len(scores)  # not so at smoke scale
+        if record.settings["dataset"] == lora.settings["dataset"] and has_the_rows:
             # The generated test rows come in a fixed order, so the first ones are the same.
             for method in (CLOUD_ONLY, BEST_NOTE):
                 others[METHODS[method]] = correct(record.results, method)[:, : len(scores)]
