@@ -10,7 +10,7 @@ from leap_paper.chapters.reply_tables.gpt4 import EXPERIMENT, LARGER_EXPERIMENT,
 from leap_paper.chapters.reply_tables.prompt_choice import METHODS
 from leap_paper.datasets.prompt_recordings import RECORDINGS
 from leap_paper.records.record import Record
-from leap_paper.report import verdicts
+from leap_paper.report import across_sets, verdicts
 from leap_paper.report.plots import MARKERS, PALETTE
 from leap_paper.report.scores import Difference
 
@@ -51,7 +51,7 @@ def size_table(records: Sequence[Record]) -> pd.DataFrame:
         by_set = size_gains(records, method)
         by_set["mean"] = verdicts.pooled([gain] for gain in by_set.values())
         columns[METHODS[method]] = {title: gain.marked for title, gain in by_set.items()}
-    return pd.DataFrame(columns).rename_axis("set").reset_index()
+    return across_sets.table_of(columns)
 
 
 def accuracy_table(records: Sequence[Record]) -> pd.DataFrame:
