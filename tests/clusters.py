@@ -145,7 +145,7 @@ class Clusters:
         result = fit(edge, examples, out_of_fold, meter, 0, *pool, **options)
         return result, result.policy.sandwich(edge, cloud and Meter(replace(cloud, asked=[])))
 
-    def pool_model(self, cloud=None):
+    def pool_model(self, cloud=None, budget=None):
         """The model of the pool after active learning, without the slower distillation."""
         edge, examples, out_of_fold = self.unfitted()
         edge.fit(examples, 0)
@@ -157,7 +157,8 @@ class Clusters:
             observations = dict(zip(map(row_key, examples), replies, strict=True))
         model.update(observations)
         if cloud:
-            query_pool(model, TrialRunner(edge, Meter(cloud)).sandwich(START), observations, 0)
+            sandwich = TrialRunner(edge, Meter(cloud, budget=budget)).sandwich(START)
+            query_pool(model, sandwich, observations, 0)
         return model
 
     def pool_accuracy(self, cloud=None):

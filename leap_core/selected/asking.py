@@ -106,12 +106,11 @@ def query_pool(
     sandwich: Sandwich,
     observations: dict[str, Observation],
     seed: int,
-    lacks_examples: bool = False,
 ) -> dict[int, Trace]:
     """Active learning: ask about the rows whose call is worth most, until none is worth its price.
 
     It adds the replies to `observations` and to `model`, and returns the sent rows' traces by
-    their position in the pool. `lacks_examples` says that too few examples are a random sample.
+    their position in the pool.
     """
     sent: dict[int, Trace] = {}
 
@@ -123,11 +122,12 @@ def query_pool(
             model.update(observations)
         return len(heard)
 
-    # Without examples to test the cloud on, the rows that the edge is surest of do so first.
+    # If the examples have not tested the cloud enough, the rows that the edge is surest of do so.
     stand_ins = model.stand_ins()
     has_reply = model.has_reply[stand_ins]
     missing = MOST_TRIAL_ROWS_WITH_POOL - int(has_reply.sum())
-    if missing > 0 and (lacks_examples or not model.folds):
+    missing = int(min(missing, calls_left(sandwich.meter) / 2))
+    if missing > 0:
         unasked = (stand_ins[~has_reply] - len(model.examples)).tolist()
         random.Random(derive_seed(seed, "stand-ins")).shuffle(unasked)
         ask(unasked[:missing])

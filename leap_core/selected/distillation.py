@@ -17,7 +17,8 @@ from leap_core.selected import softmax
 from leap_core.selected.edge import labelled_traces
 from leap_core.selected.label_edge import chunks
 from leap_core.selected.label_scorer import REGRESSION_C, Scorer
-from leap_core.selected.pool import Fold, PoolModel
+from leap_core.selected.pool import PoolModel
+from leap_core.selected.pool_runs import Run
 from leap_core.selected.sizes import FOLDS
 
 # These bound the time. Rows that have a reply come first.
@@ -25,6 +26,7 @@ _MOST_ROWS = 6000  # of the pool that the edge learns from, unless that is under
 _MOST_NGRAM_ROWS = 1000  # of those for the n-gram model, whose fit takes quadratic time
 _MOST_HELD_OUT = 200  # rows of the pool that a fold predicts
 _STEPS = 30  # of L-BFGS, from the regression on the examples alone
+_LABEL_WEIGHT = 4.0  # of a known label against a pseudo-label, which may repeat the cloud's errors
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def _cases(model: PoolModel, held_out: Sequence[_HeldOut]) -> softmax.Cases:
     return softmax.Cases.stacked(features, soft_truths, importance[rows] * weighted.sum(dim=1))
 
 
-def _distilled(model: PoolModel, run: Fold, pool_rows: list[int]) -> Scorer:
+def _distilled(model: PoolModel, run: Run, pool_rows: list[int]) -> Scorer:
     """Fit the run's classifiers again, on its examples, the labels' names and rows of the pool."""
     edge = model.edge
     scorer = run.scorer
@@ -117,10 +119,12 @@ def _distilled(model: PoolModel, run: Fold, pool_rows: list[int]) -> Scorer:
     vectors = torch.cat([scorer.library.vectors, scorer.names, model.vectors[rows]])
     texts = [row.text for row in run.training] + edge.names
     texts += [model.rows[row].text for row in rows[:_MOST_NGRAM_ROWS]]
+    weighted_targets = targets * edge.class_weights
+    weighted_targets[: len(known)] *= _LABEL_WEIGHT
     return replace(
         scorer,
         means=normalize(targets.T @ vectors),
-        regression=_soft_regression(vectors, targets * edge.class_weights, scorer.regression),
+        regression=_soft_regression(vectors, weighted_targets, scorer.regression),
         ngrams=edge.fit_ngrams(texts, targets[: len(texts)], len(run.training)),
     )
 

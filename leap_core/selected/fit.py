@@ -46,7 +46,7 @@ from leap_core.task import Row
 
 __all__ = ["METHOD_VERSION", "Fit", "Policy", "answer", "fit"]
 
-METHOD_VERSION = 4  # raise it with any change that would alter a run with selected hints
+METHOD_VERSION = 5  # raise it with any change that would alter a run with selected hints
 
 
 @dataclass(frozen=True)
@@ -135,8 +135,7 @@ def fit(
         sent_pool = {}
         if meter:
             sandwich = TrialRunner(edge, meter).sandwich(sent.x)
-            lacks_examples = bool(hand_picked) and len(sample) < sizes.SMALLEST_BATCH
-            sent_pool = query_pool(model, sandwich, observations, seed, lacks_examples)
+            sent_pool = query_pool(model, sandwich, observations, seed)
         has_no_budget = calls_left(meter) < 2  # a row may take two calls
         out_of_budget |= has_no_budget and (meter is None or bool(worth_a_call(model)))
         pool_results = _answer_pool(model, sent_pool, observations)

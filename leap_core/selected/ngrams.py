@@ -33,7 +33,7 @@ _VECTORISERS = [
     )
 ]
 _FEATURES = _BUCKETS * len(_VECTORISERS)
-_MAX_CHARACTERS = 2000  # of a text; about what an encoder reads
+MAX_CHARACTERS = 2000  # of a text; about what an encoder reads
 _RIDGE = 0.3  # the L2 penalty, for features of unit length
 _BLOCK_ROWS = 6000  # texts in one solve, whose kernel matrix then takes 0.3 GB
 _COMMON_SHARE = 0.05  # of the texts; about where a dense product overtakes a sparse one
@@ -170,13 +170,13 @@ def _features(texts: Sequence[str], idf: np.ndarray) -> sparse.csr_matrix:
 
 def _count_ngrams(texts: Sequence[str]) -> sparse.csr_matrix:
     """Count each text's n-grams by their fine hash. Each vectoriser has a block of columns."""
-    openings = [text[:_MAX_CHARACTERS] for text in texts]
+    openings = [text[:MAX_CHARACTERS] for text in texts]
     of_characters, of_words = _VECTORISERS
-    blocks = [_count_by_word(of_characters, openings), of_words.transform(openings)]
+    blocks = [count_by_word(of_characters, openings), of_words.transform(openings)]
     return sparse.hstack(blocks, format="csr", dtype=np.float32)
 
 
-def _count_by_word(vectoriser: HashingVectorizer, texts: Sequence[str]) -> sparse.csr_matrix:
+def count_by_word(vectoriser: HashingVectorizer, texts: Sequence[str]) -> sparse.csr_matrix:
     """`vectoriser.transform(texts)` for n-grams within words, hashing each distinct word once."""
     index_of_word = {"": 0}  # the vectoriser refuses an empty list
     words_by_text = [
@@ -187,7 +187,7 @@ def _count_by_word(vectoriser: HashingVectorizer, texts: Sequence[str]) -> spars
     word_counts = vectoriser.transform(index_of_word)[all_words]
     first_words = np.cumsum([0, *map(len, words_by_text)])
     parts = word_counts.data, word_counts.indices, word_counts.indptr[first_words]
-    counts = sparse.csr_matrix(parts, shape=(len(texts), _HASH_VALUES))
+    counts = sparse.csr_matrix(parts, shape=(len(texts), vectoriser.n_features))
     counts.sum_duplicates()
     return counts
 
@@ -212,7 +212,7 @@ def _without_private_ngrams(
     if not any(is_private):
         return ngram_counts
     # Texts that differ only beyond the part that is counted are copies too.
-    openings = (text[:_MAX_CHARACTERS].casefold().split() for text in texts)
+    openings = (text[:MAX_CHARACTERS].casefold().split() for text in texts)
     position_of_text = {" ".join(words): i for i, words in enumerate(openings)}
     distinct_texts = list(position_of_text.values())
     ngrams, text_counts = np.unique(ngram_counts[distinct_texts].indices, return_counts=True)

@@ -1,54 +1,35 @@
 """The posterior over the labels of an unlabelled pool, given the examples and the cloud's replies.
 
-Label propagation gives each row a distribution p that leaves its own reply out. Bayes' rule with
-the reply model then gives its posterior. The same propagation runs once more for each fold of the
+Label propagation and its correction give each row a distribution p that leaves its own reply out.
+Bayes' rule with the reply model then gives its posterior. Both run once more for each fold of the
 labelled examples, with that fold's labels hidden. Those out-of-fold predictions calibrate p, and
 are what the reply model is fitted against.
 """
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import one_hot
 
 from leap_core.selected import softmax
+from leap_core.selected.correction import Correction, regression_features
 from leap_core.selected.edge import OUT_OF_DISTRIBUTION_WEIGHT
-from leap_core.selected.folds import folds
 from leap_core.selected.label_edge import LabelEdge, chunks
-from leap_core.selected.label_scorer import Scorer
 from leap_core.selected.observations import Observation, row_key
-from leap_core.selected.propagation import TINY, ClassPrior, Graph, Propagation
-from leap_core.selected.reply_model import NO_REPLY, Replies, ReplyModel
-from leap_core.selected.sizes import (
-    FOLDS,
-    MOST_OUT_OF_FOLD,
-    MOST_TRIAL_ROWS_WITH_POOL,
-    SMALLEST_BATCH,
-)
+from leap_core.selected.pool_runs import Run, start_runs
+from leap_core.selected.propagation import Graph, Propagation
+from leap_core.selected.reply_model import NO_REPLY, Replies, ReplyModel, is_cloud_tested
+from leap_core.selected.sizes import MOST_OUT_OF_FOLD, MOST_TRIAL_ROWS_WITH_POOL
 from leap_core.task import Row
 
 SWEEPS = 3  # after each batch of replies; the beliefs carry over, and have settled by then
-# p = softmax(w₀ · z + w₁ · log edge), which is temperature scaling (Guo et al. 2017) with a way
-# back to the edge if propagation does not help. The prior takes about 40 examples to overrule.
-_CALIBRATION = softmax.Prior(start=(1.2, 0.0), floor=(softmax.MIN_MAIN_WEIGHT, 0.0), precision=8.0)
-# The least strength of the class-prior correction, which keeps the commonest label from growing.
-LEAST_CORRECTION = 0.2
-# The nats for a unit of cosine similarity to a label's name, where there are no examples. Ten
-# examples a label halve it. So few cannot fit this weight, and the edge leaves it near 0.
-NAME_WEIGHT = 6.0
-
-
-@dataclass(frozen=True)
-class Fold:
-    """The edge's classifiers and the propagation, both without the labels of some examples."""
-
-    scorer: Scorer
-    training: list[Row]  # the examples whose labels it has
-    held_out: list[int]  # the indices of those that it predicts
-    propagation: Propagation
+# p = softmax(w₀ · log corrected + w₁ · z + w₂ · log edge), which is temperature scaling (Guo et al.
+# 2017) with a way back if a stage does not help. The prior takes about 40 examples to overrule.
+_CALIBRATION = softmax.Prior(
+    start=(0.8, 0.5, 0.0), floor=(0.0, softmax.MIN_MAIN_WEIGHT, 0.0), precision=8.0
+)
 
 
 class PoolModel:
@@ -81,8 +62,10 @@ class PoolModel:
         self.vectors = torch.cat([edge.library.vectors, pool_vectors])
         self.keys = [row_key(row) for row in self.rows]
         self.graph = Graph(self.vectors)
+        self._features = regression_features(self.graph.points, [row.text for row in self.rows])
         self.labels = edge.scorer.labels  # of the examples
-        self.full, *self.folds = self._start_runs(seed, can_validate)
+        runs = start_runs(edge, self.rows, self.vectors, self.graph, seed, can_validate)
+        self.full, *self.folds = runs
         self.held_out = self.labels.new_tensor([i for fold in self.folds for i in fold.held_out])
 
         checks = []
@@ -94,13 +77,12 @@ class PoolModel:
         self._sharpness[self.pool][self.is_ood] = OUT_OF_DISTRIBUTION_WEIGHT
 
         self._weights = list(_CALIBRATION.start)
-        self._replied = self.labels.new_zeros(0)  # the pool's rows that have a readable reply
         self._first_logprobs = self.full.propagation.logits
         self.update({})
         self._first_logprobs = self.logprobs(slice(None))  # before any reply has had a say
 
     def update(self, observations: Mapping[str, Observation]) -> None:
-        """Take these replies in: fit the reply model, propagate, and calibrate again."""
+        """Take these replies in: fit the reply model, propagate, correct and calibrate."""
         label_index = {label: index for index, label in enumerate(self.edge.task.labels)}
         has_reply = [key in observations for key in self.keys]
         answers = [observations[key].answer if key in observations else None for key in self.keys]
@@ -111,26 +93,25 @@ class PoolModel:
         self._fit_reply_model()
         is_readable = self.replies[self.pool] != NO_REPLY
         self._replied = is_readable.nonzero()[:, 0] + len(self.examples)
+        self._votes = one_hot(self.replies[self._replied], len(label_index))
         for run in (self.full, *self.folds):
             for _ in range(SWEEPS):
                 run.propagation.sweep(self._add_evidence)
+        self._correct()
         self._calibrate()
         self._fit_reply_model()
 
-    def logprobs(self, rows: Tensor | slice, propagation: Propagation | None = None) -> Tensor:
+    def logprobs(self, rows: Tensor | slice | list[int], run: Run | None = None) -> Tensor:
         """log p for some rows, without their own replies. The default run is the full one."""
-        propagation = propagation or self.full.propagation
-        propagated_weight, edge_weight = self._weights
-        logits = propagated_weight * propagation.logits[rows]
-        logits += edge_weight * (propagation.edge_probs[rows] + TINY).log()
+        stages = (run or self.full).stages(rows)
+        logits = sum(weight * stage for weight, stage in zip(self._weights, stages, strict=True))
         return (self._sharpness[rows] * logits).log_softmax(dim=1)
 
-    def posteriors(self, run: Fold | None = None) -> Tensor:
+    def posteriors(self, run: Run | None = None) -> Tensor:
         """P(y | row, its reply) for the pool, shape (pool, labels)."""
-        propagation = (run or self.full).propagation
-        logits = self.logprobs(self.pool, propagation)
-        rows = self._replied
-        logits[rows - len(self.examples), self.replies[rows]] += self._evidence(propagation)
+        logits = self.logprobs(self.pool, run)
+        positions = self._replied - len(self.examples)
+        logits[positions] += self._evidence(logits[positions])
         return logits.softmax(dim=1)
 
     def call_values(self) -> Tensor:
@@ -148,10 +129,12 @@ class PoolModel:
         """The rows of the pool that can test the cloud where labelled examples cannot.
 
         For each label they are the quarter of the rows that were surest of it before any reply.
-        That label stands in for the true one, which can only underrate the cloud. There are none
-        if enough examples have replies.
+        That label stands in for the true one. There are none if the examples' replies already tell
+        a useful cloud from one that guesses.
         """
-        if self.has_reply[self.held_out].sum() >= SMALLEST_BATCH:
+        tested = self.held_out[self.has_reply[self.held_out]]
+        right = int((self.replies[tested] == self.labels[tested]).sum())
+        if is_cloud_tested(right, len(tested) - right, len(self.edge.names)):
             return self.labels.new_zeros(0)
         best = self._first_logprobs[self.pool].max(dim=1)
         order = best.values.argsort(descending=True, stable=True)
@@ -165,68 +148,15 @@ class PoolModel:
         rows = rows[self.has_reply[rows]]
         rows = rows[:: 1 + len(rows) // MOST_OUT_OF_FOLD]
         logprobs = self._first_logprobs[rows]
-        right = self.replies[rows] == logprobs.argmax(dim=1)
+        # Only examples can calibrate p. Without them, its likeliest label is taken to be true.
+        likeliest = one_hot(logprobs.argmax(dim=1), len(self.edge.names))
+        presumed = logprobs.exp() if self.folds else likeliest
+        right = presumed[torch.arange(len(rows)), self.replies[rows]]
         weights = logprobs.new_full(
             [len(rows)], min(1, MOST_TRIAL_ROWS_WITH_POOL / max(1, len(rows)))
         )
         # A guess that follows p would explain any agreement with p's own label, so p is hidden.
         return Replies.of(torch.zeros_like(logprobs), self.replies[rows], right, weights)
-
-    def _start_runs(self, seed: int, can_validate: bool) -> list[Fold]:
-        """Fit the edge's classifiers for each fold, and start the full run and the folds'."""
-        examples = self.examples
-        everything = range(len(examples))
-        splits = [(list(everything), list[int]())]
-        room = MOST_OUT_OF_FOLD if can_validate else 0
-        for fold in folds(self.edge.task, examples, FOLDS, seed):
-            if held_out := fold[:room]:
-                splits.append((sorted(set(everything) - set(fold)), held_out))
-                room -= len(held_out)
-        training_rows = [[examples[index] for index in training] for training, _ in splits]
-        scorers = [self.edge.scorer, *map(self.edge.fit_scorer, training_rows[1:])]
-
-        edge_probs = self._edge_probabilities(scorers)
-        if self._misses_labels(can_validate):
-            edge_probs = [_balanced(probs, self.pool) for probs in edge_probs]
-            even = edge_probs[0].new_full([len(self.edge.names)], 1 / len(self.edge.names))
-            class_prior = ClassPrior(even, strength=1.0)
-        else:
-            class_prior = _class_prior(edge_probs[0][self.pool], self.labels)
-
-        runs = []
-        for scorer, rows, probs, (training, held_out) in zip(
-            scorers, training_rows, edge_probs, splits, strict=True
-        ):
-            clamped = self.labels.new_tensor(training)
-            propagation = Propagation(
-                self.graph, probs, clamped, scorer.labels, self.pool, class_prior
-            )
-            runs.append(Fold(scorer, rows, held_out, propagation))
-        return runs
-
-    def _edge_probabilities(self, scorers: Sequence[Scorer]) -> list[Tensor]:
-        """Each scorer's probabilities for all rows, with the class weights divided out."""
-        weights = self.edge.weights.to(self.vectors)
-        chunk_logits = []
-        for rows, vectors in zip(chunks(self.rows), chunks(self.vectors), strict=True):
-            chunk_logits.append([scorer.scores(rows, vectors) @ weights for scorer in scorers])
-        # Some names are near every row, so only a row's difference from the mean row counts.
-        to_names = (self.vectors - self.vectors.mean(dim=0)) @ self.edge.scorer.names.T
-        examples_per_label = len(self.examples) / len(self.edge.names)
-        offsets = NAME_WEIGHT / (1 + examples_per_label / 10) * to_names
-        offsets -= self.edge.class_weights.log()
-        by_scorer = map(torch.cat, zip(*chunk_logits, strict=True))
-        return [(logits + offsets).softmax(dim=1) for logits in by_scorer]
-
-    def _misses_labels(self, can_validate: bool) -> bool:
-        """Whether the examples leave out labels in a way that biases the edge towards the rest.
-
-        The edge knows a label without examples only by its name, and would hardly ever predict it.
-        That is right for the few rare labels that a large sample misses, so those do not count.
-        """
-        covered = len(self.labels.unique())
-        label_count = len(self.edge.names)
-        return 0 < covered < label_count and (not can_validate or covered <= label_count / 2)
 
     def _weigh_examples(self) -> None:
         """People pick a few examples of each label, however uneven the pool is. Undo that."""
@@ -236,10 +166,26 @@ class PoolModel:
         # They sum to their effective sample size (Kish 1965).
         self.importance = weights * weights.sum() / weights.square().sum()
 
+    def _correct(self) -> None:
+        """Predict each run's errors from its residuals on the examples and the replies."""
+        examples = slice(len(self.examples))
+        observed = torch.cat([torch.arange(len(self.examples)).to(self._replied), self._replied])
+        reliability = self.vectors.new_full([len(observed)], self.reply_model.knows)
+        reliability[examples] = 1
+        correction = Correction(self._features, observed, reliability)
+        for run in (self.full, *self.folds):
+            logits = run.propagation.logits
+            # A held-out example's belief is the propagation's own, so its residual is 0.
+            of_examples = run.propagation.beliefs[examples] - logits[examples].softmax(dim=1)
+            # People pick examples by label, so they must not teach the labels' shares.
+            of_examples -= of_examples.mean(dim=0)
+            expected = self.reply_model.predictions(logits[self._replied].log_softmax(dim=1))
+            run.errors = correction(torch.cat([of_examples, self._votes - expected]))
+
     def _calibrate(self) -> None:
-        """Fit the two weights of p on the held-out examples. Without any, the prior's stay."""
+        """Fit the weights of p on the held-out examples. Without any, the prior's stay."""
         if self.folds:
-            features = torch.cat([_features(f.propagation, f.held_out) for f in self.folds])
+            features = torch.cat([torch.stack(f.stages(f.held_out), dim=2) for f in self.folds])
             cases = softmax.Cases.stacked(features, self.labels[self.held_out], self.importance)
             self._weights = softmax.fit(cases, _CALIBRATION).tolist()
 
@@ -247,54 +193,18 @@ class PoolModel:
         parts = [self.stand_in_replies()]
         if self.folds:
             rows = self.held_out
-            by_fold = [
-                self.logprobs(rows.new_tensor(f.held_out), f.propagation) for f in self.folds
-            ]
+            by_fold = [self.logprobs(fold.held_out, fold) for fold in self.folds]
             right = self.replies[rows] == self.labels[rows]
             replies = Replies.of(torch.cat(by_fold), self.replies[rows], right, self.importance)
             parts.append(replies.take(self.has_reply[rows].cpu().numpy()))
         self.reply_model = ReplyModel.fit(Replies.joined(parts))
 
-    def _evidence(self, propagation: Propagation) -> Tensor:
-        """The nats that each readable reply in the pool adds to the label that it names."""
-        evidence = self.reply_model.evidence(self.logprobs(self._replied, propagation))
-        return evidence.gather(1, self.replies[self._replied, None])[:, 0]
+    def _evidence(self, logprobs: Tensor) -> Tensor:
+        """The nats that each readable reply in the pool adds, given its row's `logprobs`."""
+        return self._votes * self.reply_model.evidence(logprobs)
 
     def _add_evidence(self, propagation: Propagation) -> Tensor:
-        """The logits z plus the replies' evidence, which is first brought to z's temperature."""
+        """The logits z plus the evidence of the replies."""
         logits = propagation.logits.clone()
-        evidence = self._evidence(propagation) / max(1.0, sum(self._weights))
-        logits[self._replied, self.replies[self._replied]] += evidence
+        logits[self._replied] += self._evidence(logits[self._replied].log_softmax(dim=1))
         return logits
-
-
-def _features(propagation: Propagation, rows: list[int]) -> Tensor:
-    """z and the edge's log-probabilities for some rows, with shape (rows, labels, 2)."""
-    edge_logprobs = (propagation.edge_probs[rows] + TINY).log()
-    return torch.stack([propagation.logits[rows], edge_logprobs], dim=2)
-
-
-def _class_prior(edge_probs: Tensor, example_labels: Tensor) -> ClassPrior:
-    """Estimate how far the imbalance of the edge's answers to the pool is its own error.
-
-    That part is corrected towards equal shares, by James and Stein's shrinkage of the labels' log
-    counts. The examples cannot tell, since people pick so many of each label.
-    """
-    label_count = edge_probs.shape[1]
-    best = edge_probs.max(dim=1)
-    log_counts = (best.indices.bincount(minlength=label_count) + 0.5).log()
-    error_variance = float(1 - best.values.mean()) / 2
-    shrinkage = max(0, label_count - 3) / (label_count - 1) * error_variance
-    error_share = min(1.0, shrinkage / (float(log_counts.var()) + TINY)) ** 2
-
-    example_counts = example_labels.bincount(minlength=label_count).to(edge_probs) + 1
-    shares = normalize(example_counts ** (1 - error_share), p=1, dim=0)
-    return ClassPrior(shares, LEAST_CORRECTION + (1 - LEAST_CORRECTION) * error_share)
-
-
-def _balanced(probabilities: Tensor, pool: slice, steps: int = 30) -> Tensor:
-    """Rescale each label's column until all have the same mean in the pool (Sinkhorn)."""
-    for _ in range(steps):
-        shares = probabilities[pool].mean(dim=0)
-        probabilities = normalize(probabilities / (shares + TINY), p=1, dim=1)
-    return probabilities

@@ -32,12 +32,16 @@ TINY = 1e-9  # keeps a logarithm or a quotient finite
 
 
 class Graph:
-    """The symmetric nearest-neighbour graph of some rows, and a ridge regression on the same."""
+    """The symmetric nearest-neighbour graph of some rows, and a ridge regression on the same.
+
+    Attributes:
+        points: the rows' centred vectors on their principal axes, of which the last vary most.
+    """
 
     def __init__(self, vectors: Tensor) -> None:
         centred = vectors - vectors.mean(dim=0)
         variances, axes = torch.linalg.eigh(centred.T @ centred)
-        points = centred @ axes[:, -_AXES:]
+        self.points = points = centred @ axes[:, -_AXES:]
         variances = variances[-_AXES:].clamp(min=0)
         # The ridge regression of any targets t on the points predicts `basis @ basis.T @ t`.
         self._basis = points / (variances + _RIDGE_PENALTY).sqrt()

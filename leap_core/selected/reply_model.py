@@ -24,10 +24,12 @@ from torch import Tensor
 NO_REPLY = -1  # in place of a label's index, for a row that has no reply or an unreadable one
 # The priors, each as (centre, scale) of Student's t with 3 degrees of freedom. They steady a fit to
 # 40 replies, and their heavy tails still let it follow an unusual cloud.
-_KNOWS_PRIOR = (1.0, 1.0)  # of k's log-odds: a cloud usually knows 50 to 90% of the rows
-_FOLLOWS_PRIOR = (0.4, 0.2)  # of κ: between guessing blindly (0) and erring just as p does (1)
+_KNOWS_PRIOR = (1.0, 0.7)  # of k's log-odds: a cloud usually knows 55 to 85% of the rows
+_FOLLOWS_PRIOR = (0.45, 0.2)  # of κ: between guessing blindly (0) and erring just as p does (1)
 _BIAS_PRIOR = (0.0, 0.7)  # of each b: a label may well be guessed twice as often as another
-_GUESSER_ODDS = 0.1  # the prior odds that k is 0, as with a wrong model or an unsuitable prompt
+_GUESSER_ODDS = 0.05  # the prior odds that k is 0, as with a wrong model or an unsuitable prompt
+_USEFUL = 0.35  # a k at which replies begin to repay their calls
+_DECISIVE_RATIO = 20.0  # of the likelihoods under that k and under 0
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,10 @@ class ReplyModel:
         """q: what the cloud says when it does not know. Both have shape (rows, labels)."""
         return (self.follows * logprobs + logprobs.new_tensor(self.bias)).softmax(dim=1)
 
+    def predictions(self, logprobs: Tensor) -> Tensor:
+        """P(r): how likely a readable reply is to name each label. Both are (rows, labels)."""
+        return self.knows * logprobs.exp() + (1 - self.knows) * self.guesses(logprobs)
+
     def evidence(self, logprobs: Tensor) -> Tensor:
         """The nats that a reply naming each label would add to that label, shape (rows, labels).
 
@@ -112,6 +118,16 @@ class ReplyModel:
     def highest_value(self) -> float:
         """No call gains more than this: the cloud knows, and the row would have been wrong."""
         return self.readable * self.knows * (1 - 1 / len(self.bias))
+
+
+def is_cloud_tested(right: int, wrong: int, label_count: int) -> bool:
+    """Whether so many right and wrong replies tell a useful cloud from one that guesses.
+
+    This is the sequential probability ratio test (Wald 1945). With few labels a guess is often
+    right, so it takes more replies.
+    """
+    log_ratio = right * math.log1p(_USEFUL * (label_count - 1)) + wrong * math.log1p(-_USEFUL)
+    return abs(log_ratio) > math.log(_DECISIVE_RATIO)
 
 
 def _minimise(replies: Replies, knows_prior: tuple[float, float]) -> tuple[float, np.ndarray]:

@@ -2,8 +2,8 @@
 
 A row is sent if the expected gain of its call exceeds the price. Where a reply is the name of an
 answer, the reply model gives that gain. Where it is more (free text, a calculation, or the options'
-log-probabilities), the head's weights are fitted to the replies instead, and the gain is taken to
-be proportional to the edge's doubt.
+log-probabilities), the head's weights are fitted to the replies instead, and the gain follows from
+the edge's confidence.
 """
 
 from collections.abc import Sequence
@@ -124,13 +124,27 @@ def _with_fitted_head(edge: LearningEdge, heard: Sequence[LabelledTrace]) -> Rou
         by_answer = dict(zip(trace.adapter_opinion.answers, probabilities, strict=False))
         by_answer[None] = 0.0  # "none of these" is never the answer
         gain += max(by_answer.values()) - by_answer[trace.opinion.answer]
-    doubt = sum(1 - trace.opinion.routing_score for trace in trial.heard)
-    # Solve  gain / doubt · (1 − confidence) = price  for the confidence.
-    threshold = max(0.0, 1 - CALL_PRICE * doubt / gain) if gain else 0.0
+    confidences = np.array([trace.opinion.routing_score for trace in trial.heard])
+    threshold = break_even_confidence(confidences, gain) - CALL_PRICE
+    if threshold <= confidences.min():  # not even the most doubtful example repays its call
+        threshold = 0.0
 
     answered = zip(head.concluded(trial.heard, trial.logprobs), heard, strict=True)
     validated = [routed(LabelledTrace(trace, row.truth), threshold) for trace, row in answered]
     return Routing(None, trial.y, threshold, validated, sum(trial.costs))
+
+
+def break_even_confidence(confidences: np.ndarray, gain: float) -> float:
+    """The edge's confidence above which a reply gains nothing, given the total `gain` on some rows.
+
+    A second opinion that is right with probability a gains a − confidence on a row, or else 0.
+    This solves for a, so a weak cloud's small gain is credited to the most doubtful rows.
+    """
+    ascending = np.sort(confidences)
+    # If just the first n rows gain, a is their mean confidence plus gain / n. The true n gives the
+    # least such value.
+    by_count = (gain + ascending.cumsum()) / np.arange(1, len(ascending) + 1)
+    return min(1.0, float(by_count.min()))
 
 
 def routed(row: LabelledTrace, threshold: float) -> LabelledTrace:

@@ -4,12 +4,12 @@ These constants are apart from the code that uses them, so that a dry run can re
 loading torch.
 """
 
-# A row is sent if the reply is expected to add this much to its chance of being right. So 11 calls
+# A row is sent if the reply is expected to add this much to its chance of being right. So 12 calls
 # must correct one answer.
-CALL_PRICE = 0.09
+CALL_PRICE = 0.08
 # In a pool the price starts lower, because the first replies also teach the edge. It then rises
 # towards the second value, because later ones mostly repeat their neighbours'.
-POOL_PRICES = (0.06, 0.22)
+POOL_PRICES = (0.04, 0.24)
 HALFWAY_REPLIES = 700  # at which it is halfway there
 
 # Cross-validation of the edge

@@ -1,10 +1,11 @@
 """The answers to a pool, with simulated clouds and with each part of the model switched off."""
 
 import pytest
+import torch
 from clusters import Clusters
 from torch.nn.functional import normalize
 
-from leap_core.selected import pool, propagation
+from leap_core.selected import pool, pool_runs, propagation
 
 LONG = pytest.mark.long
 
@@ -32,7 +33,7 @@ def test_the_labels_names_gain_where_they_are_informative(monkeypatch):
     task = Clusters(noise=2.4)
     task.name_vectors = normalize(task.centres)
     with_names = task.pool_accuracy()
-    monkeypatch.setattr(pool, "NAME_WEIGHT", 0.0)
+    monkeypatch.setattr(pool_runs, "NAME_WEIGHT", 0.0)
     assert with_names > task.pool_accuracy() + 0.04
 
 
@@ -44,7 +45,8 @@ def accuracy_without_own_replies(**options):
     return float((answers == task.truths[task.pool]).float().mean())
 
 
-def test_replies_teach_other_rows(monkeypatch):
+def test_replies_teach_other_rows_through_the_graph(monkeypatch):
+    monkeypatch.setattr(pool.PoolModel, "_correct", lambda model: None)  # it would teach them too
     propagated = accuracy_without_own_replies(noise=2.4)
     monkeypatch.setattr(pool.PoolModel, "_add_evidence", lambda model, run: run.logits)
     assert propagated > accuracy_without_own_replies(noise=2.4) + 0.03
@@ -80,6 +82,19 @@ def test_a_guessing_cloud_gets_no_row(no_calls):
     task = Clusters()
     cloud = task.cloud(1 / 12)
     assert task.pool_accuracy(cloud) == pytest.approx(no_calls, abs=0.005) and not cloud.asked
+
+
+@pytest.mark.parametrize("is_useful", [True, False])
+def test_the_surest_rows_test_a_cloud_that_the_examples_leave_in_doubt(is_useful):
+    """It is right on 23 of the 40 examples, which a coin or a useful cloud might both be."""
+    task = Clusters(labels=2, examples=40, noise=4.0)
+    by_turns = task.believing(torch.arange(len(task.truths)) % 2)
+    cloud = task.cloud(0.85) if is_useful else by_turns
+    for number in task.examples:
+        cloud.beliefs[number] = task.labels[(task.truths[number] + (number >= 23)) % 2]
+    model = task.pool_model(cloud)
+    assert (model.reply_model.knows > 0) == is_useful
+    assert is_useful or len(set(cloud.asked)) == 40
 
 
 @pytest.mark.parametrize(
