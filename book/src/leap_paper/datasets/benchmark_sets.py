@@ -13,8 +13,8 @@ from string import ascii_uppercase
 from leap_paper.datasets.labelled import Table
 from leap_paper.datasets.recordings import fetched_table, fetched_text, local_copy, recorded
 
-# The method's settings are chosen on these six alone. The other five are held out: they are scored
-# once, after the method is frozen.
+# The method's settings are chosen on these six. The other five are held out: a version of the
+# method is scored on them only after it is frozen.
 DEVELOPMENT = ("banking", "isear", "policy_en", "finance", "toxic_de", "ideology")
 
 _TEXTCLASS = "bgonzalezbustamante/TextClass-Benchmark/75d5a411312d6dc85e4685089e28f1f25eb51295/data"

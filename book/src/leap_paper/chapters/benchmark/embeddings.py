@@ -27,13 +27,16 @@ def cached_encoder(name: str, texts: Sequence[str], device: torch.device) -> Ite
     encoder = _loaded(name, device)
     distinct_texts = sorted(set(texts))
     vectors = _stored_vectors(encoder, cache_path(name, distinct_texts), distinct_texts)
-    vector_by_text = dict(zip(distinct_texts, vectors.to(device), strict=True))
+    # LEAP strips the texts that it reads, which does not change their vectors.
+    stripped_texts = [text.strip() for text in distinct_texts]
+    vector_by_text = dict(zip(stripped_texts, vectors.to(device), strict=True))
     run_encoder = Embedder.encode
 
     def share_loaded_model(self: Embedder, *arguments: object, **options: object) -> None:
         vars(self).update(vars(encoder))
 
     def look_up(self: Embedder, texts: Sequence[str]) -> Tensor:
+        texts = [text.strip() for text in texts]
         missing = [text for text in dict.fromkeys(texts) if text not in vector_by_text]
         if missing:
             vector_by_text.update(zip(missing, run_encoder(self, missing), strict=True))

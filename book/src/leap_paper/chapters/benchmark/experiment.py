@@ -33,11 +33,13 @@ VERSION = combined_version(PROTOCOL_VERSION, versions.SELECTED)
 SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"  # a seventh of the default's cost
 SMALL_BUDGET = 280  # about a quarter of the mean pool
 SEEDS = (0, 1, 2, 3, 4)
-FEWER_SEEDS = (0, 1, 2)  # on Banking77's test set
+FEWER_SEEDS = (0, 1, 2)  # with the default encoder
+WITH_DEFAULT_ENCODER = "default_encoder"  # the part that runs the English sets again with it
 
 # The budgets of each part of the chapter. Each list starts with 0, and ends with the default.
 BUDGETS = {
     "main": (0, SMALL_BUDGET, DEFAULT_BUDGET),
+    WITH_DEFAULT_ENCODER: (0, DEFAULT_BUDGET),
     BANKING_TEST: (0, 250, 500, DEFAULT_BUDGET),
 }
 _CURVE_SHARES = (0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1)  # of the pool, sent by a cascade
@@ -92,6 +94,10 @@ def jobs(
     if dataset or seeds is not None or encoder:
         return leap_jobs + bargain_jobs
 
+    for name in (name for name in SETS if SETS[name].is_english):
+        for seed in FEWER_SEEDS:
+            case = Case(setup, WITH_DEFAULT_ENCODER, name, seed, DEFAULT_ENCODER)
+            leap_jobs.append(_job(case, "leap", measure_leap))
     setfit_case = Case(setup, BANKING_TEST, BANKING_TEST, 0, DEFAULT_ENCODER)
     return [*leap_jobs, *bargain_jobs, _job(setfit_case, "setfit", measure_setfit)]
 

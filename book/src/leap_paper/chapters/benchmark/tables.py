@@ -6,7 +6,7 @@ import pandas as pd
 
 from leap_app.defaults import DEFAULT_BUDGET
 from leap_paper.chapters.benchmark.draws import BANKING_TEST
-from leap_paper.chapters.benchmark.experiment import BUDGETS, SMALL_BUDGET
+from leap_paper.chapters.benchmark.experiment import BUDGETS, SMALL_BUDGET, WITH_DEFAULT_ENCODER
 from leap_paper.chapters.benchmark.results import (
     BASELINES,
     groups,
@@ -129,6 +129,29 @@ def calibration(records: Sequence[Record]) -> pd.DataFrame:
             "gap, new": f"{runs['new_gap'].mean():.1f}",
             "right at 0.9, pool": confident_accuracy(runs, "pool"),
             "right at 0.9, new": confident_accuracy(runs, "new"),
+        }
+        for name, runs in groups(table).items()
+    )
+
+
+def encoders(records: Sequence[Record]) -> pd.DataFrame:
+    """The default encoder beside the small one, on the sets and seeds that both have."""
+    default = runs_table(records, WITH_DEFAULT_ENCODER)
+    if default.empty:
+        return default
+    table = default.merge(runs_table(records, "main"), on=["set", "seed"], suffixes=("", "_small"))
+
+    def both(runs: pd.DataFrame, column: str, number_format: str) -> str:
+        with_default, with_small = runs[[column, f"{column}_small"]].mean()
+        return f"{with_default:{number_format}} ({with_small:{number_format}})"
+
+    return pd.DataFrame(
+        {
+            "set": name,
+            "pool": both(runs, "pool", ".1f"),
+            "calls": both(runs, "calls", ",.0f"),
+            "new rows": both(runs, "new", ".1f"),
+            "sent, %": both(runs, "new_sent", ".0f"),
         }
         for name, runs in groups(table).items()
     )
