@@ -1,7 +1,6 @@
 """The answers to a pool, with simulated clouds and with each part of the model switched off."""
 
 import pytest
-import torch
 from clusters import Clusters
 from torch.nn.functional import normalize
 
@@ -88,8 +87,8 @@ def test_a_guessing_cloud_gets_no_row(no_calls):
 def test_the_surest_rows_test_a_cloud_that_the_examples_leave_in_doubt(is_useful):
     """It is right on 23 of the 40 examples, which a coin or a useful cloud might both be."""
     task = Clusters(labels=2, examples=40, noise=4.0)
-    by_turns = task.believing(torch.arange(len(task.truths)) % 2)
-    cloud = task.cloud(0.85) if is_useful else by_turns
+    always_the_first = task.believing(0 * task.truths)
+    cloud = task.cloud(0.85) if is_useful else always_the_first
     for number in task.examples:
         cloud.beliefs[number] = task.labels[(task.truths[number] + (number >= 23)) % 2]
     model = task.pool_model(cloud)
