@@ -10,15 +10,16 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
-from leap_core.selected.ngrams import MAX_CHARACTERS, count_by_word
+from leap_core.selected.ngrams import MAX_CHARACTERS, count_by_word, message_first
 
 NOISE = 1.1  # the standard deviation of a residual, against 1 for each weight of the regression
 _AXES = 128  # of the sentence vectors, and of the n-grams; twice as many score the same
-_SAMPLE = 2000  # texts from which the n-grams' axes are found, which bounds the time
+_SAMPLE = 2000  # texts that give the n-grams' axes, and that are counted at once
 _VECTORISER = HashingVectorizer(
     analyzer="char_wb",
     ngram_range=(4, 4),
@@ -35,13 +36,18 @@ def regression_features(points: Tensor, texts: Sequence[str]) -> Tensor:
     `points` are the vectors on their principal axes, of which the last vary most. The n-grams are
     reduced to as many axes by latent semantic analysis (Deerwester et al. 1990).
     """
-    counts = count_by_word(_VECTORISER, [text[:MAX_CHARACTERS] for text in texts])
-    tfidf = TfidfTransformer(sublinear_tf=True).fit_transform(counts)
-    sample = tfidf[:: 1 + len(texts) // _SAMPLE]
-    _, _, axes = randomized_svd(sample, _AXES, n_iter=2, random_state=0)
-    ngrams = torch.from_numpy(tfidf @ axes.T).to(points)
+    sample = _count(texts[:: 1 + len(texts) // _SAMPLE])
+    tfidf = TfidfTransformer(sublinear_tf=True).fit(sample)
+    _, _, axes = randomized_svd(tfidf.transform(sample), _AXES, n_iter=2, random_state=0)
+    parts = [texts[start : start + _SAMPLE] for start in range(0, len(texts), _SAMPLE)]
+    projected = np.vstack([tfidf.transform(_count(part)) @ axes.T for part in parts])
+    ngrams = torch.from_numpy(projected).to(points)
     ones = torch.ones_like(points[:, :1])
     return torch.cat([points[:, -_AXES:], ngrams - ngrams.mean(dim=0), ones], dim=1)
+
+
+def _count(texts: Sequence[str]) -> sparse.csr_matrix:
+    return count_by_word(_VECTORISER, [text[:MAX_CHARACTERS] for text in message_first(texts)])
 
 
 class Correction:

@@ -308,8 +308,11 @@ def _answer_pool(
 
 
 def _cloud_accuracy(heard: list[LabelledTrace], model: PoolModel | None) -> float | None:
-    """The reply model's estimate for the pool, or else the share of right replies to examples."""
-    if model and model.has_reply.any():
+    """The reply model's estimate for the pool, or else the share of right replies to examples.
+
+    The examples' share also replaces an estimate that stand-ins, which are easy rows, may flatter.
+    """
+    if model and model.has_reply.any() and not (heard and len(model.stand_ins())):
         return model.reply_model.accuracy(model.logprobs(model.pool))
     if not heard:
         return None

@@ -94,7 +94,7 @@ class NgramModel:
             " ".join(text.casefold().split()): i for i, text in enumerate(texts[:labelled])
         }
         distinct = [*positions.values(), *range(labelled, len(texts))]
-        texts = _message_first(texts)
+        texts = message_first(texts)
         ngram_counts = (counter or _count_ngrams)(texts)
         counts = _into_buckets(ngram_counts)
         storable_counts = _into_buckets(_without_private_ngrams(ngram_counts, texts, is_private))
@@ -114,7 +114,7 @@ class NgramModel:
     def scores(self, texts: Sequence[str]) -> np.ndarray:
         """Shape (texts, labels)."""
         count = self.counter or _count_ngrams
-        tfidf = _tfidf(_into_buckets(count(_message_first(texts))), self.idf)
+        tfidf = _tfidf(_into_buckets(count(message_first(texts))), self.idf)
         return (normalize(tfidf) @ self.weights).toarray()
 
     def stored(self) -> dict[str, np.ndarray]:
@@ -154,7 +154,7 @@ def restore_ngrams(arrays: Mapping[str, np.ndarray], labels: int) -> NgramModel 
     return NgramModel(idf, sparse.csr_matrix(parts, shape=(len(idf), labels)))
 
 
-def _message_first(texts: Sequence[str]) -> list[str]:
+def message_first(texts: Sequence[str]) -> list[str]:
     """Prepend the visible text to each text with long HTML, so that it is not cut off.
 
     The markup stays, because the label may depend on it, and the encoder reads only the text.

@@ -175,7 +175,7 @@ class PoolModel:
         correction = Correction(self._features, observed, reliability)
         for run in (self.full, *self.folds):
             logits = run.propagation.logits
-            # A held-out example's belief is the propagation's own, so its residual is 0.
+            # A held-out example's belief is the propagation's own, so its label is not read.
             of_examples = run.propagation.beliefs[examples] - logits[examples].softmax(dim=1)
             # People pick examples by label, so they must not teach the labels' shares.
             of_examples -= of_examples.mean(dim=0)

@@ -30,6 +30,7 @@ _BIAS_PRIOR = (0.0, 0.7)  # of each b: a label may well be guessed twice as ofte
 _GUESSER_ODDS = 0.05  # the prior odds that k is 0, as with a wrong model or an unsuitable prompt
 _USEFUL = 0.35  # a k at which replies begin to repay their calls
 _DECISIVE_RATIO = 20.0  # of the likelihoods under that k and under 0
+_FEWEST_REPLIES = 10  # since among many labels, a shortlist can make a few guesses right
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ def is_cloud_tested(right: int, wrong: int, label_count: int) -> bool:
     right, so it takes more replies.
     """
     log_ratio = right * math.log1p(_USEFUL * (label_count - 1)) + wrong * math.log1p(-_USEFUL)
-    return abs(log_ratio) > math.log(_DECISIVE_RATIO)
+    return right + wrong >= _FEWEST_REPLIES and abs(log_ratio) > math.log(_DECISIVE_RATIO)
 
 
 def _minimise(replies: Replies, knows_prior: tuple[float, float]) -> tuple[float, np.ndarray]:

@@ -39,6 +39,13 @@ def test_any_texts_have_finite_features(texts):
     assert len(features) == len(texts) and features.isfinite().all()
 
 
+def test_the_ngrams_are_those_of_the_message_behind_long_markup():
+    style = "<style>" + "p { margin: 0 } " * 200 + "</style>"
+    texts = [f"<html>{style}<p>{message}</p></html>" for message in ("a refund", "my password")]
+    first, second = regression_features(torch.zeros(2, 4), texts)
+    assert (first - second).norm() > 0.1
+
+
 class WordyClusters(Clusters):
     """A word in each row of the pool tells its label. The encoder and the examples lack it."""
 
