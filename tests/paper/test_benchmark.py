@@ -129,3 +129,12 @@ def test_the_tables_keep_the_held_out_sets_apart_and_name_the_worst_set(record):
     assert tables.differences(records)["on the pool"][0] == "-2.0 (-27.4 to +23.4)"
     # One run is 10 points too confident and the other 10 too modest, which must not cancel.
     assert tables.calibration(records).set_index("set")["gap, pool"]["isear"] == "10.0"
+
+
+def test_the_encoders_are_compared_only_on_the_seeds_that_both_have(record):
+    small = [scoring(record, "isear", 0.6, seed=0), scoring(record, "isear", 0.2, seed=1)]
+    default = scoring(record, "isear", 0.8, seed=0)
+    settings = default.settings | {"variant": experiment.WITH_DEFAULT_ENCODER}
+    table = tables.encoders([*small, replace(default, settings=settings)])
+    assert table["pool"].tolist() == ["80.0 (60.0)"]
+    assert tables.encoders(small).empty
