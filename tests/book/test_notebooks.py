@@ -16,6 +16,7 @@ NOTEBOOKS = notebooks.book_notebooks()
 LONG = ["understanding", "speed", "tools", "zocp", "index", "method"]
 LONG += [name for name in NOTEBOOKS if name.startswith("proofs/")]
 LONG += ["predict", "gpt4", "learning", "strong"]
+LONG += ["routing", "dialogue"]  # test_golden.py runs their jobs at smoke scale too
 LONG += ["quickstart"]  # `test_reproduce_resumes` runs it at smoke scale too
 
 
@@ -67,6 +68,7 @@ def test_reproduce_resumes(reproduce, tmp_path):
     assert "4 runs, 1 of them to compute" in reproduce("quickstart")
 
 
+@pytest.mark.long
 def test_reproduce_skips_what_cannot_be_had_and_finishes_the_rest(warm, tmp_path, capsys):
     notebooks.reproduce(["dialogue", "index"], "laptop")
     printed = capsys.readouterr().out

@@ -67,6 +67,7 @@ def test_the_false_alarm_rate_covers_every_sampled_mean(findings):
     assert 0 < sum(each.comparison.tests for each in findings.values()) <= MOST_TESTS
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "run",
     [

@@ -50,6 +50,7 @@ def url(tmp_path, monkeypatch):
         server.wait()
 
 
+@pytest.mark.long
 @pytest.mark.real_model
 def test_transformers_serve(url, monkeypatch):
     monkeypatch.setattr("leap_app.endpoint.connection.TIMEOUT_SECONDS", PATIENCE)

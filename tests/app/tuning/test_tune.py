@@ -138,6 +138,7 @@ def test_long_filtered_and_empty_rows_are_outcomes(done):
     assert len(server.prompts[-1]) <= 12_000 and server.prompts[-1].endswith("label only.")
 
 
+@pytest.mark.long
 def test_ten_times_the_rows_need_no_more_memory(done):
     tuned, server, *_ = done
 

@@ -30,6 +30,7 @@ OLDER_PROCESSOR = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.real_model
 def test_a_float32_cloud_answers_alike_with_other_instructions_and_batches():
     def replies(batch, **forced):

@@ -62,6 +62,7 @@ def test_the_adapter_learns_to_call_the_tool():
     assert trainer.curve[0].selection == 0 and trainer.curve[trainer.best_round].selection > 0.7
 
 
+@pytest.mark.long
 def test_a_chat_model_takes_a_step(tmp_path):
     folder, task = (
         model_folder("HuggingFaceTB/SmolLM2-135M-Instruct"),
