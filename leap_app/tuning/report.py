@@ -135,9 +135,7 @@ def verdicts(methods: Methods, row_count: int, any_sent: bool = True) -> list[st
     if any_sent:
         sentences.append(_verdict("The cloud", [EDGE, TFIDF], methods, row_count))
     else:
-        sentences.append(
-            "None of these rows was sent, so they cannot show whether the cloud helps."
-        )
+        sentences.append("No row of the table was sent, so it cannot show whether the cloud helps.")
     prompt_baselines = [name for name in PROMPT_BASELINES if name in methods]
     if prompt_baselines:
         sentences.append(_verdict("Tuning", prompt_baselines, methods, row_count))
@@ -244,9 +242,10 @@ def _describe_routing(report: Mapping[str, Any]) -> str:
 
 def _describe_pool(pool: Mapping[str, Any]) -> str:
     """Say where the pool's answers are, and how many of them rest on a reply."""
+    asked = f"{pool['asked']:,}" if pool["asked"] else "none"
     text = (
         f"The pool's {pool['rows']:,} rows are answered in answers.jsonl. The cloud was asked "
-        f"about {pool['asked']:,} of them"
+        f"about {asked} of them"
     )
     if pool.get("reused"):
         return f"{text}, and earlier replies to {pool['reused']:,} were reused at no call."

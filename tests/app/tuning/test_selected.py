@@ -66,7 +66,7 @@ def test_a_useless_cloud_gives_the_edge_and_no_calls(tune, server, tmp_path):
     assert leap_core.load(tmp_path / "out").predict(TEXTS) == tuned.predict(TEXTS, edge_only=True)
     assert not server.requests and "The edge will answer every new row" in tuned.summary()
     # What is served is the edge, so the table does not set the cloud against it.
-    assert "None of these rows was sent" in tuned.summary()
+    assert "No row of the table was sent" in tuned.summary()
     assert "The cloud adds nothing" not in tuned.summary()
 
 
